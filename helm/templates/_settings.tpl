@@ -1,0 +1,102 @@
+{{/* From values to flags, and from flags to what the controller will do. Each result is JSON. */}}
+
+{{/* The flags that the chart's own values set. Defaults are left out, so that PVC_TAGGER_* variables still count. */}}
+{{- define "pvc-tagger.valueFlags" -}}
+{{- if not (kindIs "map" .Values.sources) }}
+  {{- fail "This chart's default values are missing. Upgrade with --reset-then-reuse-values or -f FILE, not --reuse-values." }}
+{{- end }}
+{{- $flags := dict }}
+{{- if ne .Values.cloud "aws" }}{{ $_ := set $flags "cloud" .Values.cloud }}{{ end }}
+{{- with .Values.annotationPrefix }}{{ $_ := set $flags "annotation-prefix" . }}{{ end }}
+{{- with include "pvc-tagger.namespaces" . }}{{ $_ := set $flags "watch-namespace" . }}{{ end }}
+{{- with .Values.gcp.project }}{{ $_ := set $flags "gcp-project" . }}{{ end }}
+{{- if ne .Values.azure.cloud "public" }}{{ $_ := set $flags "azure-cloud" .Values.azure.cloud }}{{ end }}
+{{- if .Values.tagSnapshots }}{{ $_ := set $flags "tag-snapshots" "true" }}{{ end }}
+{{- if not .Values.events }}{{ $_ := set $flags "events" "false" }}{{ end }}
+{{- $confinable := semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }}
+{{- if or (not .Values.recordOwnership) (and .Values.rbac.create .Values.admissionPolicy (not $confinable)) }}
+  {{- $_ := set $flags "record-ownership" "false" }}
+{{- end }}
+{{- $sources := list }}
+{{- range $source, $enabled := .Values.sources }}
+  {{- if $enabled }}{{ $sources = append $sources (lower $source) }}{{ end }}
+{{- end }}
+{{- if lt (len $sources) 4 }}{{ $_ := set $flags "sources" (join "," $sources | default "none") }}{{ end }}
+{{- toJson $flags }}
+{{- end }}
+
+{{/* watchNamespace as a comma list without spaces, blanks or repeats. */}}
+{{- define "pvc-tagger.namespaces" -}}
+{{- $given := .Values.watchNamespace | default "" }}
+{{- if kindIs "slice" $given }}{{ $given = join "," $given }}{{ end }}
+{{- include "pvc-tagger.text" $given | nospace | splitList "," | compact | uniq | join "," }}
+{{- end }}
+
+{{/* extraArgs as text. An empty string stands for a bare flag. */}}
+{{- define "pvc-tagger.extraFlags" -}}
+{{- $flags := dict }}
+{{- range $flag, $value := .Values.extraArgs | default dict }}
+  {{- if eq $flag "default-tags" }}
+    {{- $value = include "pvc-tagger.defaultTags" (dict "root" $ "tags" $value "format" "json") }}
+  {{- else if kindIs "slice" $value }}
+    {{- $value = tpl (join "," $value) $ }}
+  {{- else }}
+    {{- $value = tpl (include "pvc-tagger.text" $value) $ }}
+  {{- end }}
+  {{- $_ := set $flags $flag $value }}
+{{- end }}
+{{- toJson $flags }}
+{{- end }}
+
+{{/* The settings in force, wherever they were given. RBAC, ports and the admission policy follow these. */}}
+{{- define "pvc-tagger.settings" -}}
+{{- $flags := dict
+  "annotation-prefix" "k8s-pvc-tagger" "cloud" "aws" "dry-run" "false" "events" "true" "lease-lock-name" "k8s-pvc-tagger"
+  "lease-lock-namespace" .Release.Namespace "metrics-port" "8001" "record-ownership" "true" "status-port" "8000"
+  "sources" "namespaces,storageclasses,statefulsets,policies" "tag-format" "json" "tag-snapshots" "false" }}
+{{- $environment := .Values.extraEnvs | default dict }}
+{{- with get $environment "NAMESPACE" }}{{ $_ := set $flags "lease-lock-namespace" (toString .) }}{{ end }}
+{{- range $name, $value := $environment }}
+  {{- $value = include "pvc-tagger.text" $value }}
+  {{- if and $value (hasPrefix "PVC_TAGGER_" $name) }}
+    {{- $_ := set $flags (trimPrefix "PVC_TAGGER_" $name | lower | replace "_" "-") $value }}
+  {{- end }}
+{{- end }}
+{{- range list "pvc-tagger.valueFlags" "pvc-tagger.extraFlags" }}
+  {{- range $flag, $value := include . $ | fromJson }}{{ $_ := set $flags $flag $value }}{{ end }}
+{{- end }}
+{{- $on := list "" "1" "t" "T" "true" "TRUE" "True" }}
+{{- $dryRun := has (get $flags "dry-run") $on }}
+{{- $leaseNamespace := get $flags "lease-lock-namespace" }}
+{{- toJson (dict
+  "cloud" (get $flags "cloud")
+  "prefix" (get $flags "annotation-prefix")
+  "tagFormat" (get $flags "tag-format")
+  "statusPort" (get $flags "status-port")
+  "metricsPort" (get $flags "metrics-port")
+  "leaseName" (get $flags "lease-lock-name")
+  "leaseNamespace" (contains "$(" $leaseNamespace | ternary .Release.Namespace $leaseNamespace)
+  "sources" (get $flags "sources" | nospace | splitList ",")
+  "dryRun" $dryRun
+  "record" (and (not $dryRun) (has (get $flags "record-ownership") $on))
+  "events" (and (not $dryRun) (has (get $flags "events") $on))
+  "snapshots" (has (get $flags "tag-snapshots") $on)) }}
+{{- end }}
+
+{{/* The container's arguments. extraArgs come last, and the last repeat wins. */}}
+{{- define "pvc-tagger.args" -}}
+{{- $args := list "--lease-id=$(POD_NAME)" }}
+{{- range $flag, $value := include "pvc-tagger.valueFlags" . | fromJson }}
+  {{- $args = append $args (print "--" $flag "=" $value) }}
+{{- end }}
+{{- with .Values.defaultTags }}
+  {{- $format := (include "pvc-tagger.settings" $ | fromJson).tagFormat }}
+  {{- $tags := include "pvc-tagger.defaultTags" (dict "root" $ "tags" . "format" $format) }}
+  {{- $args = append $args (print "--default-tags=" $tags) }}
+{{- end }}
+{{- range $flag, $value := include "pvc-tagger.extraFlags" . | fromJson }}
+  {{- $bare := empty (include "pvc-tagger.text" (get $.Values.extraArgs $flag)) }}
+  {{- $args = append $args (ternary (print "--" $flag) (print "--" $flag "=" $value) $bare) }}
+{{- end }}
+{{- toJson $args }}
+{{- end }}

@@ -1,0 +1,102 @@
+{{- $settings := include "pvc-tagger.settings" . | fromJson }}
+{{- $selector := include "pvc-tagger.selector" . | fromYaml }}
+{{- $podLabels := merge (dict) $selector (.Values.podLabels | default dict) }}
+{{- if .Values.azure.clientId }}{{ $_ := set $podLabels "azure.workload.identity/use" "true" }}{{ end }}
+{{- $environment := dict }}
+{{- with .Values.region }}{{ $_ := set $environment "AWS_REGION" . }}{{ end }}
+{{- if .Values.debug }}{{ $_ := set $environment "DEBUG" "true" }}{{ end }}
+{{- range $name, $value := .Values.extraEnvs | default dict }}{{ $_ := set $environment $name $value }}{{ end -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "pvc-tagger.metadata" (dict "root" . "namespace" .Release.Namespace) }}
+spec:
+  {{- with .Values.replicaCount }}
+  replicas: {{ . }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- toYaml $selector | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- toYaml $podLabels | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "pvc-tagger.serviceAccount" . | quote }}
+      # A Service named pvc-tagger would otherwise add PVC_TAGGER_* variables, which the controller reads as flags.
+      enableServiceLinks: false
+      containers:
+        - name: k8s-pvc-tagger
+          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            {{- range include "pvc-tagger.args" . | fromJsonArray }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            {{- if not (hasKey $environment "NAMESPACE") }}
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            {{- end }}
+            {{- range $name, $value := omit $environment "POD_NAME" }}
+            - name: {{ quote $name }}
+              value: {{ include "pvc-tagger.text" $value | quote }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: {{ $settings.statusPort }}
+              protocol: TCP
+            - name: metrics
+              containerPort: {{ $settings.metricsPort }}
+              protocol: TCP
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            {{- .Values.resources | default .Values.defaultResources | default dict | toYaml | nindent 12 }}
+          {{- range $field := list "securityContext" "volumeMounts" }}
+          {{- with get $.Values $field }}
+          {{- dict $field . | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "volumes" "nodeSelector" "affinity" "tolerations" "priorityClassName" "hostNetwork" "dnsPolicy" "dnsConfig" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- toYaml $selector | nindent 14 }}
+          {{- if semverCompare ">=1.27-0" .Capabilities.KubeVersion.Version }}
+          # Pods that a rollout is about to remove must not count.
+          matchLabelKeys: [pod-template-hash]
+          {{- end }}
+        {{- end }}
