@@ -1,0 +1,59 @@
+# Prometheus alerting rules. The chart replaces the job matcher with one for its own release.
+groups:
+  - name: pvc-tagger
+    rules:
+      - alert: PvcTaggerNoLeader
+        expr: >-
+          max by (namespace, job) (k8s_pvc_tagger_leader{job=~".*pvc-tagger.*"}) == 0
+          or absent(k8s_pvc_tagger_leader{job=~".*pvc-tagger.*"})
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No pvc-tagger replica leads, so nothing is being tagged.
+          runbook: docs/monitoring.md#pvctaggernoleader
+
+      - alert: PvcTaggerResourcesFailing
+        expr: >-
+          sum by (namespace, job, service) (k8s_pvc_tagger_resources{job=~".*pvc-tagger.*", state="failing"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Tagging keeps failing for {{ $value }} {{ $labels.service }} resources."
+          runbook: docs/monitoring.md#pvctaggerresourcesfailing
+
+      # A new leader reports 0 until its first pass ends, which "for" leaves time for.
+      - alert: PvcTaggerResyncStale
+        expr: >-
+          max by (namespace, job) (
+          time() - k8s_pvc_tagger_last_resync_timestamp_seconds{job=~".*pvc-tagger.*"}
+          > 3 * (k8s_pvc_tagger_resync_interval_seconds{job=~".*pvc-tagger.*"} > 0)
+          and k8s_pvc_tagger_leader{job=~".*pvc-tagger.*"} == 1)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: No resync has finished for three intervals, so drift goes unrepaired.
+          runbook: docs/monitoring.md#pvctaggerresyncstale
+
+      - alert: PvcTaggerThrottled
+        expr: >-
+          sum by (namespace, job, service) (rate(k8s_pvc_tagger_cloud_calls_total{job=~".*pvc-tagger.*", result="throttled"}[5m]))
+          / sum by (namespace, job, service) (rate(k8s_pvc_tagger_cloud_calls_total{job=~".*pvc-tagger.*"}[5m])) > 0.1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.service }} are throttled."
+          runbook: docs/monitoring.md#pvctaggerthrottled
+
+      - alert: PvcTaggerDegraded
+        expr: >-
+          max by (namespace, job, capability) (k8s_pvc_tagger_degraded{job=~".*pvc-tagger.*"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "pvc-tagger lacks a permission and runs without {{ $labels.capability }}."
+          runbook: docs/monitoring.md#pvctaggerdegraded
