@@ -1,0 +1,241 @@
+//! Backfills a fleet of EBS claims with a tagger binary and prints what it cost, as JSON.
+//!
+//! The binary gets only flags that k8s-pvc-tagger has too, so both can be measured on the same rig.
+
+use std::path::PathBuf;
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::{Parser, ValueEnum};
+use pvc_tagger_testbed::aws::{Calls, FakeAws};
+use pvc_tagger_testbed::cluster::{Claim, ClaimSpec, Cluster, rbac};
+use pvc_tagger_testbed::process::log_tail;
+use pvc_tagger_testbed::reaper;
+use pvc_tagger_testbed::tagger::{Launch, Tagger};
+use pvc_tagger_testbed::tags::{Tags, tags};
+use serde::Serialize;
+use serde_json::json;
+
+const NAMESPACES: usize = 50;
+const TEAMS: usize = 10;
+const CREATORS: usize = 8;
+const CLOUD_LATENCY: Duration = Duration::from_millis(50);
+const EDITS: usize = 15;
+/// Lets Events and token buckets recover, so that each edit is measured alone.
+const REST: Duration = Duration::from_secs(3);
+const PAUSE_BETWEEN_EDITS: Duration = Duration::from_millis(250);
+const WATCH_AFTER_RESTART: Duration = Duration::from_secs(10);
+
+/// Backfills a fleet of EBS claims with a tagger binary and prints what it cost, as JSON. Linux only.
+#[derive(Parser)]
+#[command(name = "scripts/bench", bin_name = "scripts/bench")]
+struct Options {
+    /// Any binary that takes k8s-pvc-tagger's flags; it must come first [default: a release build of this checkout]
+    binary: PathBuf,
+    /// How many bound claims exist before the tagger starts
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    claims: u32,
+    #[arg(long, value_enum, default_value_t = Workload::Shared)]
+    workload: Workload,
+    /// Seconds to wait for any one step
+    #[arg(long, default_value_t = 3600)]
+    limit: u64,
+}
+
+#[derive(Clone, Copy, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum Workload {
+    /// The claims of each of 50 namespaces want the same tags
+    Shared,
+    /// Every claim wants tags of its own, so writes cannot be batched
+    Unique,
+}
+
+impl Workload {
+    fn default_tags(self) -> String {
+        match self {
+            Self::Shared => json!({"env": "prod", "namespace": "{{ .Namespace }}", "team": "{{ .Labels.team }}"}),
+            Self::Unique => json!({"env": "prod", "claim": "{{ .Namespace }}/{{ .Name }}"}),
+        }
+        .to_string()
+    }
+
+    /// What the volume of the `index`th claim must end up with.
+    fn expected(self, index: usize, claim: &Claim) -> Tags {
+        let mut expected = match self {
+            Self::Shared => tags(&[("namespace", &claim.namespace), ("team", &team(index))]),
+            Self::Unique => tags(&[("claim", &format!("{}/{}", claim.namespace, claim.name))]),
+        };
+        expected.extend(tags(&[("env", "prod"), ("CSIVolumeName", &claim.name)]));
+        expected
+    }
+}
+
+#[derive(Serialize)]
+struct Report {
+    claims: u32,
+    workload: Workload,
+    backfill_seconds: f64,
+    new_claim_during_backfill_seconds: f64,
+    write_calls: usize,
+    read_calls: usize,
+    throttled_calls: usize,
+    cpu_seconds: f64,
+    median_edit_milliseconds: f64,
+    peak_memory_mib: f64,
+    writes_after_restart: usize,
+}
+
+struct Bench {
+    options: Options,
+    cluster: Cluster,
+    aws: FakeAws,
+}
+
+fn main() {
+    let options = Options::parse();
+    reaper::main(|| {
+        ensure!(options.binary.is_file(), "there is no binary at {}", options.binary.display());
+        let bench = Bench { options, cluster: Cluster::start()?, aws: FakeAws::start() };
+        println!("{}", serde_json::to_string_pretty(&bench.run()?)?);
+        Ok(())
+    })
+}
+
+impl Bench {
+    fn run(&self) -> Result<Report> {
+        eprintln!("Creating {} claims", self.options.claims);
+        let fleet = self.create_fleet()?;
+        self.aws.set_latency(CLOUD_LATENCY);
+        let launch = Launch::new(&self.options.binary)
+            .aws(&self.aws.url())
+            .user(&self.cluster.user(&rbac::full()))
+            .flag("lease-lock-namespace", "default")
+            .flag("default-tags", self.options.workload.default_tags());
+
+        eprintln!("Backfilling");
+        let started = Instant::now();
+        let mut tagger = launch.clone().spawn();
+        let (backfill, newcomer) = self.backfill(&mut tagger, &fleet, started)?;
+        let (write_calls, read_calls) = (self.aws.count(&Calls::writes()), self.aws.count(&Calls::reads()));
+        let throttled_calls = self.aws.count(&Calls::all().refused_with("RequestLimitExceeded"));
+        let cpu_seconds = tagger.process.cpu_seconds()?;
+
+        eprintln!("Editing claims one at a time");
+        sleep(REST);
+        let median_edit = self.median_edit(&mut tagger, &fleet)?;
+        let peak_memory_mib = tagger.process.peak_rss_mib()?;
+
+        eprintln!("Restarting");
+        tagger.stop();
+        let writes_after_restart = self.writes_after_restart(launch, fleet.len() + 1)?;
+        Ok(Report {
+            claims: self.options.claims,
+            workload: self.options.workload,
+            backfill_seconds: rounded(backfill.as_secs_f64()),
+            new_claim_during_backfill_seconds: rounded(newcomer.as_secs_f64()),
+            write_calls,
+            read_calls,
+            throttled_calls,
+            cpu_seconds: rounded(cpu_seconds),
+            median_edit_milliseconds: rounded(median_edit.as_secs_f64() * 1000.0),
+            peak_memory_mib: rounded(peak_memory_mib),
+            writes_after_restart,
+        })
+    }
+
+    fn create_fleet(&self) -> Result<Vec<Claim>> {
+        (0..NAMESPACES).for_each(|index| self.cluster.create_namespace(&namespace(index)));
+        let indices: Vec<usize> = (0..self.options.claims as usize).collect();
+        thread::scope(|scope| {
+            let create = |share: &[usize]| share.iter().map(|&index| self.create_claim(index)).collect::<Vec<_>>();
+            let shares = indices.chunks(indices.len().div_ceil(CREATORS));
+            let creators: Vec<_> = shares.map(|share| scope.spawn(move || create(share))).collect();
+            let created: Result<Vec<_>, _> = creators.into_iter().map(|creator| creator.join()).collect();
+            Ok(created.map_err(|_| anyhow!("the claims could not be created"))?.concat())
+        })
+    }
+
+    fn create_claim(&self, index: usize) -> Claim {
+        let name = format!("data-{index}");
+        let spec = ClaimSpec::new(&namespace(index))
+            .name(&name)
+            .label("team", &team(index))
+            .label("app.kubernetes.io/name", "database")
+            .label("app.kubernetes.io/instance", &format!("database-{index}"));
+        self.aws.add(spec.resource(), &[("CSIVolumeName", &name)]);
+        spec.create(&self.cluster.api)
+    }
+
+    /// How long the fleet took from `started`, and how long a claim took that was bound after the first write.
+    fn backfill(&self, tagger: &mut Tagger, fleet: &[Claim], started: Instant) -> Result<(Duration, Duration)> {
+        let is_tagged =
+            |index, claim: &Claim| self.aws.tags(&claim.resource) == self.options.workload.expected(index, claim);
+        self.wait(tagger, "the first write", || self.aws.count(&Calls::writes()) > 0)?;
+        let newcomer = self.create_claim(fleet.len());
+        let bound = Instant::now();
+        let (mut tagged, mut backfill, mut newcomer_took) = (0, None, None);
+        self.wait(tagger, "the backfill", || {
+            while fleet.get(tagged).is_some_and(|claim| is_tagged(tagged, claim)) {
+                tagged += 1;
+            }
+            backfill = backfill.or_else(|| (tagged == fleet.len()).then(|| started.elapsed()));
+            newcomer_took = newcomer_took.or_else(|| is_tagged(fleet.len(), &newcomer).then(|| bound.elapsed()));
+            backfill.is_some() && newcomer_took.is_some()
+        })?;
+        backfill.zip(newcomer_took).ok_or_else(|| anyhow!("the backfill did not end"))
+    }
+
+    /// From the API server's answer to an edit until the tag is on the volume.
+    fn median_edit(&self, tagger: &mut Tagger, fleet: &[Claim]) -> Result<Duration> {
+        let mut times = Vec::new();
+        for claim in fleet.iter().take(EDITS) {
+            sleep(PAUSE_BETWEEN_EDITS);
+            claim.set_tags(&[("edited", "yes")]);
+            let edited = Instant::now();
+            self.wait(tagger, "an edit", || self.aws.tags(&claim.resource).contains_key("edited"))?;
+            times.push(edited.elapsed());
+        }
+        times.sort();
+        Ok(times[times.len() / 2])
+    }
+
+    /// Counts for a fixed time. A count of zero stands only once the tagger has shown that it works on a new claim.
+    fn writes_after_restart(&self, launch: Launch, index: usize) -> Result<usize> {
+        let before = self.aws.count(&Calls::writes());
+        let mut tagger = launch.spawn();
+        sleep(WATCH_AFTER_RESTART);
+        if self.aws.count(&Calls::writes()) > before {
+            return Ok(self.aws.count(&Calls::writes()) - before);
+        }
+        let probe = self.create_claim(index);
+        self.wait(&mut tagger, "a claim after the restart", || self.aws.tags(&probe.resource).contains_key("env"))?;
+        sleep(REST);
+        Ok(self.aws.count(&Calls::writes()) - before - self.aws.count(&Calls::writes().to(&probe.resource)))
+    }
+
+    /// Polls often, since the time it returns at is the measurement.
+    fn wait(&self, tagger: &mut Tagger, what: &str, mut done: impl FnMut() -> bool) -> Result<()> {
+        let started = Instant::now();
+        while !done() {
+            if tagger.process.status().is_some() || started.elapsed().as_secs() >= self.options.limit {
+                bail!("gave up waiting for {what}; the tagger's log ends:\n{}", log_tail(&tagger.log_path(), 10));
+            }
+            sleep((started.elapsed() / 100).clamp(Duration::from_millis(1), Duration::from_millis(20)));
+        }
+        Ok(())
+    }
+}
+
+fn namespace(index: usize) -> String {
+    format!("tenant-{}", index % NAMESPACES)
+}
+
+fn team(index: usize) -> String {
+    format!("team-{}", index % TEAMS)
+}
+
+fn rounded(value: f64) -> f64 {
+    (value * 100.0).round() / 100.0
+}
