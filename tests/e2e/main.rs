@@ -1,0 +1,55 @@
+//! End-to-end tests: the real binary against a real API server and strict cloud fakes. See `docs/testing.md`.
+
+#![cfg(test)]
+
+mod annotations;
+mod audit;
+mod batching;
+mod cluster_wide;
+mod commands;
+mod control_plane;
+mod doctor;
+mod drift;
+mod fake_aws;
+mod flags;
+mod hostile;
+mod inheritance;
+mod lease;
+mod moto;
+mod ownership;
+mod permissions;
+mod plan;
+mod policies;
+mod protection;
+mod render;
+mod retries;
+mod snapshots;
+mod telemetry;
+mod volumes;
+
+use pvc_tagger_testbed::World;
+use pvc_tagger_testbed::tagger::Launch;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_pvc-tagger");
+
+/// A namespace in the shared cluster, and a fake AWS.
+fn world() -> World {
+    World::new(BINARY)
+}
+
+/// For tests that watch every namespace or disturb the API server.
+fn private_world() -> World {
+    World::private(BINARY)
+}
+
+/// The binary with neither a cluster nor a cloud.
+fn offline(arguments: &[&str]) -> Launch {
+    Launch::new(BINARY).args(arguments)
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is missing from:\n{text:.6000}");
+    }
+}

@@ -1,0 +1,129 @@
+//! Missing rights degrade a feature and never stop the tagging.
+
+use pvc_tagger_testbed::aws::{Calls, Fault};
+use pvc_tagger_testbed::cluster::rbac::{self, Rule};
+use pvc_tagger_testbed::cluster::{ClaimSpec, TAGS};
+use pvc_tagger_testbed::names::{aws_id, unique_name};
+use pvc_tagger_testbed::wait;
+use serde_json::{Value, json};
+
+use crate::world;
+
+#[test]
+fn the_old_charts_rbac_and_write_only_iam_are_enough() {
+    let world = world();
+    let (cluster_wide, namespaced): (Vec<_>, Vec<_>) =
+        rbac::old_chart().into_iter().partition(|rule| rule.resource == "persistentvolumes");
+    let user = world.cluster.user(&cluster_wide);
+    user.grant_in(&world.namespace, &namespaced);
+    world.aws.inject(Fault::Deny, Calls::reads());
+    let claims = [world.spec(), world.spec().access_point(&aws_id("fsap"))]
+        .map(|spec| world.bind_with(spec.tags(&[("a", "1"), ("b", "1")]), &[("foreign", "1")]));
+    let tagger = world.controller().user(&user).arg("--default-tags=env=prod").start();
+
+    for claim in &claims {
+        world.expect_tags(claim, &[("foreign", "1"), ("env", "prod"), ("a", "1"), ("b", "1")]);
+        claim.set_tags(&[("a", "2")]);
+        world.expect_tags(claim, &[("foreign", "1"), ("env", "prod"), ("a", "2")]);
+    }
+    for capability in ["cloud_read", "record", "events", "namespaces", "storageclasses", "statefulsets"] {
+        tagger.expect_metric("degraded", &[("capability", capability)], 1);
+    }
+
+    let complaints = || tagger.log_entries().into_iter().filter(|entry| entry["level"] != "info").collect::<Vec<_>>();
+    let before = complaints();
+    world.settle(&tagger);
+    world.settle(&tagger);
+    assert_eq!(complaints(), before, "each missing right is mentioned once");
+    assert!(before.iter().all(|entry| entry["level"] != "error"), "{before:#?}");
+    tagger.stop();
+}
+
+#[test]
+fn without_reads_a_resync_writes_nothing_until_they_are_allowed() {
+    let world = world();
+    world.aws.inject(Fault::Deny, Calls::reads());
+    let claim = world.claim(&[("a", "1")]);
+    let tagger = world.controller().arg("--resync-interval=1s").start();
+    world.expect_tags(&claim, &[("a", "1")]);
+    world.aws.add(&claim.resource, &[("a", "drifted")]);
+    tagger.wait_for_resync();
+    assert_eq!(world.aws.count(&Calls::writes()), 1);
+
+    world.aws.heal();
+    world.expect_tags(&claim, &[("a", "1")]);
+    tagger.expect_metric("degraded", &[("capability", "cloud_read")], 0);
+}
+
+#[test]
+fn a_record_refused_by_admission_is_kept_in_memory() {
+    let world = world();
+    let claim = world.claim(&[("a", "1")]);
+    let (name, admission) = (unique_name("frozen"), "/apis/admissionregistration.k8s.io/v1");
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumes"]});
+    let volumes =
+        json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"testbed/namespace": world.namespace}}});
+    let policy = json!({"matchConstraints": volumes, "validations": [{"expression": "false"}]});
+    world.create(
+        &format!("{admission}/validatingadmissionpolicies"),
+        json!({"metadata": {"name": name}, "spec": policy}),
+    );
+    let binding = json!({"metadata": {"name": name}, "spec": {"policyName": name, "validationActions": ["Deny"]}});
+    world.create(&format!("{admission}/validatingadmissionpolicybindings"), binding);
+    wait::until("the policy to apply", || {
+        let patch = json!({"metadata": {"annotations": {"probe": unique_name("probe")}}});
+        world.api.try_request(http::Method::PATCH, &claim.volume_path(), Some(&patch)).unwrap().status == 422
+    });
+
+    let tagger = world.controller().start();
+    world.expect_tags(&claim, &[("a", "1")]);
+    claim.set_tags(&[("b", "1")]);
+    world.expect_tags(&claim, &[("b", "1")]);
+    assert_eq!(claim.record(), Value::Null);
+    tagger.expect_metric("degraded", &[("capability", "record")], 1);
+}
+
+#[test]
+fn a_forbidden_source_keeps_its_tags_and_is_tried_again() {
+    let world = world();
+    world.api.annotate(&world.namespace_path(), TAGS, Some("team=a"));
+    let claim = world.claim(&[]);
+    let tagger = world.controller().start();
+    world.expect_tags(&claim, &[("team", "a")]);
+    tagger.stop();
+
+    world.api.annotate(&world.namespace_path(), TAGS, Some("team=b"));
+    let user = world.cluster.user(&rbac::full_without("namespaces"));
+    let tagger = world.controller().user(&user).arg("--default-tags=team=fallback").start();
+    tagger.expect_metric("degraded", &[("capability", "namespaces")], 1);
+    world.settle(&tagger);
+    world.assert_tags(&claim, &[("team", "a")]);
+
+    user.grant(&[Rule::new("", "namespaces", &["list", "watch"]).named(&world.namespace)]);
+    world.expect_tags(&claim, &[("team", "b")]);
+    tagger.expect_metric("degraded", &[], 0);
+}
+
+#[test]
+fn a_source_that_is_turned_off_is_neither_read_nor_missed() {
+    let world = world();
+    world.api.annotate(&world.namespace_path(), TAGS, Some("team=a"));
+    let user = world.cluster.user(&rbac::full_without("storageclasses"));
+    let tagger = world.controller().user(&user).arg("--sources=none").start();
+    world.expect_tags(&world.claim(&[("a", "1")]), &[("a", "1")]);
+    tagger.expect_metric("degraded", &[], 0);
+}
+
+#[test]
+fn one_forbidden_namespace_does_not_stop_the_others() {
+    let world = world();
+    let forbidden = world.bind(ClaimSpec::new(&world.another_namespace()).tags(&[("a", "1")]));
+    let user = world.cluster.user(&rbac::full_without("persistentvolumeclaims"));
+    user.grant_in(&world.namespace, &rbac::old_chart());
+    let both = format!("{},{}", world.namespace, forbidden.namespace);
+    let tagger = world.controller().user(&user).flag("watch-namespace", both).start();
+    world.expect_tags(&world.claim(&[("a", "1")]), &[("a", "1")]);
+    tagger.expect_metric("degraded", &[("capability", "claims")], 1);
+    world.assert_tags(&forbidden, &[]);
+}
