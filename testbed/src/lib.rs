@@ -12,12 +12,16 @@
 
 pub mod aws;
 pub mod cluster;
+pub mod control_loops;
+pub mod helm;
 pub mod http;
+pub mod iam;
 pub mod metrics;
 pub mod moto;
 pub mod names;
 pub mod port;
 pub mod process;
+pub mod prometheus;
 pub mod reaper;
 pub mod runtime;
 mod snapshot;

@@ -5,6 +5,7 @@
 mod annotations;
 mod audit;
 mod batching;
+mod chart;
 mod cluster_wide;
 mod commands;
 mod control_plane;
@@ -13,8 +14,10 @@ mod drift;
 mod fake_aws;
 mod flags;
 mod hostile;
+mod iam;
 mod inheritance;
 mod lease;
+mod monitoring;
 mod moto;
 mod ownership;
 mod permissions;

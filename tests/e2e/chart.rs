@@ -1,0 +1,75 @@
+//! The Helm chart: what it renders, and how that behaves on a real control plane.
+
+mod access;
+mod lifecycle;
+mod placement;
+mod values;
+
+use std::path::{Path, PathBuf};
+
+use http::Method;
+use pvc_tagger_testbed::World;
+use pvc_tagger_testbed::helm::{Manifests, Release, as_pod};
+use pvc_tagger_testbed::tagger::{Launch, Tagger};
+use pvc_tagger_testbed::wait;
+use serde_json::{Value, json};
+
+use crate::BINARY;
+
+/// A file of this repository.
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+pub fn read(relative: &str) -> String {
+    std::fs::read_to_string(path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+}
+
+/// A JSON or YAML file of this repository.
+pub fn parse(relative: &str) -> Value {
+    serde_saphyr::from_str(&read(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+}
+
+/// Renders the release `r` in the namespace `ops`.
+#[track_caller]
+pub fn render(values: &str) -> Manifests {
+    sample().render(values)
+}
+
+fn sample() -> Release {
+    Release::new(path("helm"), "r", "ops")
+}
+
+/// A release in the world's namespace, named so that its cluster-wide objects are its own.
+fn release(world: &World) -> Release {
+    Release::new(path("helm"), &world.namespace, &world.namespace)
+}
+
+fn full_name(release: &Release) -> String {
+    format!("{}-k8s-pvc-tagger", release.name)
+}
+
+fn deployment_path(release: &Release) -> String {
+    format!("/apis/apps/v1/namespaces/{}/deployments/{}", release.namespace, full_name(release))
+}
+
+/// Runs the binary as a kubelet would run the installed Deployment: its arguments, environment and account.
+#[track_caller]
+fn run_pod(world: &World, release: &Release) -> Tagger {
+    let deployment = world.api.get(&deployment_path(release));
+    let account = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str().expect("an account");
+    let user = world.cluster.service_account(&release.namespace, account);
+    as_pod(Launch::new(BINARY).aws(&world.aws.url()).user(&user), &deployment, "pod-1").start()
+}
+
+const POLICY: &str = "/apis/pvc-tagger.io/v1alpha1/tagpolicies/all";
+
+/// Waits, because a new CRD takes a moment to be served.
+fn create_policy(world: &World) {
+    let spec = json!({"enforced": {"policy": "yes"}});
+    let policy =
+        json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": "all"}, "spec": spec});
+    wait::until_eq("the policy to be created", 201, || {
+        world.api.try_request(Method::POST, POLICY.trim_end_matches("/all"), Some(&policy)).unwrap().status
+    });
+}

@@ -1,0 +1,211 @@
+//! What the chart makes of its values, with no cluster.
+
+use std::fs;
+
+use pvc_tagger_testbed::helm::{Manifests, Release, as_pod, helm, items};
+use pvc_tagger_testbed::tagger::Launch;
+use serde_json::{Value, json};
+
+use super::{path, read, render, sample};
+use crate::BINARY;
+
+fn default_tags(manifests: &Manifests) -> &str {
+    manifests.args().into_iter().find_map(|arg| arg.strip_prefix("--default-tags=")).expect("default tags")
+}
+
+/// The tags that the binary gives the claim `shop/data` under these `--default-tags`.
+fn tags_from(manifests: &Manifests, format: &str) -> Value {
+    let metadata = json!({"namespace": "shop", "name": "data"});
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {}});
+    let launch = Launch::new(BINARY).args(["render", "-f", "-", "--output=json"]).stdin(claim.to_string());
+    let output = launch.flag("default-tags", default_tags(manifests)).flag("tag-format", format).run();
+    output.expect_code(0).json()["claims"][0]["tags"].take()
+}
+
+#[test]
+fn every_example_passes_lint_and_gives_flags_that_the_binary_knows() {
+    let examples: Vec<_> = fs::read_dir(path("examples/values")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        helm().args(["lint", "--strict"]).arg(path("helm")).flag("values", &example).run().expect_code(0);
+        let manifests = render(&fs::read_to_string(&example).unwrap());
+        // Arguments are read in order, so an unknown one fails before the help is reached.
+        as_pod(Launch::new(BINARY), manifests.one("Deployment"), "pod-1").arg("--help").run().expect_code(0);
+    }
+    Launch::new(BINARY).args(["--no-such-flag", "--help"]).run().expect_code(2);
+}
+
+#[test]
+fn names_and_selector_are_those_of_k8s_pvc_tagger() {
+    for (release, values, name, app, account) in [
+        ("r", "{}", "r-k8s-pvc-tagger", "k8s-pvc-tagger", "r-k8s-pvc-tagger"),
+        ("my-k8s-pvc-tagger", "serviceAccount: {name: tagger}", "my-k8s-pvc-tagger", "k8s-pvc-tagger", "tagger"),
+        ("r", "{nameOverride: tags, serviceAccount: {create: false}}", "r-tags", "tags", "default"),
+        ("r", "fullnameOverride: exact", "exact", "k8s-pvc-tagger", "exact"),
+    ] {
+        let manifests = Release::new(path("helm"), release, "ops").render(values);
+        let deployment = manifests.one("Deployment");
+        let selector = json!({"app.kubernetes.io/name": app, "app.kubernetes.io/instance": release});
+        assert_eq!(deployment["metadata"]["name"], name);
+        assert_eq!(deployment["spec"]["selector"]["matchLabels"], selector);
+        assert_eq!(manifests.one("Service")["spec"]["selector"], selector);
+        assert_eq!(manifests.one("PodDisruptionBudget")["spec"]["selector"]["matchLabels"], selector);
+        assert_eq!(manifests.pod()["serviceAccountName"], account);
+        assert_eq!(manifests.one("ClusterRoleBinding")["subjects"][0]["name"], account);
+    }
+}
+
+#[test]
+fn helm_renders_its_own_actions_and_leaves_claim_templates_intact() {
+    let intact = |text| (text, text);
+    let cases = [
+        intact("{{ .Namespace }}/{{ .Name }}"),
+        intact(r#"{{ index .Labels "a.Values" | default "none" }}{{ .Labels.Release }}"#),
+        intact("{{#if labels.a}}{{{name}}}{{else}}none{{/if}}"),
+        intact("{{ never closed"),
+        ("{{ .Release.Name }}-{{ .Values.site | upper }}", "r-OSLO"),
+        ("{{`{{ .Name }}`}}", "{{ .Name }}"),
+        (r#"{{ "{{" }} .Name {{ "}}" }}"#, "{{ .Name }}"),
+        ("{{ .Release.Name }}-{{ .Namespace }}", "r-{{ .Namespace }}"),
+        ("{{ if .Values.site }}{{ .Name }}{{ else }}no{{ end }}", "{{ .Name }}"),
+        ("{{ if .Labels.a }}{{ $.Values.site }}{{ end }}", "{{ if .Labels.a }}oslo{{ end }}"),
+        ("{{ with .Values.site }}{{ . }}{{ end }}{{ $r := .Release }}{{ $r.Name }}", "oslor"),
+    ];
+    let given: serde_json::Map<_, _> =
+        cases.iter().enumerate().map(|(n, case)| (format!("k{n}"), json!(case.0))).collect();
+    let manifests = render(&json!({"site": "oslo", "defaultTags": given}).to_string());
+    let passed: Value = serde_json::from_str(default_tags(&manifests)).unwrap();
+    for (n, (written, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(passed[format!("k{n}")], expected, "{written}");
+    }
+}
+
+#[test]
+fn default_tags_reach_the_binary_in_every_form() {
+    let awkward = r#"{owner: "O'Brien & \"co\", ltd", size: 1000000, backup: true, blank: ""}"#;
+    let awkward_tags = json!({"owner": "O'Brien & \"co\", ltd", "size": "1000000", "backup": "true", "blank": ""});
+    let plain_tags = json!({"env": "r", "ns": "shop"});
+    for (given, format, expected, is_csv) in [
+        (awkward, "json", &awkward_tags, false),
+        (awkward, "csv", &awkward_tags, false),
+        ("{env: r, ns: '{{ .Namespace }}'}", "csv", &plain_tags, true),
+        ("'env={{ .Release.Name }},ns={{ .Namespace }}'", "csv", &plain_tags, true),
+        (r#"'{"env":"{{ .Release.Name }}","ns":"{{ printf \"%s\" .Namespace }}"}'"#, "json", &plain_tags, false),
+    ] {
+        let manifests = render(&format!("defaultTags: {given}\nextraArgs: {{tag-format: {format}}}"));
+        assert_eq!(default_tags(&manifests).starts_with("env="), is_csv, "{given}");
+        assert_eq!(&tags_from(&manifests, format), expected, "{given}");
+    }
+}
+
+#[test]
+fn extra_arguments_keep_their_meaning_and_come_last() {
+    let manifests = render(
+        "
+        annotationPrefix: acme
+        region: eu-west-1
+        debug: true
+        extraEnvs: {AWS_REGION: eu-north-1, AWS_MAX_ATTEMPTS: 3}
+        extraArgs:
+          allow-all-tags: false
+          annotation-prefix: '{{ .Release.Name }}'
+          copy-labels: [team, app]
+          debug: true
+          metrics-port: 9000
+          resync-interval: 0
+          skip-static-volumes: ''
+          tag-efs-file-systems:",
+    );
+    let expected = "--lease-id=$(POD_NAME) --annotation-prefix=acme --allow-all-tags=false --annotation-prefix=r \
+        --copy-labels=team,app --debug=true --metrics-port=9000 --resync-interval=0 --skip-static-volumes \
+        --tag-efs-file-systems";
+    assert_eq!(manifests.args().join(" "), expected);
+    let fixed: Vec<_> = items(&manifests.container()["env"]).filter(|variable| variable["value"].is_string()).collect();
+    let variable = |name, value| json!({"name": name, "value": value});
+    let expected = [variable("AWS_MAX_ATTEMPTS", "3"), variable("AWS_REGION", "eu-north-1"), variable("DEBUG", "true")];
+    assert_eq!(json!(fixed), json!(expected));
+    assert_eq!(manifests.container()["ports"][1]["containerPort"], 9000);
+    let confinement = manifests.one("ValidatingAdmissionPolicy")["spec"]["validations"].to_string();
+    assert!(confinement.contains("'r/owned'") && !confinement.contains("acme"), "{confinement}");
+}
+
+#[test]
+fn pod_values_are_copied() {
+    let pod = json!({
+        "imagePullSecrets": [{"name": "pull"}],
+        "volumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+        "topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"}],
+        "priorityClassName": "high",
+        "hostNetwork": true,
+        "dnsPolicy": "Default",
+        "dnsConfig": {"searches": ["internal"]},
+    });
+    let container =
+        json!({"volumeMounts": [{"name": "ca", "mountPath": "/ca"}], "resources": {"limits": {"cpu": "10m"}}});
+    let mut values = json!({
+        "replicaCount": 0,
+        "image": {"repository": "localhost/mine", "tag": "7"},
+        "podLabels": {"team": "storage"},
+        "podAnnotations": {"note": "hello"},
+        "extraObjects": [
+            {"kind": "PodDisruptionBudget", "metadata": {"name": "own-{{ .Release.Name }}"}},
+            "kind: ConfigMap\nmetadata: {name: text-{{ .Release.Name }}}",
+        ],
+    });
+    let fields = |object: &Value| object.as_object().unwrap().clone();
+    values.as_object_mut().unwrap().extend(fields(&pod).into_iter().chain(fields(&container)));
+
+    let manifests = render(&values.to_string());
+    for (given, rendered) in [(&pod, manifests.pod()), (&container, manifests.container())] {
+        fields(given).iter().for_each(|(field, value)| assert_eq!(&rendered[field], value, "{field}"));
+    }
+    let deployment = &manifests.one("Deployment")["spec"];
+    assert_eq!(deployment.get("replicas"), None);
+    assert_eq!(deployment["template"]["metadata"]["labels"]["team"], "storage");
+    assert_eq!(deployment["template"]["metadata"]["annotations"]["note"], "hello");
+    assert_eq!(manifests.container()["image"], "localhost/mine:7");
+    assert_eq!(manifests.one("PodDisruptionBudget")["metadata"]["name"], "own-r");
+    assert_eq!(manifests.one("ConfigMap")["metadata"]["name"], "text-r");
+}
+
+#[test]
+fn cloud_values_set_flags_and_workload_identity() {
+    let gcp = render(&read("examples/values/gcp.yaml"));
+    assert_eq!(gcp.args()[1..3], ["--cloud=gcp", "--gcp-project=my-project"]);
+    let google_account = json!({"iam.gke.io/gcp-service-account": "pvc-tagger@my-project.iam.gserviceaccount.com"});
+    assert_eq!(gcp.one("ServiceAccount")["metadata"]["annotations"], google_account);
+
+    let azure = render("{cloud: azure, azure: {cloud: china, clientId: me, tenantId: us}}");
+    assert_eq!(azure.args()[1..], ["--azure-cloud=china", "--cloud=azure"]);
+    let identity = json!({"azure.workload.identity/client-id": "me", "azure.workload.identity/tenant-id": "us"});
+    assert_eq!(azure.one("ServiceAccount")["metadata"]["annotations"], identity);
+    assert_eq!(
+        azure.one("Deployment")["spec"]["template"]["metadata"]["labels"]["azure.workload.identity/use"],
+        "true"
+    );
+}
+
+#[test]
+fn the_schema_names_a_mistake() {
+    for (values, named) in [
+        ("cloud: ec2", "cloud"),
+        ("sources: {namespace: false}", "namespace"),
+        ("recordOwnership: 'false'", "recordOwnership"),
+        ("extraArgs: [--dry-run]", "extraArgs"),
+        ("defaultTags: {team: {name: a}}", "defaultTags"),
+    ] {
+        let stderr = sample().template(values).run().expect_code(1).stderr;
+        assert!(stderr.contains("schema") && stderr.contains(named), "{values}: {stderr}");
+    }
+}
+
+#[test]
+fn the_crd_is_the_one_the_binary_prints() {
+    let printed = Launch::new(BINARY).arg("crd").run().expect_code(0).stdout;
+    assert_eq!(read("helm/files/tagpolicy-crd.yaml"), printed, "run: pvc-tagger crd > helm/files/tagpolicy-crd.yaml");
+    let printed: Value = serde_saphyr::from_str(&printed).unwrap();
+    assert_eq!(render("{}").one("CustomResourceDefinition")["spec"], printed["spec"]);
+    for values in ["installCRD: false", "sources: {policies: false}"] {
+        assert!(render(values).all("CustomResourceDefinition").is_empty(), "{values}");
+    }
+}
