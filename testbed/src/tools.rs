@@ -27,8 +27,7 @@ pub const ETCD: Tool = Tool { program: "etcd", package: "etcd" };
 pub const KUBE_APISERVER: Tool = Tool { program: "kube-apiserver", package: KUBERNETES };
 pub const KUBE_CONTROLLER_MANAGER: Tool = Tool { program: "kube-controller-manager", package: KUBERNETES };
 pub const KUBE_SCHEDULER: Tool = Tool { program: "kube-scheduler", package: KUBERNETES };
-/// The server package depends on the client's.
-pub const KUBECTL: Tool = Tool { program: "kubectl", package: KUBERNETES };
+pub const KUBECTL: Tool = Tool { program: "kubectl", package: "kubernetes-client=1.34" };
 pub const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm" };
 
 const RATTLER: &str = "py-rattler==0.28.0";
