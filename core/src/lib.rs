@@ -1,0 +1,30 @@
+//! The pure half of pvc-tagger: no I/O, clock or metrics.
+//!
+//! ```text
+//! objects -> index -> planner -> desired --+
+//!                        record (owned) ---+-> plan -> batch
+//!                              observed ---+
+//! ```
+
+pub mod batch;
+pub mod desired;
+pub mod handle;
+pub mod index;
+pub mod objects;
+pub mod observed;
+mod pairs;
+pub mod parse;
+pub mod plan;
+pub mod planner;
+pub mod policy;
+pub mod problem;
+pub mod protection;
+pub mod queue;
+pub mod record;
+pub mod resource;
+pub mod rules;
+pub mod settings;
+pub mod template;
+pub mod text;
+
+pub use pairs::Pairs;

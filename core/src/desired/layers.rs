@@ -1,0 +1,178 @@
+//! The sources of one claim's tags, in order of precedence.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::Pairs;
+use crate::index::{Collection, Index};
+use crate::objects::{Claim, Parent};
+use crate::parse::{Entries, MAX_ENTRIES, TagList};
+use crate::policy::Policy;
+use crate::problem::{ObjectKind, ObjectRef};
+use crate::record::Source;
+use crate::settings::{CopyList, Settings};
+
+/// Later wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Flag,
+    PolicyDefault,
+    Class,
+    NamespaceLabel,
+    Namespace,
+    StatefulSet,
+    Label,
+    Annotation,
+    Claim,
+    Enforced,
+}
+
+impl Level {
+    pub fn source(self) -> Source {
+        match self {
+            Self::Flag => Source::Flag,
+            Self::PolicyDefault => Source::Policy,
+            Self::Class => Source::Class,
+            Self::NamespaceLabel | Self::Namespace => Source::Namespace,
+            Self::StatefulSet => Source::StatefulSet,
+            Self::Label | Self::Annotation | Self::Claim => Source::Claim,
+            Self::Enforced => Source::Enforced,
+        }
+    }
+}
+
+/// Where a tag was written down.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    pub level: Level,
+    /// The object that hears of mistakes; for a flag, the claim.
+    pub object: &'a ObjectRef,
+    annotation: &'a str,
+}
+
+impl Origin<'_> {
+    /// The origin of the tag `stored`, with the key as it was `written` there if the cloud's rules changed it.
+    pub fn describe(&self, written: &str, stored: &str) -> String {
+        if written == stored { self.to_string() } else { format!("{self}, as {}", crate::text::quoted(written)) }
+    }
+}
+
+impl fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { object, annotation, .. } = self;
+        match self.level {
+            Level::Flag => f.write_str("--default-tags"),
+            Level::PolicyDefault => write!(f, "{object} (defaults)"),
+            Level::Enforced => write!(f, "{object} (enforced)"),
+            Level::NamespaceLabel => write!(f, "the labels of {object} (--copy-namespace-labels)"),
+            Level::Label => f.write_str("the claim's labels (--copy-labels)"),
+            Level::Annotation => f.write_str("the claim's annotations (--copy-annotations)"),
+            _ if object.kind == ObjectKind::PersistentVolumeClaim => write!(f, "annotation {annotation}"),
+            _ => write!(f, "annotation {annotation} of {object}"),
+        }
+    }
+}
+
+pub(super) struct Layer<'a> {
+    pub origin: Origin<'a>,
+    pub entries: Cow<'a, Entries>,
+    /// Why the layer may name more keys than `entries` has.
+    pub unreadable: Option<String>,
+    /// Copied by `*`, so nobody asked for these keys in particular.
+    pub wildcard: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Layers<'a> {
+    /// Highest precedence first.
+    pub known: Vec<Layer<'a>>,
+    /// Sources that are forbidden, not installed, gone or broken.
+    pub unavailable: Vec<Level>,
+    pub ignored_by: Option<&'a ObjectRef>,
+    pub policies: Vec<&'a Policy>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn of(claim: &'a Claim, index: &'a Index, settings: &'a Settings) -> Self {
+        let mut layers = Self::default();
+        let origin = |level| Origin { level, object: &claim.id, annotation: "" };
+        let namespace = index.namespace(&claim.id.namespace);
+
+        layers.list(origin(Level::Flag), &settings.default_tags);
+        layers.policies(claim, index, namespace.map(|namespace| &namespace.labels));
+        layers.parent(Level::Class, index.class(&claim.storage_class));
+        if let Some(namespace) = namespace {
+            let origin = Origin { object: &namespace.parent.id, ..origin(Level::NamespaceLabel) };
+            layers.copied(origin, &settings.copy_namespace_labels, &namespace.labels);
+        }
+        layers.parent(Level::Namespace, namespace.map(|namespace| &namespace.parent));
+        layers.parent(Level::StatefulSet, index.stateful_set(claim));
+        layers.copied(origin(Level::Label), &settings.copy_labels, &claim.labels);
+        layers.copied(origin(Level::Annotation), &settings.copy_annotations, &claim.annotations);
+        if let Some((annotation, text)) = settings.annotations.tags(&claim.annotations) {
+            let TagList { entries, unreadable } = TagList::parse(text, settings.format);
+            let unreadable = unreadable.map(|error| error.to_string());
+            layers.push(Origin { annotation, ..origin(Level::Claim) }, Cow::Owned(entries), unreadable, false);
+        }
+        if settings.annotations.ignores(&claim.annotations) {
+            layers.ignored_by = Some(&claim.id);
+        }
+        layers.known.sort_by_key(|layer| layer.origin.level);
+        layers.known.reverse();
+        layers
+    }
+
+    fn push(&mut self, origin: Origin<'a>, entries: Cow<'a, Entries>, unreadable: Option<String>, wildcard: bool) {
+        if !entries.is_empty() || unreadable.is_some() {
+            self.known.push(Layer { origin, entries, unreadable, wildcard });
+        }
+    }
+
+    fn list(&mut self, origin: Origin<'a>, list: &'a TagList) {
+        self.push(origin, Cow::Borrowed(&list.entries), list.unreadable.as_ref().map(ToString::to_string), false);
+    }
+
+    fn parent(&mut self, level: Level, parent: Option<&'a Parent>) {
+        let Some(parent) = parent else { return self.unavailable.push(level) };
+        if let Some((annotation, list)) = &parent.tags {
+            self.list(Origin { level, object: &parent.id, annotation }, list);
+        }
+        if parent.ignore {
+            self.ignored_by = Some(&parent.id);
+        }
+    }
+
+    fn copied(&mut self, origin: Origin<'a>, list: &CopyList, from: &Pairs) {
+        if list.select(from).nth(MAX_ENTRIES).is_some() {
+            return self.push(
+                origin,
+                Cow::default(),
+                Some(format!("there are more than {MAX_ENTRIES} entries")),
+                false,
+            );
+        }
+        let entries = list.select(from).map(|(key, value)| (key.to_owned(), Ok(value.to_owned()))).collect();
+        self.push(origin, Cow::Owned(entries), None, *list == CopyList::All);
+    }
+
+    fn policies(&mut self, claim: &Claim, index: &'a Index, namespace_labels: Option<&Pairs>) {
+        let mut doubtful = !index.is_complete(Collection::Policies, &claim.id.namespace);
+        for policy in index.policies() {
+            match policy.applies_to(claim, namespace_labels) {
+                Some(true) => self.policies.push(policy),
+                Some(false) => {}
+                None => doubtful = true,
+            }
+        }
+        if doubtful || self.policies.iter().any(|policy| !policy.faults.is_empty()) {
+            self.unavailable.extend([Level::PolicyDefault, Level::Enforced]);
+        }
+        // Later wins: the higher priority, then the name that sorts first.
+        self.policies.sort_by_key(|policy| (policy.priority, std::cmp::Reverse(&policy.id.name)));
+        for policy in self.policies.clone() {
+            for (level, entries) in [(Level::PolicyDefault, &policy.defaults), (Level::Enforced, &policy.enforced)] {
+                self.push(Origin { level, object: &policy.id, annotation: "" }, Cow::Borrowed(entries), None, false);
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The present state of the cluster, arranged so that a change leads straight to the resources it affects.
+
+mod update;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+pub use update::{Affected, Collection, Feed, Update};
+
+use crate::objects::{Claim, Holder, HolderId, Link, Namespace, Parent, StatefulSet, StoredRecord};
+use crate::policy::Policy;
+use crate::resource::ResourceId;
+
+type ByName<T> = BTreeMap<Arc<str>, T>;
+
+#[derive(Default)]
+pub struct Index {
+    claims: ByName<ByName<Box<Claim>>>,
+    holders: HashMap<HolderId, Box<Holder>>,
+    /// Records that could not be written, which stand in for the stored ones.
+    unsaved: HashMap<HolderId, Option<Box<str>>>,
+    holders_of: HashMap<ResourceId, Vec<HolderId>>,
+    snapshots_of: HashMap<ResourceId, Vec<HolderId>>,
+    namespaces: ByName<Namespace>,
+    classes: ByName<Parent>,
+    sets: ByName<ByName<StatefulSet>>,
+    policies: ByName<Policy>,
+    /// The feeds that are known in full. What is missing from any other is unknown rather than absent.
+    complete: HashSet<Feed>,
+}
+
+/// A holder and the live claim whose tags it gets.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding<'a> {
+    pub holder: &'a Holder,
+    pub claim: &'a Claim,
+}
+
+impl Index {
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        self.claims.get(namespace)?.get(name).map(AsRef::as_ref)
+    }
+
+    /// Every claim, by namespace and name.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.values().flat_map(BTreeMap::values).map(AsRef::as_ref)
+    }
+
+    pub fn holder(&self, id: &HolderId) -> Option<&Holder> {
+        self.holders.get(id).map(AsRef::as_ref)
+    }
+
+    /// Every holder, in no fixed order.
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.holders.values().map(AsRef::as_ref)
+    }
+
+    /// The holders that a claim may lead to. Those of one namespace come together, since they tend to share tags.
+    pub fn claimed_holders(&self) -> Vec<HolderId> {
+        self.claims().flat_map(|claim| self.holders_behind(claim)).collect()
+    }
+
+    pub fn is_named(&self, resource: &ResourceId) -> bool {
+        self.holders_of.contains_key(resource)
+    }
+
+    /// The live claims that reach `resource`, oldest first.
+    pub fn bindings(&self, resource: &ResourceId) -> Vec<Binding<'_>> {
+        let holders = self.holders_of.get(resource).into_iter().flatten().filter_map(|id| self.holder(id));
+        let mut bindings: Vec<_> = holders.filter_map(|holder| self.binding(holder)).collect();
+        bindings.sort_by_key(|binding| (binding.claim.created, &binding.claim.id, &binding.holder.id));
+        bindings
+    }
+
+    /// Anyone can name a volume in a claim, so the two must point at each other.
+    pub fn binding<'a>(&'a self, holder: &'a Holder) -> Option<Binding<'a>> {
+        let claim = match &holder.link {
+            Link::None => None,
+            Link::Claim(reference) => self
+                .claim(&reference.namespace, &reference.name)
+                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to.as_ref() == Some(&holder.id.name)),
+            Link::Snapshot { of, namespace, .. } => {
+                self.bindings(of).into_iter().map(|source| source.claim).find(|claim| claim.id.namespace == *namespace)
+            }
+        };
+        Some(Binding { holder, claim: claim? })
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.namespaces.get(name)
+    }
+
+    pub fn class(&self, name: &str) -> Option<&Parent> {
+        self.classes.get(name)
+    }
+
+    /// The StatefulSet that names its claims `<template>-<set>-<ordinal>` and so names this one.
+    pub fn stateful_set(&self, claim: &Claim) -> Option<&Parent> {
+        let sets = self.sets.get(&claim.id.namespace)?;
+        let (stem, ordinal) = claim.id.name.rsplit_once('-')?;
+        ordinal.parse::<u32>().ok().filter(|number| number.to_string() == ordinal)?;
+        stem.match_indices('-').find_map(|(dash, _)| {
+            let set = sets.get(&stem[dash + 1..])?;
+            set.claim_templates.iter().any(|template| *template == stem[..dash]).then_some(&set.parent)
+        })
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.values()
+    }
+
+    /// Whether `collection` is known in full, at least as far as it concerns `namespace`.
+    pub fn is_complete(&self, collection: Collection, namespace: &Arc<str>) -> bool {
+        [None, Some(namespace.clone())]
+            .into_iter()
+            .any(|namespace| self.complete.contains(&Feed { collection, namespace }))
+    }
+
+    /// The record in force: the one kept in memory if there is one, else the stored one.
+    pub fn record<'a>(&'a self, holder: &'a Holder) -> Option<&'a str> {
+        self.unsaved.get(&holder.id).unwrap_or(&holder.record.text).as_deref()
+    }
+
+    pub fn is_unsaved(&self, holder: &HolderId) -> bool {
+        self.unsaved.contains_key(holder)
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    /// Owns keys in memory, for a holder that may not be patched.
+    pub fn keep_unsaved(&mut self, id: &HolderId, text: Option<Box<str>>) {
+        match self.holders.get(id) {
+            Some(holder) if holder.record.text != text => _ = self.unsaved.insert(id.clone(), text),
+            _ => _ = self.unsaved.remove(id),
+        }
+    }
+
+    /// Takes in the API server's answer to a patch that was based on version `sent`.
+    pub fn stored(&mut self, id: &HolderId, sent: &str, record: StoredRecord, accepted: bool) {
+        if accepted {
+            self.unsaved.remove(id);
+        }
+        if let Some(holder) = self.holders.get_mut(id)
+            && (*holder.record.version == *sent || !is_older(&record, &holder.record))
+        {
+            holder.record = record;
+        }
+    }
+}
+
+/// The answer to a patch and the watch race each other, and a record must not move backwards.
+fn is_older(record: &StoredRecord, than: &StoredRecord) -> bool {
+    matches!((record.version.parse::<u128>(), than.version.parse::<u128>()), (Ok(a), Ok(b)) if a < b)
+}

@@ -1,0 +1,265 @@
+//! Changes to the index, and which holders each one affects.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{ByName, Index, is_older};
+use crate::objects::{Claim, Holder, HolderId, HolderKind, Link, Namespace, Parent, StatefulSet};
+use crate::policy::Policy;
+use crate::resource::ResourceId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Collection {
+    Claims,
+    Holders(HolderKind),
+    Namespaces,
+    Classes,
+    StatefulSets,
+    Policies,
+}
+
+/// One list and watch: a collection, or the part of it in (or, for Namespaces, named) one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Feed {
+    pub collection: Collection,
+    pub namespace: Option<Arc<str>>,
+}
+
+/// An object's namespace, empty if it has none, and name.
+type Name = (Arc<str>, Arc<str>);
+
+#[derive(Clone, Debug)]
+pub enum Update {
+    Claim(Box<Claim>),
+    Holder(Box<Holder>),
+    Namespace(Namespace),
+    Class(Parent),
+    StatefulSet(StatefulSet),
+    Policy(Box<Policy>),
+    Deleted(Collection, Name),
+    /// A list has ended. After a relist, whatever is not among the names was deleted meanwhile.
+    Listed(Feed, Option<HashSet<Name>>),
+    /// The feed is forbidden or not installed. What it delivered earlier is kept.
+    Unavailable(Feed),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Affected {
+    /// Holders whose tags may have to change.
+    pub holders: Vec<HolderId>,
+    /// Resources that lost a holder.
+    pub abandoned: Vec<ResourceId>,
+    /// A holder whose record changed, and nothing else.
+    pub recorded: Option<HolderId>,
+}
+
+impl Index {
+    pub fn apply(&mut self, update: Update) -> Affected {
+        match update {
+            Update::Claim(claim) => self.put_claim((claim.id.namespace.clone(), claim.id.name.clone()), Some(claim)),
+            Update::Holder(holder) => self.put_holder(holder),
+            Update::Namespace(namespace) => self.put_namespace(namespace.parent.id.name.clone(), Some(namespace)),
+            Update::Class(class) => self.put_class(class.id.name.clone(), Some(class)),
+            Update::StatefulSet(set) => {
+                self.put_set((set.parent.id.namespace.clone(), set.parent.id.name.clone()), Some(set))
+            }
+            Update::Policy(policy) => self.put_policy(policy.id.name.clone(), Some(*policy)),
+            Update::Deleted(collection, name) => self.delete(collection, name),
+            Update::Listed(feed, names) => {
+                let mut affected = self.set_complete(&feed, true);
+                let known = if names.is_some() { self.names(&feed) } else { Vec::new() };
+                for name in known.into_iter().filter(|name| names.as_ref().is_some_and(|names| !names.contains(name))) {
+                    let deleted = self.delete(feed.collection, name);
+                    affected.holders.extend(deleted.holders);
+                    affected.abandoned.extend(deleted.abandoned);
+                }
+                affected
+            }
+            Update::Unavailable(feed) => self.set_complete(&feed, false),
+        }
+    }
+
+    fn delete(&mut self, collection: Collection, name: Name) -> Affected {
+        match collection {
+            Collection::Claims => self.put_claim(name, None),
+            Collection::Holders(kind) => {
+                let id = HolderId { kind, name: name.1 };
+                self.unsaved.remove(&id);
+                self.unlink_holder(&id)
+            }
+            Collection::Namespaces => self.put_namespace(name.1, None),
+            Collection::Classes => self.put_class(name.1, None),
+            Collection::StatefulSets => self.put_set(name, None),
+            Collection::Policies => self.put_policy(name.1, None),
+        }
+    }
+
+    fn names(&self, feed: &Feed) -> Vec<Name> {
+        let global = |name: &Arc<str>| (Arc::default(), name.clone());
+        let in_feed = |namespace: &Arc<str>| feed.namespace.as_ref().is_none_or(|only| only == namespace);
+        let scoped =
+            |id: &crate::problem::ObjectRef| in_feed(&id.namespace).then(|| (id.namespace.clone(), id.name.clone()));
+        match feed.collection {
+            Collection::Claims => self.claims().filter_map(|claim| scoped(&claim.id)).collect(),
+            Collection::Holders(kind) => {
+                self.holders.keys().filter(|id| id.kind == kind).map(|id| global(&id.name)).collect()
+            }
+            Collection::Namespaces => self.namespaces.keys().filter(|name| in_feed(name)).map(global).collect(),
+            Collection::Classes => self.classes.keys().map(global).collect(),
+            Collection::StatefulSets => {
+                self.sets.values().flat_map(ByName::values).filter_map(|set| scoped(&set.parent.id)).collect()
+            }
+            Collection::Policies => self.policies.keys().map(global).collect(),
+        }
+    }
+
+    fn set_complete(&mut self, feed: &Feed, complete: bool) -> Affected {
+        let changed = if complete { self.complete.insert(feed.clone()) } else { self.complete.remove(feed) };
+        if !changed || !matches!(feed.collection, Collection::Namespaces | Collection::Policies) {
+            return Affected::default();
+        }
+        self.behind(
+            self.claims().filter(|claim| feed.namespace.as_ref().is_none_or(|only| *only == claim.id.namespace)),
+        )
+    }
+
+    fn put_claim(&mut self, (namespace, name): Name, claim: Option<Box<Claim>>) -> Affected {
+        let Some(old) = replace_within(&mut self.claims, &namespace, name.clone(), claim) else {
+            return Affected::default();
+        };
+        let mut affected = self.behind(old.as_deref().into_iter().chain(self.claim(&namespace, &name)));
+        affected.holders.dedup();
+        affected
+    }
+
+    fn put_holder(&mut self, mut holder: Box<Holder>) -> Affected {
+        if let Some(old) = self.holders.get_mut(&holder.id) {
+            if is_older(&holder.record, &old.record) {
+                holder.record = old.record.clone();
+            }
+            if (&old.target, &old.link) == (&holder.target, &holder.link) {
+                let recorded = (old.record.text != holder.record.text).then(|| holder.id.clone());
+                (old.record, old.bytes, old.released) = (holder.record, holder.bytes, holder.released);
+                return Affected { recorded, ..Affected::default() };
+            }
+        }
+        let mut affected = self.unlink_holder(&holder.id);
+        let Some(target) = &holder.target else { return affected };
+        if let Ok(resource) = target {
+            self.holders_of.entry(resource.clone()).or_insert_with(|| Vec::with_capacity(1)).push(holder.id.clone());
+        }
+        if let Link::Snapshot { of, .. } = &holder.link {
+            self.snapshots_of.entry(of.clone()).or_default().push(holder.id.clone());
+        }
+        affected.holders.extend(self.with_snapshots(&holder));
+        self.holders.insert(holder.id.clone(), holder);
+        affected
+    }
+
+    fn unlink_holder(&mut self, id: &HolderId) -> Affected {
+        let Some(old) = self.holders.remove(id) else { return Affected::default() };
+        if let Link::Snapshot { of, .. } = &old.link {
+            unlink(&mut self.snapshots_of, of, id);
+        }
+        let Some(Ok(resource)) = &old.target else { return Affected::default() };
+        unlink(&mut self.holders_of, resource, id);
+        Affected {
+            holders: self.with_snapshots(&old).skip(1).collect(),
+            abandoned: vec![resource.clone()],
+            recorded: None,
+        }
+    }
+
+    fn put_namespace(&mut self, name: Arc<str>, namespace: Option<Namespace>) -> Affected {
+        match replace(&mut self.namespaces, name.clone(), namespace) {
+            Some(_) => self.behind(self.claims_in(&name)),
+            None => Affected::default(),
+        }
+    }
+
+    fn put_class(&mut self, name: Arc<str>, class: Option<Parent>) -> Affected {
+        match replace(&mut self.classes, name.clone(), class) {
+            Some(_) => self.behind(self.claims().filter(|claim| *claim.storage_class == *name)),
+            None => Affected::default(),
+        }
+    }
+
+    fn put_set(&mut self, (namespace, name): Name, set: Option<StatefulSet>) -> Affected {
+        let mut templates = set.as_ref().map(|set| set.claim_templates.clone()).unwrap_or_default();
+        let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), set) else {
+            return Affected::default();
+        };
+        templates.extend(old.into_iter().flat_map(|old| old.claim_templates));
+        templates.sort();
+        templates.dedup();
+        let Some(claims) = self.claims.get(&namespace) else { return Affected::default() };
+        self.behind(templates.iter().flat_map(|template| {
+            let stem: Arc<str> = format!("{template}-{name}-").into();
+            claims
+                .range(stem.clone()..)
+                .take_while(move |(name, _)| name.starts_with(&*stem))
+                .map(|(_, claim)| &**claim)
+        }))
+    }
+
+    fn put_policy(&mut self, name: Arc<str>, policy: Option<Policy>) -> Affected {
+        let Some(old) = replace(&mut self.policies, name.clone(), policy) else { return Affected::default() };
+        self.behind(self.claims().filter(|claim| {
+            let labels = self.namespace(&claim.id.namespace).map(|namespace| &namespace.labels);
+            old.iter().chain(self.policies.get(&name)).any(|policy| policy.applies_to(claim, labels) != Some(false))
+        }))
+    }
+
+    fn claims_in(&self, namespace: &str) -> impl Iterator<Item = &Claim> {
+        self.claims.get(namespace).into_iter().flat_map(ByName::values).map(AsRef::as_ref)
+    }
+
+    fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
+        Affected { holders: claims.flat_map(|claim| self.holders_behind(claim)).collect(), ..Affected::default() }
+    }
+
+    /// The claim's volume and that volume's snapshots.
+    pub(super) fn holders_behind(&self, claim: &Claim) -> impl Iterator<Item = HolderId> + use<'_> {
+        let id = claim.bound_to.clone().map(|name| HolderId { kind: HolderKind::PersistentVolume, name });
+        id.and_then(|id| self.holder(&id)).into_iter().flat_map(|volume| self.with_snapshots(volume))
+    }
+
+    fn with_snapshots(&self, holder: &Holder) -> impl Iterator<Item = HolderId> + use<'_> {
+        let resource = holder.target.as_ref().and_then(|target| target.as_ref().ok());
+        let snapshots = resource.and_then(|resource| self.snapshots_of.get(resource));
+        std::iter::once(holder.id.clone()).chain(snapshots.into_iter().flatten().cloned())
+    }
+}
+
+/// Stores or deletes an object. Returns what was there before, or `None` if nothing changed.
+fn replace<T: PartialEq>(objects: &mut ByName<T>, name: Arc<str>, new: Option<T>) -> Option<Option<T>> {
+    if objects.get(&name) == new.as_ref() {
+        return None;
+    }
+    let old = objects.remove(&name);
+    objects.extend(new.map(|new| (name, new)));
+    Some(old)
+}
+
+fn replace_within<T: PartialEq>(
+    namespaces: &mut ByName<ByName<T>>,
+    namespace: &Arc<str>,
+    name: Arc<str>,
+    new: Option<T>,
+) -> Option<Option<T>> {
+    let objects = namespaces.entry(namespace.clone()).or_default();
+    let old = replace(objects, name, new);
+    if objects.is_empty() {
+        namespaces.remove(namespace);
+    }
+    old
+}
+
+fn unlink(links: &mut HashMap<ResourceId, Vec<HolderId>>, resource: &ResourceId, holder: &HolderId) {
+    if let Some(holders) = links.get_mut(resource) {
+        holders.retain(|other| other != holder);
+        if holders.is_empty() {
+            links.remove(resource);
+        }
+    }
+}

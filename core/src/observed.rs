@@ -1,0 +1,96 @@
+//! What is known of a resource's tags in the cloud, and what is not.
+
+use crate::Pairs;
+use crate::resource::Service;
+
+/// The most keys remembered as exceptions: twice what any resource can hold.
+const MAX_EXCEPTIONS: usize = 128;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    tags: Pairs,
+    /// Whether the tags were read. Otherwise they are only what we wrote ourselves.
+    complete: bool,
+    /// Identities missing from `tags` to which the usual conclusion does not apply: they may be present
+    /// although the tags were read, or are known to be absent although they were not.
+    exceptions: Vec<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence<'a> {
+    Present { key: &'a str, value: &'a str },
+    Absent,
+    Unknown,
+}
+
+impl Observed {
+    pub fn read(tags: Pairs) -> Self {
+        Self { tags, complete: true, exceptions: Vec::new() }
+    }
+
+    /// A read may lag behind a write. Keys that `earlier` allowed for stay in doubt, so that one which
+    /// is no longer wanted is deleted rather than forgotten.
+    pub fn read_soon_after(tags: Pairs, earlier: &Self, service: Service) -> Self {
+        let mut observed = Self::read(tags);
+        let in_doubt = earlier.exceptions.iter().filter(|_| earlier.complete).map(AsRef::as_ref);
+        for key in in_doubt.chain(earlier.tags.keys()) {
+            let identity = service.identity(key);
+            if observed.presence(service, &identity) == Presence::Absent {
+                observed.except(&identity, true);
+            }
+        }
+        observed
+    }
+
+    /// What is left when reads are forbidden: the tags last seen, and no knowledge of any others.
+    #[must_use]
+    pub fn unreadable(self) -> Self {
+        if self.complete { Self { tags: self.tags, ..Self::default() } } else { self }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    pub fn tags(&self) -> &Pairs {
+        &self.tags
+    }
+
+    pub fn presence(&self, service: Service, identity: &str) -> Presence<'_> {
+        match self.tags.iter().find(|(key, _)| service.identity(key) == identity) {
+            Some((key, value)) => Presence::Present { key, value },
+            None if self.complete != self.exceptions.iter().any(|key| **key == *identity) => Presence::Absent,
+            None => Presence::Unknown,
+        }
+    }
+
+    pub fn set(&mut self, service: Service, tags: &Pairs) {
+        self.drop_keys(service, tags, false);
+        self.tags = self.tags.iter().chain(tags.iter()).collect();
+    }
+
+    pub fn removed(&mut self, service: Service, keys: &Pairs) {
+        self.drop_keys(service, keys, !self.complete);
+    }
+
+    /// A call about these keys got no answer, so it may or may not have happened.
+    pub fn unsure_of(&mut self, service: Service, keys: &Pairs) {
+        self.drop_keys(service, keys, self.complete);
+    }
+
+    fn drop_keys(&mut self, service: Service, keys: &Pairs, exceptional: bool) {
+        let identities: Vec<_> = keys.keys().map(|key| service.identity(key)).collect();
+        self.tags = self.tags.filter(|key, _| !identities.contains(&service.identity(key)));
+        for identity in &identities {
+            self.except(identity, exceptional);
+        }
+    }
+
+    fn except(&mut self, identity: &str, exceptional: bool) {
+        self.exceptions.retain(|key| **key != *identity);
+        if exceptional {
+            self.exceptions.drain(..self.exceptions.len().saturating_sub(MAX_EXCEPTIONS - 1));
+            self.exceptions.push(identity.into());
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! From the index to a resource's members: the one way in for the controller and every command.
+
+use crate::desired::{Context, Desired};
+use crate::index::{Binding, Collection, Index};
+use crate::objects::{Claim, Holder, Link};
+use crate::problem::{Problem, Reason};
+use crate::record::{self, Owned, RecordError};
+use crate::resource::{Kind, ResourceId, Service};
+use crate::settings::Settings;
+use crate::template::{Fields, Templates};
+
+pub struct Planner {
+    settings: Settings,
+    templates: Templates,
+}
+
+/// One claim's stake in a resource.
+#[derive(Debug)]
+pub struct Member<'a> {
+    pub holder: &'a Holder,
+    pub desired: Desired<'a>,
+    pub owned: Owned,
+    pub record_error: Option<RecordError>,
+}
+
+/// Why a holder's resource is not tagged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Skip {
+    #[error("its storage is not of the cloud that --cloud selects")]
+    OtherStorage,
+    #[error("the volume is static, and --skip-static-volumes is set")]
+    Static,
+    #[error("{0}")]
+    Unusable(String),
+    #[error("the volume is the whole EFS file system {0}, which others may share; --tag-efs-file-systems tags it")]
+    WholeFileSystem(ResourceId),
+}
+
+impl Planner {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, templates: Templates::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The resource that these settings tag for `holder`.
+    pub fn resource<'a>(&self, holder: &'a Holder) -> Result<&'a ResourceId, Skip> {
+        match &holder.target {
+            Some(Ok(id)) if id.service().cloud() != self.settings.cloud => Err(Skip::OtherStorage),
+            Some(Ok(id)) if id.kind() == Kind::EfsFileSystem && !self.settings.tag_efs_file_systems => {
+                Err(Skip::WholeFileSystem(id.clone()))
+            }
+            Some(Ok(id)) => Ok(id),
+            Some(Err(unusable)) if unusable.cloud == self.settings.cloud => Err(Skip::Unusable(unusable.to_string())),
+            _ => Err(Skip::OtherStorage),
+        }
+    }
+
+    pub fn resource_of<'a>(&self, binding: Binding<'a>) -> Result<&'a ResourceId, Skip> {
+        if self.settings.skip_static_volumes && !binding.claim.is_dynamic() {
+            Err(Skip::Static)
+        } else {
+            self.resource(binding.holder)
+        }
+    }
+
+    /// The claims with a say in `resource`, oldest first. Empty when it is to be left alone.
+    pub fn members<'a>(&'a self, index: &'a Index, resource: &ResourceId) -> Vec<Member<'a>> {
+        let mut bindings = index.bindings(resource);
+        bindings.retain(|binding| self.resource_of(*binding).is_ok());
+        // Watches are not ordered. A Namespace that has yet to arrive may say ignore, or select a policy.
+        let awaits_namespace = |binding: &Binding| {
+            let namespace = &binding.claim.id.namespace;
+            index.namespace(namespace).is_none() && index.is_complete(Collection::Namespaces, namespace)
+        };
+        if bindings.iter().any(awaits_namespace) {
+            return Vec::new();
+        }
+        let member = |Binding { holder, claim }| {
+            let owned = index.record(holder).map_or_else(|| Ok(Owned::new()), |text| record::decode(text, resource));
+            Member {
+                holder,
+                desired: self.desired(index, claim, Some(holder), resource.service()),
+                record_error: owned.as_ref().err().cloned(),
+                owned: owned.unwrap_or_default(),
+            }
+        };
+        bindings.into_iter().map(member).collect()
+    }
+
+    /// A Warning for a claim that asks for tags which its volume cannot get.
+    pub fn unsupported(&self, index: &Index, holder: &Holder) -> Option<Problem> {
+        let binding = index.binding(holder)?;
+        let skip = self
+            .resource_of(binding)
+            .err()
+            .filter(|skip| matches!(skip, Skip::Unusable(_) | Skip::WholeFileSystem(_)))?;
+        let desired = self.desired(index, binding.claim, Some(holder), self.settings.cloud.main_kind().service());
+        desired.values().next()?;
+        Some(Problem::new(Reason::UnsupportedVolume, &binding.claim.id, format!("No tags are applied: {skip}.")))
+    }
+
+    pub fn desired<'a>(
+        &'a self,
+        index: &'a Index,
+        claim: &'a Claim,
+        holder: Option<&Holder>,
+        service: Service,
+    ) -> Desired<'a> {
+        let namespace = index.namespace(&claim.id.namespace);
+        let (snapshot_name, snapshot_content_name) = match holder.map(|holder| (&holder.link, &holder.id.name)) {
+            Some((Link::Snapshot { name, .. }, content)) => (&**name, &**content),
+            _ => ("", ""),
+        };
+        let fields = Fields {
+            name: &claim.id.name,
+            namespace: &claim.id.namespace,
+            pv_name: claim.bound_to.as_deref().unwrap_or_default(),
+            storage_class: &claim.storage_class,
+            snapshot_name,
+            snapshot_content_name,
+            labels: Some(&claim.labels),
+            annotations: Some(&claim.annotations),
+            namespace_labels: namespace.map(|namespace| &namespace.labels),
+            namespace_annotations: namespace.map(|namespace| &namespace.annotations),
+        };
+        Desired::new(claim, &Context { index, settings: &self.settings, templates: &self.templates, service, fields })
+    }
+}
+
+impl Member<'_> {
+    /// Whether the plan depends on what is in the cloud.
+    pub fn needs_observation(&self) -> bool {
+        let requires = self.desired.policies.iter().any(|policy| !policy.required.is_empty());
+        let may_release =
+            self.owned.values().any(|source| self.desired.hands_off.is_none() || *source == record::Source::Enforced);
+        requires || may_release || self.desired.values().next().is_some()
+    }
+}

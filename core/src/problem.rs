@@ -1,0 +1,90 @@
+//! Something a person should look at. Each problem becomes a Warning Event or a line of a command's output.
+
+use std::sync::Arc;
+
+/// The reason of a Warning Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub enum Reason {
+    UnreadableTags,
+    TemplateFailed,
+    InvalidTag,
+    ProtectedTag,
+    TagLimitReached,
+    TagConflict,
+    TagOverridden,
+    RequiredTagMissing,
+    UnsupportedVolume,
+    ResourceNotFound,
+    CloudAccessDenied,
+    CloudError,
+    OwnershipRecord,
+}
+
+impl Reason {
+    pub const ALL: [Self; 13] = [
+        Self::UnreadableTags,
+        Self::TemplateFailed,
+        Self::InvalidTag,
+        Self::ProtectedTag,
+        Self::TagLimitReached,
+        Self::TagConflict,
+        Self::TagOverridden,
+        Self::RequiredTagMissing,
+        Self::UnsupportedVolume,
+        Self::ResourceNotFound,
+        Self::CloudAccessDenied,
+        Self::CloudError,
+        Self::OwnershipRecord,
+    ];
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ObjectKind {
+    PersistentVolumeClaim,
+    Namespace,
+    StorageClass,
+    StatefulSet,
+    TagPolicy,
+}
+
+/// A Kubernetes object, as an Event cites it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectRef {
+    pub kind: ObjectKind,
+    /// Empty for a cluster-scoped object.
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+    pub uid: Arc<str>,
+}
+
+impl std::fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} {}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    pub reason: Reason,
+    /// The object that holds the mistake.
+    pub object: ObjectRef,
+    pub key: Option<String>,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(reason: Reason, object: &ObjectRef, message: String) -> Self {
+        Self { reason, object: object.clone(), key: None, message }
+    }
+
+    #[must_use]
+    pub fn about(self, key: &str) -> Self {
+        Self { key: Some(crate::text::clip(key, 512).into_owned()), ..self }
+    }
+}

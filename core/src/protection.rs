@@ -1,0 +1,108 @@
+//! Keys that belong to Kubernetes, to a storage driver or to the operator.
+
+use crate::resource::{Cloud, Service};
+
+const RESTRICTED: [&str; 3] = ["name", "kubernetescluster", "kubernetes.io*"];
+
+/// Keys that drivers act on: forging or losing one can detach, leak or delete a volume.
+fn driver_keys(service: Service) -> &'static [&'static str] {
+    const AWS: [&str; 8] = [
+        "*ondeletion",
+        "csivolumename",
+        "csivolumesnapshotname",
+        "ebs.csi.aws.com/*",
+        "ebs.csi.eks.amazonaws.com/*",
+        "efs.csi.aws.com/*",
+        "eks:*",
+        "fsx.openzfs.csi.aws.com/*",
+    ];
+    match service {
+        Service::Fsx => &AWS,
+        Service::Ec2 | Service::Efs => &AWS[1..],
+        Service::Gcp => &["goog-*", "cluster-id-gke-io", "volume-publish-status-gke-io"],
+        Service::Azure => {
+            &["k8s-azure-*", "kubernetes.io-created-for-*", "source_volume_id", "writeacceleratorenabled"]
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the key is restricted; an operator can allow it with --allow-tags")]
+    Restricted,
+    #[error("the key belongs to the storage driver; an operator can allow it with --allow-tags")]
+    Driver,
+    #[error("the operator protects the key with --protect-tags")]
+    Protected,
+}
+
+/// Keys are compared ignoring case, as IAM does, both as written and as the cloud would store them.
+#[derive(Clone, Debug, Default)]
+pub struct Protection {
+    pub allow_all: bool,
+    pub allowed: Vec<String>,
+    /// Globs, where `*` stands for any text.
+    pub protected: Vec<String>,
+}
+
+impl Protection {
+    /// Whether a source may set `key`. A tenant's source is a claim, a StatefulSet or a Namespace.
+    pub fn may_set(&self, service: Service, key: &str, by_tenant: bool) -> Result<(), Refusal> {
+        let key = Spellings::of(service, key);
+        if by_tenant && self.protects(service, &key) {
+            return Err(Refusal::Protected);
+        }
+        if self.allowed.iter().any(|allowed| Spellings::of(service, allowed).stored == key.stored) {
+            Ok(())
+        } else if key.matches_any(driver_keys(service)) {
+            Err(Refusal::Driver)
+        } else if !self.allow_all && key.is_restricted(service) {
+            Err(Refusal::Restricted)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the owned key `stored` may be removed. Drivers and IAM depend on keys that were let through.
+    pub fn may_remove(&self, service: Service, stored: &str, by_tenant: bool) -> bool {
+        let key = Spellings::of(service, stored);
+        let let_through = key.matches_any(driver_keys(service)) || key.is_restricted(service);
+        self.may_set(service, stored, by_tenant).is_ok() && (!let_through || key.stored == "name")
+    }
+
+    fn protects(&self, service: Service, key: &Spellings) -> bool {
+        self.protected.iter().any(|pattern| {
+            // A caseless letter carries the wildcard through the cloud's rewriting.
+            let stored = Spellings::of(service, &pattern.replace('*', "ǂ")).stored.replace('ǂ', "*");
+            key.matches_any(&[&pattern.to_lowercase(), &stored])
+        })
+    }
+}
+
+struct Spellings {
+    written: String,
+    stored: String,
+}
+
+impl Spellings {
+    fn of(service: Service, key: &str) -> Self {
+        Self { written: key.trim().to_lowercase(), stored: service.rewrite_key(key).trim().to_lowercase() }
+    }
+
+    fn matches_any(&self, patterns: &[&str]) -> bool {
+        patterns.iter().any(|pattern| glob(pattern, &self.written) || glob(pattern, &self.stored))
+    }
+
+    fn is_restricted(&self, service: Service) -> bool {
+        self.matches_any(&RESTRICTED) || (service.cloud() == Cloud::Gcp && self.stored.starts_with("kubernetes-io"))
+    }
+}
+
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((prefix, after)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, suffix) = after.rsplit_once('*').unwrap_or(("", after));
+    let between = text.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
+    between
+        .and_then(|between| middle.split('*').try_fold(between, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}

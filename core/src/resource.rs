@@ -1,0 +1,126 @@
+//! The identity of a cloud resource.
+
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cloud {
+    #[default]
+    Aws,
+    Gcp,
+    Azure,
+}
+
+impl Cloud {
+    /// The kind whose rules apply when no particular volume is at hand.
+    pub fn main_kind(self) -> Kind {
+        match self {
+            Self::Aws => Kind::EbsVolume,
+            Self::Gcp => Kind::GcpDisk,
+            Self::Azure => Kind::AzureDisk,
+        }
+    }
+}
+
+/// A cloud API, with its own rules for tags and its own request budget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Service {
+    Ec2,
+    Efs,
+    Fsx,
+    Gcp,
+    Azure,
+}
+
+impl Service {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ec2 => "ec2",
+            Self::Efs => "efs",
+            Self::Fsx => "fsx",
+            Self::Gcp => "gcp",
+            Self::Azure => "azure",
+        }
+    }
+
+    pub fn cloud(self) -> Cloud {
+        match self {
+            Self::Ec2 | Self::Efs | Self::Fsx => Cloud::Aws,
+            Self::Gcp => Cloud::Gcp,
+            Self::Azure => Cloud::Azure,
+        }
+    }
+}
+
+/// Resources of one kind need the same permissions, and may share a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    EbsVolume,
+    EbsSnapshot,
+    EfsAccessPoint,
+    EfsFileSystem,
+    FsxFileSystem,
+    FsxVolume,
+    GcpDisk,
+    GcpSnapshot,
+    AzureDisk,
+    AzureSnapshot,
+}
+
+impl Kind {
+    pub fn service(self) -> Service {
+        match self {
+            Self::EbsVolume | Self::EbsSnapshot => Service::Ec2,
+            Self::EfsAccessPoint | Self::EfsFileSystem => Service::Efs,
+            Self::FsxFileSystem | Self::FsxVolume => Service::Fsx,
+            Self::GcpDisk | Self::GcpSnapshot => Service::Gcp,
+            Self::AzureDisk | Self::AzureSnapshot => Service::Azure,
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::EbsVolume => "EBS volume",
+            Self::EbsSnapshot => "EBS snapshot",
+            Self::EfsAccessPoint => "EFS access point",
+            Self::EfsFileSystem => "EFS file system",
+            Self::FsxFileSystem => "FSx file system",
+            Self::FsxVolume => "FSx volume",
+            Self::GcpDisk => "GCP disk",
+            Self::GcpSnapshot => "GCP snapshot",
+            Self::AzureDisk => "Azure disk",
+            Self::AzureSnapshot => "Azure snapshot",
+        }
+    }
+}
+
+/// A cloud resource. Ids that come from [`crate::handle`] are canonical and safe in a URL path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ResourceId {
+    kind: Kind,
+    id: Arc<str>,
+}
+
+impl ResourceId {
+    pub fn new(kind: Kind, id: &str) -> Self {
+        Self { kind, id: id.into() }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn service(&self) -> Service {
+        self.kind.service()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.id
+    }
+}
+
+impl fmt::Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.id)
+    }
+}

@@ -1,0 +1,79 @@
+//! The settings that decide which tags a volume should have.
+
+use crate::Pairs;
+use crate::parse::{Format, TagList};
+use crate::protection::Protection;
+use crate::resource::Cloud;
+
+pub const DEFAULT_PREFIX: &str = "k8s-pvc-tagger";
+const LEGACY_PREFIX: &str = "aws-ebs-tagger";
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub cloud: Cloud,
+    pub annotations: AnnotationKeys,
+    pub format: Format,
+    pub default_tags: TagList,
+    pub copy_labels: CopyList,
+    pub copy_annotations: CopyList,
+    pub copy_namespace_labels: CopyList,
+    pub protection: Protection,
+    pub skip_static_volumes: bool,
+    pub tag_efs_file_systems: bool,
+    /// Add and change tags, but never remove one.
+    pub never_remove: bool,
+}
+
+/// Which labels or annotations become tags.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CopyList {
+    All,
+    Keys(Vec<String>),
+}
+
+impl Default for CopyList {
+    fn default() -> Self {
+        Self::Keys(Vec::new())
+    }
+}
+
+impl CopyList {
+    pub fn select<'a>(&'a self, from: &'a Pairs) -> impl Iterator<Item = (&'a str, &'a str)> {
+        from.iter().filter(move |(key, _)| match self {
+            Self::All => true,
+            Self::Keys(keys) => keys.iter().any(|wanted| wanted == key),
+        })
+    }
+}
+
+/// The annotations under one `--annotation-prefix`.
+#[derive(Clone, Debug)]
+pub struct AnnotationKeys {
+    /// The current spelling first, then the legacy one where it applies.
+    tags: Vec<String>,
+    ignore: Vec<String>,
+    pub owned: String,
+}
+
+impl Default for AnnotationKeys {
+    fn default() -> Self {
+        Self::new(DEFAULT_PREFIX)
+    }
+}
+
+impl AnnotationKeys {
+    pub fn new(prefix: &str) -> Self {
+        let prefixes: &[&str] = if prefix == DEFAULT_PREFIX { &[prefix, LEGACY_PREFIX] } else { &[prefix] };
+        let under = |name: &str| prefixes.iter().map(|prefix| format!("{prefix}/{name}")).collect();
+        Self { tags: under("tags"), ignore: under("ignore"), owned: format!("{prefix}/owned") }
+    }
+
+    /// The tags annotation's key and text.
+    pub fn tags<'a>(&'a self, annotations: &'a Pairs) -> Option<(&'a str, &'a str)> {
+        self.tags.iter().find_map(|key| Some((key.as_str(), annotations.get(key)?)))
+    }
+
+    pub fn ignores(&self, annotations: &Pairs) -> bool {
+        self.ignore.iter().any(|key| annotations.contains_key(key))
+    }
+}

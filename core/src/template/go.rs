@@ -1,0 +1,136 @@
+//! Go's `text/template`, where a missing map key is `""` everywhere.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use gtmpl_ng::{Context, ExecError, Func, FuncError, Limits, ParseError, Value, funcs};
+
+use super::strings::{self, Scalar};
+use super::{Budget, Fields, MAX_OUTPUT, MAX_STEPS, Mentioned, TemplateError, go_source};
+
+/// Every printed pipeline is piped through this function, or a missing key would print as `<no value>`.
+const PRINTED: &str = "printed_";
+/// The most that variables may hold at once, in the units of [`Budget`].
+const MAX_HELD: usize = 8 << 20;
+
+pub(super) struct Template {
+    /// The engine takes its limits from the template, and ours depend on the claim.
+    engine: Mutex<gtmpl_ng::Template>,
+    mentioned: Mentioned,
+    /// How often the source refers to a field or variable. The engine copies the value each time.
+    references: usize,
+    length: usize,
+    recurses: bool,
+}
+
+impl Template {
+    pub(super) fn compile(source: &str) -> Result<Self, TemplateError> {
+        let survey = go_source::survey(source)?;
+        // Parsed as written first, so that errors describe the author's text.
+        engine().parse(source).map_err(syntax_error)?;
+        let mut piped = source.to_owned();
+        for &end in survey.print_ends.iter().rev() {
+            piped.insert_str(end, &format!(" | {PRINTED}"));
+        }
+        let mut engine = engine();
+        engine.add_func(PRINTED, |args| Ok(zeroed(args).pop().unwrap_or(Value::NoValue)));
+        engine.parse(piped).map_err(syntax_error)?;
+        let words = || survey.code.split(|c: char| !c.is_alphanumeric() && c != '_');
+        Ok(Self {
+            engine: Mutex::new(engine),
+            mentioned: Mentioned::new(|name, _| words().any(|word| word == name).then_some(name)),
+            references: survey.code.matches(['.', '$']).count(),
+            length: survey.code.len(),
+            recurses: survey.recurses,
+        })
+    }
+
+    pub(super) fn render(&self, fields: &Fields<'_>, budget: Budget) -> Result<String, TemplateError> {
+        let selection = self.mentioned.select(fields)?;
+        let pass = (self.references + 1) * selection.weight() + 64 * self.length;
+        let total = if self.recurses { budget.0.min(MAX_HELD) } else { budget.0 };
+        if pass > total.min(MAX_HELD) {
+            return Err(TemplateError::TooMuchWork);
+        }
+        let texts = selection.texts.iter().map(|&(name, text)| (name.to_owned(), Value::from(text)));
+        let maps = selection.maps.iter().map(|&(name, map)| {
+            (name.to_owned(), Value::Map(map.iter().map(|(key, value)| (key.to_owned(), value.into())).collect()))
+        });
+        let context = Context::from(Value::Object(texts.chain(maps).collect::<HashMap<_, _>>()));
+        let mut engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
+        engine.limits = Limits::DEFAULT
+            .with_iterations(MAX_STEPS)
+            .with_total_iterations((total / pass).min(MAX_STEPS))
+            .with_output_bytes(MAX_OUTPUT)
+            .with_function_output(MAX_OUTPUT);
+        engine.render(&context).map_err(run_error)
+    }
+}
+
+fn engine() -> gtmpl_ng::Template {
+    macro_rules! built_ins {
+        ($($name:ident)*) => { [$((stringify!($name), (|args| funcs::$name(&zeroed(args))) as Func)),*] };
+    }
+    macro_rules! string_functions {
+        ($($name:literal)*) => { [$(($name, (|args| string_function($name, args)) as Func)),*] };
+    }
+    let mut engine = gtmpl_ng::Template::default();
+    engine.add_funcs(&built_ins!(eq ne lt le gt ge len slice print println printf html js urlquery));
+    engine.add_funcs(&string_functions!("contains" "default" "field" "lastIndex" "lower" "replace" "substring"));
+    engine.add_funcs(&string_functions!("toLower" "toUpper" "trimPrefix" "trimSuffix" "trunc" "upper"));
+    engine.add_func("index", index);
+    engine
+}
+
+/// Go's `index MAP KEY`, or the EBS CSI driver's `index PART TEXT`.
+fn index(args: &[Value]) -> Result<Value, FuncError> {
+    match zeroed(args).as_slice() {
+        [Value::Map(map), Value::String(key)] => Ok(map.get(key).cloned().unwrap_or_else(|| "".into())),
+        [Value::String(_), Value::String(_)] => string_function("index", args),
+        args => funcs::index(args),
+    }
+}
+
+fn zeroed(args: &[Value]) -> Vec<Value> {
+    args.iter().map(|arg| if matches!(arg, Value::NoValue) { "".into() } else { arg.clone() }).collect()
+}
+
+fn string_function(name: &str, args: &[Value]) -> Result<Value, FuncError> {
+    let scalar = |value| match value {
+        Value::String(text) => Some(Scalar::Text(text)),
+        Value::Bool(flag) => Some(Scalar::Bool(flag)),
+        Value::Number(number) => number.as_i64().map(Scalar::Int),
+        _ => None,
+    };
+    Ok(match strings::call(name, zeroed(args).into_iter().map(scalar).collect()).map_err(FuncError::Generic)? {
+        Scalar::Text(text) => text.into(),
+        Scalar::Int(number) => number.into(),
+        Scalar::Bool(flag) => flag.into(),
+    })
+}
+
+fn syntax_error(error: ParseError) -> TemplateError {
+    match error {
+        ParseError::WithContext(_, message) => TemplateError::syntax(message),
+        error => TemplateError::syntax(error.to_string()),
+    }
+}
+
+/// The engine flattens nested errors to text, so its limits can be told apart only by their wording.
+fn run_error(error: ExecError) -> TemplateError {
+    let message = match &error {
+        ExecError::Structured(error) => error.chain().last().map(|cause| cause.message.clone()).unwrap_or_default(),
+        error => error.to_string(),
+    };
+    if let Some((field, _)) = message.strip_prefix("no field `").and_then(|rest| rest.split_once('`')) {
+        TemplateError::Unknown(format!(".{field}"))
+    } else if message.ends_with("iterations allowed") {
+        TemplateError::TooMuchWork
+    } else if message.ends_with(&format!("{MAX_OUTPUT} bytes allowed"))
+        || message.ends_with(&format!("{MAX_OUTPUT} allowed"))
+    {
+        TemplateError::TooMuchOutput
+    } else {
+        TemplateError::failed(message)
+    }
+}

@@ -1,0 +1,185 @@
+//! What the AWS drivers share: configuration, credentials and the meaning of errors.
+
+mod ec2;
+mod efs;
+mod fsx;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
+use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use pvc_tagger_core::resource::{Kind, Service};
+
+use super::meter::Meter;
+use super::single::SingleDriver;
+use super::{CloudError, ConnectError, Connection, Credentials, Driver, Drivers, Fault, Options};
+use crate::cause::{chain, root_cause};
+use crate::telemetry::Metrics;
+
+const NO_CREDENTIALS: &str =
+    "no AWS credentials were found in the environment, a profile, a web identity or instance metadata";
+
+pub(super) async fn connect(options: &Options, metrics: &Arc<Metrics>) -> Result<Connection, ConnectError> {
+    let timeouts =
+        TimeoutConfig::builder().connect_timeout(Duration::from_secs(3)).operation_timeout(Duration::from_secs(15));
+    // Retries belong to the queue, where they are paced and counted.
+    let mut loader = aws_config::from_env().retry_config(RetryConfig::disabled()).timeout_config(timeouts.build());
+    if let Some(region) = &options.region {
+        loader = loader.region(Region::new(region.clone()));
+    }
+    if let Some(bundle) = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
+        loader = loader.http_client(trusting(bundle.as_ref())?);
+    }
+    let config = loader.load().await;
+    let region = config.region().ok_or(ConnectError::NoRegion)?.to_string();
+    if !is_region(&region) {
+        return Err(ConnectError::BadRegion(region));
+    }
+
+    let (ec2, efs, fsx) =
+        (aws_sdk_ec2::Client::new(&config), aws_sdk_efs::Client::new(&config), aws_sdk_fsx::Client::new(&config));
+    let ec2 = |kind| Arc::new(ec2::Ec2::new(ec2.clone(), Meter::new(metrics, Service::Ec2), kind)) as Arc<dyn Driver>;
+    let efs = efs::Efs::new(efs, Meter::new(metrics, Service::Efs)).into_driver();
+    let fsx = |kind| fsx::Fsx::new(fsx.clone(), Meter::new(metrics, Service::Fsx), kind).into_driver();
+    let drivers = Drivers::from([
+        (Kind::EbsVolume, ec2(Kind::EbsVolume)),
+        (Kind::EbsSnapshot, ec2(Kind::EbsSnapshot)),
+        (Kind::EfsAccessPoint, efs.clone()),
+        (Kind::EfsFileSystem, efs),
+        (Kind::FsxFileSystem, fsx(Kind::FsxFileSystem)),
+        (Kind::FsxVolume, fsx(Kind::FsxVolume)),
+    ]);
+    Ok(Connection { drivers, credentials: Arc::new(Chain(config)), description: format!("AWS region {region}") })
+}
+
+/// Any name of the usual shape, so that a new region needs no new release, but not a zone such as us-east-1a.
+fn is_region(name: &str) -> bool {
+    name.rsplit_once('-').is_some_and(|(area, number)| {
+        number.parse::<u8>().is_ok() && area.contains('-') && area.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
+    })
+}
+
+/// The Rust SDK does not read `AWS_CA_BUNDLE` itself.
+fn trusting(bundle: &std::path::Path) -> Result<SharedHttpClient, ConnectError> {
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    let invalid =
+        |cause: &dyn std::fmt::Display| ConnectError::Client(format!("AWS_CA_BUNDLE {}: {cause}", bundle.display()));
+    let pem = std::fs::read(bundle).map_err(|error| invalid(&error))?;
+    // The SDK panics on a certificate that it cannot use.
+    let mut roots = rustls::RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(&pem) {
+        roots.add(certificate.map_err(|error| invalid(&error))?).map_err(|error| invalid(&error))?;
+    }
+    if roots.is_empty() {
+        return Err(invalid(&"it holds no PEM certificate"));
+    }
+    let trust = TrustStore::empty().with_native_roots(true).with_pem_certificate(pem);
+    let context = TlsContext::builder().with_trust_store(trust).build().map_err(|error| invalid(&error))?;
+    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
+        let mut connector =
+            aws_smithy_http_client::Connector::builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
+        connector
+            .set_connector_settings(settings.cloned())
+            .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
+        connector.tls_context(context.clone()).proxy_config(ProxyConfig::from_env()).build()
+    }))
+}
+
+struct Chain(SdkConfig);
+
+#[async_trait]
+impl Credentials for Chain {
+    async fn check(&self) -> Result<(), CloudError> {
+        let missing = |message: &str| CloudError::new(Fault::Credentials, "Signing in", "NoCredentials", message);
+        let provider = self.0.credentials_provider().ok_or_else(|| missing(NO_CREDENTIALS))?;
+        provider.provide_credentials().await.map(drop).map_err(|error| missing(&credentials_message(&error)))
+    }
+}
+
+fn credentials_message(error: &CredentialsError) -> String {
+    if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
+        NO_CREDENTIALS.to_owned()
+    } else {
+        root_cause(error)
+    }
+}
+
+impl Meter {
+    /// Counts the result of the IAM action `action`, and classifies its error.
+    fn aws<T, E>(&self, action: &'static str, result: Result<T, SdkError<E>>) -> Result<T, CloudError>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let name = action.split_once(':').map_or(action, |(_, name)| name);
+        self.count(name, result.map_err(|error| classify(action, &error)))
+    }
+}
+
+fn classify<E: ProvideErrorMetadata + std::error::Error + 'static>(
+    action: &'static str,
+    error: &SdkError<E>,
+) -> CloudError {
+    if let Some(cause) = chain(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
+        return CloudError::new(Fault::Credentials, action, "NoCredentials", &credentials_message(cause));
+    }
+    let status = error.raw_response().map(|response| response.status().as_u16());
+    match (error.code(), status) {
+        (Some(code), _) => {
+            let message = error.message().unwrap_or_default();
+            CloudError::new(fault(code, message, status), action, code, message)
+        }
+        (None, Some(status)) => {
+            CloudError::new(Fault::Unavailable, action, &format!("HTTP {status}"), "the answer is not from AWS")
+        }
+        (None, None) => CloudError::new(Fault::Unavailable, action, "NoAnswer", &root_cause(error)),
+    }
+}
+
+fn fault(code: &str, message: &str, status: Option<u16>) -> Fault {
+    match code {
+        "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" => Fault::Throttled,
+        "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => Fault::Denied,
+        "AuthFailure"
+        | "ExpiredToken"
+        | "ExpiredTokenException"
+        | "InvalidClientTokenId"
+        | "InvalidSignatureException"
+        | "RequestExpired"
+        | "SignatureDoesNotMatch"
+        | "UnrecognizedClientException" => Fault::Credentials,
+        "TagLimitExceeded" => Fault::Full,
+        "BadRequest" if message.to_lowercase().contains("too many") => Fault::Full,
+        _ if code.ends_with("NotFound") || code.ends_with(".Malformed") || code == "InvalidID" => Fault::NotFound,
+        _ => match status {
+            Some(429) => Fault::Throttled,
+            Some(401) => Fault::Credentials,
+            Some(400..500) => Fault::Invalid,
+            _ => Fault::Unavailable,
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_partition_has_regions_and_a_zone_is_none() {
+        assert!(
+            ["us-east-1", "us-gov-west-1", "eusc-de-east-1", "us-isob-east-1", "eu-isoe-west-1"]
+                .into_iter()
+                .all(is_region)
+        );
+        assert!(!["us-east-1a", "useast1", "US-EAST-1", "east-1", "evil.example/us-east-1"].into_iter().any(is_region));
+    }
+}

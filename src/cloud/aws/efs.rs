@@ -1,0 +1,61 @@
+//! EFS access points and file systems.
+
+use async_trait::async_trait;
+use aws_sdk_efs::Client;
+use aws_sdk_efs::types::Tag;
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::ResourceId;
+
+use crate::cloud::meter::Meter;
+use crate::cloud::single::SingleDriver;
+use crate::cloud::{CloudError, Keys, Operation};
+
+const LIST: &str = "elasticfilesystem:ListTagsForResource";
+const TAG: &str = "elasticfilesystem:TagResource";
+const UNTAG: &str = "elasticfilesystem:UntagResource";
+
+pub(super) struct Efs {
+    client: Client,
+    meter: Meter,
+}
+
+impl Efs {
+    pub fn new(client: Client, meter: Meter) -> Self {
+        Self { client, meter }
+    }
+}
+
+#[async_trait]
+impl SingleDriver for Efs {
+    fn actions(&self) -> Vec<(&'static str, Operation)> {
+        vec![(LIST, Operation::Read), (TAG, Operation::Set), (UNTAG, Operation::Remove)]
+    }
+
+    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+        let (mut tags, mut token) = (Vec::new(), None);
+        loop {
+            let request = self.client.list_tags_for_resource().resource_id(id.as_str()).set_next_token(token);
+            let page = self.meter.aws(LIST, request.send().await)?;
+            tags.extend(page.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)));
+            token = page.next_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(tags.into_iter().collect());
+            }
+        }
+    }
+
+    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
+        let tag = |(key, value)| Tag::builder().key(key).value(value).build().expect("both required fields are set");
+        let request =
+            self.client.tag_resource().resource_id(id.as_str()).set_tags(Some(tags.iter().map(tag).collect()));
+        self.meter.aws(TAG, request.send().await).map(drop)
+    }
+
+    async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
+        for keys in keys.as_slice().chunks(50) {
+            let request = self.client.untag_resource().resource_id(id.as_str()).set_tag_keys(Some(keys.to_vec()));
+            self.meter.aws(UNTAG, request.send().await)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! FSx file systems (Lustre and OpenZFS) and OpenZFS volumes.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use aws_sdk_fsx::Client;
+use aws_sdk_fsx::types::Tag;
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::{Kind, ResourceId};
+
+use crate::cloud::meter::Meter;
+use crate::cloud::single::SingleDriver;
+use crate::cloud::{CloudError, Fault, Keys, Operation};
+
+const LIST: &str = "fsx:ListTagsForResource";
+const TAG: &str = "fsx:TagResource";
+const UNTAG: &str = "fsx:UntagResource";
+const MAX_ARNS: usize = 10_000;
+
+pub(super) struct Fsx {
+    client: Client,
+    meter: Meter,
+    kind: Kind,
+    /// The tag calls take only ARNs, which hold an account and a parent that the handle lacks.
+    arns: Mutex<HashMap<ResourceId, String>>,
+}
+
+impl Fsx {
+    pub fn new(client: Client, meter: Meter, kind: Kind) -> Self {
+        Self { client, meter, kind, arns: Mutex::default() }
+    }
+
+    fn describe_action(&self) -> &'static str {
+        if self.kind == Kind::FsxVolume { "fsx:DescribeVolumes" } else { "fsx:DescribeFileSystems" }
+    }
+
+    fn arns(&self) -> MutexGuard<'_, HashMap<ResourceId, String>> {
+        self.arns.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn arn(&self, id: &ResourceId) -> Result<String, CloudError> {
+        if let Some(arn) = self.arns().get(id) {
+            return Ok(arn.clone());
+        }
+        let action = self.describe_action();
+        let arn = if self.kind == Kind::FsxVolume {
+            let answer = self.meter.aws(action, self.client.describe_volumes().volume_ids(id.as_str()).send().await)?;
+            answer.volumes.into_iter().flatten().find_map(|volume| volume.resource_arn)
+        } else {
+            let answer = self
+                .meter
+                .aws(action, self.client.describe_file_systems().file_system_ids(id.as_str()).send().await)?;
+            answer.file_systems.into_iter().flatten().find_map(|file_system| file_system.resource_arn)
+        };
+        let arn = arn.ok_or_else(|| CloudError::new(Fault::NotFound, action, "NotFound", ""))?;
+        let mut arns = self.arns();
+        if arns.len() >= MAX_ARNS {
+            arns.clear();
+        }
+        arns.insert(id.clone(), arn.clone());
+        Ok(arn)
+    }
+}
+
+#[async_trait]
+impl SingleDriver for Fsx {
+    fn actions(&self) -> Vec<(&'static str, Operation)> {
+        vec![
+            (self.describe_action(), Operation::Read),
+            (LIST, Operation::Read),
+            (TAG, Operation::Set),
+            (UNTAG, Operation::Remove),
+        ]
+    }
+
+    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+        let arn = self.arn(id).await?;
+        let (mut tags, mut token) = (Vec::new(), None);
+        loop {
+            let request = self.client.list_tags_for_resource().resource_arn(&arn).set_next_token(token);
+            let page = self.meter.aws(LIST, request.send().await)?;
+            tags.extend(
+                page.tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))),
+            );
+            token = page.next_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(tags.into_iter().collect());
+            }
+        }
+    }
+
+    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
+        let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
+        let request = self.client.tag_resource().resource_arn(self.arn(id).await?).set_tags(Some(tags));
+        self.meter.aws(TAG, request.send().await).map(drop)
+    }
+
+    async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
+        let arn = self.arn(id).await?;
+        for keys in keys.as_slice().chunks(50) {
+            let request = self.client.untag_resource().resource_arn(&arn).set_tag_keys(Some(keys.to_vec()));
+            self.meter.aws(UNTAG, request.send().await)?;
+        }
+        Ok(())
+    }
+}

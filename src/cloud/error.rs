@@ -1,0 +1,64 @@
+//! Failures of cloud calls, sorted by what to do about them.
+
+use std::time::Duration;
+
+use pvc_tagger_core::text::clip;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Throttled,
+    /// The identity is known and may not do this.
+    Denied,
+    NotFound,
+    /// A tag or an id was refused.
+    Invalid,
+    /// The resource has no room for more tags.
+    Full,
+    /// There are no credentials, or they were not accepted.
+    Credentials,
+    /// No usable answer came, so a write may or may not have happened.
+    Unavailable,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{action} failed with {code}{}{message}", if message.is_empty() { "" } else { ": " })]
+pub struct CloudError {
+    pub fault: Fault,
+    /// As it is spelled in a policy or role.
+    pub action: &'static str,
+    pub code: String,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl CloudError {
+    pub fn new(fault: Fault, action: &'static str, code: &str, message: &str) -> Self {
+        // An encoded authorization message differs each time, so Events that cite it would not fold.
+        let message = message.split(" Encoded authorization failure message").next().unwrap_or_default();
+        let message = if message == code { "" } else { message.trim().trim_end_matches('.') };
+        Self {
+            fault,
+            action,
+            code: clip(code, 100).into_owned(),
+            message: clip(message, 400).into_owned(),
+            retry_after: None,
+        }
+    }
+
+    /// Whether the service itself is out of reach, whatever the resource.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.fault, Fault::Unavailable | Fault::Credentials)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("no AWS region is set; pass --region or set AWS_REGION")]
+    NoRegion,
+    #[error("{0:?} is not an AWS region; pass one such as us-east-1")]
+    BadRegion(String),
+    #[error("this build lacks the Cargo feature {0}")]
+    NotBuilt(&'static str),
+    #[error("cannot set up the cloud client: {0}")]
+    Client(String),
+}

@@ -1,0 +1,40 @@
+//! Counts every request that a driver sends.
+
+use std::sync::Arc;
+
+use pvc_tagger_core::resource::Service;
+
+use super::{CloudError, Fault};
+use crate::telemetry::Metrics;
+
+#[derive(Clone)]
+pub(super) struct Meter {
+    metrics: Arc<Metrics>,
+    service: Service,
+}
+
+impl Meter {
+    pub fn new(metrics: &Arc<Metrics>, service: Service) -> Self {
+        metrics.driver_up.with_label_values(&[service.name()]).set(1);
+        Self { metrics: metrics.clone(), service }
+    }
+
+    /// `action` is the call's name without its service's prefix.
+    pub fn count<T>(&self, action: &str, result: Result<T, CloudError>) -> Result<T, CloudError> {
+        let label = match result.as_ref().map_err(|error| error.fault) {
+            Ok(_) => "success",
+            Err(Fault::Throttled) => "throttled",
+            Err(Fault::Denied) => "denied",
+            Err(Fault::NotFound) => "not_found",
+            Err(Fault::Invalid | Fault::Full) => "invalid",
+            Err(Fault::Credentials | Fault::Unavailable) => "error",
+        };
+        let service = self.service.name();
+        self.metrics.cloud_calls.with_label_values(&[service, action, label]).inc();
+        self.metrics
+            .driver_up
+            .with_label_values(&[service])
+            .set(i64::from(!result.as_ref().is_err_and(CloudError::is_outage)));
+        result
+    }
+}

@@ -1,0 +1,76 @@
+//! A [`Driver`] for the services whose calls take one resource each, which is all but EC2.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::ResourceId;
+
+use super::{Capacity, CloudError, Driver, Keys, Operation, Permission};
+
+#[async_trait]
+pub(super) trait SingleDriver: Send + Sync + Sized + 'static {
+    const CAPACITY: Capacity = Capacity::ONE_BY_ONE;
+
+    /// The permissions that it uses.
+    fn actions(&self) -> Vec<(&'static str, Operation)>;
+
+    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError>;
+
+    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError>;
+
+    async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError>;
+
+    fn into_driver(self) -> Arc<dyn Driver> {
+        Arc::new(OneByOne(self))
+    }
+}
+
+struct OneByOne<D>(D);
+
+#[async_trait]
+impl<D: SingleDriver> Driver for OneByOne<D> {
+    fn capacity(&self) -> Capacity {
+        D::CAPACITY
+    }
+
+    async fn read(&self, ids: &[ResourceId]) -> Result<HashMap<ResourceId, Pairs>, CloudError> {
+        let mut found = HashMap::new();
+        for id in ids {
+            found.insert(id.clone(), self.0.read(id).await?);
+        }
+        Ok(found)
+    }
+
+    async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
+        for id in ids {
+            self.0.set(id, tags).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, ids: &[ResourceId], keys: &Keys) -> Result<(), CloudError> {
+        for id in ids {
+            self.0.remove(id, keys).await?;
+        }
+        Ok(())
+    }
+
+    /// These services have no dry run, so only reading can be tried.
+    async fn check(&self, sample: Option<&ResourceId>) -> Vec<Permission> {
+        let read = match sample {
+            Some(id) => Some(self.0.read(id).await.map(drop)),
+            None => None,
+        };
+        let permission = |(action, needed_for)| {
+            let tells = |read: &Result<(), CloudError>| read.as_ref().err().is_none_or(|error| error.action == action);
+            Permission {
+                action,
+                needed_for,
+                result: read.clone().filter(|read| needed_for == Operation::Read && tells(read)),
+            }
+        };
+        self.0.actions().into_iter().map(permission).collect()
+    }
+}

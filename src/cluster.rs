@@ -1,0 +1,15 @@
+//! Everything said to or heard from the Kubernetes API server.
+
+pub mod access;
+mod client;
+pub mod deployment;
+pub mod events;
+pub mod lease;
+pub mod policy;
+pub mod policy_status;
+pub mod record;
+pub mod volumes;
+pub mod watch;
+pub mod wire;
+
+pub use client::{ApiError, Cluster, ConnectError, Options};

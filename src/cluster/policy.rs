@@ -1,0 +1,148 @@
+//! The TagPolicy custom resource. Its doc comments are what `kubectl explain` shows.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{CustomResource, KubeSchema};
+use pvc_tagger_core::index::Update;
+use pvc_tagger_core::policy::{Policy, Requirement, Selection};
+use pvc_tagger_core::problem::ObjectKind;
+use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::text::quoted;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::wire::{Metadata, Spec, Status};
+
+/// Tags for the volumes of the selected claims. Values may be templates.
+#[derive(Clone, Debug, Default, CustomResource, Deserialize, JsonSchema, Serialize)]
+#[kube(
+    group = "pvc-tagger.io",
+    version = "v1alpha1",
+    kind = "TagPolicy",
+    plural = "tagpolicies",
+    status = "TagPolicyStatus",
+    doc = "Gives default tags, enforces tags and requires tags on the cloud volumes behind claims.",
+    printcolumn = r#"{"name":"Priority","type":"integer","jsonPath":".spec.priority"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Matched","type":"integer","jsonPath":".status.matchedClaims"}"#,
+    printcolumn = r#"{"name":"Compliant","type":"integer","jsonPath":".status.compliantClaims"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct TagPolicySpec {
+    /// Selects claims by the labels of their Namespace. Absent means all.
+    namespace_selector: Option<LabelSelector>,
+    /// Selects claims by their own labels, which their owners can change. Absent means all.
+    claim_selector: Option<LabelSelector>,
+    /// Selects claims by storage class. Absent or empty means all.
+    #[schemars(length(max = 64))]
+    storage_class_names: Option<Vec<String>>,
+    /// Between policies that name the same key the higher priority wins, then the name that sorts first.
+    #[serde(default)]
+    priority: i32,
+    /// Tags that a StorageClass, Namespace, StatefulSet or claim may override.
+    #[schemars(extend("maxProperties" = 64))]
+    defaults: Option<BTreeMap<String, String>>,
+    /// Tags that nothing overrides, not even the ignore annotation.
+    #[schemars(extend("maxProperties" = 64))]
+    enforced: Option<BTreeMap<String, String>>,
+    /// Keys that must have a value. A missing one is reported, and blocks nothing.
+    #[schemars(length(max = 64), inner(length(min = 1, max = 512)))]
+    required: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+struct LabelSelector {
+    /// Labels that must all be present, with these values.
+    match_labels: Option<BTreeMap<String, String>>,
+    /// Requirements that must all hold.
+    #[schemars(length(max = 64))]
+    match_expressions: Option<Vec<Expression>>,
+}
+
+#[derive(Clone, Debug, Deserialize, KubeSchema, Serialize)]
+#[x_kube(validation = Rule::new("(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)")
+    .message("In and NotIn need values; Exists and DoesNotExist take none"))]
+struct Expression {
+    key: String,
+    operator: Operator,
+    values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, Serialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TagPolicyStatus {
+    /// Ready is False while the policy has a bad key or template.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// Bound claims with a supported volume that the policy selects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched_claims: Option<i64>,
+    /// Matched claims whose volume has every enforced and required tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compliant_claims: Option<i64>,
+}
+
+fn requirements(selector: Option<LabelSelector>) -> Result<Vec<Requirement>, String> {
+    let LabelSelector { match_labels, match_expressions } = selector.unwrap_or_default();
+    let labels = match_labels
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| Ok(Requirement { key, values: Some(vec![value]), negated: false }));
+    let expressions = match_expressions.into_iter().flatten().map(|Expression { key, operator, values }| {
+        let values = values.filter(|values| !values.is_empty());
+        if matches!(operator, Operator::In | Operator::NotIn) != values.is_some() {
+            return Err(format!(
+                "the selector for {}: In and NotIn need values, and the others take none",
+                quoted(&key)
+            ));
+        }
+        Ok(Requirement { key, values, negated: matches!(operator, Operator::NotIn | Operator::DoesNotExist) })
+    });
+    labels.chain(expressions).collect()
+}
+
+/// A spec as it came. One that does not fit the type must break only itself, not the list it is in.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct UncheckedSpec(serde_json::Map<String, serde_json::Value>);
+
+impl Spec for UncheckedSpec {
+    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
+        let parsed = serde_json::from_value::<TagPolicySpec>(self.0.into()).map_err(|error| format!("spec: {error}"));
+        let spec = parsed.clone().unwrap_or_default();
+        let selects = parsed.and_then(|spec| {
+            Ok(Selection {
+                namespaces: requirements(spec.namespace_selector)?,
+                claims: requirements(spec.claim_selector)?,
+                storage_classes: spec.storage_class_names.unwrap_or_default(),
+            })
+        });
+        let entries = |tags: Option<BTreeMap<String, String>>| {
+            tags.into_iter().flatten().map(|(key, value)| (key, Ok(value))).collect()
+        };
+        let policy = Policy {
+            id: metadata.reference(ObjectKind::TagPolicy),
+            generation: metadata.generation,
+            priority: spec.priority,
+            faults: selects.as_ref().err().cloned().into_iter().collect(),
+            selects: selects.ok(),
+            defaults: entries(spec.defaults),
+            enforced: entries(spec.enforced),
+            required: spec.required.unwrap_or_default(),
+        };
+        Update::Policy(Box::new(policy.checked(settings)))
+    }
+}

@@ -1,0 +1,71 @@
+//! Writes the ownership record onto a PV or a VolumeSnapshotContent.
+
+use async_trait::async_trait;
+use kube::api::{DynamicObject, GetParams, Patch, PatchParams};
+use kube::core::Request;
+use kube::{Client, Resource};
+use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::objects::{HolderId, StoredRecord};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::watch::api_resource;
+use super::wire::Metadata;
+use super::{ApiError, Cluster};
+
+#[derive(Clone, Debug)]
+pub enum WriteError {
+    /// The object has changed since the given version, and now holds this.
+    Conflict(StoredRecord),
+    /// RBAC or admission says no.
+    Refused(String),
+    Failed(String),
+}
+
+#[async_trait]
+pub trait RecordStore: Send + Sync {
+    /// Sets or, with `None`, removes the record, provided that the object is still at `version`.
+    async fn write(&self, holder: &HolderId, version: &str, text: Option<&str>) -> Result<StoredRecord, WriteError>;
+}
+
+pub struct Annotations {
+    client: Client,
+    key: String,
+}
+
+impl Annotations {
+    pub fn new(cluster: &Cluster, key: &str) -> Self {
+        Self { client: cluster.client.clone(), key: key.to_owned() }
+    }
+
+    async fn send(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<StoredRecord, ApiError> {
+        #[derive(Deserialize)]
+        struct Answer {
+            metadata: Metadata,
+        }
+        let answer: Answer = ApiError::timed(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await?;
+        Ok(answer.metadata.record(&self.key))
+    }
+}
+
+#[async_trait]
+impl RecordStore for Annotations {
+    async fn write(&self, holder: &HolderId, version: &str, text: Option<&str>) -> Result<StoredRecord, WriteError> {
+        let requests = Request::new(DynamicObject::url_path(&api_resource(Collection::Holders(holder.kind)), None));
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version, "annotations": {&self.key: text}}}));
+        let params = PatchParams { field_manager: Some("pvc-tagger".to_owned()), ..PatchParams::default() };
+        match self.send(requests.patch_metadata(&holder.name, &params, &patch)).await {
+            Ok(stored) if stored.text.as_deref() == text => Ok(stored),
+            Ok(_) => Err(WriteError::Refused("an admission webhook changed the annotation".to_owned())),
+            Err(error) if error.is_conflict() => {
+                let current = self.send(requests.get_metadata(&holder.name, &GetParams::default())).await;
+                Err(current.map_or_else(|error| WriteError::Failed(error.message), WriteError::Conflict))
+            }
+            Err(ApiError { status: Some(400 | 403 | 422), message }) => Err(WriteError::Refused(message)),
+            Err(error) => Err(WriteError::Failed(error.message)),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The few fields that are read from each kind of object. The rest is skipped while parsing.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use pvc_tagger_core::index::Update;
+use pvc_tagger_core::objects::{self, Holder, HolderId, HolderKind, Link, Parent, StoredRecord};
+use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
+use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::{Pairs, handle};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+/// A copy of the whole manifest, too long to be a tag.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The body of one kind of object.
+pub trait Spec: DeserializeOwned + Default + Clone + Debug + Send + 'static {
+    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update;
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(bound = "S: Spec")]
+pub struct Object<S> {
+    #[serde(default)]
+    pub metadata: Metadata,
+    #[serde(default, deserialize_with = "or_default")]
+    pub spec: S,
+    #[serde(default, deserialize_with = "or_default")]
+    pub status: Status,
+}
+
+impl<S: Spec> Object<S> {
+    pub fn into_update(self, settings: &Settings) -> Update {
+        self.spec.into_update(self.metadata, self.status, settings)
+    }
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: Arc<str>,
+    #[serde(deserialize_with = "or_default")]
+    pub namespace: Arc<str>,
+    pub uid: Arc<str>,
+    pub resource_version: Box<str>,
+    pub generation: i64,
+    pub creation_timestamp: Option<String>,
+    pub deletion_timestamp: Option<String>,
+    pub labels: Pairs,
+    pub annotations: Pairs,
+}
+
+impl Metadata {
+    pub fn reference(&self, kind: ObjectKind) -> ObjectRef {
+        let is_namespaced = matches!(kind, ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet);
+        let namespace = if is_namespaced { self.namespace.clone() } else { Arc::default() };
+        ObjectRef { kind, namespace, name: self.name.clone(), uid: self.uid.clone() }
+    }
+
+    pub fn record(&self, annotation: &str) -> StoredRecord {
+        StoredRecord { version: self.resource_version.clone(), text: self.annotations.get(annotation).map(Box::from) }
+    }
+
+    fn lean_annotations(&self) -> Pairs {
+        self.annotations.filter(|key, _| key != LAST_APPLIED)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    phase: Option<String>,
+    snapshot_handle: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Claim {
+    storage_class_name: Option<String>,
+    pub volume_name: Option<Arc<str>>,
+}
+
+impl Claim {
+    pub fn into_claim(self, metadata: Metadata, is_bound: bool) -> objects::Claim {
+        let beta_class = metadata.annotations.get("volume.beta.kubernetes.io/storage-class");
+        let created = metadata.creation_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
+        objects::Claim {
+            id: metadata.reference(ObjectKind::PersistentVolumeClaim),
+            created: created.map_or(0, Timestamp::as_second),
+            terminating: metadata.deletion_timestamp.is_some(),
+            storage_class: beta_class.or(self.storage_class_name.as_deref()).unwrap_or_default().into(),
+            bound_to: self.volume_name.filter(|_| is_bound),
+            annotations: metadata.lean_annotations(),
+            labels: metadata.labels,
+        }
+    }
+}
+
+impl Spec for Claim {
+    fn into_update(self, metadata: Metadata, status: Status, _: &Settings) -> Update {
+        Update::Claim(Box::new(self.into_claim(metadata, status.phase.as_deref() == Some("Bound"))))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    csi: Option<Source>,
+    aws_elastic_block_store: Option<Source>,
+    gce_persistent_disk: Option<Source>,
+    azure_disk: Option<Source>,
+    claim_ref: Option<Metadata>,
+    capacity: Capacity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Source {
+    driver: String,
+    #[serde(rename = "volumeHandle", alias = "volumeID", alias = "pdName", alias = "diskURI")]
+    handle: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Capacity {
+    storage: String,
+}
+
+impl Volume {
+    pub fn target(&self, metadata: &Metadata) -> handle::Target {
+        let zones = || {
+            ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"]
+                .iter()
+                .find_map(|key| metadata.labels.get(key))
+        };
+        (self.csi.as_ref().and_then(|csi| handle::csi_volume(&csi.driver, &csi.handle)))
+            .or_else(|| handle::in_tree_ebs(&self.aws_elastic_block_store.as_ref()?.handle))
+            .or_else(|| handle::in_tree_gcp(&self.gce_persistent_disk.as_ref()?.handle, zones()))
+            .or_else(|| handle::in_tree_azure(&self.azure_disk.as_ref()?.handle))
+    }
+}
+
+impl Spec for Volume {
+    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update {
+        // Without a uid, a claimRef is only a reservation.
+        let claim = self.claim_ref.as_ref().filter(|claim| !claim.uid.is_empty());
+        Update::Holder(Box::new(Holder {
+            target: self.target(&metadata),
+            link: claim.map_or(Link::None, |claim| Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))),
+            record: metadata.record(&settings.annotations.owned),
+            bytes: bytes(&self.capacity.storage),
+            released: status.phase.as_deref() == Some("Released"),
+            id: HolderId { kind: HolderKind::PersistentVolume, name: metadata.name },
+        }))
+    }
+}
+
+/// A Kubernetes quantity, as the API server spells it.
+fn bytes(quantity: &str) -> u64 {
+    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let suffix = &quantity[number.len()..];
+    let base: f64 = if suffix.ends_with('i') { 1024.0 } else { 1000.0 };
+    let powers = [("m", -1), ("k", 1), ("K", 1), ("M", 2), ("G", 3), ("T", 4), ("P", 5), ("E", 6)];
+    let power = powers.iter().find(|(prefix, _)| suffix.starts_with(prefix)).map_or(0, |(_, power)| *power);
+    (number.parse::<f64>().unwrap_or(0.0) * base.powi(power)) as u64
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SnapshotContent {
+    driver: String,
+    source: Source,
+    volume_snapshot_ref: Metadata,
+}
+
+impl Spec for SnapshotContent {
+    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update {
+        let Metadata { namespace, name, .. } = self.volume_snapshot_ref;
+        let source = handle::csi_volume(&self.driver, &self.source.handle).and_then(Result::ok);
+        // The cloud snapshot of a content that is being deleted may be gone already.
+        let snapshot = status.snapshot_handle.filter(|_| metadata.deletion_timestamp.is_none());
+        Update::Holder(Box::new(Holder {
+            target: snapshot.and_then(|snapshot| handle::csi_snapshot(&self.driver, &snapshot)),
+            link: source.map_or(Link::None, |of| Link::Snapshot { of, namespace, name }),
+            record: metadata.record(&settings.annotations.owned),
+            bytes: 0,
+            released: false,
+            id: HolderId { kind: HolderKind::VolumeSnapshotContent, name: metadata.name },
+        }))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Namespace {}
+
+impl Spec for Namespace {
+    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
+        Update::Namespace(objects::Namespace {
+            parent: Parent::new(metadata.reference(ObjectKind::Namespace), &metadata.annotations, settings),
+            annotations: metadata.lean_annotations(),
+            labels: metadata.labels,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct StorageClass {}
+
+impl Spec for StorageClass {
+    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
+        Update::Class(Parent::new(metadata.reference(ObjectKind::StorageClass), &metadata.annotations, settings))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StatefulSet {
+    #[serde(deserialize_with = "or_default")]
+    pub volume_claim_templates: Vec<Object<Claim>>,
+    #[serde(deserialize_with = "or_default")]
+    pub selector: MatchLabels,
+    #[serde(deserialize_with = "or_default")]
+    pub ordinals: Ordinals,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MatchLabels {
+    pub match_labels: Pairs,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Ordinals {
+    pub start: u32,
+}
+
+impl Spec for StatefulSet {
+    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
+        Update::StatefulSet(objects::StatefulSet {
+            parent: Parent::new(metadata.reference(ObjectKind::StatefulSet), &metadata.annotations, settings),
+            claim_templates: self
+                .volume_claim_templates
+                .iter()
+                .map(|template| template.metadata.name.to_string())
+                .collect(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_become_bytes() {
+        let expected = [10 << 30, 1_500_000_000, 512 << 20, 4096, 1_000_000_000, 1288, 0];
+        assert_eq!(["10Gi", "1500M", "512Mi", "4096", "1e9", "1288490m", ""].map(bytes), expected);
+    }
+}

@@ -1,0 +1,76 @@
+//! A token bucket that slows down when the other side says so.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate {
+    pub per_second: f64,
+    pub burst: f64,
+}
+
+#[derive(Debug)]
+pub struct Pacer {
+    limit: Rate,
+    per_second: f64,
+    /// As of `at`, which lies ahead during a pause.
+    tokens: f64,
+    at: Instant,
+}
+
+impl Pacer {
+    pub fn new(limit: Rate) -> Self {
+        Self { limit, per_second: limit.per_second, tokens: limit.burst, at: Instant::now() }
+    }
+
+    /// When the next token is there.
+    pub fn ready_at(&self) -> Instant {
+        self.at + Duration::from_secs_f64((1.0 - self.tokens).max(0.0) / self.per_second)
+    }
+
+    pub fn try_take(&mut self, now: Instant) -> bool {
+        if now < self.ready_at() {
+            return false;
+        }
+        self.tokens = (self.tokens + (now - self.at).as_secs_f64() * self.per_second).min(self.limit.burst) - 1.0;
+        self.at = now;
+        true
+    }
+
+    /// Halves the rate and pauses. Calls that were under way together count as one signal.
+    pub fn slow_down(&mut self, now: Instant, retry_after: Option<Duration>) {
+        if self.at <= now {
+            self.per_second = (self.per_second / 2.0).max(self.limit.per_second / 16.0);
+        }
+        self.tokens = 0.0;
+        self.at = self.at.max(now + retry_after.unwrap_or(Duration::from_millis(250)).min(Duration::from_secs(3600)));
+    }
+
+    pub fn speed_up(&mut self) {
+        self.per_second = (self.per_second + self.limit.per_second / 50.0).min(self.limit.per_second);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn taken_within(pacer: &mut Pacer, start: Instant, millis: u64) -> usize {
+        (0..=millis).map(|ms| (0..).take_while(|_| pacer.try_take(start + Duration::from_millis(ms))).count()).sum()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn gives_the_burst_and_then_the_rate() {
+        let mut pacer = Pacer::new(Rate { per_second: 8.0, burst: 50.0 });
+        assert_eq!(taken_within(&mut pacer, Instant::now(), 10_050), 50 + 80);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn waits_out_retry_after_and_then_halves_the_rate_once() {
+        let (mut pacer, now) = (Pacer::new(Rate { per_second: 8.0, burst: 50.0 }), Instant::now());
+        pacer.slow_down(now, Some(Duration::from_secs(5)));
+        pacer.slow_down(now, None);
+        assert_eq!(taken_within(&mut pacer, now, 15_050), 40);
+    }
+}

@@ -1,0 +1,101 @@
+//! Log lines on stderr, as JSON with k8s-pvc-tagger's field names or as text. One event is always one line.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use k8s_openapi::jiff::Timestamp;
+use pvc_tagger_core::text::printable;
+use tracing::field::{Field, Visit};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Text,
+}
+
+pub fn init(format: Format, level: Level) {
+    // Libraries repeat what we report once, and at debug level they may print credentials.
+    let libraries = if level == Level::DEBUG { LevelFilter::WARN } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(libraries).with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing_subscriber::registry().with(targets).with(Lines(format)).init();
+}
+
+struct Lines(Format);
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let level = match *event.metadata().level() {
+            Level::ERROR => "error",
+            Level::WARN => "warning",
+            Level::INFO => "info",
+            _ => "debug",
+        };
+        let line = fields.line(self.0, level, &format!("{:.3}", Timestamp::now()));
+        // There is nowhere to report a failure to log.
+        _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    others: Vec<(&'static str, String)>,
+}
+
+impl Fields {
+    fn line(&self, format: Format, level: &str, time: &str) -> String {
+        let mut line = String::new();
+        match format {
+            Format::Json => {
+                let json = |text: &str| serde_json::Value::from(text).to_string();
+                _ = write!(line, r#"{{"time":"{time}","level":"{level}","msg":{}"#, json(&self.message));
+                self.others.iter().for_each(|(name, value)| _ = write!(line, r#","{name}":{}"#, json(value)));
+                line.push('}');
+            }
+            Format::Text => {
+                _ = write!(line, "{time} {level:7} {}", printable(&self.message));
+                for (name, value) in &self.others {
+                    let bare =
+                        !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
+                    _ = if bare { write!(line, " {name}={value}") } else { write!(line, " {name}={value:?}") };
+                }
+            }
+        }
+        line + "\n"
+    }
+}
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "message" => value.clone_into(&mut self.message),
+            name => self.others.push((name, value.to_owned())),
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn std::fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_cannot_forge_a_line() {
+        let fields = Fields { message: "a\nb".into(), others: vec![("set", "x\"\n\u{1b}".into())] };
+        assert_eq!(fields.line(Format::Text, "info", "T"), "T info    a\\nb set=\"x\\\"\\n\\u{1b}\"\n");
+        assert_eq!(
+            fields.line(Format::Json, "info", "T"),
+            "{\"time\":\"T\",\"level\":\"info\",\"msg\":\"a\\nb\",\"set\":\"x\\\"\\n\\u001b\"}\n"
+        );
+    }
+}
