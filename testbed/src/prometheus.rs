@@ -36,9 +36,9 @@ pub struct Prometheus {
 
 impl Prometheus {
     /// Scrapes each tagger with the labels that a ServiceMonitor would give it: `job`, `namespace` and `pod`.
-    pub fn scrape(job: &str, namespace: &str, pods: &[(&str, &Tagger)]) -> Self {
+    pub fn scrape(job: &str, namespace: &str, pods: &[(&str, Tagger)]) -> Self {
         let (dir, port) = (scratch_dir(), Port::reserve());
-        let target = |(pod, tagger): &(&str, &Tagger)| {
+        let target = |(pod, tagger): &(&str, Tagger)| {
             // The operator names the Service in a label that the tagger also uses.
             let labels = json!({"namespace": namespace, "pod": pod, "service": job});
             json!({"targets": [format!("127.0.0.1:{}", tagger.metrics_port)], "labels": labels})

@@ -24,6 +24,7 @@ mod permissions;
 mod plan;
 mod policies;
 mod protection;
+mod reference;
 mod render;
 mod retries;
 mod snapshots;

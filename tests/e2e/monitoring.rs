@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use pvc_tagger_testbed::aws::{Calls, Fault, Service};
-use pvc_tagger_testbed::cluster::{TAGS, rbac};
+use pvc_tagger_testbed::cluster::rbac;
 use pvc_tagger_testbed::helm::items;
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::prometheus::{Prometheus, promtool};
@@ -47,27 +47,33 @@ fn alerting(prometheus: &Prometheus, rule: &Value) -> Vec<String> {
 fn panels_and_alerts_report_what_the_controller_is_doing() {
     let world = crate::world();
     let user = world.cluster.user(&rbac::full_without("statefulsets"));
-    let controller = world.controller().user(&user).flag("resync-interval", "2s");
+    let controller = world.controller().user(&user).flag("resync-interval", "2s").flag("lease-duration", "1h");
     let healthy = world.claim(&[("team", "a")]);
     let _invalid = world.claim(&[("team", "a"), ("Name", "db")]);
     let denied = world.claim(&[("team", "a")]);
     let _throttled = world.bind(world.spec().access_point(&aws_id("fsap")).tags(&[("team", "a")]));
     world.aws.inject(Fault::Deny, Calls::writes().to(&denied.resource));
     world.aws.inject(Fault::Throttle, Calls::all().of(Service::Efs));
-    let leader = controller.clone().start();
-    leader.expect_metric("leader", &[], 1);
-    let standby = controller.start();
-    let prometheus = Prometheus::scrape(JOB, NAMESPACE, &[("leader", &leader), ("standby", &standby)]);
 
-    // Rates need changes between scrapes: an edit, a change that reaches every claim, and drift.
+    // Both stand by until Prometheus has seen them, so that the backfill shows in its rates.
+    let held = json!({"holderIdentity": "another", "leaseDurationSeconds": 3600});
+    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", world.namespace);
+    let lease = world.create(&leases, json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": held}));
+    let mut pods = vec![("a", controller.clone().start()), ("b", controller.start())];
+    let prometheus = Prometheus::scrape(JOB, NAMESPACE, &pods);
+    wait::until_eq("both to be scraped", 2, || prometheus.query("k8s_pvc_tagger_leader == 0").len());
+    world.api.patch(&lease, json!({"spec": {"holderIdentity": ""}}));
+    wait::until("the backfill", || world.aws.tags(&healthy.resource).contains_key("team"));
+    let leads = pods.iter().position(|(_, tagger)| tagger.metric("leader", &[]) > 0.0).unwrap();
+    let (leader_pod, leader) = pods.remove(leads);
+
+    // A counter that has only just appeared has no rate, so edits and drift are repeated.
     let (panels, mut round) = (panel_queries(NAMESPACE, JOB), 0);
     wait::for_ok("every panel to have data", || {
         round += 1;
         let number = round.to_string();
         healthy.set_tags(&[("team", "a"), ("edit", &number)]);
         wait::until("the edit", || world.aws.tags(&healthy.resource).get("edit") == Some(&number));
-        world.api.annotate(&world.namespace_path(), TAGS, Some(&format!("round={round}")));
-        wait::until("the bulk change", || world.aws.tags(&healthy.resource).get("round") == Some(&number));
         world.aws.remove_tag(&healthy.resource, "team");
         wait::until("the repair", || world.aws.tags(&healthy.resource).contains_key("team"));
         let has_data = |query: &&String| prometheus.query(query).iter().any(|(_, value)| value.is_finite());
@@ -93,8 +99,8 @@ fn panels_and_alerts_report_what_the_controller_is_doing() {
     expect_shown("Permissions and tag sources", "capability", "statefulsets", 1.0);
     expect_shown("Share throttled", "service", "efs", 1.0);
     expect_shown("Share throttled", "service", "ec2", 0.0);
-    expect_shown("Leader", "pod", "leader", 1.0);
-    expect_shown("Leader", "pod", "standby", 0.0);
+    expect_shown("Leader", "pod", leader_pod, 1.0);
+    expect_shown("Leader", "pod", pods[0].0, 0.0);
     expect_shown("Versions", "version", env!("CARGO_PKG_VERSION"), 2.0);
 
     for elsewhere in [panel_queries("another", JOB), panel_queries(NAMESPACE, "another")] {
@@ -104,7 +110,8 @@ fn panels_and_alerts_report_what_the_controller_is_doing() {
         let call = variable["query"].as_str().unwrap().replace("$namespace", NAMESPACE);
         let (selector, label) =
             call.trim_start_matches("label_values(").trim_end_matches(')').rsplit_once(", ").unwrap();
-        assert_eq!(prometheus.query(selector)[0].0[label], if variable["name"] == "job" { JOB } else { NAMESPACE });
+        let expected = if variable["name"] == "job" { JOB } else { NAMESPACE };
+        wait::until(&call, || prometheus.query(selector).iter().any(|(labels, _)| labels[label] == expected));
     }
 
     let manifests = render("prometheusRule: {enabled: true}");
