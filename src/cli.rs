@@ -133,3 +133,11 @@ async fn run(command: Command, typed: &arguments::Typed) -> Result<Status, Error
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_is_well_formed() {
+        super::command().debug_assert();
+    }
+}

@@ -22,6 +22,7 @@ use crate::controller::{Engine, Options, Report};
 const MAX_RETRIES: u32 = 2;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// Do not ask
     #[arg(short, long, switch = false)]
