@@ -39,7 +39,7 @@ impl Process {
         if self.status.is_none() {
             self.status = self.child.try_wait().expect("a child can be waited for");
             if self.status.is_some() {
-                reaper::forget(self.id());
+                reaper::forget(&self.child);
             }
         }
         self.status

@@ -3,6 +3,7 @@
 //! Destructors run for neither statics nor signals. So a small shell in its own process group holds the list of
 //! children, and when its input closes it kills them and removes the scratch directory.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -20,6 +22,7 @@ const SCRIPT: &str = include_str!("reaper.sh");
 struct Reaper {
     shell: Child,
     scratch: PathBuf,
+    children: HashSet<Pid>,
 }
 
 static REAPER: LazyLock<Mutex<Reaper>> = LazyLock::new(|| {
@@ -31,7 +34,7 @@ static REAPER: LazyLock<Mutex<Reaper>> = LazyLock::new(|| {
         .process_group(0)
         .spawn()
         .expect("/bin/sh starts");
-    Mutex::new(Reaper { shell, scratch })
+    Mutex::new(Reaper { shell, scratch, children: HashSet::new() })
 });
 
 fn reaper() -> MutexGuard<'static, Reaper> {
@@ -52,12 +55,15 @@ pub(crate) fn spawn(command: &mut Command) -> std::io::Result<Child> {
     let mut reaper = reaper();
     let child = command.process_group(0).spawn()?;
     reaper.tell("watch", child.id());
+    reaper.children.insert(Pid::from_child(&child));
     Ok(child)
 }
 
 /// Forgets a child that has ended, since its id may be reused.
-pub(crate) fn forget(pid: u32) {
-    reaper().tell("forget", pid);
+pub(crate) fn forget(child: &Child) {
+    let mut reaper = reaper();
+    reaper.tell("forget", child.id());
+    reaper.children.remove(&Pid::from_child(child));
 }
 
 /// A directory that is removed when dropped, or at the latest when this process ends.
@@ -82,8 +88,13 @@ fn exit(code: i32, error: Option<anyhow::Error>) -> ! {
     }
     // Other threads are about to lose their servers; what they make of that is noise.
     std::panic::set_hook(Box::new(|_| {}));
-    // Waiting closes the shell's input. If it fails, the shell is gone and there is nothing to wait for.
-    let _ = reaper.shell.wait();
+    // Waiting closes the shell's input.
+    if reaper.shell.wait().is_ok() {
+        // A large process takes a moment to die. Its status is left for the thread that owns it.
+        for &child in &reaper.children {
+            let _ = waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        }
+    }
     std::process::exit(code)
 }
 

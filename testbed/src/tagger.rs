@@ -73,6 +73,15 @@ impl Launch {
         Self { input: input.into(), ..self }
     }
 
+    /// Gives the program a terminal, at which its input is typed. Everything it prints arrives as stdout.
+    pub fn in_terminal(mut self) -> Self {
+        let python = crate::tools::python().unwrap_or_else(|error| panic!("{error:#}"));
+        let script = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+        let binary = std::mem::replace(&mut self.binary, python);
+        self.arguments.splice(..0, ["-c".into(), script.into(), binary.into()]);
+        self.env("TERM", "xterm")
+    }
+
     pub fn user(self, user: &User) -> Self {
         self.flag("kubeconfig", &user.kubeconfig)
     }

@@ -53,6 +53,13 @@ pub fn python_with(packages: &[&str]) -> Result<PathBuf> {
     Ok(install_once(packages, "PyPI", |install| install.pip(packages))?.join("bin/python"))
 }
 
+/// The interpreter behind `python3`, which may be a wrapper that would not work in a cleared environment.
+pub fn python() -> Result<PathBuf> {
+    let wrapper = on_path("python3").context("python3 (3.10 or later) is needed")?;
+    let found = Command::new(wrapper).args(["-c", "import sys; print(sys.executable, end='')"]).output()?;
+    Ok(String::from_utf8(found.stdout)?.into())
+}
+
 fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

@@ -74,9 +74,21 @@ fn json_scalars_keep_their_spelling() {
 }
 
 #[test]
+fn a_nested_value_is_an_error_that_freezes_its_key() {
+    let world = world();
+    let tagger = world.controller().start();
+    let claim = world.claim(&[("team", "a")]);
+    world.expect_tags(&claim, &[("team", "a")]);
+    claim.annotate(TAGS, Some(r#"{"team": {"name": "b"}, "new": "1"}"#));
+    claim.expect_event("InvalidTag", &["team"]);
+    world.settle(&tagger);
+    world.assert_tags(&claim, &[("team", "a"), ("new", "1")]);
+}
+
+#[test]
 fn unreadable_text_changes_nothing_and_is_reported() {
     let world = world();
-    let typos = [r#"{"team": "a""#, "{team:a,env:prod}", "", r#"{"team": {"name": "a"}}"#, "team=a,env"];
+    let typos = [r#"{"team": "a""#, "{team:a,env:prod}", "", r#"["team", "a"]"#, "team=a,env"];
     let tagger = world.controller().arg("--default-tags=team=fallback").start();
     let claims = typos.map(|_| world.claim(&[("team", "a"), ("env", "prod")]));
     world.settle(&tagger);

@@ -63,6 +63,17 @@ fn control_characters_in_tags_never_reach_the_terminal() {
 }
 
 #[test]
+fn colour_needs_a_terminal_and_honours_no_color() {
+    let world = world();
+    world.claim(&[("a", "1")]);
+    let colour = |launch: Launch| launch.run().expect_code(1).stdout.contains("\u{1b}[3");
+    let plan = world.command(&["plan"]);
+    assert!(colour(plan.clone().in_terminal()));
+    assert!(!colour(plan.clone().in_terminal().env("NO_COLOR", "1")));
+    assert!(!colour(plan));
+}
+
+#[test]
 fn a_closed_pipe_is_not_a_panic() {
     let metadata = json!({"name": "data", "annotations": {TAGS: "a=1"}});
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata});

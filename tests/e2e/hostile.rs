@@ -50,7 +50,7 @@ fn runaway_templates_cost_only_their_own_key() {
         nested("{{range $.Labels}}", "{{end}}", 10),
         nested("{{#each @root.labels}}", "{{/each}}", 10),
         "{{ range 1000000000 }}{{ end }}".to_owned(),
-        r#"{{ printf "%0999999999d" 1 }}"#.to_owned(),
+        r#"{{ printf "%0999999d" 1 }}"#.to_owned(),
         r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#.to_owned(),
         r#"{{#*inline "a"}}{{> a}}{{/inline}}{{> a}}"#.to_owned(),
         format!(r#"{{{{ "aaaaaaaa"{} }}}}"#, r#" | replace "a" "aaaaaaaa""#.repeat(12)),

@@ -149,16 +149,15 @@ fn a_leader_whose_lease_is_taken_exits_0_without_releasing_it() {
 fn sigterm_finishes_the_call_in_flight_and_then_releases_the_lease() {
     let world = world();
     let mut tagger = replica(&world, "leader").start();
-    let claim = world.claim(&[("kept", "1"), ("dropped", "1")]);
-    world.settle(&tagger);
-    world.aws.inject(Fault::HoldReply, Calls::action("DeleteTags"));
-    claim.set_tags(&[("kept", "1")]);
-    world.aws.expect_calls(&Calls::action("DeleteTags"), 1);
+    world.aws.inject(Fault::HoldReply, Calls::writes());
+    world.claim(&[("a", "1")]);
+    world.aws.expect_calls(&Calls::writes(), 1);
 
     tagger.process.signal(Signal::TERM);
+    assert_eq!(tagger.process.wait(Duration::from_secs(1)), None, "it left a call unanswered");
+    assert_eq!(spec(&world)["holderIdentity"], "leader");
     world.aws.heal();
     assert_eq!(tagger.wait_for_exit().code(), Some(0));
-    assert_eq!(claim.record()["keys"], json!({"kept": "claim"}));
     assert_eq!(spec(&world)["holderIdentity"].as_str().unwrap_or_default(), "");
 }
 

@@ -9,6 +9,7 @@ mod chart;
 mod cluster_wide;
 mod commands;
 mod control_plane;
+mod credentials;
 mod doctor;
 mod drift;
 mod fake_aws;

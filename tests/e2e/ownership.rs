@@ -6,9 +6,11 @@ use std::time::Duration;
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{OWNED, TAGS};
 use pvc_tagger_testbed::names::aws_id;
+use pvc_tagger_testbed::port::Port;
 use pvc_tagger_testbed::wait;
 use serde_json::{Value, json};
 
+use crate::permissions::expect_patch_status;
 use crate::world;
 
 #[test]
@@ -81,6 +83,36 @@ fn a_crash_just_after_adding_a_tag_does_not_orphan_it() {
     claim.set_tags(&[]);
     let _tagger = controller.start();
     world.expect_tags(&claim, &[]);
+}
+
+#[test]
+fn while_the_record_cannot_be_written_only_new_keys_wait() {
+    let world = world();
+    let tagger = world.controller().start();
+    let claim = world.claim(&[("owned", "1")]);
+    world.settle(&tagger);
+    // A webhook that is down is a passing failure, unlike one that refuses.
+    let closed = Port::reserve();
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumes"]});
+    let webhook = json!({
+        "name": "down.example.com",
+        "clientConfig": {"url": format!("https://127.0.0.1:{closed}/")},
+        "rules": [rule],
+        "objectSelector": {"matchLabels": {"testbed/namespace": world.namespace}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    });
+    let configuration = json!({"metadata": {"name": world.namespace}, "webhooks": [webhook]});
+    let path = world.create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", configuration);
+    expect_patch_status(&world, &claim, 500);
+
+    claim.set_tags(&[("owned", "2"), ("new", "1")]);
+    claim.expect_event("OwnershipRecord", &[]);
+    world.expect_tags(&claim, &[("owned", "2")]);
+    assert_eq!(world.aws.count(&Calls::writes().with_key("new")), 0);
+    world.api.delete(&path);
+    world.expect_tags(&claim, &[("owned", "2"), ("new", "1")]);
 }
 
 #[test]

@@ -2,12 +2,21 @@
 
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::rbac::{self, Rule};
-use pvc_tagger_testbed::cluster::{ClaimSpec, TAGS};
+use pvc_tagger_testbed::cluster::{Claim, ClaimSpec, TAGS};
 use pvc_tagger_testbed::names::{aws_id, unique_name};
-use pvc_tagger_testbed::wait;
+use pvc_tagger_testbed::{World, wait};
 use serde_json::{Value, json};
 
 use crate::world;
+
+/// Waits until admission answers a patch of the claim's volume with `status`.
+pub fn expect_patch_status(world: &World, claim: &Claim, status: u16) {
+    let (path, patch) =
+        (format!("{}?dryRun=All", claim.volume_path()), json!({"metadata": {"labels": {"probe": "1"}}}));
+    wait::until_eq("admission", status, || {
+        world.api.try_request(http::Method::PATCH, &path, Some(&patch)).unwrap().status
+    });
+}
 
 #[test]
 fn the_old_charts_rbac_and_write_only_iam_are_enough() {
@@ -71,10 +80,7 @@ fn a_record_refused_by_admission_is_kept_in_memory() {
     );
     let binding = json!({"metadata": {"name": name}, "spec": {"policyName": name, "validationActions": ["Deny"]}});
     world.create(&format!("{admission}/validatingadmissionpolicybindings"), binding);
-    wait::until("the policy to apply", || {
-        let patch = json!({"metadata": {"annotations": {"probe": unique_name("probe")}}});
-        world.api.try_request(http::Method::PATCH, &claim.volume_path(), Some(&patch)).unwrap().status == 422
-    });
+    expect_patch_status(&world, &claim, 422);
 
     let tagger = world.controller().start();
     world.expect_tags(&claim, &[("a", "1")]);

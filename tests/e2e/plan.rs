@@ -117,6 +117,19 @@ fn apply_needs_yes_when_there_is_no_terminal() {
 }
 
 #[test]
+fn apply_asks_at_a_terminal_and_only_yes_applies() {
+    let world = world();
+    let claim = world.claim(&[("team", "a")]);
+    let apply = world.command(&["apply"]).in_terminal();
+    for refusal in ["n\n", "\n"] {
+        assert_mentions(&apply.clone().stdin(refusal).run().stdout, &[&claim.resource, "team"]);
+        assert_eq!(world.aws.count(&Calls::writes()), 0);
+    }
+    apply.stdin("yes\n").run().expect_code(0);
+    world.assert_tags(&claim, &[("team", "a")]);
+}
+
+#[test]
 fn apply_records_ownership_and_removes_only_with_prune() {
     let world = world();
     let claim = outdated_claim(&world);

@@ -29,7 +29,7 @@ const WATCH_AFTER_RESTART: Duration = Duration::from_secs(10);
 
 /// Backfills a fleet of EBS claims with a tagger binary and prints what it cost, as JSON. Linux only.
 #[derive(Parser)]
-#[command(name = "scripts/bench", bin_name = "scripts/bench")]
+#[command(name = "scripts/bench", override_usage = "scripts/bench [BINARY] [OPTIONS]")]
 struct Options {
     /// Any binary that takes k8s-pvc-tagger's flags; it must come first [default: a release build of this checkout]
     binary: PathBuf,

@@ -194,7 +194,8 @@ impl Claim {
     }
 
     pub fn set_phase(&self, phase: &str) {
-        self.api.patch(&format!("{}/status", self.path()), json!({"status": {"phase": phase}}));
+        let status = json!({"phase": phase, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"}});
+        self.api.patch(&format!("{}/status", self.path()), json!({"status": status}));
     }
 
     fn set_volume_phase(&self, phase: &str) {
