@@ -37,7 +37,7 @@ jobs:
           restore-keys: test-${{ runner.arch }}-
       - run: cargo fmt --all --check
       - run: cargo clippy --workspace --all-targets --locked -- -D warnings
-      - run: cargo test --workspace --locked
+      - run: scripts/test
 
   workflows:
     runs-on: ubuntu-24.04

@@ -26,8 +26,6 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "pvc-tagger.serviceAccount" . | quote }}
-      # A Service named pvc-tagger would otherwise add PVC_TAGGER_* variables, which the controller reads as flags.
-      enableServiceLinks: false
       containers:
         - name: k8s-pvc-tagger
           image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use http::Method;
 use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::helm::{Manifests, Release, as_pod};
-use pvc_tagger_testbed::tagger::{Launch, Tagger};
+use pvc_tagger_testbed::tagger::Launch;
 use pvc_tagger_testbed::wait;
 use serde_json::{Value, json};
 
@@ -53,13 +53,12 @@ fn deployment_path(release: &Release) -> String {
     format!("/apis/apps/v1/namespaces/{}/deployments/{}", release.namespace, full_name(release))
 }
 
-/// Runs the binary as a kubelet would run the installed Deployment: its arguments, environment and account.
-#[track_caller]
-fn run_pod(world: &World, release: &Release) -> Tagger {
+/// The binary as a kubelet would run the installed Deployment: with its arguments, environment and account.
+fn installed(world: &World, release: &Release) -> Launch {
     let deployment = world.api.get(&deployment_path(release));
     let account = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str().expect("an account");
     let user = world.cluster.service_account(&release.namespace, account);
-    as_pod(Launch::new(BINARY).aws(&world.aws.url()).user(&user), &deployment, "pod-1").start()
+    as_pod(Launch::new(BINARY).aws(&world.aws.url()).user(&user), &deployment, "pod-1")
 }
 
 const POLICY: &str = "/apis/pvc-tagger.io/v1alpha1/tagpolicies/all";

@@ -12,7 +12,7 @@ use pvc_tagger_testbed::tagger::{Launch, Tagger};
 use pvc_tagger_testbed::{tools, wait};
 use serde_json::{Value, json};
 
-use super::{POLICY, create_policy, full_name, read, release, render, run_pod, sample};
+use super::{POLICY, create_policy, full_name, installed, read, release, render, sample};
 
 /// Each rule as `scope resource verbs [names]`, where the scope `*` is the whole cluster.
 fn rights(manifests: &Manifests) -> BTreeSet<String> {
@@ -163,7 +163,8 @@ fn a_borrowed_account_is_confined_unless_it_provisions_volumes() {
 }
 
 #[track_caller]
-fn expect_nothing_degraded(tagger: &Tagger) {
+fn expect_nothing_missing(world: &World, release: &Release, tagger: &Tagger) {
+    installed(world, release).arg("doctor").run().expect_code(0);
     tagger.expect_metric("leader", &[], 1);
     tagger.expect_metric("degraded", &[], 0);
 }
@@ -173,7 +174,7 @@ fn a_namespaced_installation_tags_inherits_and_reports_with_its_own_token() {
     let world = crate::world();
     let (release, second) = (release(&world), world.another_namespace());
     release.apply(&world.cluster, &format!("{{installCRD: false, watchNamespace: '{},{second}'}}", world.namespace));
-    let tagger = run_pod(&world, &release);
+    let tagger = installed(&world, &release).start();
 
     world.api.annotate(&world.namespace_path(), TAGS, Some("site=oslo"));
     let claim = world.claim(&[("team", "a")]);
@@ -182,7 +183,7 @@ fn a_namespaced_installation_tags_inherits_and_reports_with_its_own_token() {
     world.api.annotate(&world.namespace_path(), TAGS, Some("{broken"));
     world.api.expect_event("default", &world.namespace, "UnreadableTags", &[]);
     assert_eq!(claim.record()["keys"]["team"], "claim");
-    expect_nothing_degraded(&tagger);
+    expect_nothing_missing(&world, &release, &tagger);
 }
 
 /// Creates a volume and a claim that do not name each other, and leaves their binding to the controller manager.
@@ -231,7 +232,7 @@ fn a_full_installation_tags_a_volume_that_the_real_controller_bound_and_its_snap
     world.aws.add(&volume, &[]);
     world.aws.add(&snapshot, &[]);
     let content = world.snapshot_content(EBS, json!({"volumeHandle": volume}), Some(&snapshot));
-    let tagger = run_pod(&world, &release);
+    let tagger = installed(&world, &release).start();
 
     offer_and_claim(&world, &volume);
     let inherited = ["namespace", "class", "set", "policy"].map(|source| (source, "yes"));
@@ -249,5 +250,5 @@ fn a_full_installation_tags_a_volume_that_the_real_controller_bound_and_its_snap
     assert!(world.api.get(&content)["metadata"]["annotations"][OWNED].is_string());
     Patcher::new(&world, &release, "volumesnapshotcontents", content.rsplit('/').next().unwrap())
         .expect_confined(&json!({"spec": {"deletionPolicy": "Retain"}}));
-    expect_nothing_degraded(&tagger);
+    expect_nothing_missing(&world, &release, &tagger);
 }

@@ -6,7 +6,7 @@ use pvc_tagger_testbed::tagger::Launch;
 use pvc_tagger_testbed::{tools, wait};
 use serde_json::json;
 
-use super::{POLICY, create_policy, deployment_path, full_name, path, read, release, run_pod};
+use super::{POLICY, create_policy, deployment_path, full_name, installed, path, read, release};
 
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tagpolicies.pvc-tagger.io";
 
@@ -22,17 +22,17 @@ fn present(world: &World, manifests: &Manifests) -> Vec<String> {
 fn install_upgrade_and_uninstall_leave_only_the_crd_its_policies_and_the_tags() {
     let world = crate::private_world();
     let release = release(&world);
-    let installed = release.apply(&world.cluster, "{}");
+    let output = release.apply(&world.cluster, "{}");
     let account = format!("{}/{}", world.namespace, full_name(&release));
-    assert!(installed.stdout.contains(&account), "the notes name the account: {}", installed.stdout);
-    assert!(installed.stdout.contains("set image.repository"), "{}", installed.stdout);
+    assert!(output.stdout.contains(&account), "the notes name the account: {}", output.stdout);
+    assert!(output.stdout.contains("set image.repository"), "{}", output.stdout);
     create_policy(&world);
 
     let values = "{defaultTags: {env: prod}, networkPolicy: {enabled: true}, dashboard: {enabled: true}}";
     release.apply(&world.cluster, values);
     let manifests = release.render(values);
     assert_eq!(present(&world, &manifests).len(), manifests.0.len());
-    let (claim, tagger) = (world.claim(&[]), run_pod(&world, &release));
+    let (claim, tagger) = (world.claim(&[]), installed(&world, &release).start());
     let tags = [("env", "prod"), ("policy", "yes")];
     world.expect_tags(&claim, &tags);
 
@@ -77,12 +77,15 @@ fn a_k8s_pvc_tagger_release_is_taken_over_in_place_and_can_be_rolled_back() {
     assert_eq!(containers.as_array().unwrap().len(), 1);
     assert_eq!(containers[0]["image"], concat!("localhost/pvc-tagger:", env!("CARGO_PKG_VERSION")));
 
-    let tagger = run_pod(&world, &ours);
+    let tagger = installed(&world, &ours).start();
     let claim = world.bind(world.spec().name("data").label("team", "a").tags(&[("Name", "db")]));
     world.expect_tags(&claim, &[("Name", "db"), ("claim", "data"), ("cluster", "blue"), ("team", "a")]);
     let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/k8s-pvc-tagger", world.namespace);
     assert_eq!(world.api.get(&lease)["spec"]["holderIdentity"], "pod-1");
     tagger.expect_metric("degraded", &[], 0);
+    let settings = format!("--from-deployment={}/{}", ours.namespace, full_name(&ours));
+    let explained = world.command(&["explain", &format!("{}/data", world.namespace), &settings]).run().expect_code(0);
+    assert!(explained.stdout.contains("blue") && explained.stderr.is_empty(), "{explained:#?}");
     tagger.stop();
 
     ours.command("rollback", &world.cluster).run().expect_code(0);
