@@ -119,7 +119,7 @@ fn syntax_error(error: ParseError) -> TemplateError {
 /// The engine flattens nested errors to text, so its limits can be told apart only by their wording.
 fn run_error(error: ExecError) -> TemplateError {
     let message = match &error {
-        ExecError::Structured(error) => error.chain().last().map(|cause| cause.message.clone()).unwrap_or_default(),
+        ExecError::Structured(error) => error.message.clone(),
         error => error.to_string(),
     };
     if let Some((field, _)) = message.strip_prefix("no field `").and_then(|rest| rest.split_once('`')) {

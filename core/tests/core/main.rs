@@ -1,0 +1,11 @@
+//! Tests of the core through its public interface.
+
+mod handles;
+mod index;
+mod parse;
+mod plan;
+mod properties;
+mod record;
+mod rules;
+mod scene;
+mod templates;
