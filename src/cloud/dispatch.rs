@@ -66,13 +66,14 @@ pub struct Pacing {
 
 pub(super) type Found = HashMap<ResourceId, Pairs>;
 type LaneId = (Kind, Operation);
+type Ended = (LaneId, Call, Result<Found, CloudError>);
 
 pub struct Dispatcher {
     drivers: Drivers,
     lanes: BTreeMap<LaneId, Lane>,
     /// Clouds throttle by action, whatever the kind of resource.
     pacers: BTreeMap<(Service, Operation), Pacer>,
-    running: FuturesUnordered<BoxFuture<'static, (LaneId, Call, Result<Found, CloudError>)>>,
+    running: FuturesUnordered<BoxFuture<'static, Ended>>,
     wake: Option<Instant>,
 }
 

@@ -33,6 +33,8 @@ pub(super) struct Lane {
     jobs: HashMap<ResourceId, Job>,
     /// Background calls, and the pieces of refused ones.
     calls: VecDeque<Call>,
+    /// Calls for resources that were refused before. They go last, since they will likely be refused again.
+    lone_calls: VecDeque<Call>,
     /// Urgent calls that were throttled.
     urgent_calls: VecDeque<Call>,
     tickets: u64,
@@ -82,6 +84,7 @@ impl Lane {
             waiting_since: None,
             jobs: HashMap::new(),
             calls: VecDeque::new(),
+            lone_calls: VecDeque::new(),
             urgent_calls: VecDeque::new(),
             tickets: 0,
             running: 0,
@@ -134,7 +137,7 @@ impl Lane {
         let waiting = self.waiting.background_len();
         let ready = match self.waiting_since {
             _ if self.running >= MAX_RUNNING => return None,
-            _ if !self.calls.is_empty() => now,
+            _ if !self.calls.is_empty() || (waiting == 0 && !self.lone_calls.is_empty()) => now,
             _ if waiting == 0 => return None,
             Some(since) if linger && waiting < self.worth_sending() => since + LINGER,
             _ => now,
@@ -191,7 +194,7 @@ impl Lane {
             // A run of refusals is often one tenant's volumes side by side, so look elsewhere in the line.
             self.calls.rotate_left(self.calls.len() * 5 / 8);
         }
-        self.calls.pop_front()
+        self.calls.pop_front().or_else(|| self.lone_calls.pop_front())
     }
 
     fn schedule(&mut self) {
@@ -206,8 +209,9 @@ impl Lane {
             ));
         }
         for (id, request) in alone {
-            let member = self.open_job(id);
-            self.enqueue(Call::new(vec![member], Arc::new(request.tags)));
+            let call = Call::new(vec![self.open_job(id)], Arc::new(request.tags));
+            self.for_each_job(&call, |job| job.calls_left += 1);
+            self.lone_calls.push_back(call);
         }
     }
 

@@ -16,6 +16,11 @@ pub(super) trait SingleDriver: Send + Sync + Sized + 'static {
     /// The permissions that it uses.
     fn actions(&self) -> Vec<(&'static str, Operation)>;
 
+    /// Those among them that `_sample` needs, and so can be tried on it.
+    fn actions_on(&self, _sample: &ResourceId) -> Vec<(&'static str, Operation)> {
+        self.actions()
+    }
+
     async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError>;
 
     async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError>;
@@ -71,6 +76,6 @@ impl<D: SingleDriver> Driver for OneByOne<D> {
                 result: read.clone().filter(|read| needed_for == Operation::Read && tells(read)),
             }
         };
-        self.0.actions().into_iter().map(permission).collect()
+        sample.map_or_else(|| self.0.actions(), |id| self.0.actions_on(id)).into_iter().map(permission).collect()
     }
 }

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Failures in a row after which the cause is presumed to be general.
+/// Failures in a row after which calls are spaced out, and the cause is presumed to be general.
 const OPEN_AT: u32 = 4;
-/// Failures in a row after which it is not worth trying the rest of the line.
-const HOPELESS_AT: u32 = 12;
+/// Further failures after which it is not worth trying the rest of the line.
+const HOPELESS_AFTER: u32 = 8;
+/// Further refusals that are put down to the resources, not the permission, if a call succeeded lately.
+const BENEFIT_OF_DOUBT: u32 = 60;
+const LATELY: Duration = Duration::from_secs(600);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -15,6 +18,7 @@ pub(super) struct Breaker {
     strikes: u32,
     /// The last failure, or the last background call since.
     last: Option<Instant>,
+    last_success: Option<Instant>,
 }
 
 impl Breaker {
@@ -23,8 +27,8 @@ impl Breaker {
         self.last = Some(now);
     }
 
-    pub fn reset(&mut self) {
-        *self = Self::default();
+    pub fn succeeded(&mut self, now: Instant) {
+        *self = Self { last_success: Some(now), ..Self::default() };
     }
 
     pub fn launched(&mut self, now: Instant) {
@@ -36,14 +40,23 @@ impl Breaker {
         self.strikes_at(now) >= OPEN_AT
     }
 
+    /// Whether splitting a refused call would only find more refusals.
+    pub fn refuses_all(&self, now: Instant) -> bool {
+        self.strikes_at(now) >= self.tolerance(now)
+    }
+
     pub fn is_hopeless(&self, now: Instant) -> bool {
-        self.strikes_at(now) >= HOPELESS_AT
+        self.strikes_at(now) >= self.tolerance(now) + HOPELESS_AFTER
+    }
+
+    fn tolerance(&self, now: Instant) -> u32 {
+        OPEN_AT + if self.last_success.is_some_and(|at| now < at + LATELY) { BENEFIT_OF_DOUBT } else { 0 }
     }
 
     /// While it is open, background calls go one at a time, up to two seconds apart.
     pub fn paused_until(&self) -> Option<Instant> {
-        let doublings = self.strikes.checked_sub(OPEN_AT)?.min(3);
-        Some(self.last? + Duration::from_millis(250 << doublings))
+        let last = self.last.filter(|_| self.strikes >= OPEN_AT)?;
+        Some(last + Duration::from_millis(250 << self.strikes.saturating_sub(self.tolerance(last)).min(3)))
     }
 
     fn strikes_at(&self, now: Instant) -> u32 {

@@ -47,7 +47,7 @@ impl Lane {
     }
 
     fn succeed(&mut self, call: &Call, mut found: Found, replies: &mut Replies) {
-        self.breaker.reset();
+        self.breaker.succeeded(Instant::now());
         self.suspects = self.suspects.filter(|key, value| call.tags.get(key) != Some(value));
         self.for_each_job(call, |job| job.accepted = true);
         for (id, _) in &call.members {
@@ -78,7 +78,7 @@ impl Lane {
         let all_suspect =
             call.tags.iter().all(|(key, value)| self.suspects.get(key) == Some(value)) && !call.tags.is_empty();
         let general =
-            matches!(error.fault, Fault::Denied | Fault::Invalid) && (all_suspect || self.breaker.is_open(now));
+            matches!(error.fault, Fault::Denied | Fault::Invalid) && (all_suspect || self.breaker.refuses_all(now));
         let probe = |count: usize| usize::try_from(self.tickets).unwrap_or(0) % count;
         if call.members.len() > 1 {
             let words: Vec<&str> = error.message.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
@@ -134,6 +134,7 @@ impl Lane {
         if self.jobs.is_empty() {
             self.jobs.shrink_to(64);
             self.calls.clear();
+            self.lone_calls.clear();
             self.urgent_calls.clear();
         }
         all_refused
@@ -144,7 +145,7 @@ impl Lane {
         while self.waiting.background_len() > 0 {
             self.schedule();
         }
-        for call in std::mem::take(&mut self.calls) {
+        for call in std::mem::take(&mut self.calls).into_iter().chain(std::mem::take(&mut self.lone_calls)) {
             self.fail(&call, error, false, replies);
             self.for_each_job(&call, |job| job.calls_left -= 1);
             self.close_jobs(&call, replies);

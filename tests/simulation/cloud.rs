@@ -1,0 +1,174 @@
+//! A cloud that refuses, throttles, loses replies and answers from the past, and logs what it was made to do.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fastrand::Rng;
+use pvc_tagger::cloud::{Capacity, CloudError, Driver, Fault, Keys, Operation, Permission};
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::{Kind, ResourceId};
+use tokio::time::{Instant, sleep};
+
+use crate::model::Tags;
+
+#[derive(Default)]
+pub struct State {
+    pub rng: Rng,
+    pub tags: BTreeMap<ResourceId, Tags>,
+    pub calls: Vec<(Operation, Vec<ResourceId>)>,
+    pub changes: Vec<Change>,
+    /// The chance that a call fails in some way.
+    pub fault_rate: f64,
+    /// Fails every call so.
+    pub broken: Option<Fault>,
+    pub denies_reads: bool,
+    pub denied_ids: BTreeSet<ResourceId>,
+    pub denied_key: Option<&'static str>,
+    /// How far reads are behind writes.
+    pub read_lag: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub at: Instant,
+    pub id: ResourceId,
+    pub key: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    pub by_tagger: bool,
+}
+
+impl State {
+    pub fn change(&mut self, id: &ResourceId, key: &str, after: Option<String>, by_tagger: bool) {
+        let before = put(self.tags.entry(id.clone()).or_default(), key, after.clone());
+        self.changes.push(Change { at: Instant::now(), id: id.clone(), key: key.to_owned(), before, after, by_tagger });
+    }
+
+    pub fn count(&self, operation: Operation) -> usize {
+        self.calls.iter().filter(|(called, _)| *called == operation).count()
+    }
+
+    pub fn writes(&self) -> usize {
+        self.count(Operation::Set) + self.count(Operation::Remove)
+    }
+
+    fn as_read(&self, id: &ResourceId) -> Option<Pairs> {
+        let mut tags = self.tags.get(id)?.clone();
+        for change in self
+            .changes
+            .iter()
+            .rev()
+            .take_while(|change| change.at.elapsed() < self.read_lag)
+            .filter(|change| change.id == *id)
+        {
+            put(&mut tags, &change.key, change.before.clone());
+        }
+        Some(tags.iter().collect())
+    }
+
+    fn refusal(&mut self, operation: Operation, ids: &[ResourceId], keys: &[&str]) -> Option<Fault> {
+        let is_read = operation == Operation::Read;
+        let is_denied =
+            ids.iter().any(|id| self.denied_ids.contains(id)) || self.denied_key.is_some_and(|key| keys.contains(&key));
+        match self.broken {
+            Some(fault) => Some(fault),
+            None if is_read && self.denies_reads || !is_read && is_denied => Some(Fault::Denied),
+            None if !is_read && ids.iter().any(|id| !self.tags.contains_key(id)) => Some(Fault::NotFound),
+            None if self.rng.f64() >= self.fault_rate => None,
+            None => self.rng.choice([
+                Fault::Throttled,
+                Fault::Unavailable,
+                Fault::Credentials,
+                Fault::NotFound,
+                Fault::Denied,
+            ]),
+        }
+    }
+}
+
+fn put(tags: &mut Tags, key: &str, value: Option<String>) -> Option<String> {
+    match value {
+        Some(value) => tags.insert(key.to_owned(), value),
+        None => tags.remove(key),
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Cloud(Arc<Mutex<State>>);
+
+impl Cloud {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn driver(&self, kind: Kind) -> Arc<dyn Driver> {
+        Arc::new(Simulated { cloud: self.clone(), kind })
+    }
+
+    /// Time passes before and after a call takes effect, so a crash can fall on either side.
+    async fn call<T>(
+        &self,
+        operation: Operation,
+        ids: &[ResourceId],
+        keys: &[&str],
+        effect: impl FnOnce(&mut State) -> T,
+    ) -> Result<T, CloudError> {
+        let pause = || sleep(Duration::from_millis(self.state().rng.u64(5..60)));
+        self.state().calls.push((operation, ids.to_vec()));
+        pause().await;
+        let result = {
+            let state = &mut *self.state();
+            let loses_reply = state.rng.f64() < state.fault_rate / 2.0;
+            state
+                .refusal(operation, ids, keys)
+                .map_or_else(|| Some(effect(state)).filter(|_| !loses_reply).ok_or(Fault::Unavailable), Err)
+        };
+        pause().await;
+        result.map_err(|fault| CloudError::new(fault, "simulated", "Simulated", ""))
+    }
+}
+
+struct Simulated {
+    cloud: Cloud,
+    kind: Kind,
+}
+
+#[async_trait]
+impl Driver for Simulated {
+    fn capacity(&self) -> Capacity {
+        if self.kind == Kind::EbsVolume {
+            Capacity { read_batch: 200, write_batch: 500, ..Capacity::ONE_BY_ONE }
+        } else {
+            Capacity::ONE_BY_ONE
+        }
+    }
+
+    async fn read(&self, ids: &[ResourceId]) -> Result<HashMap<ResourceId, Pairs>, CloudError> {
+        self.cloud
+            .call(Operation::Read, ids, &[], |state| {
+                ids.iter().filter_map(|id| Some((id.clone(), state.as_read(id)?))).collect()
+            })
+            .await
+    }
+
+    async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
+        let write = |state: &mut State| {
+            ids.iter()
+                .for_each(|id| tags.iter().for_each(|(key, value)| state.change(id, key, Some(value.to_owned()), true)))
+        };
+        self.cloud.call(Operation::Set, ids, &tags.keys().collect::<Vec<_>>(), write).await
+    }
+
+    async fn remove(&self, ids: &[ResourceId], keys: &Keys) -> Result<(), CloudError> {
+        let keys: Vec<&str> = keys.as_slice().iter().map(String::as_str).collect();
+        let write =
+            |state: &mut State| ids.iter().for_each(|id| keys.iter().for_each(|key| state.change(id, key, None, true)));
+        self.cloud.call(Operation::Remove, ids, &keys, write).await
+    }
+
+    async fn check(&self, _: Option<&ResourceId>) -> Vec<Permission> {
+        Vec::new()
+    }
+}

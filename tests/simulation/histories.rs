@@ -1,0 +1,288 @@
+//! Random histories of edits, outside changes, refusals, lost replies, crashes and restarts.
+//! `SIMULATION_SEED=N` replays one history; `SIMULATION_HISTORIES=N` runs more.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use pvc_tagger_core::resource::{Kind, ResourceId};
+use tokio::time::Instant;
+
+use crate::cloud::Change;
+use crate::cluster::MAX_WATCH_LAG;
+use crate::model::{Damage, GUARDED_KEYS, Model, Place, Source, Tags};
+use crate::world::{RESYNC, World, ebs};
+
+const HISTORIES: u64 = 1000;
+const KEYS: [&str; 5] = ["a", "b", "c", "d", "e"];
+const FOREIGN_KEY: &str = "finance";
+const CLAIMS: usize = 4;
+/// The longest backoff, and then a resync.
+const RECOVERY: Duration = Duration::from_secs(300 + 2 * RESYNC.as_secs());
+
+/// What is missing from the start. Each takes one guarantee away by design, so its faults are left out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Handicap {
+    None,
+    /// Drift is not repaired, and a start writes everything once.
+    NoReads,
+    /// Ownership does not survive a crash.
+    NoRecord,
+    /// Nor does the doubt about a key that a read has yet to show.
+    LaggingReads,
+}
+
+struct History {
+    rng: Rng,
+    world: World,
+    handicap: Handicap,
+    /// Every state of the model, and since when.
+    past: Vec<(Instant, Model)>,
+    story: Vec<String>,
+    began: Instant,
+}
+
+impl History {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let handicap = [Handicap::NoReads, Handicap::NoRecord, Handicap::LaggingReads]
+            .get(rng.usize(..8))
+            .copied()
+            .unwrap_or(Handicap::None);
+        let mut world = World::new(seed);
+        let shared = ResourceId::new(Kind::EfsAccessPoint, "fsap-shared");
+        for resource in [ebs(0), ebs(1), shared.clone(), shared] {
+            for key in GUARDED_KEYS.iter().chain([&FOREIGN_KEY]) {
+                world.cloud.state().change(&resource, key, Some("theirs".to_owned()), false);
+            }
+            world.add_claim("shop", resource);
+        }
+        world.cloud.state().denies_reads = handicap == Handicap::NoReads;
+        world.cloud.state().read_lag = Duration::from_secs(if handicap == Handicap::LaggingReads { 20 } else { 0 });
+        world.cluster.state().refuses_patches = handicap == Handicap::NoRecord;
+        let began = Instant::now();
+        Self {
+            rng,
+            world,
+            handicap,
+            past: vec![(began, Model::default())],
+            story: vec![format!("{handicap:?}")],
+            began,
+        }
+    }
+
+    fn tell(&mut self, what: String) {
+        self.story.push(format!("{:9.3} {what}", self.began.elapsed().as_secs_f64()));
+    }
+
+    fn write(&mut self, place: Place, source: Source) {
+        self.tell(format!("{place:?} := {}", source.text()));
+        self.world.model.sources.insert(place, source);
+        self.past.push((Instant::now(), self.world.model.clone()));
+        self.world.publish(place);
+    }
+
+    fn any_place(&mut self) -> Place {
+        let others = [Place::PolicyDefaults, Place::Class, Place::Namespace, Place::StatefulSet, Place::Enforced];
+        others.get(self.rng.usize(..12)).copied().unwrap_or_else(|| Place::Claim(self.rng.usize(..CLAIMS)))
+    }
+
+    /// Values name their source, so that a fall back to another can be recognised.
+    fn edit(&mut self, place: Place) {
+        let is_tenant = matches!(place, Place::Claim(_) | Place::Namespace | Place::StatefulSet);
+        let share = if matches!(place, Place::Claim(_)) { 0.5 } else { 0.2 };
+        let keys = KEYS.iter().chain(GUARDED_KEYS.iter().filter(|_| is_tenant));
+        let keys: Vec<_> = keys.filter(|_| self.rng.f64() < share).collect();
+        let tags = keys.iter().map(|key| (key.to_string(), format!("{}{}", label(place), self.rng.u8(..2)))).collect();
+        self.write(place, Source { tags, damage: None });
+    }
+
+    fn step(&mut self) {
+        let (place, claim) = (self.any_place(), self.rng.usize(..CLAIMS));
+        let may_crash = matches!(self.handicap, Handicap::None | Handicap::NoReads);
+        match self.rng.u8(..20) {
+            _ if !self.world.is_running() && self.rng.bool() => {
+                if self.rng.bool() {
+                    self.edit(Place::Flag);
+                }
+                self.tell("start".to_owned());
+                self.world.start();
+            }
+            0..=2 => {
+                let source = self.world.model.source(place);
+                let template = source.tags.keys().next().cloned().map(Damage::Template);
+                let is_typed = matches!(place, Place::PolicyDefaults | Place::Enforced);
+                let damage = if is_typed || self.rng.u8(..3) == 0 { template } else { Some(Damage::Unreadable) };
+                self.write(place, Source { damage, ..source });
+            }
+            3..=5 if may_crash => {
+                self.tell("crash".to_owned());
+                self.world.crash();
+            }
+            6 | 7 => {
+                let key =
+                    if self.handicap == Handicap::NoReads { FOREIGN_KEY } else { KEYS[self.rng.usize(..KEYS.len())] };
+                let value = self.rng.bool().then(|| "outside".to_owned());
+                self.world.cloud.state().change(&self.world.claims[claim].1, key, value, false);
+            }
+            8 => {
+                let rate = self.rng.f64() * 0.6;
+                self.tell(format!("faults at {rate:.2}"));
+                (self.world.cloud.state().fault_rate, self.world.cluster.state().fault_rate) = (rate, rate);
+            }
+            9 => {
+                let mut cluster = self.world.cluster.state();
+                let volume = cluster.volumes.values().nth(claim).cloned();
+                volume.into_iter().for_each(|volume| _ = cluster.save(volume));
+            }
+            10 => {
+                self.world.model.ignored = self.rng.bool().then_some(claim).into_iter().collect();
+                self.tell(format!("ignored := {:?}", self.world.model.ignored));
+                (0..CLAIMS).for_each(|claim| self.world.publish(Place::Claim(claim)));
+            }
+            _ => self.edit(place),
+        }
+    }
+
+    async fn play(&mut self) -> Result<(), String> {
+        self.world.start();
+        for _ in 0..self.rng.usize(10..50) {
+            self.step();
+            // Mostly within the calls that the step sets off, sometimes long after them.
+            let longest = [100, 300, 300, 3000, 60_000][self.rng.usize(..5)];
+            self.world.run(Duration::from_millis(self.rng.u64(..longest))).await;
+        }
+
+        self.tell("faults stop".to_owned());
+        (self.world.cloud.state().fault_rate, self.world.cluster.state().fault_rate) = (0.0, 0.0);
+        self.world.model.ignored.clear();
+        for place in self.world.model.sources.keys().copied().chain((0..CLAIMS).map(Place::Claim)).collect::<Vec<_>>() {
+            self.write(place, Source { damage: None, ..self.world.model.source(place) });
+        }
+        if !self.world.is_running() {
+            self.world.start();
+        }
+        self.world.run(RECOVERY).await;
+        self.check_changes()?;
+        self.check_tags()?;
+
+        let writes = |world: &World| {
+            (
+                world.cloud.state().writes(),
+                if world.cluster.state().refuses_patches { 0 } else { world.cluster.state().patches },
+            )
+        };
+        let before = writes(&self.world);
+        self.world.run(RESYNC * 2).await;
+        if self.handicap != Handicap::NoReads {
+            self.world.start();
+            self.world.run(RESYNC / 2).await;
+        }
+        if writes(&self.world) == before {
+            Ok(())
+        } else {
+            Err("writes go on after everything has converged".to_owned())
+        }
+    }
+
+    fn claims_of(&self, id: &ResourceId) -> Vec<usize> {
+        (0..CLAIMS).filter(|&claim| self.world.claims[claim].1 == *id).collect()
+    }
+
+    fn check_changes(&self) -> Result<(), String> {
+        let changes = self.world.cloud.state().changes.clone();
+        for (position, change) in changes.iter().enumerate().filter(|(_, change)| change.by_tagger) {
+            let Change { at, id, key, .. } = change;
+            let (claims, until_now) = (self.claims_of(id), self.past.iter().filter(|(since, _)| since <= at));
+            if !until_now.clone().any(|(_, model)| model.desired(&claims).contains_key(key)) {
+                return Err(format!("{key} of {id} is protected or was never named, and was changed"));
+            }
+            // Unknown is not empty: our value gives way only if its source really stopped winning the key.
+            let previous = changes[..position].iter().rfind(|earlier| (&earlier.id, &earlier.key) == (id, key));
+            let ours = previous
+                .filter(|previous| previous.by_tagger)
+                .and_then(|previous| Some((previous.at, source_of(previous.after.as_ref()?))));
+            if let (Some((written, source)), [claim]) = (ours, claims.as_slice())
+                && change.after.as_deref().map(source_of) != Some(source)
+            {
+                let planned_after =
+                    self.past.iter().rposition(|(since, _)| *since + 2 * MAX_WATCH_LAG < written).unwrap_or(0);
+                if until_now
+                    .skip(planned_after)
+                    .all(|(_, model)| model.winner(*claim, key).is_some_and(|(place, _)| label(place) == source))
+                {
+                    return Err(format!("{key} of {id} was removed or fell back although {source} always named it"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_tags(&self) -> Result<(), String> {
+        let cloud = self.world.cloud.state();
+        for (id, tags) in &cloud.tags {
+            let desired = self.world.model.desired(&self.claims_of(id));
+            let is_theirs = |key: &String| {
+                cloud
+                    .changes
+                    .iter()
+                    .rfind(|change| (&change.id, &change.key) == (id, key))
+                    .is_some_and(|last| !last.by_tagger)
+            };
+            let ours: Tags =
+                tags.clone().into_iter().filter(|(key, _)| desired.contains_key(key) || !is_theirs(key)).collect();
+            if ours != desired {
+                return Err(format!("{id} holds {ours:?}, not {desired:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn transcript(&self) -> String {
+        let cloud = self.world.cloud.state();
+        let changes = cloud.changes.iter().map(|Change { at, id, key, after, by_tagger, .. }| {
+            format!(
+                "{:9.3}     {} {id} {key}={after:?}",
+                (*at - self.began).as_secs_f64(),
+                if *by_tagger { "tagger:" } else { "outsider:" }
+            )
+        });
+        let mut lines: Vec<String> = self.story.iter().cloned().chain(changes).collect();
+        lines[1..].sort_by(|a, b| a[..9].cmp(&b[..9]));
+        lines.join("\n")
+    }
+}
+
+fn label(place: Place) -> String {
+    format!("{place:?}").replace(['(', ')'], "") + "-"
+}
+
+fn source_of(value: &str) -> &str {
+    &value[..value.len() - 1]
+}
+
+fn play(seed: u64) -> (Result<(), String>, String) {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().expect("a runtime");
+    runtime.block_on(async {
+        let mut history = History::new(seed);
+        (history.play().await, history.transcript())
+    })
+}
+
+#[test]
+fn every_history_is_harmless_converges_and_falls_quiet() {
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().expect("a number"));
+    let seeds = setting("SIMULATION_SEED")
+        .map_or(0..setting("SIMULATION_HISTORIES").unwrap_or(HISTORIES), |seed| seed..seed + 1);
+    for seed in seeds {
+        let (result, transcript) =
+            std::panic::catch_unwind(|| play(seed)).unwrap_or_else(|_| (Err("it panicked".to_owned()), String::new()));
+        assert!(result.is_ok(), "{transcript}\nSIMULATION_SEED={seed} fails: {result:?}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_eq!(play(7), play(7));
+    assert_ne!(play(7), play(8));
+}

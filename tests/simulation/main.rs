@@ -1,0 +1,8 @@
+//! The real engine, queue and dispatcher on paused time, between a simulated cluster and a simulated cloud.
+
+mod budgets;
+mod cloud;
+mod cluster;
+mod histories;
+mod model;
+mod world;
