@@ -9,9 +9,9 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY core/Cargo.toml core/
 COPY testbed/Cargo.toml testbed/
-RUN mkdir src core/src testbed/src \
+RUN mkdir src core/src core/benches testbed/src \
  && echo 'fn main() {}' > src/main.rs \
- && touch src/lib.rs core/src/lib.rs testbed/src/lib.rs \
+ && touch src/lib.rs core/src/lib.rs core/benches/scale.rs testbed/src/lib.rs \
  && cargo build --release --locked --package pvc-tagger --bin pvc-tagger
 
 COPY core/src core/src
