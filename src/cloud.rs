@@ -1,10 +1,16 @@
 //! Reading and writing tags in the clouds: one [`Driver`] per kind of resource, behind one [`Dispatcher`].
 
 mod aws;
+#[cfg(feature = "azure")]
+mod azure;
 mod dispatch;
 mod error;
+#[cfg(feature = "gcp")]
+mod gcp;
 mod lane;
 mod meter;
+#[cfg(any(feature = "gcp", feature = "azure"))]
+mod rest;
 mod single;
 
 use std::collections::{BTreeMap, HashMap};
@@ -123,7 +129,13 @@ pub enum AzureCloud {
 pub async fn connect(options: &Options, metrics: &Arc<Metrics>) -> Result<Connection, ConnectError> {
     match options.cloud {
         Cloud::Aws => aws::connect(options, metrics).await,
+        #[cfg(feature = "gcp")]
+        Cloud::Gcp => gcp::connect(options, metrics),
+        #[cfg(not(feature = "gcp"))]
         Cloud::Gcp => Err(ConnectError::NotBuilt("gcp")),
+        #[cfg(feature = "azure")]
+        Cloud::Azure => azure::connect(options, metrics),
+        #[cfg(not(feature = "azure"))]
         Cloud::Azure => Err(ConnectError::NotBuilt("azure")),
     }
 }

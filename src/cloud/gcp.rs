@@ -1,0 +1,79 @@
+//! Compute Engine: labels on disks, snapshots and images.
+
+mod identity;
+mod labels;
+mod locate;
+mod operation;
+mod project;
+mod target;
+
+use std::sync::Arc;
+
+use pvc_tagger_core::resource::{Kind, Service};
+use serde::Deserialize;
+
+use self::labels::Labels;
+use self::locate::Locator;
+use self::project::DefaultProject;
+use super::meter::Meter;
+use super::rest::{self, Answer, Api, Dialect, Tokens};
+use super::single::SingleDriver;
+use super::{CloudError, ConnectError, Connection, Drivers, Fault, Options};
+use crate::telemetry::Metrics;
+
+const ENDPOINT: &str = "https://compute.googleapis.com";
+const DIALECT: Dialect = Dialect { name: "GCP", prefix: "compute.", refusal };
+/// The code of a write whose fingerprint is out of date.
+const STALE: &str = "conditionNotMet";
+
+pub(super) fn connect(options: &Options, metrics: &Arc<Metrics>) -> Result<Connection, ConnectError> {
+    let endpoint = options.gcp_endpoint.clone().unwrap_or_else(|| ENDPOINT.parse().expect("the default is a URL"));
+    let description = format!("GCP Compute Engine at {}", endpoint.origin().ascii_serialization());
+    let (tokens, meter) = (Arc::new(Tokens::new(identity::ApplicationDefault)), Meter::new(metrics, Service::Gcp));
+    let api = Arc::new(Api::new(endpoint, DIALECT, tokens.clone(), meter.clone())?);
+    let locator = Arc::new(Locator::new(api.clone(), DefaultProject::new(options.gcp_project.clone(), meter)?));
+    let driver = |kind| (kind, Labels::new(api.clone(), locator.clone(), kind).into_driver());
+    let drivers = Drivers::from([Kind::GcpDisk, Kind::GcpSnapshot].map(driver));
+    Ok(Connection { drivers, credentials: tokens, description })
+}
+
+/// The `error` of a refused request, or of an operation that failed.
+#[derive(Default, Deserialize)]
+struct Failure {
+    #[serde(default)]
+    errors: Vec<Cause>,
+    message: Option<String>,
+    status: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    /// Requests call it `reason`, and operations `code`.
+    #[serde(alias = "code")]
+    reason: Option<String>,
+    message: Option<String>,
+}
+
+impl Failure {
+    fn into_error(self, action: &'static str, status: u16) -> CloudError {
+        let (reason, message) = self.errors.into_iter().next().map_or((None, None), |c| (c.reason, c.message));
+        let code = reason.or(self.status).unwrap_or_else(|| format!("HTTP {status}"));
+        // Operations spell `rateLimitExceeded` as `RATE_LIMIT_EXCEEDED`.
+        let plain = code.replace('_', "").to_ascii_lowercase();
+        let (fault, code) = match plain.as_str() {
+            _ if status == 412 || plain == "conditionnotmet" => (Fault::Invalid, STALE),
+            _ if plain.ends_with("ratelimitexceeded") => (Fault::Throttled, &*code),
+            "resourceexhausted" | "resourcenotready" | "resourceoperationrateexceeded" => (Fault::Throttled, &*code),
+            _ => (rest::fault_of(status), &*code),
+        };
+        CloudError::new(fault, action, code, &self.message.or(message).unwrap_or_default())
+    }
+}
+
+fn refusal(action: &'static str, answer: &Answer) -> Option<CloudError> {
+    #[derive(Deserialize)]
+    struct Refusal {
+        error: Failure,
+    }
+    Some(answer.json::<Refusal>()?.error.into_error(action, answer.status.as_u16()))
+}

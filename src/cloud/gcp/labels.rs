@@ -1,0 +1,171 @@
+//! Reading and writing labels.
+//!
+//! `setLabels` replaces all of them, so each write starts from a fresh read and carries its fingerprint. A label
+//! that another program adds in between makes the write fail rather than disappear.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::Method;
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::{Kind, ResourceId, Service};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::STALE;
+use super::locate::Locator;
+use super::operation::{self, Operations};
+use super::target::{DISKS, SNAPSHOTS, Target};
+use crate::cloud::rest::{Answer, Api, Patience, in_doubt};
+use crate::cloud::single::SingleDriver;
+use crate::cloud::{CloudError, Fault, Keys, Operation};
+
+const ATTEMPTS: u64 = 4;
+
+pub(super) struct Labels {
+    api: Arc<Api>,
+    locator: Arc<Locator>,
+    operations: Operations,
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Labelled {
+    #[serde(default)]
+    labels: Pairs,
+    label_fingerprint: String,
+}
+
+#[derive(Clone, Copy)]
+enum Change<'a> {
+    Set(&'a Pairs),
+    Remove(&'a Keys),
+}
+
+impl Change<'_> {
+    fn applied_to(self, labels: &Pairs) -> Pairs {
+        match self {
+            Self::Set(tags) => labels.iter().chain(tags.iter()).collect(),
+            Self::Remove(keys) => labels.filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key)),
+        }
+    }
+}
+
+enum Outcome {
+    Done,
+    /// Another write came first, and ours was refused.
+    Stale,
+    /// Another write is in place, and there is no telling whether ours came before it.
+    Overwritten,
+}
+
+impl Labels {
+    pub fn new(api: Arc<Api>, locator: Arc<Locator>, kind: Kind) -> Self {
+        Self { api, locator, operations: Operations::default(), kind }
+    }
+
+    async fn get(&self, target: &Target) -> Result<Labelled, CloudError> {
+        self.api.get(target.collection.get, self.api.url(&target.path(), &[])).await
+    }
+
+    async fn find(&self, id: &ResourceId) -> Result<(Target, Labelled), CloudError> {
+        let target = self.locator.locate(id).await?;
+        let found = self.get(&target).await;
+        if found.as_ref().is_err_and(|error| error.fault == Fault::NotFound) {
+            self.locator.forget(id);
+        }
+        Ok((target, found?))
+    }
+
+    async fn change(&self, id: &ResourceId, change: Change<'_>) -> Result<(), CloudError> {
+        let (mut attempt, mut may_have_written) = (1, false);
+        let error = loop {
+            let (target, found) = match self.find(id).await {
+                Ok(found) => found,
+                Err(error) => break error,
+            };
+            match self.write(&target, &found, change).await {
+                Ok(Outcome::Done) => return Ok(()),
+                Ok(Outcome::Stale) => {}
+                Ok(Outcome::Overwritten) => may_have_written = true,
+                Err(error) => break error,
+            }
+            if attempt == ATTEMPTS {
+                let message = "another program keeps changing the labels";
+                break CloudError::new(Fault::Throttled, target.collection.set_labels, STALE, message);
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..100 * attempt))).await;
+            attempt += 1;
+        };
+        Err(if may_have_written { in_doubt(error) } else { error })
+    }
+
+    async fn write(&self, target: &Target, found: &Labelled, change: Change<'_>) -> Result<Outcome, CloudError> {
+        let (action, labels) = (target.collection.set_labels, change.applied_to(&found.labels));
+        if labels == found.labels {
+            return Ok(Outcome::Done);
+        }
+        if labels.len() > Service::Gcp.max_tags() {
+            let message = format!("the resource would have {} labels", labels.len());
+            return Err(CloudError::new(Fault::Full, action, "TooManyLabels", &message));
+        }
+        let url = self.api.url(&format!("{}/setLabels", target.path()), &[]);
+        let body = json!({"labels": labels, "labelFingerprint": found.label_fingerprint});
+        let outcome = match self.api.send(action, Method::POST, url, Some(&body), Answer::json).await {
+            Ok(operation) => self.follow(target, found, change, operation).await,
+            Err(error) => Err(error),
+        };
+        outcome.or_else(|error| if error.code == STALE { Ok(Outcome::Stale) } else { Err(error) })
+    }
+
+    /// Waits for the operation to end or, where operations may not be read, for the labels to change.
+    async fn follow(
+        &self,
+        target: &Target,
+        before: &Labelled,
+        change: Change<'_>,
+        operation: operation::Operation,
+    ) -> Result<Outcome, CloudError> {
+        let (action, name) = (target.collection.set_labels, operation.name.clone());
+        let (mut latest, mut patience, mut advice) = (Some(operation), Patience::new(None), String::new());
+        loop {
+            if let Some(outcome) = latest.take().and_then(|operation| operation.outcome(action)) {
+                return outcome.map(|()| Outcome::Done);
+            }
+            patience.wait(action, &advice).await?;
+            if let Some(look) = self.operations.get(&self.api, target, &name).await {
+                latest = patience.tolerate(look)?;
+                advice.clear();
+                continue;
+            }
+            advice = format!("; allow {} to learn why", target.get_operation());
+            match patience.tolerate(self.get(target).await)? {
+                Some(now) if change.applied_to(&now.labels) == now.labels => return Ok(Outcome::Done),
+                Some(now) if now.label_fingerprint != before.label_fingerprint => return Ok(Outcome::Overwritten),
+                _ => {}
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl SingleDriver for Labels {
+    fn actions(&self) -> Vec<(&'static str, Operation)> {
+        let collection = if self.kind == Kind::GcpDisk { DISKS } else { SNAPSHOTS };
+        vec![(collection.get, Operation::Read), (collection.set_labels, Operation::Set)]
+    }
+
+    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+        Ok(self.find(id).await?.1.labels)
+    }
+
+    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
+        self.change(id, Change::Set(tags)).await
+    }
+
+    async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
+        self.change(id, Change::Remove(keys)).await
+    }
+}

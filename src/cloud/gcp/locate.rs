@@ -1,0 +1,111 @@
+//! Fills in the project, zone or region that a handle leaves unspecified.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use pvc_tagger_core::handle::UNSPECIFIED;
+use pvc_tagger_core::resource::ResourceId;
+use serde::Deserialize;
+
+use super::project::DefaultProject;
+use super::target::{DISKS, Target};
+use crate::cloud::rest::Api;
+use crate::cloud::{CloudError, Fault};
+
+pub(super) const LIST: &str = "compute.disks.list";
+
+pub(super) struct Locator {
+    api: Arc<Api>,
+    project: DefaultProject,
+    /// Where searches found disks. A disk cannot move.
+    scopes: Mutex<HashMap<ResourceId, String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    #[serde(default)]
+    items: BTreeMap<String, Scope>,
+    #[serde(default)]
+    unreachables: Vec<String>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Scope {
+    #[serde(default)]
+    disks: Vec<Disk>,
+}
+
+#[derive(Deserialize)]
+struct Disk {
+    name: String,
+}
+
+impl Locator {
+    pub fn new(api: Arc<Api>, project: DefaultProject) -> Self {
+        Self { api, project, scopes: Mutex::default() }
+    }
+
+    pub async fn locate(&self, id: &ResourceId) -> Result<Target, CloudError> {
+        let malformed = || CloudError::new(Fault::Invalid, DISKS.get, "BadHandle", "it names no Compute resource");
+        let mut target = Target::parse(id).ok_or_else(malformed)?;
+        if target.project == UNSPECIFIED {
+            target.project = self.project.get(target.collection.get).await?.to_owned();
+        }
+        if let Some(among) = target.unspecified_among() {
+            let known = self.scopes().get(id).cloned();
+            target.scope = match known {
+                Some(scope) => scope,
+                None => self.search(&target, among).await?,
+            };
+            self.scopes().insert(id.clone(), target.scope.clone());
+        }
+        Ok(target)
+    }
+
+    /// For a disk that is gone, and may be restored elsewhere.
+    pub fn forget(&self, id: &ResourceId) {
+        self.scopes().remove(id);
+    }
+
+    fn scopes(&self) -> MutexGuard<'_, HashMap<ResourceId, String>> {
+        self.scopes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The one zone or region that has a disk of this name.
+    async fn search(&self, target: &Target, among: &str) -> Result<String, CloudError> {
+        let Target { project, name, .. } = target;
+        let (path, filter) = (format!("{}/aggregated/disks", target.project_path()), format!("name = \"{name}\""));
+        let (mut found, mut token) = (BTreeSet::new(), None::<String>);
+        loop {
+            let mut query = vec![("filter", filter.as_str())];
+            query.extend(token.as_deref().map(|token| ("pageToken", token)));
+            let page: Page = self.api.get(LIST, self.api.url(&path, &query)).await?;
+            if let Some(scope) = page.unreachables.first() {
+                // It could hold a namesake.
+                return Err(CloudError::new(
+                    Fault::Unavailable,
+                    LIST,
+                    "Unreachable",
+                    &format!("{scope} is not listed"),
+                ));
+            }
+            let holds_it = |scope: &Scope| scope.disks.iter().any(|disk| disk.name == *name);
+            let scopes = page.items.into_iter().filter(|(place, scope)| place.starts_with(among) && holds_it(scope));
+            found.extend(scopes.map(|(place, _)| place));
+            token = page.next_page_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                break;
+            }
+        }
+        match Vec::from_iter(found).as_slice() {
+            [scope] => Ok(scope.clone()),
+            [] => Err(CloudError::new(Fault::NotFound, LIST, "notFound", &format!("{project} has no disk {name}"))),
+            several => {
+                let message = format!("the handle could mean the disk {name} in {}", several.join(" or "));
+                Err(CloudError::new(Fault::Invalid, LIST, "Ambiguous", &message))
+            }
+        }
+    }
+}

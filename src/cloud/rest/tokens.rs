@@ -1,0 +1,141 @@
+//! Bearer tokens. The clouds' own libraries cache and refresh them; this bounds their waits and recovers from
+//! their failures, some of which they would otherwise repeat for ever.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+
+use crate::cloud::{CloudError, Credentials, Fault};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Calls that were waiting for the same token share its failure.
+const FAILURE_SHARED_FOR: Duration = Duration::from_millis(500);
+
+/// A way to sign in.
+pub trait Identity: Send + Sync {
+    /// For people: "the managed identity".
+    fn describe(&self) -> String;
+
+    /// Starts afresh, reading any files again.
+    fn open(&self) -> Result<Box<dyn Session>, String>;
+}
+
+#[async_trait]
+pub trait Session: Send {
+    /// The headers that carry a valid token, which is fetched only when needed.
+    async fn headers(&mut self) -> Result<HeaderMap, String>;
+}
+
+pub struct Tokens {
+    identity: Box<dyn Identity>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    session: Option<Box<dyn Session>>,
+    sessions_opened: u64,
+    failure: Option<(Instant, String)>,
+}
+
+pub(super) struct Token {
+    pub headers: HeaderMap,
+    session: u64,
+}
+
+impl Tokens {
+    pub fn new(identity: impl Identity + 'static) -> Self {
+        Self { identity: Box::new(identity), state: Mutex::default() }
+    }
+
+    pub(super) async fn get(&self, action: &'static str) -> Result<Token, CloudError> {
+        let failed = |cause: &str| {
+            let message = format!("cannot get a token for {}: {cause}", self.identity.describe());
+            CloudError::new(Fault::Credentials, action, "NoCredentials", &message)
+        };
+        let mut state = self.state.lock().await;
+        if let Some((_, cause)) = state.failure.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_SHARED_FOR) {
+            return Err(failed(cause));
+        }
+        let fetched = timeout(TIMEOUT, self.fetch(&mut state)).await;
+        fetched.unwrap_or_else(|_| Err(format!("no answer came in {} seconds", TIMEOUT.as_secs()))).map_err(|cause| {
+            let error = failed(&cause);
+            state.failure = Some((Instant::now(), cause));
+            error
+        })
+    }
+
+    /// A session that fails or times out is not put back.
+    async fn fetch(&self, state: &mut State) -> Result<Token, String> {
+        let mut session = match state.session.take() {
+            Some(session) => session,
+            None => {
+                state.sessions_opened += 1;
+                self.identity.open()?
+            }
+        };
+        let headers = session.headers().await?;
+        state.session = Some(session);
+        Ok(Token { headers, session: state.sessions_opened })
+    }
+
+    /// Forgets a token that was refused, unless another call has already replaced it.
+    pub(super) async fn discard(&self, token: &Token) {
+        let mut state = self.state.lock().await;
+        if state.sessions_opened == token.session {
+            state.session = None;
+        }
+    }
+}
+
+#[async_trait]
+impl Credentials for Tokens {
+    async fn check(&self) -> Result<(), CloudError> {
+        self.get("Signing in").await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Its first session never answers.
+    struct SlowStarter(Arc<AtomicUsize>);
+
+    struct Answers(bool);
+
+    impl Identity for SlowStarter {
+        fn describe(&self) -> String {
+            "the test".to_owned()
+        }
+
+        fn open(&self) -> Result<Box<dyn Session>, String> {
+            Ok(Box::new(Answers(self.0.fetch_add(1, Ordering::Relaxed) > 0)))
+        }
+    }
+
+    #[async_trait]
+    impl Session for Answers {
+        async fn headers(&mut self) -> Result<HeaderMap, String> {
+            if self.0 { Ok(HeaderMap::new()) } else { std::future::pending().await }
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_source_fails_all_who_wait_and_is_replaced() {
+        let opened = Arc::new(AtomicUsize::new(0));
+        let tokens = Tokens::new(SlowStarter(opened.clone()));
+        let results = futures::future::join_all((0..5).map(|_| tokens.check())).await;
+        assert!(results.iter().all(|result| result.as_ref().is_err_and(|error| error.fault == Fault::Credentials)));
+        assert_eq!(opened.load(Ordering::Relaxed), 1);
+
+        tokio::time::sleep(FAILURE_SHARED_FOR).await;
+        tokens.check().await.unwrap();
+    }
+}
