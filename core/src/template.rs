@@ -25,13 +25,17 @@ pub const MAX_OUTPUT: usize = 4096;
 pub const MAX_STEPS: usize = 1000;
 /// The work, roughly in bytes copied, that all the templates of one source may do for one claim.
 const SOURCE_BUDGET: usize = 128 << 20;
-/// The template text that the cache holds before it starts afresh.
-const CACHE_BYTES: usize = 256 << 10;
+/// The most text in all the templates of one source. Parsed, it can take 600 times as much memory.
+pub const MAX_SOURCE_BYTES: usize = 32 << 10;
+/// The memory, roughly, that parsed templates take before the cache starts afresh.
+const CACHE_BYTES: usize = 12 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TemplateError {
     #[error("the template is longer than {MAX_BYTES} bytes")]
     TooLong,
+    #[error("the templates of this source are longer than {} KiB in all", MAX_SOURCE_BYTES >> 10)]
+    SourceTooLong,
     #[error("the template nests deeper than {MAX_DEPTH} levels")]
     TooDeep,
     #[error("the template does too much work: it may loop {MAX_STEPS} times, less over large labels or annotations")]
@@ -143,9 +147,11 @@ impl Selection<'_> {
 pub struct Budget(usize);
 
 impl Budget {
-    /// An equal share for each template among a source's `values`.
+    /// An equal share for each template among a source's `values`, or nothing if they are too long in all.
     pub fn shared_by<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        Self(SOURCE_BUDGET / values.into_iter().filter(|value| is_template(value)).count().max(1))
+        let lengths = values.into_iter().filter(|value| value.len() <= MAX_BYTES && is_template(value)).map(str::len);
+        let (count, bytes) = lengths.fold((0, 0), |(count, bytes), length| (count + 1, bytes + length));
+        Self(if bytes > MAX_SOURCE_BYTES { 0 } else { SOURCE_BUDGET / usize::max(count, 1) })
     }
 }
 
@@ -192,6 +198,9 @@ impl Templates {
         if value.len() > MAX_BYTES {
             return Err(TemplateError::TooLong);
         }
+        if budget.0 == 0 {
+            return Err(TemplateError::SourceTooLong);
+        }
         match &*self.compiled(value) {
             Ok(Template::Go(template)) => template.render(fields, budget),
             Ok(Template::Handlebars(template)) => template.render(fields, budget),
@@ -225,8 +234,8 @@ impl Templates {
             *cache = Cache::default();
         }
         let compiled = Arc::new(Template::compile(source));
-        // Even the shortest template carries a table of functions.
-        cache.bytes += source.len() + 64;
+        // A table of functions, and a syntax node for about every punctuation mark.
+        cache.bytes += 2048 + source.len() + 700 * source.bytes().filter(|byte| !byte.is_ascii_alphanumeric()).count();
         cache.compiled.insert(source.into(), compiled.clone());
         compiled
     }

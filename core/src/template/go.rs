@@ -12,6 +12,8 @@ use super::{Budget, Fields, MAX_OUTPUT, MAX_STEPS, Mentioned, TemplateError, go_
 const PRINTED: &str = "printed_";
 /// The most that variables may hold at once, in the units of [`Budget`].
 const MAX_HELD: usize = 8 << 20;
+/// The most that one `printf` may be about to build. It allows for cutting a whole annotation short.
+const MAX_FORMATTED: usize = 256 << 10;
 
 pub(super) struct Template {
     /// The engine takes its limits from the template, and ours depend on the claim.
@@ -75,10 +77,11 @@ fn engine() -> gtmpl_ng::Template {
         ($($name:literal)*) => { [$(($name, (|args| string_function($name, args)) as Func)),*] };
     }
     let mut engine = gtmpl_ng::Template::default();
-    engine.add_funcs(&built_ins!(eq ne lt le gt ge len slice print println printf html js urlquery));
+    engine.add_funcs(&built_ins!(eq ne lt le gt ge len slice print println html js urlquery));
     engine.add_funcs(&string_functions!("contains" "default" "field" "lastIndex" "lower" "replace" "substring"));
     engine.add_funcs(&string_functions!("toLower" "toUpper" "trimPrefix" "trimSuffix" "trunc" "upper"));
     engine.add_func("index", index);
+    engine.add_func("printf", printf);
     engine
 }
 
@@ -89,6 +92,29 @@ fn index(args: &[Value]) -> Result<Value, FuncError> {
         [Value::String(_), Value::String(_)] => string_function("index", args),
         args => funcs::index(args),
     }
+}
+
+/// The engine checks a result's size only once it is built, and each verb can pad to a megabyte or repeat a large
+/// argument.
+fn printf(args: &[Value]) -> Result<Value, FuncError> {
+    let args = zeroed(args);
+    if let Some((Value::String(format), values)) = args.split_first() {
+        let size = |value: &Value| match value {
+            Value::Number(number) if format.contains('*') => {
+                number.as_i64().and_then(|width| width.unsigned_abs().try_into().ok()).unwrap_or(usize::MAX)
+            }
+            value => value.to_string().len(),
+        };
+        let largest = values.iter().map(size).max().unwrap_or(0);
+        let verb_size = |verb: &str| {
+            let flags = verb.split(|c: char| c.is_alphabetic()).next().unwrap_or_default();
+            flags.split(|c: char| !c.is_ascii_digit()).filter_map(|width| width.parse().ok()).fold(largest, usize::max)
+        };
+        if format.split('%').skip(1).map(verb_size).fold(0, usize::saturating_add) > MAX_FORMATTED {
+            return Err(FuncError::Generic(TemplateError::TooMuchOutput.to_string()));
+        }
+    }
+    funcs::printf(&args)
 }
 
 fn zeroed(args: &[Value]) -> Vec<Value> {
@@ -126,8 +152,8 @@ fn run_error(error: ExecError) -> TemplateError {
         TemplateError::Unknown(format!(".{field}"))
     } else if message.ends_with("iterations allowed") {
         TemplateError::TooMuchWork
-    } else if message.ends_with(&format!("{MAX_OUTPUT} bytes allowed"))
-        || message.ends_with(&format!("{MAX_OUTPUT} allowed"))
+    } else if message.contains(&format!("than the {MAX_OUTPUT} "))
+        || message == TemplateError::TooMuchOutput.to_string()
     {
         TemplateError::TooMuchOutput
     } else {

@@ -157,7 +157,7 @@ fn size_nesting_steps_and_output_are_bounded() {
     }
     let doubling = nested("(replace \"\" \"aaaaaaaa\" ", "name", ")", 12);
     let recursive = r#"{{define "a"}}{{template "a" .}}{{template "a" .}}{{end}}{{template "a" .}}"#;
-    for template in [&format!("{{{{lower {doubling}}}}}"), "{{ printf \"%999999999s\" \"x\" }}", recursive] {
+    for template in [&format!("{{{{lower {doubling}}}}}"), "{{ printf \"%999999s\" \"x\" }}", recursive] {
         render(template).expect_err(template);
     }
 }
@@ -169,4 +169,27 @@ fn huge_labels_limit_only_the_templates_that_read_them() {
     for template in ["{{range 500}}{{len $.Labels}}{{end}}", "{{#each labels}}{{/each}}"] {
         assert_eq!(render_with(template, &labels), Err(TemplateError::TooMuchWork), "{template}");
     }
+}
+
+#[test]
+fn printf_is_refused_before_it_builds_what_it_was_asked_for() {
+    // Built, each of these would take hundreds of megabytes.
+    let labels = Pairs::from([("big", "x".repeat(200_000).as_str())]);
+    for (verb, arguments) in
+        [("%999999[1]s", "1"), ("%[1]*[1]d", "999999"), ("%[1]x", ".Labels.big"), ("%[1]v", ".Labels")]
+    {
+        let template = format!("{{{{ printf \"{}\" {arguments} }}}}", verb.repeat(300));
+        assert_eq!(render_with(&template, &labels), Err(TemplateError::TooMuchOutput), "{verb}");
+    }
+    assert_eq!(render_with("{{ printf \"%.3s %05d\" \"abcd\" 7 }}", &labels).as_deref(), Ok("abc 00007"));
+    assert_eq!(render_with("{{ printf \"%.3s\" .Labels.big }}", &labels).as_deref(), Ok("xxx"));
+}
+
+#[test]
+fn a_source_with_too_much_template_text_is_refused_unparsed() {
+    let long = "{{1}}".repeat(800);
+    let render = |copies| {
+        Templates::default().render("{{ 1 }}", &Fields::default(), Budget::shared_by(vec![long.as_str(); copies]))
+    };
+    assert_eq!((render(8), render(9)), (Ok("1".to_owned()), Err(TemplateError::SourceTooLong)));
 }
