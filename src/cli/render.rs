@@ -19,7 +19,7 @@ use super::Status;
 use super::error::Error;
 use super::flags::Flags;
 use super::manifests::{self, Manifest};
-use super::output::{self, DIM, Format, Issue, Page, RED};
+use super::output::{self, Format, Issue, Page, RED};
 use crate::cluster::policy::UncheckedSpec;
 use crate::cluster::watch::Scope;
 use crate::cluster::wire::{self, Metadata, Object, Spec};
@@ -76,6 +76,9 @@ pub fn run(arguments: &Arguments) -> Result<Status, Error> {
         claims.iter().flat_map(|claim| &claim.problems).any(|problem| problem.object == mistake.object)
     };
     let problems = mistakes.iter().map(Issue::from).filter(|mistake| !is_reported(mistake)).collect();
+    if claims.is_empty() {
+        output::note("note", "the input has no claims");
+    }
     let rendering = Rendering { claims, problems };
     match arguments.output {
         Format::Json => output::json(&rendering)?,
@@ -121,6 +124,9 @@ impl<'a> Input<'a> {
                     return Ok(());
                 }
                 set.into_update(self.settings)
+            }
+            kind if is_misspelt(kind) => {
+                return Err(Error::Manifest { cause: format!("the kind {kind:?} is misspelt"), file: manifest.file });
             }
             _ => return Ok(()),
         };
@@ -185,6 +191,13 @@ impl<'a> Input<'a> {
         }
         self
     }
+}
+
+/// Other kinds are skipped, so a near miss would pass for a manifest without claims.
+fn is_misspelt(kind: &str) -> bool {
+    let known = ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "StorageClass", "TagPolicy", "StatefulSet"];
+    !kind.chars().all(|c| c.is_ascii_alphanumeric())
+        || known.iter().any(|known| *known != kind && known.eq_ignore_ascii_case(kind))
 }
 
 /// The claims of the set's first pod, as its controller would make them.
@@ -263,9 +276,7 @@ fn page(Rendering { claims, problems }: &Rendering) -> Page {
             rows.push([name, "(no tags)".to_owned(), String::new(), claim.remark.clone().unwrap_or_default()]);
         }
     }
-    if claims.is_empty() {
-        page.line(DIM, "The input has no claims.");
-    } else {
+    if !claims.is_empty() {
         page.table(["CLAIM", "KEY", "VALUE", "SOURCE"], rows);
     }
     let of_claims = claims.iter().flat_map(|claim| {

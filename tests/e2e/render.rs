@@ -137,6 +137,8 @@ fn input_that_cannot_be_read_exits_2_and_names_the_cause() {
         (render("kind: PersistentVolumeClaim\nmetadata: {name: [\n"), "line"),
         (render(&b"kind: PersistentVolumeClaim\n# caf\xe9\n"[..]), "UTF-8"),
         (render(CLAIM).arg("--default-tags={broken"), "default-tags"),
+        (render("kind: persistentvolumeclaim\nmetadata: {name: data}\n"), "misspelt"),
+        (render("kind: PersistentVolumeClaim.\nmetadata: {name: data}\n"), "misspelt"),
         (render("[".repeat(200_000)), ""),
     ];
     for (launch, cause) in failures {
