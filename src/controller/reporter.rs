@@ -80,9 +80,13 @@ impl Reporter {
         let Outcome { resource, claims, set, removed, troubles, .. } = outcome;
         let before = self.take(resource);
         let wrote = !set.is_empty() || !removed.is_empty();
-        // One hiccup is not worth a person's attention.
-        let lasting = troubles.iter().filter(|trouble| outcome.failures > 1 || !trouble.is_passing());
-        let failures: Vec<(Reason, String)> = lasting.map(|trouble| trouble.explain(resource)).collect();
+        // One hiccup is not worth a Warning, but it counts as an error, so the log says what it was.
+        let (lasting, hiccups): (Vec<_>, Vec<_>) =
+            troubles.iter().partition(|trouble| outcome.failures > 1 || !trouble.is_passing());
+        for hiccup in hiccups {
+            tracing::info!(resource = resource.as_str(), cause = hiccup.explain(resource).1, "Failed once; retrying");
+        }
+        let failures: Vec<(Reason, String)> = lasting.iter().map(|trouble| trouble.explain(resource)).collect();
         let problems: Vec<_> = claims.iter().map(|claim| &claim.problems).collect();
         let digest = self.hasher.hash_one((&problems, &failures, self.dry_run.then_some((set, removed))));
         let counted = self.hasher.hash_one(
