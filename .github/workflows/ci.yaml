@@ -21,23 +21,18 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Install Rust and Prometheus
+      - name: Install Rust
         run: |
           rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
           rustup default 1.95
-          sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends prometheus
       - uses: actions/cache@v4
         with:
           path: |
             ~/.cargo/registry
             ~/.cache/pvc-tagger
-            target
           key: test-${{ runner.arch }}-${{ hashFiles('Cargo.lock') }}
           restore-keys: test-${{ runner.arch }}-
-      - run: cargo fmt --all --check
-      - run: cargo clippy --workspace --all-targets --locked -- -D warnings
-      - run: scripts/test
+      - run: .ci/run
 
   workflows:
     runs-on: ubuntu-24.04

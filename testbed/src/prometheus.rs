@@ -12,20 +12,14 @@ use crate::port::Port;
 use crate::process::{Process, log_tail};
 use crate::reaper::scratch_dir;
 use crate::tagger::{Launch, Tagger};
-use crate::tools::Tool;
+use crate::tools::{self, Tool};
 use crate::wait;
 
 const PROMETHEUS: Tool = Tool { program: "prometheus", package: "prometheus" };
 
-/// promtool from `PATH`. conda-forge's Prometheus does not include it.
 #[track_caller]
 pub fn promtool() -> Launch {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|directory| directory.join("promtool")).find(|file| file.is_file());
-    let Some(program) = found else {
-        panic!("Testing the alerts needs promtool on PATH: install your system's prometheus package.");
-    };
-    Launch::new(program)
+    Launch::new(tools::promtool().unwrap_or_else(|error| panic!("{error:#}")))
 }
 
 pub struct Prometheus {

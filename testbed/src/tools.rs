@@ -48,6 +48,17 @@ impl Tool {
     }
 }
 
+/// promtool from `PATH`, else from the system's own package, since conda-forge's Prometheus leaves it out.
+pub fn promtool() -> Result<PathBuf> {
+    if let Some(found) = on_path("promtool") {
+        return Ok(found);
+    }
+    ensure!(on_path("apt-get").is_some(), "promtool is needed on PATH: install your system's prometheus package");
+    // Older releases have no package of its own for it.
+    let unpack = |install: &Install| install.deb("promtool").or_else(|_| install.deb("prometheus"));
+    Ok(install_once(&["promtool"], "apt", unpack)?.join("usr/bin/promtool"))
+}
+
 /// The interpreter of a cached virtual environment holding these PyPI `packages`.
 pub fn python_with(packages: &[&str]) -> Result<PathBuf> {
     Ok(install_once(packages, "PyPI", |install| install.pip(packages))?.join("bin/python"))
@@ -151,6 +162,22 @@ impl Install<'_> {
         let mut pip = Command::new(self.prefix.join("bin/python"));
         pip.args(["-m", "pip", "install", "--quiet", "--no-input", "--no-compile"]).args(packages);
         self.run(&mut pip).with_context(|| format!("cannot install {first} from PyPI"))
+    }
+
+    /// Unpacks a package without installing it. The package lists are its own, so that it needs no root.
+    fn deb(&self, package: &str) -> Result<()> {
+        let (lists, archives) = (self.downloads.join("lists"), self.downloads.join(package));
+        fs::create_dir_all(lists.join("partial"))?;
+        fs::create_dir_all(&archives)?;
+        for arguments in [&["update"][..], &["download", package]] {
+            let mut apt = Command::new("apt-get");
+            apt.arg(format!("-oDir::State::Lists={}", lists.display()));
+            apt.arg(format!("-oDir::Cache={}", self.downloads.display()));
+            self.run(apt.args(arguments).current_dir(&archives))
+                .with_context(|| format!("cannot download {package} with apt"))?;
+        }
+        let archive = fs::read_dir(&archives)?.next().with_context(|| format!("apt downloaded no {package}"))??;
+        self.run(Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(self.prefix))
     }
 
     fn run(&self, command: &mut Command) -> Result<()> {
