@@ -11,8 +11,10 @@
 //! ```
 
 pub mod aws;
+pub mod azure;
 pub mod cluster;
 pub mod control_loops;
+pub mod gcp;
 pub mod helm;
 pub mod http;
 pub mod iam;
@@ -23,6 +25,7 @@ pub mod port;
 pub mod process;
 pub mod prometheus;
 pub mod reaper;
+pub mod rest;
 pub mod runtime;
 mod snapshot;
 pub mod tagger;

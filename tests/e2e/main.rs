@@ -4,16 +4,19 @@
 
 mod annotations;
 mod audit;
+mod azure;
 mod batching;
 mod chart;
 mod cluster_wide;
 mod commands;
+mod contract;
 mod control_plane;
 mod credentials;
 mod doctor;
 mod drift;
 mod fake_aws;
 mod flags;
+mod gcp;
 mod hostile;
 mod iam;
 mod inheritance;

@@ -130,16 +130,23 @@ fn a_key_that_iam_denies_costs_only_itself() {
 fn a_denial_of_everything_is_not_split_down_to_every_volume_and_key() {
     let world = world();
     let wanted = keys("key", 5);
-    for _ in 0..60 {
+    // Calls already under way go on splitting, so the fleet must be much larger than their number.
+    let fleet = 160;
+    for _ in 0..fleet {
         world.claim(&valued(&wanted));
     }
     world.aws.inject(Fault::Deny, Calls::writes());
     let tagger = world.controller().start();
-    tagger.expect_metric("resources", &[("state", "failing")], 60);
+    tagger.expect_metric("resources", &[("state", "failing")], fleet);
     let calls = world.aws.calls(&Calls::writes());
     let mut tried_alone: Vec<_> =
         calls.iter().filter(|call| call.resources.len() == 1).map(|call| &call.resources).collect();
     tried_alone.sort();
     tried_alone.dedup();
-    assert!(tried_alone.len() <= 30, "{} volumes were tried alone, in {} calls", tried_alone.len(), calls.len());
+    assert!(
+        tried_alone.len() < fleet as usize / 2,
+        "{} volumes were tried alone, in {} calls",
+        tried_alone.len(),
+        calls.len()
+    );
 }

@@ -14,9 +14,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::STALE;
-use super::locate::Locator;
+use super::locate::{LIST, Locator};
 use super::operation::{self, Operations};
-use super::target::{DISKS, SNAPSHOTS, Target};
+use super::target::{Collection, DISKS, SNAPSHOTS, Target};
 use crate::cloud::rest::{Answer, Api, Patience, in_doubt};
 use crate::cloud::single::SingleDriver;
 use crate::cloud::{CloudError, Fault, Keys, Operation};
@@ -150,11 +150,20 @@ impl Labels {
     }
 }
 
+fn actions(collection: Collection) -> Vec<(&'static str, Operation)> {
+    vec![(collection.get, Operation::Read), (collection.set_labels, Operation::Set)]
+}
+
 #[async_trait]
 impl SingleDriver for Labels {
     fn actions(&self) -> Vec<(&'static str, Operation)> {
-        let collection = if self.kind == Kind::GcpDisk { DISKS } else { SNAPSHOTS };
-        vec![(collection.get, Operation::Read), (collection.set_labels, Operation::Set)]
+        actions(if self.kind == Kind::GcpDisk { DISKS } else { SNAPSHOTS })
+    }
+
+    fn actions_on(&self, sample: &ResourceId) -> Vec<(&'static str, Operation)> {
+        let Some(target) = Target::parse(sample) else { return self.actions() };
+        let search = target.unspecified_among().map(|_| (LIST, Operation::Read));
+        search.into_iter().chain(actions(target.collection)).collect()
     }
 
     async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {

@@ -1,0 +1,212 @@
+//! A strict stand-in for Azure's Tags API, for Microsoft Entra and for a managed identity's endpoint.
+
+use std::collections::HashMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde_json::json;
+
+use crate::names::unique_name;
+use crate::rest::{Account, Call, Cloud, Fake, Refusal, Reply, Request};
+use crate::tagger::Launch;
+use crate::tags::Tags;
+
+pub const DRIVER: &str = "disk.csi.azure.com";
+pub const TENANT: &str = "11111111-1111-1111-1111-111111111111";
+pub const CLIENT: &str = "22222222-2222-2222-2222-222222222222";
+pub const SECRET: &str = "testbed-client-secret";
+const ASSERTION: &str = "testbed-service-account-token";
+const IDENTITY_HEADER: &str = "testbed-identity-header";
+
+pub type FakeAzure = Fake<ResourceManager>;
+
+/// A new id in `disks` or `snapshots`, in the mixed case that AKS uses.
+pub fn id_in(collection: &str) -> String {
+    let group = "/subscriptions/33333333-3333-3333-3333-333333333333/resourceGroups/MC_shop_westeurope";
+    format!("{group}/providers/Microsoft.Compute/{collection}/{}", unique_name("pvc"))
+}
+
+pub fn disk_id() -> String {
+    id_in("disks")
+}
+
+/// A token that was handed out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignIn {
+    /// `secret`, `workload` or `managed`.
+    pub method: &'static str,
+    pub client: Option<String>,
+    pub audience: String,
+}
+
+#[derive(Default)]
+pub struct ResourceManager {
+    sign_ins: Vec<SignIn>,
+    /// The `Location` of 202 answers, if writes get those.
+    deferred_to: Option<String>,
+    /// What each resource's tags become after the next read.
+    pending: HashMap<String, Tags>,
+}
+
+impl FakeAzure {
+    /// Points the tagger at this fake, for its calls and its credentials. It gets a managed identity.
+    pub fn attach(&self, launch: Launch) -> Launch {
+        (self.trusted_by(launch).flag("cloud", "azure").flag("azure-endpoint", self.url()))
+            .env("AZURE_AUTHORITY_HOST", self.url())
+            .env("IDENTITY_ENDPOINT", format!("{}/identity", self.plain_url()))
+            .env("IDENTITY_HEADER", IDENTITY_HEADER)
+    }
+
+    pub fn with_secret(&self, launch: Launch) -> Launch {
+        launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_CLIENT_SECRET", SECRET)
+    }
+
+    pub fn with_workload_identity(&self, launch: Launch) -> Launch {
+        let file = self.file("federated-token", ASSERTION);
+        launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_FEDERATED_TOKEN_FILE", file)
+    }
+
+    /// A token such as the Azure CLI would have.
+    pub fn token(&self) -> String {
+        self.state().account.issue_token()
+    }
+
+    pub fn sign_ins(&self) -> Vec<SignIn> {
+        self.state().cloud.sign_ins.clone()
+    }
+
+    /// Answers writes with 202 and this `Location`. Each takes effect just after the next read.
+    pub fn defer_writes(&self, location: &str) {
+        self.state().cloud.deferred_to = Some(location.to_owned());
+    }
+}
+
+impl Cloud for ResourceManager {
+    fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply> {
+        let sign_in = match request.path.as_str() {
+            "/identity" => managed_identity(request),
+            path if path.ends_with("/oauth2/v2.0/token") => application(request),
+            _ => return None,
+        };
+        let Some(sign_in) = sign_in.filter(|_| !account.sign_in_refused) else {
+            let why = "AADSTS7000215: Invalid credentials provided.\r\nTrace ID: 4711\r\nTimestamp: now";
+            return Some(Reply::json(401, &json!({"error": "invalid_client", "error_description": why})));
+        };
+        let expiry = (SystemTime::now() + account.token_lifetime).duration_since(UNIX_EPOCH).ok()?;
+        let token = json!({
+            "access_token": account.issue_token(),
+            "token_type": "Bearer",
+            "resource": sign_in.audience,
+            "expires_in": account.token_lifetime.as_secs(),
+            "expires_on": expiry.as_secs().to_string(),
+        });
+        self.sign_ins.push(sign_in);
+        Some(Reply::json(200, &token))
+    }
+
+    fn identify(&self, request: &Request) -> Option<(&'static str, String)> {
+        let path = request.path.to_lowercase();
+        let id = path.strip_suffix("/providers/microsoft.resources/tags/default")?.to_owned();
+        match request.method.as_str() {
+            "GET" => Some(("Microsoft.Resources/tags/read", id)),
+            "PATCH" => Some(("Microsoft.Resources/tags/write", id)),
+            _ => None,
+        }
+    }
+
+    fn serve(&mut self, account: &mut Account, call: &Call, request: &Request) -> Reply {
+        if request.query.get("api-version").is_none_or(|version| version.as_str() < "2019-10-01") {
+            return error(400, "InvalidApiVersionParameter", "The api-version is missing or invalid.");
+        }
+        let Some(tags) = account.resources.get_mut(&call.resource) else { return Self::refuse(Refusal::NotFound) };
+        if !call.is_write {
+            let reply = describe(tags);
+            if let Some(next) = self.pending.remove(&call.resource) {
+                *tags = next;
+            }
+            return reply;
+        }
+        match (patched(tags, call), &self.deferred_to) {
+            (Err((code, message)), _) => error(400, code, message),
+            (Ok(next), None) => {
+                *tags = next;
+                describe(tags)
+            }
+            (Ok(next), Some(location)) => {
+                self.pending.insert(call.resource.clone(), next);
+                Reply::text(202, "").header("location", location).header("azure-asyncoperation", location)
+            }
+        }
+    }
+
+    fn refuse(refusal: Refusal) -> Reply {
+        match refusal {
+            Refusal::Unauthenticated => error(401, "ExpiredAuthenticationToken", "The access token has expired."),
+            Refusal::Denied(action) => error(403, "AuthorizationFailed", &format!("The client may not '{action}'.")),
+            Refusal::Throttled => error(429, "TooManyRequests", "The request is being throttled."),
+            Refusal::Outage => error(503, "ServiceUnavailable", "The service is unavailable."),
+            Refusal::NotFound => error(404, "ResourceNotFound", "The resource was not found."),
+        }
+    }
+
+    fn canonical(id: &str) -> String {
+        id.to_lowercase()
+    }
+}
+
+fn managed_identity(request: &Request) -> Option<SignIn> {
+    let (client, audience) = (request.query.get("client_id").cloned(), request.query.get("resource")?.clone());
+    (request.header("x-identity-header") == IDENTITY_HEADER).then_some(SignIn { method: "managed", client, audience })
+}
+
+fn application(request: &Request) -> Option<SignIn> {
+    let form = request.form();
+    let has = |field: &str, value: &str| form.get(field).is_some_and(|found| found == value);
+    let (method, ..) = [("secret", "client_secret", SECRET), ("workload", "client_assertion", ASSERTION)]
+        .into_iter()
+        .find(|(_, field, value)| has(field, value))?;
+    let audience = form.get("scope")?.strip_suffix("/.default")?.to_owned();
+    (request.path.starts_with(&format!("/{TENANT}/"))
+        && has("client_id", CLIENT)
+        && has("grant_type", "client_credentials"))
+    .then(|| SignIn { method, client: Some(CLIENT.to_owned()), audience })
+}
+
+/// Names ignore case and keep their first spelling. `Delete` takes a tag only if its value matches.
+fn patched(current: &Tags, call: &Call) -> Result<Tags, (&'static str, &'static str)> {
+    let malformed = ("InvalidRequestContent", "The request content was invalid.");
+    let given: Tags = serde_json::from_value(call.body["properties"]["tags"].clone()).map_err(|_| malformed)?;
+    let operation = call.body["operation"].as_str().filter(|_| !given.is_empty());
+    let mut tags = if operation == Some("Replace") { Tags::new() } else { current.clone() };
+    for (key, value) in &given {
+        if key.is_empty() || key.chars().count() > 512 || key.contains(['<', '>', '%', '&', '\\', '?', '/']) {
+            return Err(("InvalidTagNameCharacters", "The tag name is empty, too long or has reserved characters."));
+        }
+        if value.chars().count() > 256 {
+            return Err(("InvalidTagValueLength", "Tag value too large."));
+        }
+        let is_same = |other: &&String| other.to_lowercase() == key.to_lowercase();
+        if given.keys().filter(is_same).count() > 1 {
+            return Err(("DuplicateTagNames", "Tag names are case-insensitive."));
+        }
+        let name = tags.keys().find(is_same).unwrap_or(key).clone();
+        match operation {
+            Some("Merge" | "Replace") => _ = tags.insert(name, value.clone()),
+            Some("Delete") => tags.retain(|other, found| (other, &*found) != (&name, value)),
+            _ => return Err(malformed),
+        }
+    }
+    match tags.len() {
+        _ if operation.is_none() => Err(malformed),
+        ..=50 => Ok(tags),
+        _ => Err(("InvalidTag", "Too many tags specified. Maximum number of tags allowed - '50'.")),
+    }
+}
+
+fn describe(tags: &Tags) -> Reply {
+    let properties = if tags.is_empty() { json!({}) } else { json!({"tags": tags}) };
+    Reply::json(200, &json!({"name": "default", "type": "Microsoft.Resources/tags", "properties": properties}))
+}
+
+fn error(status: u16, code: &str, message: &str) -> Reply {
+    Reply::json(status, &json!({"error": {"code": code, "message": message}}))
+}

@@ -1,0 +1,178 @@
+//! What the fakes of GCP and Azure share: resources, bearer tokens, faults, token buckets and the call log.
+//!
+//! Each serves its API over TLS, and its metadata server over plain HTTP, both on loopback.
+
+mod calls;
+mod gate;
+mod tunnel;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::Router;
+use axum::response::Response;
+use http::{HeaderMap, Method, Uri};
+use tempfile::TempDir;
+
+pub use self::calls::{Call, Calls, Fault, Reply, Request};
+pub use self::gate::{Account, Refusal};
+pub use self::tunnel::Tunnel;
+use crate::aws::Quota;
+use crate::http::Server;
+use crate::reaper::scratch_dir;
+use crate::tagger::Launch;
+use crate::tags::{Pairs, Tags, tags};
+use crate::tls::LoopbackTls;
+use crate::wait;
+
+/// One cloud's API.
+pub trait Cloud: Default + Send + 'static {
+    /// Answers a request to the identity provider or the metadata server; `None` if it is for the API.
+    fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply>;
+
+    /// The permission that a request needs and the resource it is about; `None` if there is no such call.
+    fn identify(&self, request: &Request) -> Option<(&'static str, String)>;
+
+    fn serve(&mut self, account: &mut Account, call: &Call, request: &Request) -> Reply;
+
+    fn refuse(refusal: Refusal) -> Reply;
+
+    /// The name under which the resource `id` is kept.
+    fn canonical(id: &str) -> String {
+        id.to_owned()
+    }
+}
+
+pub(crate) struct State<C> {
+    pub account: Account,
+    pub cloud: C,
+}
+
+pub struct Fake<C> {
+    state: Arc<Mutex<State<C>>>,
+    plain: Server,
+    tls: Tunnel,
+    dir: TempDir,
+}
+
+impl<C: Cloud> Fake<C> {
+    pub fn start() -> Self {
+        let state = Arc::new(Mutex::new(State { account: Account::default(), cloud: C::default() }));
+        let shared = state.clone();
+        let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| -> Response {
+            let State { account, cloud } = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+            account.handle(cloud, &Request::new(method, &uri, headers, body))
+        };
+        let plain = Server::start(Router::new().fallback(move |method, uri, headers, body| {
+            let handle = handle.clone();
+            async move { handle(method, uri, headers, body).await }
+        }));
+        let certificates = LoopbackTls::generate().expect("certificates");
+        let tls = Tunnel::tls(&certificates, plain.url().trim_start_matches("http://")).expect("a TLS server");
+        let fake = Self { state, plain, tls, dir: scratch_dir() };
+        fake.file("authority.pem", &certificates.authority);
+        fake
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.tls.address())
+    }
+
+    pub fn plain_url(&self) -> String {
+        self.plain.url()
+    }
+
+    /// An HTTP proxy that leads to this fake, under the name `localhost`, and nowhere else.
+    pub fn proxy(&self) -> Tunnel {
+        Tunnel::proxy(&self.tls.address().to_string())
+    }
+
+    /// Writes a file that lasts as long as the fake.
+    pub fn file(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.dir.path().join(name);
+        std::fs::write(&path, content).expect("the scratch directory is writable");
+        path
+    }
+
+    /// Makes the tagger trust this fake's certificate, and no other.
+    pub(crate) fn trusted_by(&self, launch: Launch) -> Launch {
+        launch.env("SSL_CERT_FILE", self.dir.path().join("authority.pem"))
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State<C>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Creates a resource if need be, and sets tags on it as another program would.
+    pub fn add(&self, id: &str, pairs: Pairs) {
+        self.state().account.resources.entry(C::canonical(id)).or_default().extend(tags(pairs));
+    }
+
+    /// Has another program set these tags just as the next write to the resource arrives.
+    pub fn race_next_write(&self, id: &str, pairs: Pairs) {
+        self.state().account.races.push((C::canonical(id), tags(pairs)));
+    }
+
+    pub fn delete(&self, id: &str) {
+        self.state().account.resources.remove(&C::canonical(id));
+    }
+
+    #[track_caller]
+    pub fn tags(&self, id: &str) -> Tags {
+        let found = self.state().account.resources.get(&C::canonical(id)).cloned();
+        found.unwrap_or_else(|| panic!("{id} does not exist"))
+    }
+
+    /// Waits until the resource holds exactly these tags.
+    #[track_caller]
+    pub fn expect_tags(&self, id: &str, expected: Pairs) {
+        wait::until_eq(&format!("the tags of {id}"), tags(expected), || self.tags(id));
+    }
+
+    /// The matching API calls so far, refused ones included, in order of arrival.
+    pub fn calls(&self, which: &Calls) -> Vec<Call> {
+        self.state().account.log.iter().filter(|call| which.matches(call)).cloned().collect()
+    }
+
+    pub fn count(&self, which: &Calls) -> usize {
+        self.calls(which).len()
+    }
+
+    /// Applies `fault` to matching calls until [`Self::heal`].
+    pub fn inject(&self, fault: Fault, which: Calls) {
+        self.inject_times(fault, which, usize::MAX);
+    }
+
+    pub fn inject_times(&self, fault: Fault, which: Calls, times: usize) {
+        self.state().account.faults.push((fault, which, times));
+    }
+
+    /// Ends every fault, and lets the tagger sign in again.
+    pub fn heal(&self) {
+        let account = &mut self.state().account;
+        account.faults.clear();
+        account.sign_in_refused = false;
+    }
+
+    pub fn set_write_quota(&self, quota: Quota) {
+        self.state().account.write_quota = quota;
+    }
+
+    pub fn refuse_sign_in(&self) {
+        self.state().account.sign_in_refused = true;
+    }
+
+    pub fn set_token_lifetime(&self, lifetime: Duration) {
+        self.state().account.token_lifetime = lifetime;
+    }
+
+    pub fn tokens_issued(&self) -> usize {
+        self.state().account.tokens.len()
+    }
+
+    /// Ends the life of the first `count` tokens.
+    pub fn expire_tokens(&self, count: usize) {
+        self.state().account.tokens.iter_mut().take(count).for_each(|expiry| *expiry = std::time::Instant::now());
+    }
+}

@@ -1,0 +1,113 @@
+//! The ways to sign in, and the life of a token.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use pvc_tagger_testbed::azure::{CLIENT, SECRET, SignIn};
+use pvc_tagger_testbed::rest::Calls;
+use serde_json::json;
+
+use super::{Aks, expect_synced_without_failure};
+use crate::assert_mentions;
+
+#[test]
+fn the_environment_chooses_the_identity_and_the_flag_the_audience() {
+    let aks = Aks::new();
+    aks.claim(&[("team", "a")]);
+    let plan = aks.command(&["plan"]);
+    let workload = aks.azure.with_workload_identity(plan.clone());
+    let cases = [
+        (plan.clone(), "managed", None, "azure.com"),
+        (plan.env("AZURE_CLIENT_ID", CLIENT).flag("azure-cloud", "china"), "managed", Some(CLIENT), "chinacloudapi.cn"),
+        (workload.clone().flag("azure-cloud", "usgovernment"), "workload", Some(CLIENT), "usgovcloudapi.net"),
+        (aks.azure.with_secret(workload), "secret", Some(CLIENT), "azure.com"),
+    ];
+    let mut expected = Vec::new();
+    for (launch, method, client, domain) in cases {
+        let plan = launch.arg("--output=json").run().expect_code(1).json();
+        assert_eq!(plan["changes"][0]["set"], json!({"team": "a"}), "{plan:#}");
+        let audience = format!("https://management.{domain}");
+        expected.push(SignIn { method, client: client.map(str::to_owned), audience });
+        assert_eq!(aks.azure.sign_ins(), expected);
+    }
+}
+
+#[test]
+fn the_azure_cli_is_asked_once_when_it_is_chosen() {
+    let aks = Aks::new();
+    let claim = aks.claim(&[("team", "a")]);
+    let token = json!({"accessToken": aks.azure.token(), "tokenType": "Bearer", "expires_on": 32_000_000_000_u64});
+    let log = aks.azure.file("az.log", "");
+    let program = aks.azure.file("az", &format!("#!/bin/sh\necho \"$*\" >> '{}'\necho '{token}'\n", log.display()));
+    fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
+    let apply = aks.command(&["apply", "--yes"]).env("PATH", program.parent().unwrap());
+    apply.env("AZURE_TOKEN_CREDENTIALS", "AzureCLICredential").run().expect_code(0);
+    aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
+    let calls = fs::read_to_string(log).unwrap();
+    assert!(calls.lines().count() == 1 && calls.contains("get-access-token"), "{calls}");
+}
+
+#[test]
+fn a_token_near_its_end_is_replaced_and_so_is_a_revoked_one() {
+    for (lifetime, refusals) in [(200, 0), (3600, 1)] {
+        let aks = Aks::new();
+        aks.azure.set_token_lifetime(Duration::from_secs(lifetime));
+        let claim = aks.claim(&[("team", "a")]);
+        let tagger = aks.azure.with_workload_identity(aks.controller()).start();
+        aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
+        aks.azure.expire_tokens(usize::MAX);
+        claim.set_tags(&[("team", "b")]);
+        aks.azure.expect_tags(&claim.resource, &[("team", "b")]);
+        expect_synced_without_failure(&tagger, 1);
+        assert_eq!(aks.azure.count(&Calls::all().answered(401)), refusals);
+    }
+}
+
+#[test]
+fn a_refused_sign_in_is_reported_without_the_secret_and_heals() {
+    let aks = Aks::new();
+    let claim = aks.claim(&[("team", "a")]);
+    aks.azure.refuse_sign_in();
+    let tagger = aks.azure.with_secret(aks.controller()).arg("--debug").start();
+    let event = claim.expect_event("CloudAccessDenied", &[CLIENT, ": AADSTS7000215: Invalid credentials provided."]);
+    assert!(!event.note.contains("Trace ID"), "{event:?}");
+    tagger.expect_metric("driver_up", &[("service", "azure")], 0);
+
+    aks.azure.heal();
+    aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
+    tagger.expect_metric("driver_up", &[("service", "azure")], 1);
+    let log = tagger.log();
+    assert!(!log.contains(SECRET) && !log.contains("token-0"), "{log}");
+}
+
+#[test]
+fn doctor_names_a_bad_setting() {
+    let aks = Aks::new();
+    let workload = aks.azure.with_workload_identity(aks.doctor());
+    let cases = [
+        (workload.clone().env("AZURE_FEDERATED_TOKEN_FILE", "absent-file"), "absent-file"),
+        (workload.clone().env("AZURE_AUTHORITY_HOST", aks.azure.plain_url()), "HTTPS"),
+        (workload.env("AZURE_CLIENT_CERTIFICATE_PATH", "client.pem"), "AZURE_CLIENT_CERTIFICATE_PATH"),
+    ];
+    for (doctor, word) in cases {
+        assert_mentions(&doctor.run().expect_code(1).stdout, &[word]);
+    }
+    assert_eq!(aks.azure.tokens_issued(), 0);
+}
+
+#[test]
+fn signing_in_goes_through_the_proxy_unless_the_identity_is_the_machines() {
+    let aks = Aks::new();
+    let proxy = aks.azure.proxy();
+    let (proxy_url, by_name) =
+        (format!("http://{}", proxy.address()), |url: String| url.replace("127.0.0.1", "localhost"));
+    let doctor =
+        (aks.doctor().env("HTTPS_PROXY", &proxy_url).env("HTTP_PROXY", &proxy_url).env("NO_PROXY", "127.0.0.1"))
+            .env("AZURE_AUTHORITY_HOST", by_name(aks.azure.url()))
+            .env("IDENTITY_ENDPOINT", by_name(format!("{}/identity", aks.azure.plain_url())));
+    doctor.run().expect_code(0);
+    assert_eq!(proxy.connections(), 0);
+    aks.azure.with_secret(doctor).run().expect_code(0);
+    assert_eq!(proxy.connections(), 1);
+}

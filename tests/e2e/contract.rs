@@ -1,0 +1,104 @@
+//! What every driver must do, whatever its cloud. A new kind of resource joins the list at the end.
+
+mod subject;
+
+use pvc_tagger_testbed::tags::tags;
+use pvc_tagger_testbed::wait;
+
+use self::subject::{Kind, Subject, Trouble};
+use crate::assert_mentions;
+
+const FOREIGN: (&str, &str) = ("foreign", "1");
+
+fn adds_changes_repairs_and_removes_only_its_own_tags(kind: Kind) {
+    let subject = Subject::new(kind, &[("team", "a"), ("old", "1"), ("empty", "")]);
+    subject.add(&[FOREIGN]);
+    let tagger = subject.controller().start();
+    subject.expect_tags(&[FOREIGN, ("team", "a"), ("old", "1"), ("empty", "")]);
+    subject.claim.set_tags(&[("team", "b")]);
+    subject.expect_tags(&[FOREIGN, ("team", "b")]);
+    tagger.stop();
+
+    let (apply, writes) = (subject.command(&["apply", "--yes"]), subject.writes());
+    apply.run().expect_code(0);
+    assert_eq!(subject.writes(), writes, "tags that are right are not written again");
+    subject.add(&[("team", "drifted")]);
+    apply.run().expect_code(0);
+    assert_eq!(subject.tags(), tags(&[FOREIGN, ("team", "b")]));
+}
+
+fn tells_absence_denial_and_throttling_apart_and_recovers(kind: Kind) {
+    let subject = Subject::new(kind, &[("team", "a")]);
+    let tagger = subject.controller().start();
+    tagger.expect_metric("problems", &[("reason", "ResourceNotFound")], 1);
+
+    subject.spoil_writes(Trouble::Throttle, 1);
+    subject.spoil_writes(Trouble::Deny, usize::MAX);
+    subject.add(&[]);
+    subject.claim.set_tags(&[("team", "b")]);
+    tagger.expect_metric("problems", &[("reason", "CloudAccessDenied")], 1);
+    tagger.expect_metric("cloud_calls_total", &[("service", subject.service), ("result", "throttled")], 1);
+    assert_eq!(subject.tags(), tags(&[]));
+
+    subject.heal();
+    subject.claim.set_tags(&[("team", "c")]);
+    subject.expect_tags(&[("team", "c")]);
+    tagger.expect_metric("resources", &[("service", subject.service), ("state", "failing")], 0);
+}
+
+fn a_write_whose_answer_is_lost_leaves_nothing_behind(kind: Kind) {
+    let subject = Subject::new(kind, &[("brief", "1")]);
+    subject.add(&[FOREIGN]);
+    subject.spoil_writes(Trouble::LoseReply, 1);
+    subject.spoil_writes(Trouble::Outage, 1);
+    let tagger = subject.controller().start();
+    wait::until("the first write", || subject.writes() > 0);
+    subject.claim.set_tags(&[("team", "a")]);
+    subject.expect_tags(&[FOREIGN, ("team", "a")]);
+    tagger.expect_metric("cloud_calls_total", &[("service", subject.service), ("result", "error")], 2);
+}
+
+fn fills_the_last_place_and_reports_the_rest(kind: Kind) {
+    let subject = Subject::new(kind, &[("a", "1"), ("b", "1")]);
+    let limit = if subject.service == "gcp" { 64 } else { 50 };
+    (1..limit).for_each(|number| subject.add(&[(&format!("foreign-{number}"), "1")]));
+    let mut expected = subject.tags();
+    expected.extend(tags(&[("a", "1")]));
+    let output = subject.command(&["apply", "--yes"]).run();
+    assert_mentions(&output.stdout, &[&limit.to_string()]);
+    assert_eq!((subject.tags(), subject.writes()), (expected, 1));
+}
+
+macro_rules! contract {
+    ($($module:ident: $kind:ident,)*) => {$(
+        mod $module {
+            contract!(
+                @tests $kind,
+                adds_changes_repairs_and_removes_only_its_own_tags,
+                tells_absence_denial_and_throttling_apart_and_recovers,
+                a_write_whose_answer_is_lost_leaves_nothing_behind,
+                fills_the_last_place_and_reports_the_rest
+            );
+        }
+    )*};
+    (@tests $kind:ident, $($test:ident),*) => {$(
+        #[test]
+        fn $test() {
+            super::$test(super::Kind::$kind);
+        }
+    )*};
+}
+
+contract! {
+    ebs_volume: EbsVolume,
+    ebs_snapshot: EbsSnapshot,
+    efs_access_point: EfsAccessPoint,
+    efs_file_system: EfsFileSystem,
+    fsx_file_system: FsxFileSystem,
+    fsx_volume: FsxVolume,
+    gcp_disk: GcpDisk,
+    gcp_snapshot: GcpSnapshot,
+    gcp_image: GcpImage,
+    azure_disk: AzureDisk,
+    azure_snapshot: AzureSnapshot,
+}
