@@ -192,7 +192,9 @@ impl Engine {
         let holder = self.index.holder(id)?;
         let Ok(resource) = self.planner.resource(holder).cloned() else {
             self.reports.extend(
-                self.planner.unsupported(&self.index, holder).map(|problem| Report::Unsupported(problem, trigger)),
+                self.planner
+                    .unsupported(&self.index, holder)
+                    .map(|problem| Report::Unsupported(problem.into(), trigger)),
             );
             return None;
         };

@@ -19,7 +19,7 @@ pub enum Report {
     /// No claim reaches the resource any more.
     Forgotten(ResourceId),
     /// A claim asks for tags on a volume that cannot get them.
-    Unsupported(Problem, Trigger),
+    Unsupported(Box<Problem>, Trigger),
     ReadDenied(ResourceId, Arc<CloudError>),
     RecordRefused(String),
     /// Every resource has been looked at.

@@ -16,7 +16,6 @@ use crate::telemetry::{Capability, Metrics};
 
 /// The most Warnings about one claim from one attempt.
 const MAX_WARNINGS: usize = 10;
-const STATES: [&str; 5] = ["synced", "pending", "failing", "invalid", "ignored"];
 
 pub struct Reporter {
     metrics: Arc<Metrics>,
@@ -32,13 +31,37 @@ pub struct Reporter {
 /// What a resource contributes to the gauges.
 #[derive(Default)]
 struct Status {
-    state: &'static str,
+    state: State,
     reasons: Box<[Reason]>,
     policies: Box<[(Arc<str>, bool)]>,
     blind: bool,
     /// Of what was last logged and counted, so that an unchanged problem is not logged or counted again.
     digest: u64,
     counted: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    Synced,
+    #[default]
+    Pending,
+    Failing,
+    Invalid,
+    Ignored,
+}
+
+impl State {
+    const ALL: [Self; 5] = [Self::Synced, Self::Pending, Self::Failing, Self::Invalid, Self::Ignored];
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Synced => "synced",
+            Self::Pending => "pending",
+            Self::Failing => "failing",
+            Self::Invalid => "invalid",
+            Self::Ignored => "ignored",
+        }
+    }
 }
 
 impl Reporter {
@@ -55,7 +78,8 @@ impl Reporter {
         match report {
             Report::Pending(id) => {
                 let status = self.take(&id);
-                self.put(id, Status { state: if status.state == "failing" { "failing" } else { "pending" }, ..status });
+                let state = if status.state == State::Failing { State::Failing } else { State::Pending };
+                self.put(id, Status { state, ..status });
             }
             Report::Settled(outcome) => self.settled(&outcome),
             Report::Forgotten(id) => {
@@ -115,11 +139,11 @@ impl Reporter {
             self.count_calls(outcome, wrote);
         }
         let state = match () {
-            () if !troubles.is_empty() => "failing",
-            () if wrote && self.dry_run => "pending",
-            () if !reasons.is_empty() => "invalid",
-            () if claims.iter().all(|claim| claim.ignored) => "ignored",
-            () => "synced",
+            () if !troubles.is_empty() => State::Failing,
+            () if wrote && self.dry_run => State::Pending,
+            () if !reasons.is_empty() => State::Invalid,
+            () if claims.iter().all(|claim| claim.ignored) => State::Ignored,
+            () => State::Synced,
         };
         let is_snapshot = matches!(resource.kind(), Kind::EbsSnapshot | Kind::GcpSnapshot | Kind::AzureSnapshot);
         let policies =
@@ -238,11 +262,11 @@ impl Reporter {
     fn tally(&mut self, id: &ResourceId, status: &Status, step: i64) {
         let service = id.service().name();
         *self.blind.entry(id.kind()).or_insert_with(|| {
-            STATES.iter().for_each(|state| _ = self.metrics.resources.with_label_values(&[service, state]));
+            State::ALL.iter().for_each(|state| _ = self.metrics.resources.with_label_values(&[service, state.label()]));
             self.metrics.drift_repaired.with_label_values(&[service]);
             0
         }) += step * i64::from(status.blind);
-        self.metrics.resources.with_label_values(&[service, status.state]).add(step);
+        self.metrics.resources.with_label_values(&[service, status.state.label()]).add(step);
         status
             .reasons
             .iter()

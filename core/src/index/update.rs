@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{ByName, Index, is_older};
+use super::{Binding, ByName, Index, is_older};
 use crate::objects::{Claim, Holder, HolderId, HolderKind, Link, Namespace, Parent, StatefulSet};
 use crate::policy::Policy;
 use crate::resource::ResourceId;
@@ -54,7 +54,8 @@ pub struct Affected {
 }
 
 impl Index {
-    pub fn apply(&mut self, update: Update) -> Affected {
+    pub fn apply(&mut self, mut update: Update) -> Affected {
+        self.share_names(&mut update);
         match update {
             Update::Claim(claim) => self.put_claim((claim.id.namespace.clone(), claim.id.name.clone()), Some(claim)),
             Update::Holder(holder) => self.put_holder(holder),
@@ -121,6 +122,30 @@ impl Index {
         self.behind(
             self.claims().filter(|claim| feed.namespace.as_ref().is_none_or(|only| *only == claim.id.namespace)),
         )
+    }
+
+    /// A claim and its volume repeat each other's names. Whichever comes second takes the other's copies.
+    fn share_names(&self, update: &mut Update) {
+        match update {
+            Update::Claim(claim) => {
+                let Some(volume) = self.volume_of(claim) else { return };
+                claim.bound_to = Some(volume.id.name.clone());
+                if let Link::Claim(reference) = &volume.link
+                    && *reference == claim.id
+                {
+                    claim.id = reference.clone();
+                }
+            }
+            Update::Holder(volume) => {
+                if let Link::Claim(_) = volume.link
+                    && let Some(Binding { claim, .. }) = self.binding(volume)
+                    && let (id, Some(name)) = (claim.id.clone(), claim.bound_to.clone())
+                {
+                    (volume.link, volume.id.name) = (Link::Claim(id), name);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn put_claim(&mut self, (namespace, name): Name, claim: Option<Box<Claim>>) -> Affected {
@@ -220,8 +245,11 @@ impl Index {
 
     /// The claim's volume and that volume's snapshots.
     pub(super) fn holders_behind(&self, claim: &Claim) -> impl Iterator<Item = HolderId> + use<'_> {
-        let id = claim.bound_to.clone().map(|name| HolderId { kind: HolderKind::PersistentVolume, name });
-        id.and_then(|id| self.holder(&id)).into_iter().flat_map(|volume| self.with_snapshots(volume))
+        self.volume_of(claim).into_iter().flat_map(|volume| self.with_snapshots(volume))
+    }
+
+    fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
+        self.holder(&HolderId { kind: HolderKind::PersistentVolume, name: claim.bound_to.clone()? })
     }
 
     fn with_snapshots(&self, holder: &Holder) -> impl Iterator<Item = HolderId> + use<'_> {
