@@ -22,7 +22,8 @@ impl Priority {
 }
 
 pub struct FairQueue<K, V> {
-    items: HashMap<K, Item<V>>,
+    /// Boxed, since a backfill queues the whole fleet and a table is up to half empty.
+    items: HashMap<K, Box<Item<V>>>,
     urgent: HashMap<Arc<str>, BTreeMap<u64, K>>,
     turns: VecDeque<Arc<str>>,
     background: BTreeMap<u64, K>,
@@ -82,7 +83,7 @@ impl<K: Clone + Eq + Hash, V> FairQueue<K, V> {
             }),
         };
         line.insert(self.arrivals, key.clone());
-        self.items.insert(key, Item { arrival: self.arrivals, priority, value });
+        self.items.insert(key, Box::new(Item { arrival: self.arrivals, priority, value }));
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
