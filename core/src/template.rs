@@ -5,6 +5,7 @@
 //! once works every time.
 
 mod go;
+mod go_literal;
 mod go_source;
 mod handlebars;
 mod strings;

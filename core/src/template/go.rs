@@ -28,9 +28,9 @@ pub(super) struct Template {
 impl Template {
     pub(super) fn compile(source: &str) -> Result<Self, TemplateError> {
         let survey = go_source::survey(source)?;
-        // Parsed as written first, so that errors describe the author's text.
-        engine().parse(source).map_err(syntax_error)?;
-        let mut piped = source.to_owned();
+        // Parsed without our pipes first, so that errors describe the author's text.
+        engine().parse(&survey.source).map_err(syntax_error)?;
+        let mut piped = survey.source;
         for &end in survey.print_ends.iter().rev() {
             piped.insert_str(end, &format!(" | {PRINTED}"));
         }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{MAX_DEPTH, TemplateError};
+use super::{MAX_DEPTH, TemplateError, go_literal};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
@@ -22,9 +22,11 @@ pub(super) fn resembles_go(source: &str) -> bool {
 
 #[derive(Default)]
 pub(super) struct Survey {
+    /// The template with its literals respelled, which is safe to parse.
+    pub source: String,
     /// The actions' text, without strings and comments.
     pub code: String,
-    /// Where the pipeline of each action that prints ends.
+    /// Where in `source` the pipeline of each action that prints ends.
     pub print_ends: Vec<usize>,
     /// Whether it invokes a template, and so may recurse.
     pub recurses: bool,
@@ -34,10 +36,11 @@ pub(super) fn survey(source: &str) -> Result<Survey, TemplateError> {
     let mut survey = Survey::default();
     // `else if` nests in the parser like a block of its own, and one `end` closes the whole chain.
     let mut chains: Vec<usize> = Vec::new();
-    let mut at = 0;
-    while let Some(open) = source[at..].find("{{") {
-        let start = at + open + 2;
-        let (code, length) = action(&source[start..])?;
+    let mut rest = source;
+    while let Some((text, opened)) = rest.split_once("{{") {
+        survey.source.extend([text, "{{"]);
+        let code;
+        (code, rest) = action(opened, &mut survey.source)?;
         let body = code.strip_prefix('-').filter(|rest| rest.starts_with(char::is_whitespace)).unwrap_or(&code);
         let trims_after = body.strip_suffix('-').filter(|rest| rest.ends_with(char::is_whitespace));
         let body = trims_after.unwrap_or(body).trim();
@@ -48,7 +51,7 @@ pub(super) fn survey(source: &str) -> Result<Survey, TemplateError> {
             "end" => _ = chains.pop(),
             "else" | "template" | "break" | "continue" => {}
             _ if body.is_empty() || ASSIGNMENT.is_match(body) => {}
-            _ => survey.print_ends.push(start + length - if trims_after.is_some() { 2 } else { 0 }),
+            _ => survey.print_ends.push(survey.source.len() - if trims_after.is_some() { 2 } else { 0 }),
         }
         if chains.len() > MAX_DEPTH || chains.iter().sum::<usize>() > 2 * MAX_DEPTH {
             return Err(TemplateError::TooDeep);
@@ -59,25 +62,34 @@ pub(super) fn survey(source: &str) -> Result<Survey, TemplateError> {
         }
         survey.recurses |= matches!(word, "template" | "block");
         survey.code.extend([body, " "]);
-        at = (start + length + 2).min(source.len());
     }
+    survey.source.push_str(rest);
     Ok(survey)
 }
 
-/// The action that `text` starts with, its strings emptied and its comment dropped, and its length in `text`.
-fn action(text: &str) -> Result<(String, usize), TemplateError> {
+/// Copies the action that `text` starts with to `source`. Returns its code, with strings emptied and the comment
+/// dropped, and the text from its `}}` on.
+fn action<'a>(text: &'a str, source: &mut String) -> Result<(String, &'a str), TemplateError> {
     let mut code = String::new();
     let mut depth = 0_usize;
     let mut rest = text;
     while let Some(c) = rest.chars().next().filter(|_| !rest.starts_with("}}")) {
         rest = &rest[c.len_utf8()..];
         match c {
-            '/' if rest.starts_with('*') => rest = rest[1..].split_once("*/").map_or("", |(_, after)| after),
+            '/' if rest.starts_with('*') => {
+                rest = rest[1..].split_once("*/").ok_or_else(|| TemplateError::syntax("a comment is not closed"))?.1;
+                source.push_str("/* */");
+            }
             '"' | '\'' | '`' => {
-                rest = after_string(rest, c);
+                let literal;
+                (literal, rest) = go_literal::respell(rest, c)?;
+                source.push_str(&literal);
                 code.push_str("\"\"");
             }
-            _ => code.push(c),
+            _ => {
+                source.push(c);
+                code.push(c);
+            }
         }
         depth = match c {
             '(' if depth == MAX_DEPTH => return Err(TemplateError::TooDeep),
@@ -86,15 +98,5 @@ fn action(text: &str) -> Result<(String, usize), TemplateError> {
             _ => depth,
         };
     }
-    Ok((code, text.len() - rest.len()))
-}
-
-fn after_string(text: &str, quote: char) -> &str {
-    let mut chars = text.chars();
-    while let Some(c) = chars.next().filter(|&c| c != quote) {
-        if c == '\\' && quote != '`' {
-            chars.next();
-        }
-    }
-    chars.as_str()
+    Ok((code, rest))
 }

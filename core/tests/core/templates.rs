@@ -193,3 +193,33 @@ fn a_source_with_too_much_template_text_is_refused_unparsed() {
     };
     assert_eq!((render(8), render(9)), (Ok("1".to_owned()), Err(TemplateError::SourceTooLong)));
 }
+
+#[test]
+fn go_literals_mean_what_they_mean_in_go() {
+    let literals = [
+        (r#""\u00e9abcdef""#, "éabcdef"),
+        (r#""\xc3\xa9 \101 \U0001F600!""#, "é A 😀!"),
+        (r#""\a\b\t\n\v\f\r\\\"'""#, "\x07\x08\t\n\x0b\x0c\r\\\"'"),
+        ("`a\\n\\u00\"\r\n}}`", "a\\n\\u00\"\n}}"),
+        (r"'\xe9'", "233"),
+        (r"'\''", "39"),
+    ];
+    for (literal, value) in literals {
+        assert_eq!(render(&format!("{{{{ print {literal} }}}}")).as_deref(), Ok(value), "{literal}");
+    }
+}
+
+#[test]
+fn a_bad_escape_is_an_error_wherever_it_stands() {
+    for escape in [r"\u00", r"\u", r"\x", r"\x4", r"\u000é", r"\x4é", r"\U0000000é", r"\UFFFFFFFF", r"\ud800", r"\9"]
+    {
+        for template in [r#"{{ print .Name "@" }}"#, "{{ print .Name '@' }}", r#"{{ define "@" }}{{ .Name }}{{ end }}"#]
+        {
+            let template = template.replace('@', escape);
+            assert!(
+                matches!(render(&template), Err(TemplateError::Syntax(why)) if why.contains("escape")),
+                "{template}"
+            );
+        }
+    }
+}
