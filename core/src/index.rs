@@ -2,7 +2,7 @@
 
 mod update;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use update::{Affected, Collection, Feed, Update};
@@ -25,8 +25,9 @@ pub struct Index {
     classes: ByName<Parent>,
     sets: ByName<ByName<StatefulSet>>,
     policies: ByName<Policy>,
-    /// The feeds that are known in full. What is missing from any other is unknown rather than absent.
-    complete: HashSet<Feed>,
+    /// Whether each feed that has been heard from is known in full, or else unavailable. What is missing from
+    /// any but the former is unknown rather than absent.
+    feeds: HashMap<Feed, bool>,
 }
 
 /// A holder and the live claim whose tags it gets.
@@ -111,9 +112,22 @@ impl Index {
 
     /// Whether `collection` is known in full, at least as far as it concerns `namespace`.
     pub fn is_complete(&self, collection: Collection, namespace: &Arc<str>) -> bool {
-        [None, Some(namespace.clone())]
-            .into_iter()
-            .any(|namespace| self.complete.contains(&Feed { collection, namespace }))
+        self.feed(collection, namespace) == Some(true)
+    }
+
+    /// Whether what is kept of `collection` for `namespace` is no longer followed, and may be out of date.
+    pub fn is_stale(&self, collection: Collection, namespace: &Arc<str>) -> bool {
+        self.feed(collection, namespace) == Some(false)
+    }
+
+    fn feed(&self, collection: Collection, namespace: &Arc<str>) -> Option<bool> {
+        let state = |namespace| self.feeds.get(&Feed { collection, namespace }).copied();
+        state(None).or_else(|| state(Some(namespace.clone())))
+    }
+
+    /// The claim's Namespace, unless it is stale.
+    pub fn namespace_of(&self, claim: &Claim) -> Option<&Namespace> {
+        self.namespace(&claim.id.namespace).filter(|_| !self.is_stale(Collection::Namespaces, &claim.id.namespace))
     }
 
     /// The record in force: the one kept in memory if there is one, else the stored one.

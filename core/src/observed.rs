@@ -14,6 +14,8 @@ pub struct Observed {
     /// Identities missing from `tags` to which the usual conclusion does not apply: they may be present
     /// although the tags were read, or are known to be absent although they were not.
     exceptions: Vec<Box<str>>,
+    /// How many of our tags fit beside the foreign ones, where those cannot be read and the cloud said "full".
+    room: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +27,7 @@ pub enum Presence<'a> {
 
 impl Observed {
     pub fn read(tags: Pairs) -> Self {
-        Self { tags, complete: true, exceptions: Vec::new() }
+        Self { tags, complete: true, ..Self::default() }
     }
 
     /// A read may lag behind a write. Keys that `earlier` allowed for stay in doubt, so that one which
@@ -50,6 +52,16 @@ impl Observed {
 
     pub fn is_complete(&self) -> bool {
         self.complete
+    }
+
+    /// Notes whether the resource is known to hold all the tags that it can.
+    pub fn set_full(&mut self, is_full: bool) {
+        self.room = self.tags.len().try_into().ok().filter(|_| is_full && !self.complete);
+    }
+
+    /// The most tags that the resource can hold, if `tags` has all that count towards that.
+    pub fn room(&self, service: Service) -> Option<usize> {
+        if self.complete { Some(service.max_tags()) } else { self.room.map(usize::from) }
     }
 
     pub fn tags(&self) -> &Pairs {

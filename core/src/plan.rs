@@ -29,6 +29,8 @@ pub struct Plan {
     pub remove: Pairs,
     /// Whether the additions need the room that the removals make.
     pub remove_first: bool,
+    /// Whether a tag is refused or evicted for want of room.
+    pub is_cramped: bool,
     /// Owned keys that would be removed if removal were on.
     pub leftover: Vec<String>,
     /// For each member, what its record should say now; `None` if it must be left as it is.
@@ -77,6 +79,7 @@ impl Plan {
         let mut keys: Vec<Key> = identities.into_iter().map(|identity| judge.key(identity)).collect();
 
         let mut plan = Self { remove_first: room::fit(&mut keys, observed, service), ..Self::default() };
+        plan.is_cramped = keys.iter().any(|key| matches!(key.fate, Fate::NoRoom | Fate::Evict));
         let (mut set, mut remove) = (Vec::new(), Vec::new());
         for key in &keys {
             match (key.fate, key.presence) {
@@ -127,8 +130,8 @@ impl Plan {
 }
 
 fn required_missing(member: &Member<'_>, policy: &Policy, key: &str) -> Problem {
-    let message =
-        format!("Tag {} is missing or empty, and {} requires it. Add it to the claim's tags.", quoted(key), policy.id);
+    let advice = member.desired.hands_off.map_or_else(|| "give it a value".to_owned(), |why| why.to_string());
+    let message = format!("Tag {} is missing or empty, and {} requires it; {advice}.", quoted(key), policy.id);
     Problem::new(Reason::RequiredTagMissing, &member.desired.claim.id, message).about(key)
 }
 
@@ -150,7 +153,11 @@ impl<'a> Judge<'a> {
         let may_remove =
             || self.settings.protection.may_remove(self.service, identity, sources().all(Source::is_tenant));
         let said = || self.stances.iter().enumerate().filter_map(|(at, stances)| Some((at, *stances.get(identity)?)));
-        let enforced = said().find(|(_, stance)| matches!(stance, Stance::Wants(want) if want.is_enforced()));
+        let enforced = said().find(|(at, stance)| match stance {
+            Stance::Wants(want) => want.is_enforced(),
+            Stance::Holds => self.members[*at].owned.get(identity) == Some(&Source::Enforced),
+            Stance::Releases(_) => false,
+        });
         let fate = match enforced.or_else(|| said().find(|(_, stance)| !matches!(stance, Stance::Releases(_)))) {
             Some((_, Stance::Wants(want))) if want.only_if_absent && !owned && presence != Presence::Absent => {
                 Fate::Avoid

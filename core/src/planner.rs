@@ -109,7 +109,7 @@ impl Planner {
         holder: Option<&Holder>,
         service: Service,
     ) -> Desired<'a> {
-        let namespace = index.namespace(&claim.id.namespace);
+        let namespace = index.namespace_of(claim);
         let (snapshot_name, snapshot_content_name) = match holder.map(|holder| (&holder.link, &holder.id.name)) {
             Some((Link::Snapshot { name, .. }, content)) => (&**name, &**content),
             _ => ("", ""),

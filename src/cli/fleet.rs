@@ -223,7 +223,7 @@ pub async fn read(session: &Session, connection: &Connection, ids: impl IntoIter
     let submit = |dispatcher: &mut Dispatcher, id| {
         dispatcher.submit(
             id,
-            Request { operation: Operation::Read, tags: Pairs::default(), alone: false },
+            Request { operation: Operation::Read, tags: Pairs::default(), alone: false, keeps_failing: false },
             Priority::Background,
         );
     };
@@ -247,7 +247,7 @@ pub async fn read(session: &Session, connection: &Connection, ids: impl IntoIter
                     left -= 1;
                     progress.inc(1);
                 }
-                Reply::Set(_) | Reply::Removed(_) => {}
+                Reply::Set(_) | Reply::Removed(_) | Reply::InDoubt(_) => {}
             }
         }
     }

@@ -35,6 +35,8 @@ pub struct Request {
     pub tags: Pairs,
     /// The resource has been refused on its own before, and would only spoil a batch.
     pub alone: bool,
+    /// Several attempts in a row have failed, so a resource in its batch may be the cause.
+    pub keeps_failing: bool,
 }
 
 /// A request gets a reply for each call that it was part of, and then [`Reply::Finished`].
@@ -43,6 +45,8 @@ pub enum Reply {
     Read(Pairs),
     Set(Arc<Pairs>),
     Removed(Arc<Pairs>),
+    /// These tags may or may not have been written, and are being tried again.
+    InDoubt(Arc<Pairs>),
     Failed(Failure),
     Finished,
 }

@@ -22,6 +22,8 @@ const WINDOW: usize = 4000;
 const MAX_RUNNING: usize = 16;
 /// Further calls that only urgent requests may start.
 const URGENT_RESERVE: usize = 8;
+/// How many pieces may pass before an untried call gets its turn.
+const PIECE_RUN: u8 = 3;
 
 pub(super) struct Lane {
     operation: Operation,
@@ -31,8 +33,11 @@ pub(super) struct Lane {
     waiting_since: Option<Instant>,
     /// Requests that have been cut into calls.
     jobs: HashMap<ResourceId, Job>,
-    /// Background calls, and the pieces of refused ones.
+    /// Background calls that have yet to be tried.
     calls: VecDeque<Call>,
+    /// What refused calls were split into. Any tenant can cause many, so they take turns with `calls`.
+    pieces: VecDeque<Call>,
+    piece_run: u8,
     /// Calls for resources that were refused before. They go last, since they will likely be refused again.
     lone_calls: VecDeque<Call>,
     /// Urgent calls that were throttled.
@@ -62,12 +67,14 @@ pub(super) struct Call {
     members: Vec<(ResourceId, u64)>,
     pub tags: Arc<Pairs>,
     urgent: bool,
+    is_piece: bool,
+    keeps_failing: bool,
     throttled: u8,
 }
 
 impl Call {
     fn new(members: Vec<(ResourceId, u64)>, tags: Arc<Pairs>) -> Self {
-        Self { members, tags, urgent: false, throttled: 0 }
+        Self { members, tags, urgent: false, is_piece: false, keeps_failing: false, throttled: 0 }
     }
 
     pub fn ids(&self) -> Vec<ResourceId> {
@@ -84,6 +91,8 @@ impl Lane {
             waiting_since: None,
             jobs: HashMap::new(),
             calls: VecDeque::new(),
+            pieces: VecDeque::new(),
+            piece_run: 0,
             lone_calls: VecDeque::new(),
             urgent_calls: VecDeque::new(),
             tickets: 0,
@@ -134,15 +143,22 @@ impl Lane {
     }
 
     fn background_ready_at(&self, now: Instant, linger: bool) -> Option<Instant> {
-        let waiting = self.waiting.background_len();
-        let ready = match self.waiting_since {
+        let ready = match self.waiting_ready_at(now, linger) {
             _ if self.running >= MAX_RUNNING => return None,
-            _ if !self.calls.is_empty() || (waiting == 0 && !self.lone_calls.is_empty()) => now,
-            _ if waiting == 0 => return None,
-            Some(since) if linger && waiting < self.worth_sending() => since + LINGER,
-            _ => now,
+            _ if !self.calls.is_empty() || !self.pieces.is_empty() => now,
+            None if !self.lone_calls.is_empty() => now,
+            ready => ready?,
         };
         Some(ready.max(self.breaker.paused_until().unwrap_or(now)))
+    }
+
+    /// When the waiting background requests are due to be cut into calls.
+    fn waiting_ready_at(&self, now: Instant, linger: bool) -> Option<Instant> {
+        match (self.waiting.background_len(), self.waiting_since) {
+            (0, _) => None,
+            (waiting, Some(since)) if linger && waiting < self.worth_sending() => Some(since + LINGER),
+            _ => Some(now),
+        }
     }
 
     /// How many requests leave nothing to gain by waiting. Reads all look alike, and writes do not.
@@ -158,7 +174,7 @@ impl Lane {
             self.urgent_calls.pop_front().or_else(|| self.gather_urgent())?
         } else {
             self.urgent_run = 0;
-            self.next_background(now)?
+            self.next_background(now, linger)?
         };
         call.members
             .retain(|(id, ticket)| self.jobs.get(id).is_some_and(|job| job.ticket == *ticket && !job.withdrawn));
@@ -184,17 +200,20 @@ impl Lane {
         Some(call)
     }
 
-    fn next_background(&mut self, now: Instant) -> Option<Call> {
+    fn next_background(&mut self, now: Instant, linger: bool) -> Option<Call> {
         let failing = self.breaker.is_open(now);
-        if self.calls.is_empty() || failing {
+        if failing || (self.calls.is_empty() && self.waiting_ready_at(now, linger).is_some_and(|ready| ready <= now)) {
             self.schedule();
         }
         self.breaker.launched(now);
-        if failing && !self.calls.is_empty() {
+        let takes_piece = !self.pieces.is_empty() && (self.calls.is_empty() || self.piece_run < PIECE_RUN);
+        self.piece_run = if takes_piece { self.piece_run.saturating_add(1) } else { 0 };
+        let line = if takes_piece { &mut self.pieces } else { &mut self.calls };
+        if failing {
             // A run of refusals is often one tenant's volumes side by side, so look elsewhere in the line.
-            self.calls.rotate_left(self.calls.len() * 5 / 8);
+            line.rotate_left(line.len() * 5 / 8);
         }
-        self.calls.pop_front().or_else(|| self.lone_calls.pop_front())
+        line.pop_front().map(|call| Call { is_piece: takes_piece, ..call }).or_else(|| self.lone_calls.pop_front())
     }
 
     fn schedule(&mut self) {
@@ -203,10 +222,9 @@ impl Lane {
         let members: Vec<_> = together.iter().map(|(id, _)| self.open_job(id.clone())).collect();
         let changes: Vec<&Pairs> = together.iter().map(|(_, request)| &request.tags).collect();
         for batch in batch::group(&changes, self.max_batch) {
-            self.enqueue(Call::new(
-                batch.members.iter().map(|&at| members[at].clone()).collect(),
-                Arc::new(batch.tags),
-            ));
+            let keeps_failing = batch.members.iter().any(|&at| together[at].1.keeps_failing);
+            let members = batch.members.iter().map(|&at| members[at].clone()).collect();
+            self.enqueue(Call { keeps_failing, ..Call::new(members, Arc::new(batch.tags)) });
         }
         for (id, request) in alone {
             let call = Call::new(vec![self.open_job(id)], Arc::new(request.tags));

@@ -10,6 +10,7 @@ use pvc_tagger_core::objects::{HolderId, StoredRecord};
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::queue::{FairQueue, Priority};
+use pvc_tagger_core::record;
 use pvc_tagger_core::resource::ResourceId;
 use tokio::time::{Instant, sleep_until};
 
@@ -108,7 +109,28 @@ impl Engine {
                 self.touch(resource, Trigger::Bulk, Priority::Background);
             }
         }
-        affected.recorded.iter().for_each(|holder| _ = self.touch_holder(holder, Trigger::Recheck));
+        affected.recorded.iter().for_each(|holder| self.on_record_changed(holder));
+    }
+
+    /// A record that is gone or damaged is restored at once. One that `apply` or another installation wrote names
+    /// keys that they are about to add: trimming it now would leave those without an owner, or start a fight.
+    fn on_record_changed(&mut self, holder: &HolderId) {
+        let intact = self.index.holder(holder).and_then(|holder| {
+            let id = self.planner.resource(holder).ok()?;
+            record::decode(holder.record.text.as_deref()?, id).ok().filter(|keys| !keys.is_empty())?;
+            Some((id, self.resources.get_mut(id)?))
+        });
+        match intact {
+            None => _ = self.touch_holder(holder, Trigger::Recheck),
+            // Our own patch, seen before its answer.
+            Some((id, _)) if self.recorder.is_writing(id) => {}
+            Some((id, resource)) => {
+                resource.freshness = Freshness::Stale;
+                if resource.attempt.is_none() {
+                    resource.retry_at.get_or_insert_with(|| self.schedule.after_grace(id));
+                }
+            }
+        }
     }
 
     /// Begins the backfill. The caches must have synced.
@@ -291,6 +313,7 @@ impl Engine {
                 Reply::Read(tags) => resource.on_read(&id, tags),
                 Reply::Set(tags) => resource.on_written(&id, Operation::Set, &tags),
                 Reply::Removed(keys) => resource.on_written(&id, Operation::Remove, &keys),
+                Reply::InDoubt(tags) => resource.on_doubt(&id, &tags),
                 Reply::Failed(failure)
                     if failure.operation == Operation::Read && failure.error.fault == Fault::Denied =>
                 {

@@ -23,6 +23,8 @@ use crate::cloud::{Failure, Fault, Operation, Request};
 
 /// For how long after a write a read may still show the state before it.
 const CONSISTENCY_LAG: Duration = Duration::from_secs(300);
+/// The retries after which a failure is unlikely to be a hiccup.
+const LASTING_AFTER: u32 = 2;
 
 #[derive(Default)]
 pub struct Resource {
@@ -40,6 +42,8 @@ pub struct Resource {
     last_write: Option<Instant>,
     /// The operation that was refused for this resource in particular.
     refused: Option<Operation>,
+    /// Where tags cannot be read: keys that this process put on record and cannot have written.
+    unwritten: Pairs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -63,6 +67,7 @@ pub struct Attempt {
     pub conflicts: u8,
     /// Whether its records are kept in memory from here on.
     pub record_refused: bool,
+    has_read: bool,
     set: Pairs,
     removed: Pairs,
     /// Problems with a record that has been replaced since.
@@ -81,6 +86,7 @@ impl Attempt {
             troubles,
             conflicts: 0,
             record_refused: false,
+            has_read: false,
             set,
             removed,
             record_problems,
@@ -108,8 +114,10 @@ impl Resource {
     pub fn next_step(&mut self, id: &ResourceId, index: &Index, planner: &Planner, mode: Mode) -> Step {
         let members = planner.members(index, id);
         let Some(attempt) = self.attempt.as_deref_mut().filter(|_| !members.is_empty()) else { return Step::Forget };
-        let request =
-            |operation, tags| Step::Cloud(Request { operation, tags, alone: self.refused == Some(operation) });
+        let keeps_failing = self.failing && self.retries >= LASTING_AFTER;
+        let request = |operation, tags| {
+            Step::Cloud(Request { operation, tags, alone: self.refused == Some(operation), keeps_failing })
+        };
 
         let wants_read = match self.freshness {
             _ if !members.iter().any(Member::needs_observation) => {
@@ -127,11 +135,20 @@ impl Resource {
         let unknown = Observed::default();
         let observed = self.observed.as_ref().unwrap_or(&unknown);
         let plan = Plan::new(id, &members, observed, planner.settings());
+        // Someone may have made room since, so no tag is given up on the word of an old read.
+        if plan.is_cramped && observed.is_complete() && !attempt.has_read && !read_failed {
+            return request(Operation::Read, Pairs::default());
+        }
 
         if mode == Mode::DryRun && !read_failed {
             (attempt.set, attempt.removed) = (plan.set.clone(), plan.remove.clone());
         } else if !read_failed {
             if let Some(step) = record_step(id, index, &members, &plan, attempt, mode) {
+                if !observed.is_complete() {
+                    let is_owned = |key| members.iter().any(|member| member.owned.contains_key(key));
+                    let new = plan.set.keys().filter(|key| !is_owned(*key));
+                    self.unwritten = self.unwritten.keys().chain(new).map(|key| (key, "")).collect();
+                }
                 return step;
             }
             // A key that could not be recorded is not written: nothing would remove it later.
@@ -154,6 +171,10 @@ impl Resource {
                 .problems
                 .extend(attempt.record_problems.iter().filter(|problem| problem.object == claim.claim).cloned());
         }
+        // Foreign tags that cannot be counted may fill the resource. The next attempt then knows to evict.
+        let enforces = members.iter().flat_map(|member| &member.desired.policies).any(|p| !p.enforced.is_empty());
+        let is_full = attempt.troubles.iter().any(Trouble::is_lack_of_room);
+        self.observed.iter_mut().for_each(|observed| observed.set_full(enforces && is_full));
         let outcome = Outcome {
             resource: id.clone(),
             trigger: attempt.trigger,
@@ -177,6 +198,7 @@ impl Resource {
             Some(earlier) => Observed::read_soon_after(tags, earlier, id.service()),
             None => Observed::read(tags),
         });
+        self.attempt.iter_mut().for_each(|attempt| attempt.has_read = true);
         self.freshness = Freshness::Fresh;
     }
 
@@ -186,7 +208,7 @@ impl Resource {
     }
 
     pub fn on_written(&mut self, id: &ResourceId, operation: Operation, tags: &Pairs) {
-        self.last_write = Some(Instant::now());
+        self.may_have_written(tags);
         let (Some(observed), Some(attempt)) = (&mut self.observed, &mut self.attempt) else { return };
         let done = if operation == Operation::Set {
             observed.set(id.service(), tags);
@@ -198,15 +220,31 @@ impl Resource {
         *done = done.iter().chain(tags.iter()).collect();
     }
 
+    /// A write of `tags` got no usable answer.
+    pub fn on_doubt(&mut self, id: &ResourceId, tags: &Pairs) {
+        self.may_have_written(tags);
+        self.observed.iter_mut().for_each(|observed| observed.unsure_of(id.service(), tags));
+    }
+
+    fn may_have_written(&mut self, tags: &Pairs) {
+        self.last_write = Some(Instant::now());
+        self.unwritten = self.unwritten.filter(|key, _| !tags.contains_key(key));
+    }
+
     pub fn on_failure(&mut self, id: &ResourceId, failure: Failure) {
+        match (failure.operation, failure.error.fault, &mut self.observed) {
+            (Operation::Set | Operation::Remove, Fault::Unavailable, _) => self.on_doubt(id, &failure.tags),
+            // Where IAM allows only some keys, a mistyped one can be neither written nor removed.
+            (Operation::Remove, Fault::Denied, Some(observed))
+                if !observed.is_complete() && failure.tags.keys().all(|key| self.unwritten.contains_key(key)) =>
+            {
+                observed.removed(id.service(), &failure.tags);
+                return self.unwritten = self.unwritten.filter(|key, _| !failure.tags.contains_key(key));
+            }
+            _ => {}
+        }
         if failure.isolated {
             self.refused = Some(failure.operation);
-        }
-        if let Some(observed) = self.observed.as_mut().filter(|_| failure.operation != Operation::Read)
-            && matches!(failure.error.fault, Fault::Unavailable)
-        {
-            observed.unsure_of(id.service(), &failure.tags);
-            self.last_write = Some(Instant::now());
         }
         self.attempt.iter_mut().for_each(|attempt| attempt.troubles.push(Trouble::Cloud(failure.clone())));
     }

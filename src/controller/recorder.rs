@@ -52,7 +52,11 @@ impl Recorder {
     /// Takes back the resource's write. Returns false if it is under way.
     pub fn withdraw(&mut self, id: &ResourceId) -> bool {
         self.waiting.remove(id);
-        !self.busy.contains(id)
+        !self.is_writing(id)
+    }
+
+    pub fn is_writing(&self, id: &ResourceId) -> bool {
+        self.busy.contains(id)
     }
 
     pub fn is_running(&self) -> bool {

@@ -83,6 +83,10 @@ impl Trouble {
         }
     }
 
+    pub fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::Cloud(failure) if failure.error.fault == Fault::Full)
+    }
+
     /// The Event reason, and a message that says what to do.
     pub fn explain(&self, resource: &ResourceId) -> (Reason, String) {
         let Failure { tags, error, .. } = match self {

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// How long another writer of a record gets to write the tags that go with it.
+const GRACE: Duration = Duration::from_secs(30);
 /// Resources that fail this close together get the same jitter, so that they can share their next call.
 const JITTER_WINDOW: Duration = Duration::from_millis(250);
 
@@ -42,6 +44,13 @@ impl Schedule {
         let shared = self.jitter.filter(|(since, _)| now < *since + JITTER_WINDOW);
         let (since, jitter) = *self.jitter.insert(shared.unwrap_or_else(|| (now, 0.7 + 0.3 * self.rng.f64())));
         let at = since + (FIRST_RETRY * (1 << failures.saturating_sub(1).min(16))).min(LONGEST_RETRY).mul_f64(jitter);
+        self.retries.insert((at, id.clone()));
+        at
+    }
+
+    /// Books a look at a resource whose record someone else wrote, and returns its time.
+    pub fn after_grace(&mut self, id: &ResourceId) -> Instant {
+        let at = Instant::now() + GRACE;
         self.retries.insert((at, id.clone()));
         at
     }

@@ -5,52 +5,9 @@ use std::time::Duration;
 use pvc_tagger::cloud::{Fault, Operation};
 use pvc_tagger_core::resource::{Kind, ResourceId};
 
-use crate::model::{Place, Source};
+use crate::fleet::MINUTE;
+use crate::model::Place;
 use crate::world::{RESYNC, World, ebs};
-
-const MINUTE: Duration = Duration::from_secs(60);
-
-impl World {
-    fn fleet(claims: usize, tags: impl Fn(usize) -> Vec<(&'static str, usize)>) -> Self {
-        let mut world = World::new(1);
-        for number in 0..claims {
-            world.add_claim("bulk", ebs(number));
-            world.annotate(number, &tags(number));
-        }
-        world
-    }
-
-    fn annotate(&mut self, claim: usize, tags: &[(&str, usize)]) {
-        let tags = tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        self.model.sources.insert(Place::Claim(claim), Source { tags, damage: None });
-        self.publish(Place::Claim(claim));
-    }
-
-    fn having(&self, key: &str) -> usize {
-        self.cloud.state().tags.values().filter(|tags| tags.contains_key(key)).count()
-    }
-
-    async fn start_for(&mut self, time: Duration) {
-        self.start();
-        self.run(time).await;
-    }
-
-    fn calls(&self) -> usize {
-        self.cloud.state().calls.len()
-    }
-
-    /// How many writes it takes from now until `claim`'s volume has `key`.
-    async fn writes_until(&mut self, claim: usize, key: &str) -> usize {
-        let before = self.cloud.state().writes();
-        for _ in 0..60_000 {
-            if self.cloud.state().tags[&self.claims[claim].1].contains_key(key) {
-                return self.cloud.state().writes() - before;
-            }
-            self.run(Duration::from_millis(10)).await;
-        }
-        panic!("claim {claim} never got {key}");
-    }
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_backfill_is_batched_and_a_resync_only_reads() {
@@ -113,11 +70,7 @@ async fn a_throttled_batch_is_never_split() {
     let mut world = World::fleet(100, |_| vec![("env", 1)]);
     world.start_for(MINUTE).await;
     world.cloud.state().broken = Some(Fault::Throttled);
-    world
-        .model
-        .sources
-        .insert(Place::Class, Source { tags: [("tier".to_owned(), "1".to_owned())].into(), damage: None });
-    world.publish(Place::Class);
+    world.write(Place::Class, &[("tier", 1)]);
     world.run(MINUTE).await;
     assert!(world.calls() > 5 && world.cloud.state().calls.iter().all(|(_, ids)| ids.len() == 100));
 }

@@ -25,7 +25,11 @@ pub struct State {
     pub broken: Option<Fault>,
     pub denies_reads: bool,
     pub denied_ids: BTreeSet<ResourceId>,
+    /// Keys that start so are denied.
     pub denied_key: Option<&'static str>,
+    pub unreadable_ids: BTreeSet<ResourceId>,
+    /// No call that includes this resource gets a usable answer.
+    pub poisoned: Option<ResourceId>,
     /// How far reads are behind writes.
     pub read_lag: Duration,
 }
@@ -70,12 +74,16 @@ impl State {
 
     fn refusal(&mut self, operation: Operation, ids: &[ResourceId], keys: &[&str]) -> Option<Fault> {
         let is_read = operation == Operation::Read;
-        let is_denied =
-            ids.iter().any(|id| self.denied_ids.contains(id)) || self.denied_key.is_some_and(|key| keys.contains(&key));
+        let is_denied = ids.iter().any(|id| self.denied_ids.contains(id))
+            || self.denied_key.is_some_and(|denied| keys.iter().any(|key| key.starts_with(denied)));
+        let overflows = |tags: &Tags| tags.len() + keys.iter().filter(|key| !tags.contains_key(**key)).count() > 50;
         match self.broken {
             Some(fault) => Some(fault),
             None if is_read && self.denies_reads || !is_read && is_denied => Some(Fault::Denied),
             None if !is_read && ids.iter().any(|id| !self.tags.contains_key(id)) => Some(Fault::NotFound),
+            None if is_read && ids.iter().any(|id| self.unreadable_ids.contains(id)) => Some(Fault::Denied),
+            None if self.poisoned.as_ref().is_some_and(|id| ids.contains(id)) => Some(Fault::Unavailable),
+            None if operation == Operation::Set && ids.iter().any(|id| overflows(&self.tags[id])) => Some(Fault::Full),
             None if self.rng.f64() >= self.fault_rate => None,
             None => self.rng.choice([
                 Fault::Throttled,

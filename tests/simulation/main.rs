@@ -3,6 +3,8 @@
 mod budgets;
 mod cloud;
 mod cluster;
+mod fleet;
+mod hardships;
 mod histories;
 mod model;
 mod world;

@@ -96,17 +96,19 @@ impl<'a> Layers<'a> {
     pub fn of(claim: &'a Claim, index: &'a Index, settings: &'a Settings) -> Self {
         let mut layers = Self::default();
         let origin = |level| Origin { level, object: &claim.id, annotation: "" };
-        let namespace = index.namespace(&claim.id.namespace);
+        let namespace = index.namespace_of(claim);
+        let is_stale = |collection| index.is_stale(collection, &claim.id.namespace);
 
         layers.list(origin(Level::Flag), &settings.default_tags);
         layers.policies(claim, index, namespace.map(|namespace| &namespace.labels));
-        layers.parent(Level::Class, index.class(&claim.storage_class));
+        layers.parent(Level::Class, index.class(&claim.storage_class), is_stale(Collection::Classes));
         if let Some(namespace) = namespace {
             let origin = Origin { object: &namespace.parent.id, ..origin(Level::NamespaceLabel) };
             layers.copied(origin, &settings.copy_namespace_labels, &namespace.labels);
         }
-        layers.parent(Level::Namespace, namespace.map(|namespace| &namespace.parent));
-        layers.parent(Level::StatefulSet, index.stateful_set(claim));
+        let last_seen = index.namespace(&claim.id.namespace).map(|namespace| &namespace.parent);
+        layers.parent(Level::Namespace, last_seen, namespace.is_none());
+        layers.parent(Level::StatefulSet, index.stateful_set(claim), is_stale(Collection::StatefulSets));
         layers.copied(origin(Level::Label), &settings.copy_labels, &claim.labels);
         layers.copied(origin(Level::Annotation), &settings.copy_annotations, &claim.annotations);
         if let Some((annotation, text)) = settings.annotations.tags(&claim.annotations) {
@@ -132,13 +134,12 @@ impl<'a> Layers<'a> {
         self.push(origin, Cow::Borrowed(&list.entries), list.unreadable.as_ref().map(ToString::to_string), false);
     }
 
-    fn parent(&mut self, level: Level, parent: Option<&'a Parent>) {
-        let Some(parent) = parent else { return self.unavailable.push(level) };
+    /// A stale parent gives no tags, but its last word on leaving the claim alone stands.
+    fn parent(&mut self, level: Level, parent: Option<&'a Parent>, is_stale: bool) {
+        self.ignored_by = parent.filter(|parent| parent.ignore).map(|parent| &parent.id).or(self.ignored_by);
+        let Some(parent) = parent.filter(|_| !is_stale) else { return self.unavailable.push(level) };
         if let Some((annotation, list)) = &parent.tags {
             self.list(Origin { level, object: &parent.id, annotation }, list);
-        }
-        if parent.ignore {
-            self.ignored_by = Some(&parent.id);
         }
     }
 
@@ -157,7 +158,8 @@ impl<'a> Layers<'a> {
 
     fn policies(&mut self, claim: &Claim, index: &'a Index, namespace_labels: Option<&Pairs>) {
         let mut doubtful = !index.is_complete(Collection::Policies, &claim.id.namespace);
-        for policy in index.policies() {
+        let is_stale = index.is_stale(Collection::Policies, &claim.id.namespace);
+        for policy in index.policies().filter(|_| !is_stale) {
             match policy.applies_to(claim, namespace_labels) {
                 Some(true) => self.policies.push(policy),
                 Some(false) => {}

@@ -115,8 +115,8 @@ impl Index {
     }
 
     fn set_complete(&mut self, feed: &Feed, complete: bool) -> Affected {
-        let changed = if complete { self.complete.insert(feed.clone()) } else { self.complete.remove(feed) };
-        if !changed || !matches!(feed.collection, Collection::Namespaces | Collection::Policies) {
+        let before = self.feeds.insert(feed.clone(), complete);
+        if before == Some(complete) || matches!(feed.collection, Collection::Claims | Collection::Holders(_)) {
             return Affected::default();
         }
         self.behind(

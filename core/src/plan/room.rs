@@ -8,13 +8,15 @@ use crate::resource::Service;
 /// Refuses the additions that do not fit, and evicts owned keys for enforced ones. Returns whether
 /// removals must precede additions.
 pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -> bool {
+    let room = observed.room(service);
+    let limit = room.unwrap_or(service.max_tags());
     // Without a read, every owned key is presumed to be there, and nothing is known of foreign ones.
     let takes_room = |key: &Key| match key.presence {
         Presence::Present { .. } => true,
-        Presence::Unknown => !observed.is_complete() && key.owned,
+        Presence::Unknown => room.is_none() && key.owned,
         Presence::Absent => false,
     };
-    let mut used = if observed.is_complete() {
+    let mut used = if room.is_some() {
         observed.tags().keys().filter(|key| service.counts_towards_limit(key)).count()
     } else {
         keys.iter().filter(|key| takes_room(key)).count()
@@ -37,7 +39,7 @@ pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -
             .filter_map(|(at, key)| Some((key.evictable_source()?.is_tenant(), at)))
             .collect();
         victims.sort_unstable();
-        let excess = (used + needs).saturating_sub(service.max_tags());
+        let excess = (used + needs).saturating_sub(limit);
         if excess <= victims.len() {
             victims.iter().rev().take(excess).for_each(|&(_, victim)| keys[victim].fate = Fate::Evict);
             used = used + needs - excess;
@@ -46,7 +48,7 @@ pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -
             keys[at].fate = Fate::NoRoom;
         }
     }
-    !observed.is_complete() || before_removals + added > service.max_tags()
+    !observed.is_complete() || before_removals + added > limit
 }
 
 impl Key<'_> {

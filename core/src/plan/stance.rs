@@ -42,10 +42,10 @@ pub(super) fn stances<'a>(member: &'a Member<'a>) -> BTreeMap<&'a str, Stance<'a
         stances.insert(key.as_str(), if unknown || untouchable { Stance::Holds } else { Stance::Releases(source) });
     }
     for (key, tag) in &desired.tags {
-        let recorded = owned.get(key).copied();
+        let (recorded, is_enforced) = (owned.get(key).copied(), tag.written.origin.level == Level::Enforced);
         let higher_gaps = || desired.gaps.iter().filter(|gap| gap.level > tag.written.origin.level);
         let stance = match &tag.value {
-            None if recorded.is_none() && desired.hands_off.is_some() => continue,
+            None if desired.hands_off.is_some() && (recorded.is_none() || !is_enforced) => continue,
             Some(value) if !higher_gaps().any(|gap| Some(gap.level.source()) == recorded) => Stance::Wants(Want {
                 tag,
                 value,

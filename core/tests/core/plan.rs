@@ -2,7 +2,7 @@ use pvc_tagger_core::Pairs;
 use pvc_tagger_core::index::{Collection, Feed, Update};
 use pvc_tagger_core::objects::{Claim, StatefulSet, StoredRecord};
 use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::policy::Policy;
+use pvc_tagger_core::policy::{Policy, Selection};
 use pvc_tagger_core::problem::{ObjectKind, Reason};
 use pvc_tagger_core::resource::{Kind, Service};
 use pvc_tagger_core::settings::CopyList;
@@ -210,4 +210,40 @@ fn any_tag_with_a_value_satisfies_a_required_key() {
     scene.policy(Policy { required, ..policy("p", "{}", "{}") }).annotate("team=db,empty=\"\"");
     let keys: Vec<_> = scene.plan().problems.concat().into_iter().filter_map(|problem| problem.key).collect();
     assert_eq!(keys, ["empty", "absent"]);
+}
+
+#[test]
+fn a_broken_enforced_template_does_not_hand_a_shared_resource_to_an_older_claim() {
+    let mut scene = Scene::ebs([]);
+    scene.put(Claim { storage_class: "billed".into(), ..claim("a-younger-claim", Pairs::default()) });
+    let selects = Some(Selection { storage_classes: vec!["billed".to_owned()], ..Selection::default() });
+    scene.annotate("payer=tenant");
+    for enforced in ["payer=ops", "payer={{ .Name"] {
+        scene.policy(Policy { selects: selects.clone(), ..policy("p", "{}", enforced) }).expect([("payer", "ops")]);
+    }
+}
+
+#[test]
+fn a_deleted_policy_takes_its_value_from_an_ignored_claim_that_names_the_key() {
+    let mut scene = Scene::ebs([]);
+    scene.put(claim("data-db-0", [(TAGS, "payer=tenant"), (IGNORE, "")].into()));
+    scene.policy(policy("p", "{}", "payer=ops")).expect([("payer", "ops")]);
+    scene.index.apply(Update::Deleted(Collection::Policies, ("".into(), "p".into())));
+    scene.expect([]);
+}
+
+#[test]
+fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
+    let feeds = [Collection::Namespaces, Collection::Classes, Collection::Policies]
+        .map(|collection| Feed { collection, namespace: None });
+    let mut scene = Scene::ebs([]);
+    scene.namespace("unit=old", [("tier", "old")].into());
+    scene.index.apply(Update::Class(scene.parent(ObjectKind::StorageClass, "fast", "class=old")));
+    scene.policy(policy("p", "{}", "payer=old")).annotate("payer=mine,tier={{ .NamespaceLabels.tier }}");
+    feeds.iter().for_each(|feed| _ = scene.index.apply(Update::Unavailable(feed.clone())));
+    scene.expect([("payer", "mine")]);
+    for feed in feeds {
+        assert_eq!(scene.index.apply(Update::Listed(feed, None)).holders.len(), 1);
+    }
+    scene.expect([("unit", "old"), ("tier", "old"), ("class", "old"), ("payer", "old")]);
 }

@@ -25,7 +25,18 @@ impl Lane {
             let (pieces, failed) = self.triage(&call, error, now);
             for piece in pieces.into_iter().rev() {
                 self.for_each_job(&piece, |job| job.calls_left += 1);
-                if piece.urgent { self.urgent_calls.push_front(piece) } else { self.calls.push_front(piece) }
+                match piece {
+                    _ if piece.urgent => self.urgent_calls.push_front(piece),
+                    // One call is split to the end before the next, since that tells what the refusals are about.
+                    _ if call.is_piece || call.urgent => self.pieces.push_front(piece),
+                    _ => self.pieces.push_back(piece),
+                }
+            }
+            if failed.is_none() && error.fault == Fault::Unavailable {
+                // Unless a half succeeds, it is an outage, and the breaker ends the splitting.
+                self.breaker.strike(now);
+                let written = call.members.iter().filter(|_| self.operation != Operation::Read);
+                replies.extend(written.map(|(id, _)| (id.clone(), Reply::InDoubt(call.tags.clone()))));
             }
             if let Some(failed) = failed {
                 let isolated = call.members.len() == 1 && (!error.is_outage() || !self.breaker.is_open(now));
@@ -38,8 +49,13 @@ impl Lane {
             .filter(|error| all_refused && (error.is_outage() || matches!(error.fault, Fault::Denied | Fault::Invalid)))
         {
             self.breaker.strike(now);
-            let general = error.is_outage() || self.operation == Operation::Read;
-            if self.breaker.is_hopeless(now) || (general && self.breaker.is_open(now)) {
+            // EC2 grants reads for all resources or for none. The other services can grant them one by one.
+            let is_general = match (error.is_outage(), self.operation) {
+                (false, Operation::Read) if self.max_batch == 1 => self.breaker.refuses_all(now),
+                (true, _) | (_, Operation::Read) => self.breaker.is_open(now),
+                _ => self.breaker.is_hopeless(now),
+            };
+            if is_general {
                 self.fail_background(&error, &mut replies);
             }
         }
@@ -62,15 +78,22 @@ impl Lane {
 
     /// Cuts a failed call into the pieces that are worth trying, and the part that has failed.
     fn triage(&self, call: &Call, error: &CloudError, now: Instant) -> (Vec<Call>, Option<Call>) {
-        let of_members = |members: &[_]| Call::new(members.to_vec(), call.tags.clone());
+        let of_members = |members: &[_]| Call {
+            keeps_failing: call.keeps_failing,
+            ..Call::new(members.to_vec(), call.tags.clone())
+        };
+        let halves = || (call.members.chunks(call.members.len().div_ceil(2)).map(of_members).collect(), None);
         let of_tags = |tags: Pairs| Call::new(call.members.clone(), Arc::new(tags));
         let give_up = (Vec::new(), Some(call.clone()));
         match error.fault {
             Fault::Throttled if call.throttled < MAX_THROTTLED => {
                 return (vec![Call { throttled: call.throttled + 1, ..call.clone() }], None);
             }
+            // One resource can spoil every answer that it is part of.
+            Fault::Unavailable if call.keeps_failing && call.members.len() > 1 && !self.breaker.is_open(now) => {
+                return halves();
+            }
             Fault::Throttled | Fault::Credentials | Fault::Unavailable => return give_up,
-            // Reads are granted for all resources or for none.
             Fault::Denied if self.operation == Operation::Read => return give_up,
             Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full => {}
         }
@@ -87,12 +110,12 @@ impl Lane {
             if error.fault == Fault::NotFound && !named.is_empty() {
                 return (vec![of_members(&others)], Some(of_members(&named)));
             }
-            let mut rest = call.members.clone();
             if general {
+                let mut rest = call.members.clone();
                 let one = rest.remove(probe(rest.len()));
                 return (vec![of_members(&[one])], Some(of_members(&rest)));
             }
-            return (rest.chunks(rest.len().div_ceil(2)).map(of_members).collect(), None);
+            return halves();
         }
         if call.tags.len() < 2 || error.fault == Fault::NotFound {
             return give_up;
@@ -134,6 +157,7 @@ impl Lane {
         if self.jobs.is_empty() {
             self.jobs.shrink_to(64);
             self.calls.clear();
+            self.pieces.clear();
             self.lone_calls.clear();
             self.urgent_calls.clear();
         }
@@ -145,7 +169,8 @@ impl Lane {
         while self.waiting.background_len() > 0 {
             self.schedule();
         }
-        for call in std::mem::take(&mut self.calls).into_iter().chain(std::mem::take(&mut self.lone_calls)) {
+        for call in [&mut self.pieces, &mut self.calls, &mut self.lone_calls].map(std::mem::take).into_iter().flatten()
+        {
             self.fail(&call, error, false, replies);
             self.for_each_job(&call, |job| job.calls_left -= 1);
             self.close_jobs(&call, replies);
@@ -154,11 +179,7 @@ impl Lane {
 }
 
 fn absent(call: &Call, id: &ResourceId) -> Failure {
-    let error = CloudError::new(
-        Fault::NotFound,
-        "Looking it up",
-        "NotFound",
-        &format!("there is no such {}", id.kind().noun()),
-    );
+    let error =
+        CloudError::new(Fault::NotFound, "The lookup", "NotFound", &format!("there is no such {}", id.kind().noun()));
     Failure { operation: Operation::Read, tags: call.tags.clone(), error: Arc::new(error), isolated: false }
 }
