@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Pairs {
     text: Box<str>,
     /// Where each key and its value end in `text`.
-    ends: Box<[(usize, usize)]>,
+    ends: Box<[(u32, u32)]>,
 }
 
 impl Pairs {
@@ -60,8 +60,8 @@ impl Pairs {
     }
 
     fn pair(&self, index: usize) -> (&str, &str) {
-        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous].1);
-        let (key_end, value_end) = self.ends[index];
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous].1 as usize);
+        let (key_end, value_end) = (self.ends[index].0 as usize, self.ends[index].1 as usize);
         (&self.text[start..key_end], &self.text[key_end..value_end])
     }
 }
@@ -76,7 +76,7 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
         let mut text = String::with_capacity(pairs.iter().map(|(k, v)| k.as_ref().len() + v.as_ref().len()).sum());
         let mut append = |part: &str| {
             text.push_str(part);
-            text.len()
+            u32::try_from(text.len()).expect("every source of pairs is limited to far less than 4 GiB")
         };
         let ends = pairs.iter().map(|(key, value)| (append(key.as_ref()), append(value.as_ref()))).collect();
         Self { text: text.into(), ends }
