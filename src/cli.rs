@@ -23,18 +23,19 @@ use kube::CustomResourceExt;
 
 use crate::cluster::policy::TagPolicy;
 
-const EXAMPLES: &str = r#"Every flag can also be set as PVC_TAGGER_<FLAG>, such as PVC_TAGGER_DEFAULT_TAGS. Go's spellings
+const EXAMPLES: &str =
+    "Every flag can also be set as PVC_TAGGER_<FLAG>, such as PVC_TAGGER_DEFAULT_TAGS. Go's spellings
 (-flag value, -flag=value) work too. A boolean is bare or takes =true or =false.
 
 Examples:
   Run the controller, giving every volume two tags:
-    pvc-tagger --default-tags='{"env": "prod", "claim": "{{ .Namespace }}/{{ .Name }}"}'
+    pvc-tagger --default-tags='env=prod,claim={{ .Namespace }}/{{ .Name }}'
   Check manifests in CI, with no cluster or cloud:
     helm template my-chart | pvc-tagger render -f -
   See what replacing k8s-pvc-tagger would change:
     pvc-tagger plan --from-deployment kube-system/k8s-pvc-tagger
   Find volumes that nobody pays for:
-    pvc-tagger audit --require cost-center"#;
+    pvc-tagger audit --require cost-center";
 
 /// Tags the cloud volumes behind Kubernetes PersistentVolumeClaims. Without a command, runs the controller.
 #[derive(Parser)]
@@ -129,7 +130,9 @@ async fn run(command: Command, typed: &arguments::Typed) -> Result<Status, Error
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut self::command(), "pvc-tagger", &mut script);
-            output::print(&String::from_utf8_lossy(&script)).map(|()| Status::Clean)
+            // In bash, clap_complete spells the hyphen in two ways, and then no subcommand matches.
+            let script = String::from_utf8_lossy(&script).replace("pvc__subcmd__tagger", "pvc__tagger");
+            output::print(&script).map(|()| Status::Clean)
         }
     }
 }

@@ -59,7 +59,7 @@ pub async fn run(arguments: &Arguments, typed: &Typed) -> Result<Status, Error> 
     let mut status = if diff.unknown + diff.gone > 0 { Status::Incomplete } else { Status::Clean };
     if !diff.changes.is_empty() {
         warn_of_controller(&session).await;
-        if as_json && !arguments.yes {
+        if !arguments.yes && (as_json || !std::io::stdout().is_terminal()) && std::io::stdin().is_terminal() {
             diff.page(kept_because).eprint();
         }
         if session.flags.dry_run || !(arguments.yes || confirm()?) {
@@ -94,7 +94,7 @@ async fn warn_of_controller(session: &Session) {
 }
 
 fn confirm() -> Result<bool, Error> {
-    if !std::io::stdin().is_terminal() {
+    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
         return Err(Error::Usage(
             "nothing was changed: there is no terminal to ask on; pass --yes to apply".to_owned(),
         ));
@@ -159,9 +159,8 @@ fn summary(Applied { diff, applied, failures }: &Applied) -> Page {
     for Located { subject, issue } in failures {
         page.line(RED, format!("! {}/{}: {}", subject.namespace, subject.claim, issue.message));
     }
-    match diff.changes.len() - applied {
-        0 => page.line(BOLD, format!("Applied to {}.", count(*applied, "resource"))),
-        failed => page.line(BOLD, format!("Applied to {}; {failed} failed.", count(*applied, "resource"))),
-    }
+    let others = [(diff.changes.len() - applied, "failed"), (diff.unknown, "unreadable"), (diff.gone, "not found")];
+    let others: String = others.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("; {n} {what}")).collect();
+    page.line(BOLD, format!("Applied to {}{others}.", count(*applied, "resource")));
     page
 }

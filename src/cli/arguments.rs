@@ -154,6 +154,7 @@ impl Typed {
 
         let (command, typed) = self.words.split_at(usize::from(is_command));
         let words = std::iter::once(program()).chain(command.iter().cloned());
+        let only_typed = words.clone().chain(typed.iter().cloned());
         let words = words.chain(legacy.iter().map(Derived::word)).chain(inherited).chain(own.iter().map(Derived::word));
         let parsed = if self.is_unicode {
             root.try_get_matches_from_mut(words.chain(typed.iter().cloned()))
@@ -162,6 +163,11 @@ impl Typed {
             Err(root.error(ErrorKind::InvalidUtf8, "an argument is not valid UTF-8"))
         };
         parsed.map_err(|error| {
+            let is_of_value = matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue);
+            // Any other mistake was typed, and its message should cite no flag that came from elsewhere.
+            let alone =
+                (self.is_unicode && !is_of_value).then(|| self::command().try_get_matches_from(only_typed).err());
+            let error = alone.flatten().unwrap_or(error);
             let text = error.to_string();
             let is_culprit = |derived: &Derived| text.contains(&format!("'{}' for '--{}", derived.value, derived.long));
             Usage {

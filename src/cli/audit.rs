@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anstyle::Style;
 use pvc_tagger_core::Pairs;
 use pvc_tagger_core::index::Binding;
 use pvc_tagger_core::objects::{Holder, HolderKind, Link};
@@ -51,6 +52,8 @@ enum Format {
 enum Kind {
     MissingTag,
     Drift,
+    /// Drift that takes nothing from a volume's coverage.
+    Surplus,
     Invalid,
     Gone,
     Released,
@@ -62,7 +65,7 @@ impl From<Kind> for &str {
     fn from(kind: Kind) -> Self {
         match kind {
             Kind::MissingTag => "missing-tag",
-            Kind::Drift => "drift",
+            Kind::Drift | Kind::Surplus => "drift",
             Kind::Invalid => "invalid",
             Kind::Gone => "gone",
             Kind::Released => "released",
@@ -124,6 +127,10 @@ pub async fn run(arguments: &Arguments, typed: &Typed) -> Result<Status, Error> 
     findings.extend(unclaimed.iter().filter_map(|volume| left_behind(&fleet, volume, &readings)));
     if let Some(cluster) = &arguments.cluster_name {
         findings.extend(orphans(&session, &connection, &fleet, cluster).await?);
+    }
+    if fleet.misses_policies {
+        let detail = "What TagPolicies enforce and require is unknown: they may not be listed.";
+        findings.push(Finding::new(Kind::Unknown, String::new(), detail.to_owned()));
     }
     findings.sort_by_key(|finding| finding.kind);
 
@@ -211,7 +218,7 @@ fn examine(fleet: &Fleet, Binding { holder, claim }: Binding, readings: &Reading
         findings.extend(
             plan.remove
                 .keys()
-                .map(|key| finding(Kind::Drift, Some(key), format!("Tag {} is no longer wanted.", quoted(key)))),
+                .map(|key| finding(Kind::Surplus, Some(key), format!("Tag {} is no longer wanted.", quoted(key)))),
         );
     }
     findings
@@ -233,23 +240,13 @@ async fn orphans(
     fleet: &Fleet,
     cluster: &str,
 ) -> Result<Vec<Finding>, Error> {
-    let finding = |kind, resource, detail| Finding {
-        kind,
-        resource,
-        namespace: None,
-        claim: None,
-        volume: None,
-        gib: None,
-        key: None,
-        detail,
-    };
     let Some(driver) = connection.drivers.get(&pvc_tagger_core::resource::Kind::EbsVolume) else {
         return Err(Error::Usage("--cluster-name finds EBS volumes, so it needs --cloud=aws".to_owned()));
     };
     let mut candidates: Vec<ResourceId> = match driver.of_cluster(cluster).await {
         Ok(ids) => ids.into_iter().filter(|id| !fleet.index.is_named(id)).collect(),
         Err(error) => {
-            return Ok(vec![finding(
+            return Ok(vec![Finding::new(
                 Kind::Unknown,
                 String::new(),
                 format!("Whether there are orphans is unknown: {error}."),
@@ -264,10 +261,14 @@ async fn orphans(
         candidates.retain(|id| !named.contains(id.as_str()));
     }
     let detail = format!("It is tagged for the cluster {}, and no PersistentVolume names it.", quoted(cluster));
-    Ok(candidates.iter().map(|id| finding(Kind::Orphan, id.to_string(), detail.clone())).collect())
+    Ok(candidates.iter().map(|id| Finding::new(Kind::Orphan, id.to_string(), detail.clone())).collect())
 }
 
 impl Finding {
+    fn new(kind: Kind, resource: String, detail: String) -> Self {
+        Self { kind, resource, namespace: None, claim: None, volume: None, gib: None, key: None, detail }
+    }
+
     fn about(holder: &Holder, kind: Kind, detail: String) -> Self {
         let is_volume = holder.id.kind == HolderKind::PersistentVolume;
         Self {
@@ -306,7 +307,7 @@ impl Coverage {
         self.volumes += 1;
         self.gib += size;
         self.unknown_volumes += usize::from(findings.iter().any(|finding| finding.kind == Kind::Unknown));
-        if findings.iter().all(|finding| finding.kind == Kind::Invalid) {
+        if findings.iter().all(|finding| matches!(finding.kind, Kind::Invalid | Kind::Surplus)) {
             self.covered_volumes += 1;
             self.covered_gib += size;
         }
@@ -339,12 +340,15 @@ impl Audit {
                 self.coverage.iter().map(row),
             );
         }
-        if !self.findings.is_empty() {
+        // Not a table: ids and sentences side by side do not fit a narrow terminal.
+        for findings in
+            self.findings.chunk_by(|a, b| (a.kind, &a.resource, &a.claim) == (b.kind, &b.resource, &b.claim))
+        {
+            let [kind, resource, namespace, claim, ..] = findings[0].row();
+            let claim = if claim.is_empty() { claim } else { format!("{namespace}/{claim}") };
             page.blank();
-            let rows = self.findings.iter().map(Finding::row).map(|[kind, resource, namespace, claim, .., detail]| {
-                [kind, resource, if claim.is_empty() { claim } else { format!("{namespace}/{claim}") }, detail]
-            });
-            page.table(["FINDING", "RESOURCE", "CLAIM", "DETAIL"], rows);
+            page.line(BOLD, format!("{kind}  {resource}  {claim}").trim_end());
+            findings.iter().for_each(|finding| page.line(Style::new(), format!("  {}", finding.detail)));
         }
         page.blank();
         let volumes = self.coverage.iter().map(|coverage| coverage.volumes).sum();

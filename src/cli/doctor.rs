@@ -16,7 +16,7 @@ use super::error::Error;
 use super::flags::values::{self, List};
 use super::fleet::{self, Session, Source};
 use super::output::{self, BOLD, DIM, Format, GREEN, Page, RED, YELLOW, count};
-use crate::cloud::{self, Fault, Operation, Permission};
+use crate::cloud::{self, Driver, Fault, Operation, Permission};
 use crate::cluster::access::{self, Right};
 use crate::cluster::watch::{SNAPSHOTS, Scope, VOLUMES, api_resource};
 use crate::telemetry::Capability;
@@ -167,7 +167,7 @@ async fn check_right(session: &Session, Need { right, verbs, lost }: Need) -> Ch
     let (role, missing) =
         (if right.namespace.is_some() { format!("Role{place}") } else { "ClusterRole".to_owned() }, missing.join(", "));
     let rule = format!("{{apiGroups: [\"{}\"], resources: [{}], verbs: [{missing}]}}", right.group, right.resource);
-    check.failed(format!("{missing} is not allowed"), lost, Some(format!("add to a {role}: {rule}")))
+    check.failed(format!("not allowed to {missing}"), lost, Some(format!("add to a {role}: {rule}")))
 }
 
 async fn check_cloud(session: &Session, scope: &Scope) -> Vec<Check> {
@@ -191,18 +191,30 @@ async fn check_cloud(session: &Session, scope: &Scope) -> Vec<Check> {
         .into_iter()
         .filter_map(|(kind, samples)| Some((kind, samples, connection.drivers.get(&kind)?)));
     let permissions = join_all(tried.map(async |(kind, samples, driver)| {
-        let is_gone =
-            |permission: &Permission| matches!(&permission.result, Some(Err(error)) if error.fault == Fault::NotFound);
-        let mut permissions = driver.check(samples.first()).await;
-        for sample in samples.iter().skip(1) {
-            if permissions.iter().any(is_gone) {
-                permissions = driver.check(Some(sample)).await;
-            }
-        }
-        permissions.into_iter().map(move |permission| judge(kind, permission, !samples.is_empty()))
+        let sample = existing(&**driver, &samples).await;
+        let absent = samples.first().filter(|_| sample.is_none()).map(|id| {
+            Check::ok("cloud", format!("the cluster's {}s exist here", kind.noun())).failed(
+                format!("of {} tried, such as {id}, none was found", samples.len()),
+                "they are not tagged",
+                Some("check the account and the region; `pvc-tagger audit` lists deleted volumes".to_owned()),
+            )
+        });
+        let (permissions, has_sample) = (driver.check(sample).await, sample.is_some());
+        permissions.into_iter().map(move |permission| judge(kind, permission, has_sample)).chain(absent)
     }));
     checks.extend(permissions.await.into_iter().flatten());
     checks
+}
+
+/// The first of `samples` that is not known to be gone.
+async fn existing<'a>(driver: &dyn Driver, samples: &'a [ResourceId]) -> Option<&'a ResourceId> {
+    for id in samples {
+        let found = driver.read(std::slice::from_ref(id)).await;
+        if found.map_or_else(|error| error.fault != Fault::NotFound, |found| found.contains_key(id)) {
+            return Some(id);
+        }
+    }
+    None
 }
 
 /// A few resources of each kind in use. The cloud's usual kind is always checked.

@@ -137,8 +137,7 @@ pub async fn run(arguments: &Arguments, typed: &Typed) -> Result<Status, Error> 
 fn resource<'a>(fleet: &'a Fleet, claim: &Claim) -> Result<&'a ResourceId, String> {
     let name = claim.bound_to.clone().ok_or("it is not bound to a volume yet")?;
     let volume = fleet.index.holder(&HolderId { kind: HolderKind::PersistentVolume, name: name.clone() });
-    let volume =
-        volume.ok_or_else(|| format!("its volume {name} is gone, or uses a storage driver that is not supported"))?;
+    let volume = volume.ok_or_else(|| format!("{name} is not a PersistentVolume of a supported storage driver"))?;
     let binding = fleet.index.binding(volume).filter(|binding| binding.claim.id == claim.id);
     let binding = binding.ok_or_else(|| format!("the claimRef of its volume {name} names another claim"))?;
     fleet.planner.resource_of(binding).map_err(|skip| skip.to_string())
@@ -186,7 +185,8 @@ impl Explanation {
         self.volume.iter().for_each(|volume| page.line(plain, format!("Volume    {volume}")));
         self.resource.iter().zip(self.kind).for_each(|(id, kind)| page.line(plain, format!("Resource  {id} ({kind})")));
         self.shared_with.iter().for_each(|other| page.line(plain, format!("Shared    with {other}")));
-        self.not_handled.iter().for_each(|why| page.line(YELLOW, format!("Not handled: {why}.")));
+        let exception = if self.tags.is_empty() { "" } else { ", but for enforced tags" };
+        self.not_handled.iter().for_each(|why| page.line(YELLOW, format!("Not handled{exception}: {why}.")));
         if self.tags.is_empty() && self.not_handled.is_none() {
             page.line(DIM, "No source gives it a tag.");
         }
@@ -252,7 +252,7 @@ fn explained(tag: &Tag, service: Service, cloud: Option<(&Pairs, &Plan)>) -> Exp
         key: tag.key.clone(),
         value: tag.value.clone(),
         source: tag.written.origin.describe(&tag.written.key, &tag.key),
-        template: Some(tag.written.template.clone()).filter(|template| Some(template) != tag.value.as_ref()),
+        template: Some(tag.written.template.clone()).filter(|template| template.contains("{{")),
         overrode: tag.overrode.iter().map(overridden).collect(),
         state,
         cloud_value: cloud_value.map(str::to_owned),

@@ -96,7 +96,7 @@ async fn inherit(
     let what = format!("the Deployment {namespace}/{name}");
     let unusable = |cause: String| Error::Usage(format!("cannot use {what}: {cause}"));
     let installation =
-        deployment::installation(cluster, namespace, name).await.map_err(|error| Error::Read(what.clone(), error))?;
+        deployment::installation(cluster, namespace, name).await.map_err(|error| unusable(error.to_string()))?;
     let inherited = arguments::inherited(&installation).map_err(unusable)?;
     if let Some(long) = arguments::unknowable(&installation, &inherited).iter().find(|long| !typed.sets(long)) {
         return Err(unusable(format!("it takes --{long} from a Secret or from its pod; pass that flag yourself")));
@@ -122,6 +122,8 @@ pub struct Fleet {
     pub planner: Planner,
     /// Every PV, and the claims that the selection needs.
     pub index: Index,
+    /// Whether there may be policies that could not be listed.
+    pub misses_policies: bool,
     watched: Scope,
     chosen: Scope,
     /// `None` without a label selector.
@@ -143,6 +145,7 @@ impl Fleet {
         let mut fleet = Self {
             planner: Planner::new(session.settings.clone()),
             index: Index::default(),
+            misses_policies: false,
             watched,
             chosen,
             labelled: None,
@@ -151,6 +154,20 @@ impl Fleet {
         fleet.list(&watcher, &Feed { collection: VOLUMES, namespace: None }).await?;
         for feed in fleet.with_sharers().feeds().iter().filter(|feed| feed.collection != VOLUMES) {
             fleet.list(&watcher, feed).await?;
+        }
+        let is_absent = |name: &&Arc<str>| {
+            fleet.index.namespace(name).is_none() && fleet.index.is_complete(Collection::Namespaces, name)
+        };
+        for name in fleet.chosen.namespaces.iter().filter(is_absent) {
+            let absent = format!("there is no namespace {name}");
+            // An installation may watch one that has yet to be created.
+            if selection.namespace.is_some() {
+                return Err(Error::Usage(absent));
+            }
+            output::note("warning", &absent);
+        }
+        for policy in fleet.index.policies() {
+            policy.faults.iter().for_each(|fault| output::note("warning", &format!("{}: {fault}", policy.id)));
         }
         if let Some(selector) = &selection.selector {
             let labelled = fleet.labelled.insert(HashSet::new());
@@ -173,6 +190,7 @@ impl Fleet {
             Some(_) if error.is_not_found() && feed.collection == Collection::Policies => {}
             Some(capability) if error.is_forbidden() || error.is_not_found() => {
                 output::note("warning", &format!("cannot list {what}, so here {}", capability.loss()));
+                self.misses_policies |= feed.collection == Collection::Policies;
             }
             _ => return Err(Error::Read(what, error)),
         }

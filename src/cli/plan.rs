@@ -214,6 +214,7 @@ impl Diff {
         }
         let resources = count(self.resources, "resource");
         let mut summary = match self.changes.len() {
+            0 if self.unknown > 0 => format!("No known changes to {resources}"),
             0 => format!("No changes to {resources}"),
             changing => format!(
                 "Plan: {added} to add, {changed} to change and {removed} to remove, on {changing} of {resources}"

@@ -115,7 +115,12 @@ impl<'a> Input<'a> {
                 self.parse::<wire::StorageClass>(manifest)?.into_update(self.settings)
             }
             "TagPolicy" if reads(Collection::Policies) => {
-                self.parse::<UncheckedSpec>(manifest)?.into_update(self.settings)
+                let (file, policy) = (manifest.file.clone(), self.parse::<UncheckedSpec>(manifest)?);
+                if let Some(field) = policy.spec.unknown_field() {
+                    let cause = format!("TagPolicy {:?}: unknown field {field}", policy.metadata.name);
+                    return Err(Error::Manifest { file, cause });
+                }
+                policy.into_update(self.settings)
             }
             "StatefulSet" => {
                 let (inherits, set) = (reads(Collection::StatefulSets), self.parse::<wire::StatefulSet>(manifest)?);

@@ -31,6 +31,8 @@ pub enum ConnectError {
     Client(String),
     #[error("cannot reach the cluster at {url}: {cause}")]
     Unreachable { url: String, cause: String },
+    #[error("the cluster at {0} does not accept the kubeconfig's credentials")]
+    Unauthorized(String),
 }
 
 impl Cluster {
@@ -63,8 +65,10 @@ impl Cluster {
     /// The server's version, which proves that it answers and accepts our credentials.
     pub async fn version(&self) -> Result<String, ConnectError> {
         let info = ApiError::within(Duration::from_secs(6), self.client.apiserver_version()).await;
-        info.map(|info| info.git_version)
-            .map_err(|error| ConnectError::Unreachable { url: self.url.clone(), cause: error.to_string() })
+        info.map(|info| info.git_version).map_err(|error| match error.status {
+            Some(401) => ConnectError::Unauthorized(self.url.clone()),
+            _ => ConnectError::Unreachable { url: self.url.clone(), cause: error.to_string() },
+        })
     }
 }
 

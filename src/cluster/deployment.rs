@@ -20,7 +20,17 @@ pub struct Installation {
     pub secrets: Vec<String>,
 }
 
-pub async fn installation(cluster: &Cluster, namespace: &str, name: &str) -> Result<Installation, ApiError> {
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("neither it nor any of its containers or images has \"tagger\" in its name")]
+    NoTagger,
+    #[error("it needs {0}, which does not exist")]
+    Missing(String),
+}
+
+pub async fn installation(cluster: &Cluster, namespace: &str, name: &str) -> Result<Installation, Error> {
     let deployment =
         ApiError::timed(Api::<Deployment>::namespaced(cluster.client.clone(), namespace).get(name)).await?;
     let mut pod = deployment.spec.and_then(|spec| spec.template.spec).unwrap_or_default();
@@ -28,26 +38,37 @@ pub async fn installation(cluster: &Cluster, namespace: &str, name: &str) -> Res
         container.name.contains("tagger") || container.image.as_ref().is_some_and(|image| image.contains("tagger"))
     };
     pod.containers.sort_by_key(|container| !is_tagger(container));
-    let container = pod.containers.into_iter().next().unwrap_or_default();
+    // Another program's arguments would pass for empty settings, under which every owned tag is to be removed.
+    let container = pod.containers.into_iter().next().filter(|first| is_tagger(first) || name.contains("tagger"));
+    let container = container.ok_or(Error::NoTagger)?;
 
     let config_maps = Api::<ConfigMap>::namespaced(cluster.client.clone(), namespace);
-    let data = async |name: &str| {
-        ApiError::timed(config_maps.get_opt(name)).await.map(|map| map.and_then(|map| map.data).unwrap_or_default())
+    let data = async |name: &str, optional: Option<bool>| match ApiError::timed(config_maps.get_opt(name)).await? {
+        None if optional != Some(true) => Err(Error::Missing(format!("the ConfigMap {name}"))),
+        map => Ok(map.and_then(|map| map.data).unwrap_or_default()),
     };
     let (mut environment, mut secrets) = (BTreeMap::new(), Vec::new());
     for source in container.env_from.into_iter().flatten() {
         secrets.extend(source.secret_ref.map(|secret| secret.name));
         if let Some(map) = source.config_map_ref {
             let prefix = source.prefix.unwrap_or_default();
-            environment
-                .extend(data(&map.name).await?.into_iter().map(|(key, value)| (format!("{prefix}{key}"), Some(value))));
+            environment.extend(
+                data(&map.name, map.optional)
+                    .await?
+                    .into_iter()
+                    .map(|(key, value)| (format!("{prefix}{key}"), Some(value))),
+            );
         }
     }
     for variable in container.env.into_iter().flatten() {
         let value = match variable.value_from {
             None => Some(expand(&variable.value.unwrap_or_default(), &environment)),
             Some(source) => match source.config_map_key_ref {
-                Some(map) => Some(data(&map.name).await?.remove(&map.key).unwrap_or_default()),
+                Some(map) => match data(&map.name, map.optional).await?.remove(&map.key) {
+                    None if map.optional == Some(true) => continue,
+                    None => return Err(Error::Missing(format!("the key {} of the ConfigMap {}", map.key, map.name))),
+                    value => value,
+                },
                 None => source
                     .field_ref
                     .filter(|field| field.field_path == "metadata.namespace")

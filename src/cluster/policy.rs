@@ -11,6 +11,7 @@ use pvc_tagger_core::settings::Settings;
 use pvc_tagger_core::text::quoted;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::wire::{Metadata, Spec, Status};
 
@@ -117,7 +118,29 @@ fn requirements(selector: Option<LabelSelector>) -> Result<Vec<Requirement>, Str
 
 /// A spec as it came. One that does not fit the type must break only itself, not the list it is in.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct UncheckedSpec(serde_json::Map<String, serde_json::Value>);
+pub struct UncheckedSpec(serde_json::Map<String, Value>);
+
+impl UncheckedSpec {
+    /// The first field that the CRD lacks. `kubectl` refuses such a manifest, and a selector without it selects all.
+    pub fn unknown_field(&self) -> Option<String> {
+        let given = Value::from(self.0.clone());
+        let known = serde_json::to_value(TagPolicySpec::deserialize(&given).ok()?).ok()?;
+        surplus(&given, &known).map(|path| format!("spec{path}"))
+    }
+}
+
+fn surplus(given: &Value, known: &Value) -> Option<String> {
+    match given {
+        Value::Object(fields) => fields.iter().find_map(|(name, given)| {
+            let below = known.get(name).map_or(Some(String::new()), |known| surplus(given, known));
+            Some(format!(".{name}{}", below?))
+        }),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(at, given)| Some(format!("[{at}]{}", surplus(given, &known[at])?)))
+        }
+        _ => None,
+    }
+}
 
 impl Spec for UncheckedSpec {
     fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {

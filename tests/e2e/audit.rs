@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_testbed::aws::{Calls, Fault};
-use pvc_tagger_testbed::cluster::{ClaimSpec, TAGS};
+use pvc_tagger_testbed::cluster::{ClaimSpec, OWNED, TAGS, rbac};
 use pvc_tagger_testbed::names::{aws_id, unique_name};
 use pvc_tagger_testbed::tagger::Launch;
 use serde_json::json;
@@ -60,6 +60,26 @@ fn it_honours_the_keys_that_a_policy_requires() {
     policies::create(&world, "owners", json!({"required": ["owner"]}));
     let claim = world.bind(world.spec());
     assert_eq!(findings(world.command(&["audit"])), expected(&[("missing-tag", &claim.resource)]));
+}
+
+#[test]
+fn policies_that_cannot_be_listed_leave_the_result_incomplete() {
+    let world = world();
+    let audit = world.command(&["audit"]).user(&world.cluster.user(&rbac::old_chart()));
+    assert_mentions(&audit.run().expect_code(2).stdout, &["unknown", "TagPolicies"]);
+}
+
+#[test]
+fn a_surplus_tag_is_drift_and_leaves_the_volume_covered() {
+    let world = world();
+    let spec = world.spec();
+    let record = json!({"v": 1, "resource": spec.resource(), "keys": {"stale": "flag"}}).to_string();
+    world.bind_with(spec.volume_annotation(OWNED, &record), &[("stale", "1")]);
+    let report = world.command(&["audit", "--output=json"]).run().expect_code(1).json();
+    assert_eq!(
+        (&report["findings"][0]["kind"], &report["coverage"][0]["coveredVolumes"]),
+        (&json!("drift"), &json!(1))
+    );
 }
 
 #[test]

@@ -99,6 +99,34 @@ fn completions_cover_subcommands_and_flags() {
 }
 
 #[test]
+fn bash_completes_the_flags_of_a_subcommand() {
+    let script = offline(&["completions", "bash"]).run().expect_code(0).stdout;
+    let tab = "COMP_WORDS=(pvc-tagger apply --pru); COMP_CWORD=2; _pvc__tagger pvc-tagger --pru apply; echo $COMPREPLY";
+    assert_eq!(Launch::new("/bin/bash").stdin(script + tab).run().expect_code(0).stdout, "--prune\n");
+}
+
+#[test]
+fn a_typing_mistake_is_not_blamed_on_the_environment() {
+    for (arguments, advice) in
+        [(&["paln"][..], "plan"), (&["explain"], "CLAIM"), (&["plan", "--defualt-tags"], "default")]
+    {
+        let error = offline(arguments).env("AWS_REGION", "us-east-1").run().expect_code(2).stderr;
+        assert!(error.contains(advice) && !error.contains("--region"), "{error}");
+    }
+}
+
+#[test]
+fn a_mistyped_namespace_does_not_pass_as_clean() {
+    let world = world();
+    for command in ["plan", "apply", "audit"] {
+        assert_one_sentence(
+            world.command(&[command, "-n", "paymnets"]).without_flag("watch-namespace").run(),
+            "paymnets",
+        );
+    }
+}
+
+#[test]
 fn it_works_as_a_kubectl_plugin() {
     let world = world();
     let claim = world.claim(&[("a", "1")]);

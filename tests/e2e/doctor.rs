@@ -69,3 +69,10 @@ fn missing_credentials_are_named() {
     assert_ne!(output.code, 0);
     assert_mentions(&format!("{}{}", output.stdout, output.stderr), &["credentials"]);
 }
+
+#[test]
+fn a_cloud_that_has_none_of_the_clusters_volumes_is_a_failure() {
+    let world = world();
+    let claim = world.spec().create(&world.api);
+    assert_mentions(&doctor(&world).run().expect_code(1).stdout, &[&claim.resource, "region"]);
+}

@@ -16,6 +16,13 @@ fn outdated_claim(world: &World) -> Claim {
     world.bind_with(spec.volume_annotation(OWNED, &record), &existing)
 }
 
+fn deploy(world: &World, name: &str, container: Value) {
+    let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
+    let deployment =
+        json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": pod}});
+    world.api.create(&format!("/apis/apps/v1/namespaces/{}/deployments", world.namespace), deployment);
+}
+
 fn planned_claims(plan: &Value) -> Vec<&str> {
     plan["changes"].as_array().unwrap().iter().map(|change| change["claim"].as_str().unwrap()).collect()
 }
@@ -91,10 +98,7 @@ fn from_deployment_takes_its_arguments_and_variables_and_explicit_flags_win() {
             {"name": "WATCH_NAMESPACE", "value": world.namespace},
         ],
     });
-    let pod = json!({"metadata": {"labels": {"app": "old"}}, "spec": {"containers": [container]}});
-    let deployment =
-        json!({"metadata": {"name": "old"}, "spec": {"selector": {"matchLabels": {"app": "old"}}, "template": pod}});
-    world.api.create(&format!("/apis/apps/v1/namespaces/{}/deployments", world.namespace), deployment);
+    deploy(&world, "old", container);
     let claim = world.bind(world.spec().label("team", "a").label("tier", "gold"));
     world.bind(ClaimSpec::new(&world.another_namespace()));
 
@@ -106,6 +110,28 @@ fn from_deployment_takes_its_arguments_and_variables_and_explicit_flags_win() {
     let overridden = from("old").arg("--copy-labels=tier").run().expect_code(1).json();
     assert_eq!(overridden["changes"][0]["set"], json!({"env": "prod", "tier": "gold"}));
     assert_mentions(&from("absent").run().expect_code(2).stderr, &["absent"]);
+}
+
+#[test]
+fn from_deployment_does_not_take_what_it_cannot_find_for_empty_settings() {
+    let world = world();
+    let tagger = |field: &str, source: Value| json!({"name": "tagger", "image": "tagger", field: [source]});
+    let from_key = |optional| {
+        let reference = json!({"name": "settings", "key": "tags", "optional": optional});
+        tagger("env", json!({"name": "PVC_TAGGER_DEFAULT_TAGS", "valueFrom": {"configMapKeyRef": reference}}))
+    };
+    let cases = [
+        (json!({"name": "web", "image": "nginx"}), 2, "tagger"),
+        (tagger("envFrom", json!({"configMapRef": {"name": "settings"}})), 2, "ConfigMap settings"),
+        (from_key(false), 2, "ConfigMap settings"),
+        (from_key(true), 0, ""),
+    ];
+    for (container, code, cause) in cases {
+        let name = unique_name("app");
+        deploy(&world, &name, container);
+        let plan = world.command(&["plan"]).flag("from-deployment", format!("{}/{name}", world.namespace));
+        assert_mentions(&plan.run().expect_code(code).stderr, &[cause]);
+    }
 }
 
 #[test]

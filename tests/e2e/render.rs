@@ -139,6 +139,8 @@ fn input_that_cannot_be_read_exits_2_and_names_the_cause() {
         (render(CLAIM).arg("--default-tags={broken"), "default-tags"),
         (render("kind: persistentvolumeclaim\nmetadata: {name: data}\n"), "misspelt"),
         (render("kind: PersistentVolumeClaim.\nmetadata: {name: data}\n"), "misspelt"),
+        (render("kind: TagPolicy\nmetadata: {name: a}\nspec: {enforce: {a: b}}\n"), "spec.enforce"),
+        (render("kind: TagPolicy\nmetadata: {name: a}\nspec: {claimSelector: {a: b}}\n"), "spec.claimSelector.a"),
         (render("[".repeat(200_000)), ""),
     ];
     for (launch, cause) in failures {
