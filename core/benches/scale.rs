@@ -1,4 +1,4 @@
-//! Time and memory of the index and the planner at three fleet sizes: `cargo bench --bench scale`.
+//! Time and memory of the index and the planner at three fleet sizes: `cargo bench -p pvc-tagger-core --bench scale`.
 //! Each size runs in a process of its own, so that its peak memory is its own.
 
 use std::error::Error;

@@ -2,6 +2,7 @@
 //!
 //! The binary gets only flags that k8s-pvc-tagger has too, so both can be measured on the same rig.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -38,6 +39,9 @@ struct Options {
     claims: u32,
     #[arg(long, value_enum, default_value_t = Workload::Shared)]
     workload: Workload,
+    /// Also time plan and audit before the backfill, which needs pvc-tagger itself
+    #[arg(long)]
+    commands: bool,
     /// Seconds to wait for any one step
     #[arg(long, default_value_t = 3600)]
     limit: u64,
@@ -85,6 +89,8 @@ struct Report {
     median_edit_milliseconds: f64,
     peak_memory_mib: f64,
     writes_after_restart: usize,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    command_seconds: BTreeMap<&'static str, f64>,
 }
 
 struct Bench {
@@ -114,11 +120,16 @@ impl Bench {
             .flag("lease-lock-namespace", "default")
             .flag("default-tags", self.options.workload.default_tags());
 
+        let commands = ["plan", "audit"].into_iter().filter(|_| self.options.commands);
+        let command_seconds = commands.map(|name| Ok((name, time_command(&launch, name)?))).collect::<Result<_>>()?;
+        let earlier_reads = self.aws.count(&Calls::reads());
+
         eprintln!("Backfilling");
         let started = Instant::now();
         let mut tagger = launch.clone().spawn();
         let (backfill, newcomer) = self.backfill(&mut tagger, &fleet, started)?;
-        let (write_calls, read_calls) = (self.aws.count(&Calls::writes()), self.aws.count(&Calls::reads()));
+        let write_calls = self.aws.count(&Calls::writes());
+        let read_calls = self.aws.count(&Calls::reads()) - earlier_reads;
         let throttled_calls = self.aws.count(&Calls::all().refused_with("RequestLimitExceeded"));
         let cpu_seconds = tagger.process.cpu_seconds()?;
 
@@ -142,6 +153,7 @@ impl Bench {
             median_edit_milliseconds: rounded(median_edit.as_secs_f64() * 1000.0),
             peak_memory_mib: rounded(peak_memory_mib),
             writes_after_restart,
+            command_seconds,
         })
     }
 
@@ -226,6 +238,20 @@ impl Bench {
         }
         Ok(())
     }
+}
+
+fn time_command(launch: &Launch, command: &str) -> Result<f64> {
+    let started = Instant::now();
+    let output = launch.clone().arg(command).run();
+    let took = started.elapsed();
+    ensure!(
+        output.code == 1,
+        "{command} should find untagged volumes, but ended with {}: {}",
+        output.code,
+        output.stderr
+    );
+    sleep(REST);
+    Ok(rounded(took.as_secs_f64()))
 }
 
 fn namespace(index: usize) -> String {
