@@ -10,8 +10,8 @@ use crate::text::clip;
 
 const VERSION: u64 = 1;
 
-/// The kind of source that a key came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The kind of source that a key came from, in order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Flag,

@@ -247,3 +247,14 @@ fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
     }
     scene.expect([("unit", "old"), ("tier", "old"), ("class", "old"), ("payer", "old")]);
 }
+
+#[test]
+fn a_dropped_key_waits_for_the_unreadable_annotation_beneath_it() {
+    let mut scene = Scene::ebs([]);
+    scene.namespace("team=unit,cc=unit", Pairs::default());
+    scene.defaults("team=flag").annotate("team=db,cc=db,own=1,kept=1").converge();
+    scene.namespace("{", Pairs::default());
+    scene.annotate("kept=2").expect([("team", "db"), ("cc", "db"), ("own", "1"), ("kept", "2")]);
+    scene.namespace("team=unit,cc=unit", Pairs::default());
+    scene.expect([("team", "unit"), ("cc", "unit"), ("kept", "2")]);
+}
