@@ -41,7 +41,9 @@ pub(super) async fn connect(options: &Options, metrics: &Arc<Metrics>) -> Result
         loader = loader.http_client(trusting(bundle.as_ref())?);
     }
     let config = loader.load().await;
-    let region = config.region().ok_or(ConnectError::NoRegion)?.to_string();
+    let Some(region) = config.region().map(Region::to_string) else {
+        return Err(profile_mistake().await.unwrap_or(ConnectError::NoRegion));
+    };
     if !is_region(&region) {
         return Err(ConnectError::BadRegion(region));
     }
@@ -60,6 +62,13 @@ pub(super) async fn connect(options: &Options, metrics: &Arc<Metrics>) -> Result
         (Kind::FsxVolume, fsx(Kind::FsxVolume)),
     ]);
     Ok(Connection { drivers, credentials: Arc::new(Chain(config)), description: format!("AWS region {region}") })
+}
+
+/// The SDK passes over a profile that does not exist, and then lacks a region or credentials without saying why.
+async fn profile_mistake() -> Option<ConnectError> {
+    let name = std::env::var("AWS_PROFILE").ok().filter(|name| !name.is_empty())?;
+    let profiles = aws_config::profile::load(&Default::default(), &Default::default(), &Default::default(), None).await;
+    profiles.ok()?.get_profile(&name).is_none().then_some(ConnectError::UnknownProfile(name))
 }
 
 /// Any name of the usual shape, so that a new region needs no new release, but not a zone such as us-east-1a.
@@ -102,7 +111,12 @@ impl Credentials for Chain {
     async fn check(&self) -> Result<(), CloudError> {
         let missing = |message: &str| CloudError::new(Fault::Credentials, "Signing in", "NoCredentials", message);
         let provider = self.0.credentials_provider().ok_or_else(|| missing(NO_CREDENTIALS))?;
-        provider.provide_credentials().await.map(drop).map_err(|error| missing(&credentials_message(&error)))
+        let Err(error) = provider.provide_credentials().await else { return Ok(()) };
+        let cause = match profile_mistake().await {
+            Some(mistake) => mistake.to_string(),
+            None => credentials_message(&error),
+        };
+        Err(missing(&cause))
     }
 }
 

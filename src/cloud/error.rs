@@ -57,6 +57,8 @@ pub enum ConnectError {
     NoRegion,
     #[error("{0:?} is not an AWS region; pass one such as us-east-1")]
     BadRegion(String),
+    #[error("AWS_PROFILE is {0:?}, and the AWS config and credentials files have no such profile")]
+    UnknownProfile(String),
     #[error("this build lacks the Cargo feature {0}")]
     NotBuilt(&'static str),
     #[error("cannot set up the cloud client: {0}")]

@@ -46,6 +46,21 @@ fn missing_credentials_are_one_sentence() {
 }
 
 #[test]
+fn a_mistyped_profile_is_named() {
+    let world = world();
+    world.claim(&[("a", "1")]);
+    let dir = scratch_dir();
+    let config = dir.path().join("config");
+    fs::write(&config, "[profile prod]\noutput = json\n").unwrap();
+    let plan = |profile| world.command(&["plan"]).env("AWS_CONFIG_FILE", &config).env("AWS_PROFILE", profile);
+    let anonymous = |launch: Launch| launch.without_env("AWS_ACCESS_KEY_ID").without_env("AWS_SECRET_ACCESS_KEY");
+    assert_one_sentence(plan("prdo").without_env("AWS_REGION").run(), r#"AWS_PROFILE is "prdo""#);
+    assert_one_sentence(anonymous(plan("prdo")).run(), r#"AWS_PROFILE is "prdo""#);
+    assert_one_sentence(plan("prod").without_env("AWS_REGION").run(), "no AWS region");
+    plan("prdo").run().expect_code(1);
+}
+
+#[test]
 fn control_characters_in_tags_never_reach_the_terminal() {
     let world = world();
     let wanted = [("bell\u{7}", "1"), ("title", "\u{1b}]0;x\u{7}"), ("return", "a\rb"), ("csi", "\u{9b}2J")];
