@@ -1,5 +1,6 @@
 //! Azure Resource Manager: tags on managed disks and snapshots.
 
+mod certificate;
 mod identity;
 mod tags;
 

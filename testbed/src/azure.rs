@@ -1,10 +1,13 @@
 //! A strict stand-in for Azure's Tags API, for Microsoft Entra and for a managed identity's endpoint.
 
+mod certificate;
+
 use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 
+pub use self::certificate::ClientCertificate;
 use crate::names::unique_name;
 use crate::rest::{Account, Call, Cloud, Fake, Refusal, Reply, Request};
 use crate::tagger::Launch;
@@ -32,7 +35,7 @@ pub fn disk_id() -> String {
 /// A token that was handed out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SignIn {
-    /// `secret`, `workload` or `managed`.
+    /// `secret`, `certificate`, `certificate with chain`, `workload` or `managed`.
     pub method: &'static str,
     pub client: Option<String>,
     pub audience: String,
@@ -41,6 +44,7 @@ pub struct SignIn {
 #[derive(Default)]
 pub struct ResourceManager {
     sign_ins: Vec<SignIn>,
+    certificate: Option<ClientCertificate>,
     /// The `Location` of 202 answers, if writes get those.
     deferred_to: Option<String>,
     /// What each resource's tags become after the next read.
@@ -58,6 +62,19 @@ impl FakeAzure {
 
     pub fn with_secret(&self, launch: Launch) -> Launch {
         launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_CLIENT_SECRET", SECRET)
+    }
+
+    /// `pem` is the content of the certificate's file, which is the same file each time.
+    pub fn with_certificate(&self, launch: Launch, pem: &str) -> Launch {
+        let file = self.file("client.pem", pem);
+        launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_CLIENT_CERTIFICATE_PATH", file)
+    }
+
+    /// Makes a new certificate the only one that the application has.
+    pub fn register_certificate(&self) -> ClientCertificate {
+        let certificate = ClientCertificate::rsa();
+        self.state().cloud.certificate = Some(certificate.clone());
+        certificate
     }
 
     pub fn with_workload_identity(&self, launch: Launch) -> Launch {
@@ -84,7 +101,7 @@ impl Cloud for ResourceManager {
     fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply> {
         let sign_in = match request.path.as_str() {
             "/identity" => managed_identity(request),
-            path if path.ends_with("/oauth2/v2.0/token") => application(request),
+            path if path.ends_with("/oauth2/v2.0/token") => application(request, self.certificate.as_ref()),
             _ => return None,
         };
         let Some(sign_in) = sign_in.filter(|_| !account.sign_in_refused) else {
@@ -158,12 +175,20 @@ fn managed_identity(request: &Request) -> Option<SignIn> {
     (request.header("x-identity-header") == IDENTITY_HEADER).then_some(SignIn { method: "managed", client, audience })
 }
 
-fn application(request: &Request) -> Option<SignIn> {
+fn application(request: &Request, certificate: Option<&ClientCertificate>) -> Option<SignIn> {
     let form = request.form();
     let has = |field: &str, value: &str| form.get(field).is_some_and(|found| found == value);
-    let (method, ..) = [("secret", "client_secret", SECRET), ("workload", "client_assertion", ASSERTION)]
-        .into_iter()
-        .find(|(_, field, value)| has(field, value))?;
+    let method = if has("client_secret", SECRET) {
+        "secret"
+    } else if has("client_assertion", ASSERTION) {
+        "workload"
+    } else {
+        let endpoint = format!("https://{}{}", request.header("host"), request.path);
+        match certificate?.verify(form.get("client_assertion")?, &endpoint)? {
+            0 => "certificate",
+            _ => "certificate with chain",
+        }
+    };
     let audience = form.get("scope")?.strip_suffix("/.default")?.to_owned();
     (request.path.starts_with(&format!("/{TENANT}/"))
         && has("client_id", CLIENT)

@@ -1,5 +1,6 @@
 //! What is particular to Azure. `contract` has what it shares with the other clouds.
 
+mod certificate;
 mod identity;
 
 use pvc_tagger_testbed::World;

@@ -8,15 +8,17 @@ use azure_core::credentials::{AccessToken, Secret, TokenCredential};
 use azure_core::http::{ClientOptions, RetryOptions, Transport};
 use azure_core::time::{Duration, OffsetDateTime};
 use azure_identity::{
-    AzureCliCredential, ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions,
-    ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId, WorkloadIdentityCredential,
-    WorkloadIdentityCredentialOptions,
+    AzureCliCredential, ClientAssertionCredential, ClientAssertionCredentialOptions, ClientSecretCredential,
+    ClientSecretCredentialOptions, ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId,
+    WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
 };
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use reqwest::Client;
+use url::Url;
 
 use super::Hosts;
+use super::certificate::{Certificate, Unusable};
 use crate::cause::root_cause;
 use crate::cloud::ConnectError;
 use crate::cloud::rest::{self, Identity, Session, variable};
@@ -26,6 +28,7 @@ const REFRESH_BEFORE: Duration = Duration::minutes(5);
 #[derive(Debug, PartialEq)]
 enum Method {
     Secret { tenant: String, client: String, secret: Secret },
+    Certificate { tenant: String, client: String, file: String, send_chain: bool },
     Workload { tenant: String, client: String, file: String },
     Managed { client: Option<String> },
     Cli,
@@ -36,20 +39,25 @@ impl Method {
         let application = || variable("AZURE_TENANT_ID").zip(variable("AZURE_CLIENT_ID"));
         let secret = (application().zip(variable("AZURE_CLIENT_SECRET")))
             .map(|((tenant, client), secret)| Self::Secret { tenant, client, secret: secret.into() });
+        let send_chain = variable("AZURE_CLIENT_SEND_CERTIFICATE_CHAIN")
+            .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"));
+        let certificate = (application().zip(variable("AZURE_CLIENT_CERTIFICATE_PATH")))
+            .map(|((tenant, client), file)| Self::Certificate { tenant, client, file, send_chain });
+        let environment = secret.or(certificate);
         let workload = (application().zip(variable("AZURE_FEDERATED_TOKEN_FILE")))
             .map(|((tenant, client), file)| Self::Workload { tenant, client, file });
         let managed = Self::Managed { client: variable("AZURE_CLIENT_ID") };
         let lacking = |name| format!("AZURE_TOKEN_CREDENTIALS needs AZURE_TENANT_ID, AZURE_CLIENT_ID and {name}");
-        // The Go SDK would use these, so passing over them would silently mean another identity.
-        let unsupported = ["AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_PASSWORD"]
-            .into_iter()
-            .find(|name| application().is_some() && secret.is_none() && variable(name).is_some());
+        // The Go SDK would use a password, so passing over it would silently mean another identity.
+        let needs_password = environment.is_none() && application().is_some() && variable("AZURE_PASSWORD").is_some();
         match variable("AZURE_TOKEN_CREDENTIALS").map(|name| name.to_lowercase()).as_deref() {
-            None | Some("prod") => match unsupported {
-                Some(name) => Err(format!("{name} is not supported; use workload identity or AZURE_CLIENT_SECRET")),
-                None => Ok(secret.or(workload).unwrap_or(managed)),
-            },
-            Some("environmentcredential") => secret.ok_or_else(|| lacking("AZURE_CLIENT_SECRET")),
+            None | Some("prod") if needs_password => {
+                Err("AZURE_PASSWORD is not supported; use workload identity or AZURE_CLIENT_SECRET".to_owned())
+            }
+            None | Some("prod") => Ok(environment.or(workload).unwrap_or(managed)),
+            Some("environmentcredential") => {
+                environment.ok_or_else(|| lacking("AZURE_CLIENT_SECRET or AZURE_CLIENT_CERTIFICATE_PATH"))
+            }
             Some("workloadidentitycredential") => workload.ok_or_else(|| lacking("AZURE_FEDERATED_TOKEN_FILE")),
             Some("managedidentitycredential") => Ok(managed),
             Some("azureclicredential" | "dev") => Ok(Self::Cli),
@@ -58,9 +66,22 @@ impl Method {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum OpenError {
+    #[error("cannot read {0}: {1}")]
+    Unreadable(String, std::io::Error),
+    #[error("cannot use {0}: {1}")]
+    Unusable(String, Unusable),
+    #[error("AZURE_AUTHORITY_HOST is not a URL: {0}")]
+    Authority(#[from] url::ParseError),
+    #[error(transparent)]
+    Sdk(#[from] azure_core::Error),
+}
+
 pub(super) struct Entra {
     method: Method,
     options: ClientOptions,
+    authority: String,
     scope: String,
 }
 
@@ -71,8 +92,9 @@ impl Entra {
             Method::Managed { .. } => rest::direct_client()?,
             _ => rest::client(Client::builder())?,
         };
+        let authority = variable("AZURE_AUTHORITY_HOST").unwrap_or_else(|| hosts.authority.to_owned());
         let mut cloud = CustomConfiguration::default();
-        cloud.authority_host = variable("AZURE_AUTHORITY_HOST").unwrap_or_else(|| hosts.authority.to_owned());
+        cloud.authority_host.clone_from(&authority);
         let options = ClientOptions {
             transport: Some(Transport::new(Arc::new(client))),
             // Retries belong to the queue, where they are paced and counted.
@@ -80,15 +102,24 @@ impl Entra {
             cloud: Some(Arc::new(cloud.into())),
             ..ClientOptions::default()
         };
-        Ok(Self { method, options, scope: format!("{}/.default", hosts.resource_manager) })
+        Ok(Self { method, options, authority, scope: format!("{}/.default", hosts.resource_manager) })
     }
 
-    fn credential(&self) -> azure_core::Result<Arc<dyn TokenCredential>> {
+    fn credential(&self) -> Result<Arc<dyn TokenCredential>, OpenError> {
         let client_options = self.options.clone();
         Ok(match &self.method {
             Method::Secret { tenant, client, secret } => {
                 let options = ClientSecretCredentialOptions { client_options };
                 ClientSecretCredential::new(tenant, client.clone(), secret.clone(), Some(options))?
+            }
+            Method::Certificate { tenant, client, file, send_chain } => {
+                let pem = std::fs::read(file).map_err(|error| OpenError::Unreadable(file.clone(), error))?;
+                let certificate =
+                    Certificate::from_pem(&pem).map_err(|error| OpenError::Unusable(file.clone(), error))?;
+                let endpoint = Url::parse(&self.authority)?.join(&format!("/{tenant}/oauth2/v2.0/token"))?;
+                let signer = certificate.into_signer(client, endpoint.into(), *send_chain);
+                let options = ClientAssertionCredentialOptions { client_options };
+                ClientAssertionCredential::new(tenant.clone(), client.clone(), signer, Some(options))?
             }
             Method::Workload { tenant, client, file } => {
                 WorkloadIdentityCredential::new(Some(WorkloadIdentityCredentialOptions {
@@ -111,6 +142,7 @@ impl Identity for Entra {
     fn describe(&self) -> String {
         match &self.method {
             Method::Secret { client, .. } => format!("the client secret of {client}"),
+            Method::Certificate { client, .. } => format!("the client certificate of {client}"),
             Method::Workload { client, .. } => format!("the workload identity {client}"),
             Method::Managed { client: Some(client) } => format!("the managed identity {client}"),
             Method::Managed { client: None } => "the machine's managed identity".to_owned(),
@@ -165,9 +197,11 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_beats_workload_identity_which_beats_managed_identity() {
-        let all = ["CLIENT_ID", "TENANT_ID", "FEDERATED_TOKEN_FILE", "CLIENT_SECRET"];
+    fn the_order_is_secret_certificate_workload_identity_managed_identity() {
+        let all = ["CLIENT_ID", "TENANT_ID", "FEDERATED_TOKEN_FILE", "CLIENT_CERTIFICATE_PATH", "CLIENT_SECRET"];
         assert!(matches!(choose(&all, None), Ok(Method::Secret { .. })));
+        assert!(matches!(choose(&all[..4], None), Ok(Method::Certificate { .. })));
+        assert!(matches!(choose(&all[..4], Some("EnvironmentCredential")), Ok(Method::Certificate { .. })));
         assert!(matches!(choose(&all[..3], None), Ok(Method::Workload { .. })));
         assert!(matches!(choose(&all[..2], None), Ok(Method::Managed { client: Some(_) })));
         assert_eq!(choose(&[], None), Ok(Method::Managed { client: None }));
@@ -176,7 +210,7 @@ mod tests {
 
     #[test]
     fn an_unsupported_or_incomplete_choice_never_becomes_another_identity() {
-        assert!(choose(&["CLIENT_ID", "TENANT_ID", "CLIENT_CERTIFICATE_PATH"], None).is_err());
+        assert!(choose(&["CLIENT_ID", "TENANT_ID", "PASSWORD"], None).is_err());
         assert!(choose(&["CLIENT_ID"], Some("EnvironmentCredential")).is_err());
         assert!(choose(&[], Some("AzurePowerShellCredential")).is_err());
     }

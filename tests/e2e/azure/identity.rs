@@ -88,7 +88,8 @@ fn doctor_names_a_bad_setting() {
     let cases = [
         (workload.clone().env("AZURE_FEDERATED_TOKEN_FILE", "absent-file"), "absent-file"),
         (workload.clone().env("AZURE_AUTHORITY_HOST", aks.azure.plain_url()), "HTTPS"),
-        (workload.env("AZURE_CLIENT_CERTIFICATE_PATH", "client.pem"), "AZURE_CLIENT_CERTIFICATE_PATH"),
+        (workload.clone().env("AZURE_CLIENT_CERTIFICATE_PATH", "absent.pem"), "absent.pem"),
+        (workload.env("AZURE_PASSWORD", "x"), "AZURE_PASSWORD"),
     ];
     for (doctor, word) in cases {
         assert_mentions(&doctor.run().expect_code(1).stdout, &[word]);
