@@ -55,7 +55,7 @@ impl Certificate {
         let key = key.ok_or(Unusable::NotRsa)?;
         let mut issuers: Vec<_> =
             CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>().map_err(|_| Unusable::Damaged)?;
-        // A certificate holds these very bytes. Parsing it instead would refuse version 1, which Entra accepts.
+        // A certificate holds these very bytes. The TLS parser would refuse version 1, which OpenSSL can still write.
         let public = key.public_key().as_ref();
         let at = issuers.iter().position(|der| der.windows(public.len()).any(|bytes| bytes == public));
         let own = issuers.remove(at.ok_or(Unusable::NoCertificate)?);
