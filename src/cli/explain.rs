@@ -3,7 +3,7 @@
 use anstyle::Style;
 use pvc_tagger_core::Pairs;
 use pvc_tagger_core::desired::{Tag, Written};
-use pvc_tagger_core::objects::{Claim, HolderId, HolderKind};
+use pvc_tagger_core::objects::Claim;
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::plan::Plan;
 use pvc_tagger_core::resource::{ResourceId, Service};
@@ -135,8 +135,8 @@ pub async fn run(arguments: &Arguments, typed: &Typed) -> Result<Status, Error> 
 }
 
 fn resource<'a>(fleet: &'a Fleet, claim: &Claim) -> Result<&'a ResourceId, String> {
-    let name = claim.bound_to.clone().ok_or("it is not bound to a volume yet")?;
-    let volume = fleet.index.holder(&HolderId { kind: HolderKind::PersistentVolume, name: name.clone() });
+    let name = claim.bound_to.as_ref().ok_or("it is not bound to a volume yet")?;
+    let volume = fleet.index.volume_of(claim);
     let volume = volume.ok_or_else(|| format!("{name} is not a PersistentVolume of a supported storage driver"))?;
     let binding = fleet.index.binding(volume).filter(|binding| binding.claim.id == claim.id);
     let binding = binding.ok_or_else(|| format!("the claimRef of its volume {name} names another claim"))?;

@@ -248,7 +248,7 @@ impl Index {
         self.volume_of(claim).into_iter().flat_map(|volume| self.with_snapshots(volume))
     }
 
-    fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
         self.holder(&HolderId { kind: HolderKind::PersistentVolume, name: claim.bound_to.clone()? })
     }
 
