@@ -15,10 +15,11 @@ use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use self::account::Account;
-pub use self::account::{Fault, Quota};
+pub use self::account::Fault;
 pub use self::call::{Call, Calls, Service};
 use self::gateway::Gateway;
 use crate::http::Server;
+use crate::quota::Quota;
 use crate::tags::{Pairs, Tags, tags};
 use crate::wait;
 

@@ -52,14 +52,6 @@ pub struct ResourceManager {
 }
 
 impl FakeAzure {
-    /// Points the tagger at this fake, for its calls and its credentials. It gets a managed identity.
-    pub fn attach(&self, launch: Launch) -> Launch {
-        (self.trusted_by(launch).flag("cloud", "azure").flag("azure-endpoint", self.url()))
-            .env("AZURE_AUTHORITY_HOST", self.url())
-            .env("IDENTITY_ENDPOINT", format!("{}/identity", self.plain_url()))
-            .env("IDENTITY_HEADER", IDENTITY_HEADER)
-    }
-
     pub fn with_secret(&self, launch: Launch) -> Launch {
         launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_CLIENT_SECRET", SECRET)
     }
@@ -98,6 +90,15 @@ impl FakeAzure {
 }
 
 impl Cloud for ResourceManager {
+    const NAME: &str = "azure";
+
+    /// The tagger gets a managed identity.
+    fn sign_in_at(fake: &FakeAzure, launch: Launch) -> Launch {
+        (launch.env("AZURE_AUTHORITY_HOST", fake.url()))
+            .env("IDENTITY_ENDPOINT", format!("{}/identity", fake.plain_url()))
+            .env("IDENTITY_HEADER", IDENTITY_HEADER)
+    }
+
     fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply> {
         let sign_in = match request.path.as_str() {
             "/identity" => managed_identity(request),

@@ -54,12 +54,6 @@ struct Operation {
 }
 
 impl FakeGcp {
-    /// Points the tagger at this fake, for its calls and its credentials.
-    pub fn attach(&self, launch: Launch) -> Launch {
-        let launch = self.trusted_by(launch).flag("cloud", "gcp").flag("gcp-endpoint", self.url());
-        launch.env("GCE_METADATA_HOST", self.plain_url().trim_start_matches("http://"))
-    }
-
     /// Gives the tagger a service account key that belongs to `project`.
     pub fn with_key_file(&self, launch: Launch, project: &str) -> Launch {
         self.state().account.accepts_signed_tokens = true;
@@ -84,6 +78,12 @@ impl FakeGcp {
 }
 
 impl Cloud for Compute {
+    const NAME: &str = "gcp";
+
+    fn sign_in_at(fake: &FakeGcp, launch: Launch) -> Launch {
+        launch.env("GCE_METADATA_HOST", fake.plain_url().trim_start_matches("http://"))
+    }
+
     fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply> {
         let scopes = request.query.get("scopes").map_or("", String::as_str);
         let reply = match request.path.strip_prefix("/computeMetadata/v1/")? {

@@ -24,6 +24,7 @@ pub mod names;
 pub mod port;
 pub mod process;
 pub mod prometheus;
+pub mod quota;
 pub mod reaper;
 pub mod rest;
 pub mod runtime;

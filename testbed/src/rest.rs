@@ -18,8 +18,8 @@ use tempfile::TempDir;
 pub use self::calls::{Call, Calls, Fault, Reply, Request};
 pub use self::gate::{Account, Refusal};
 pub use self::tunnel::Tunnel;
-use crate::aws::Quota;
 use crate::http::Server;
+use crate::quota::Quota;
 use crate::reaper::scratch_dir;
 use crate::tagger::Launch;
 use crate::tags::{Pairs, Tags, tags};
@@ -28,6 +28,12 @@ use crate::wait;
 
 /// One cloud's API.
 pub trait Cloud: Default + Send + 'static {
+    /// As `--cloud` and the metrics spell it.
+    const NAME: &str;
+
+    /// Makes the tagger get its credentials from `fake`.
+    fn sign_in_at(fake: &Fake<Self>, launch: Launch) -> Launch;
+
     /// Answers a request to the identity provider or the metadata server; `None` if it is for the API.
     fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply>;
 
@@ -95,9 +101,10 @@ impl<C: Cloud> Fake<C> {
         path
     }
 
-    /// Makes the tagger trust this fake's certificate, and no other.
-    pub(crate) fn trusted_by(&self, launch: Launch) -> Launch {
-        launch.env("SSL_CERT_FILE", self.dir.path().join("authority.pem"))
+    /// Points the tagger at this fake, for its calls and its credentials. It trusts no other certificate.
+    pub fn attach(&self, launch: Launch) -> Launch {
+        let launch = launch.flag("cloud", C::NAME).flag(&format!("{}-endpoint", C::NAME), self.url());
+        C::sign_in_at(self, launch.env("SSL_CERT_FILE", self.dir.path().join("authority.pem")))
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State<C>> {

@@ -1,8 +1,9 @@
 //! How many calls the work takes, and in which order it is done.
 
 use pvc_tagger_testbed::World;
-use pvc_tagger_testbed::aws::{Calls, Fault, Quota};
+use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{Claim, ClaimSpec};
+use pvc_tagger_testbed::quota::Quota;
 
 use crate::world;
 

@@ -8,7 +8,7 @@ use pvc_tagger_testbed::tagger::Launch;
 
 use crate::{assert_mentions, lease, world};
 
-fn doctor(world: &World) -> Launch {
+pub fn doctor(world: &World) -> Launch {
     world.command(&["doctor"]).flag("lease-lock-namespace", &world.namespace)
 }
 

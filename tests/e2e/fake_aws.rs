@@ -1,7 +1,8 @@
 //! The fake AWS must refuse what AWS refuses, or tests that pass against it prove nothing.
 
-use pvc_tagger_testbed::aws::{Calls, FakeAws, Fault, Quota};
+use pvc_tagger_testbed::aws::{Calls, FakeAws, Fault};
 use pvc_tagger_testbed::http::{Reply, client, send};
+use pvc_tagger_testbed::quota::Quota;
 use pvc_tagger_testbed::tags::{Pairs, tags};
 use serde_json::{Value, json};
 

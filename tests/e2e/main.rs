@@ -17,6 +17,7 @@ mod drift;
 mod fake_aws;
 mod flags;
 mod gcp;
+mod hosted;
 mod hostile;
 mod iam;
 mod inheritance;

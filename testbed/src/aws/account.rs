@@ -1,10 +1,11 @@
 //! The fake's state, and what decides whether a call is let in: faults and token buckets.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::call::{Call, Calls, Service};
 use super::rules::Refusal;
+use crate::quota::{Bucket, Quota};
 use crate::tags::Tags;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,20 +22,8 @@ pub enum Fault {
     HoldReply,
 }
 
-/// A token bucket's size and refill rate.
-#[derive(Clone, Copy, Debug)]
-pub struct Quota {
-    pub burst: f64,
-    pub per_second: f64,
-}
-
 const READ_QUOTA: Quota = Quota { burst: 100.0, per_second: 20.0 };
 const WRITE_QUOTA: Quota = Quota { burst: 100.0, per_second: 10.0 };
-
-struct Bucket {
-    tokens: f64,
-    refilled: Instant,
-}
 
 pub(super) struct Account {
     pub resources: BTreeMap<String, Tags>,
@@ -94,15 +83,6 @@ impl Account {
 
     fn take_token(&mut self, call: &Call) -> bool {
         let quota = if call.is_write() { self.write_quota } else { READ_QUOTA };
-        let now = Instant::now();
-        let full = Bucket { tokens: quota.burst, refilled: now };
-        let bucket = self.buckets.entry((call.service, call.action.clone())).or_insert(full);
-        bucket.tokens = quota.burst.min(bucket.tokens + (now - bucket.refilled).as_secs_f64() * quota.per_second);
-        bucket.refilled = now;
-        let available = bucket.tokens >= 1.0;
-        if available {
-            bucket.tokens -= 1.0;
-        }
-        available
+        self.buckets.entry((call.service, call.action.clone())).or_default().take(quota)
     }
 }

@@ -8,8 +8,8 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Call, Calls, Cloud, Fault, Reply, Request};
-use crate::aws::Quota;
 use crate::http::HangUp;
+use crate::quota::{Bucket, Quota};
 use crate::tags::Tags;
 
 const READ_QUOTA: Quota = Quota { burst: 250.0, per_second: 25.0 };
@@ -39,17 +39,12 @@ pub struct Account {
     pub(super) write_quota: Quota,
     /// For reads, and for writes.
     buckets: [Bucket; 2],
-}
-
-struct Bucket {
-    spent: f64,
-    refilled: Instant,
-    closed_until: Instant,
+    /// When the last `Retry-After` of each bucket passes.
+    closed_until: [Instant; 2],
 }
 
 impl Default for Account {
     fn default() -> Self {
-        let now = Instant::now();
         Self {
             resources: BTreeMap::new(),
             sign_in_refused: false,
@@ -60,7 +55,8 @@ impl Default for Account {
             faults: Vec::new(),
             log: Vec::new(),
             write_quota: WRITE_QUOTA,
-            buckets: [(); 2].map(|()| Bucket { spent: 0.0, refilled: now, closed_until: now }),
+            buckets: Default::default(),
+            closed_until: [Instant::now(); 2],
         }
     }
 }
@@ -80,7 +76,7 @@ impl Account {
         let body =
             serde_json::from_str(&request.body).ok().filter(|_| request.header("content-type") == "application/json");
         let is_write = request.method != Method::GET;
-        let too_early = Instant::now() < self.buckets[usize::from(is_write)].closed_until;
+        let too_early = Instant::now() < self.closed_until[usize::from(is_write)];
         let mut call = Call { action, resource, is_write, body: body.unwrap_or(Value::Null), status: 0, too_early };
 
         let authenticated = self.accepts(request.header("authorization"));
@@ -124,14 +120,7 @@ impl Account {
 
     fn take_token(&mut self, is_write: bool) -> bool {
         let quota = if is_write { self.write_quota } else { READ_QUOTA };
-        let (bucket, now) = (&mut self.buckets[usize::from(is_write)], Instant::now());
-        bucket.spent = (bucket.spent - (now - bucket.refilled).as_secs_f64() * quota.per_second).max(0.0);
-        bucket.refilled = now;
-        let available = bucket.spent + 1.0 <= quota.burst;
-        if available {
-            bucket.spent += 1.0;
-        }
-        available
+        self.buckets[usize::from(is_write)].take(quota)
     }
 
     /// A 429 says when to come back, and calls before then are refused.
@@ -139,9 +128,9 @@ impl Account {
         if reply.status != 429 {
             return reply;
         }
-        let (bucket, now) = (&mut self.buckets[usize::from(is_write)], Instant::now());
-        if bucket.closed_until <= now {
-            bucket.closed_until = now + Duration::from_secs(1);
+        let (closed_until, now) = (&mut self.closed_until[usize::from(is_write)], Instant::now());
+        if *closed_until <= now {
+            *closed_until = now + Duration::from_secs(1);
         }
         reply.header("retry-after", "1")
     }

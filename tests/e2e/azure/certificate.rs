@@ -8,17 +8,17 @@ use crate::assert_mentions;
 #[test]
 fn the_file_is_understood_however_it_was_exported() {
     let aks = Aks::new();
-    let (own, issuer) = (aks.azure.register_certificate(), ClientCertificate::elliptic().certificate);
+    let (own, issuer) = (aks.cloud.register_certificate(), ClientCertificate::elliptic().certificate);
     let bundle =
         format!("Bag Attributes\n    localKeyID: 01\n{issuer}subject=CN = tagger\n{}{}", own.certificate, own.key);
     let from_windows = format!("\u{feff}{}", own.pem().replace('\n', "\r\n"));
     for pem in [own.pem(), own.pkcs1_key() + &own.certificate, bundle.clone(), from_windows] {
-        aks.azure.with_certificate(aks.doctor(), &pem).run().expect_code(0);
+        aks.cloud.with_certificate(aks.doctor(), &pem).run().expect_code(0);
     }
     let with_chain = aks.doctor().env("AZURE_CLIENT_SEND_CERTIFICATE_CHAIN", "True");
-    aks.azure.with_certificate(with_chain, &bundle).run().expect_code(0);
+    aks.cloud.with_certificate(with_chain, &bundle).run().expect_code(0);
 
-    let methods: Vec<_> = aks.azure.sign_ins().iter().map(|sign_in| sign_in.method).collect();
+    let methods: Vec<_> = aks.cloud.sign_ins().iter().map(|sign_in| sign_in.method).collect();
     assert_eq!(methods, ["certificate", "certificate", "certificate", "certificate", "certificate with chain"]);
 }
 
@@ -26,21 +26,21 @@ fn the_file_is_understood_however_it_was_exported() {
 fn a_renewed_certificate_needs_no_restart() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a")]);
-    let _tagger = aks.azure.with_certificate(aks.controller(), &aks.azure.register_certificate().pem()).start();
-    aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
+    let _tagger = aks.cloud.with_certificate(aks.controller(), &aks.cloud.register_certificate().pem()).start();
+    aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
 
-    let renewed = aks.azure.register_certificate();
-    aks.azure.expire_tokens(usize::MAX);
+    let renewed = aks.cloud.register_certificate();
+    aks.cloud.expire_tokens(usize::MAX);
     claim.set_tags(&[("team", "b")]);
     claim.expect_event("CloudAccessDenied", &["client certificate", "AADSTS"]);
-    aks.azure.file("client.pem", &renewed.pem());
-    aks.azure.expect_tags(&claim.resource, &[("team", "b")]);
+    aks.cloud.file("client.pem", &renewed.pem());
+    aks.cloud.expect_tags(&claim.resource, &[("team", "b")]);
 }
 
 #[test]
 fn an_unusable_file_is_named_with_the_cause_and_never_quoted() {
     let aks = Aks::new();
-    let (own, other) = (aks.azure.register_certificate(), ClientCertificate::elliptic());
+    let (own, other) = (aks.cloud.register_certificate(), ClientCertificate::elliptic());
     let secret_line = own.key.lines().nth(10).unwrap();
     let encrypted = own.pkcs1_key().replacen('\n', "\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-256-CBC,00\n\n", 1);
     let cases = [
@@ -52,9 +52,9 @@ fn an_unusable_file_is_named_with_the_cause_and_never_quoted() {
         (own.pem().replace('\n', " "), "damaged"),
     ];
     for (pem, cause) in cases {
-        let output = aks.azure.with_certificate(aks.doctor(), &pem).run().expect_code(1);
+        let output = aks.cloud.with_certificate(aks.doctor(), &pem).run().expect_code(1);
         assert_mentions(&output.stdout, &["client.pem", cause]);
         assert!(!output.stdout.contains(secret_line) && !output.stderr.contains(secret_line), "{output:#?}");
     }
-    assert_eq!(aks.azure.tokens_issued(), 0);
+    assert_eq!(aks.cloud.tokens_issued(), 0);
 }

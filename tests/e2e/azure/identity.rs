@@ -8,7 +8,7 @@ use pvc_tagger_testbed::azure::{CLIENT, SECRET, SignIn};
 use pvc_tagger_testbed::rest::Calls;
 use serde_json::json;
 
-use super::{Aks, expect_synced_without_failure};
+use super::Aks;
 use crate::assert_mentions;
 
 #[test]
@@ -16,12 +16,12 @@ fn the_environment_chooses_the_identity_and_the_flag_the_audience() {
     let aks = Aks::new();
     aks.claim(&[("team", "a")]);
     let plan = aks.command(&["plan"]);
-    let workload = aks.azure.with_workload_identity(plan.clone());
+    let workload = aks.cloud.with_workload_identity(plan.clone());
     let cases = [
         (plan.clone(), "managed", None, "azure.com"),
         (plan.env("AZURE_CLIENT_ID", CLIENT).flag("azure-cloud", "china"), "managed", Some(CLIENT), "chinacloudapi.cn"),
         (workload.clone().flag("azure-cloud", "usgovernment"), "workload", Some(CLIENT), "usgovcloudapi.net"),
-        (aks.azure.with_secret(workload), "secret", Some(CLIENT), "azure.com"),
+        (aks.cloud.with_secret(workload), "secret", Some(CLIENT), "azure.com"),
     ];
     let mut expected = Vec::new();
     for (launch, method, client, domain) in cases {
@@ -29,7 +29,7 @@ fn the_environment_chooses_the_identity_and_the_flag_the_audience() {
         assert_eq!(plan["changes"][0]["set"], json!({"team": "a"}), "{plan:#}");
         let audience = format!("https://management.{domain}");
         expected.push(SignIn { method, client: client.map(str::to_owned), audience });
-        assert_eq!(aks.azure.sign_ins(), expected);
+        assert_eq!(aks.cloud.sign_ins(), expected);
     }
 }
 
@@ -37,13 +37,13 @@ fn the_environment_chooses_the_identity_and_the_flag_the_audience() {
 fn the_azure_cli_is_asked_once_when_it_is_chosen() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a")]);
-    let token = json!({"accessToken": aks.azure.token(), "tokenType": "Bearer", "expires_on": 32_000_000_000_u64});
-    let log = aks.azure.file("az.log", "");
-    let program = aks.azure.file("az", &format!("#!/bin/sh\necho \"$*\" >> '{}'\necho '{token}'\n", log.display()));
+    let token = json!({"accessToken": aks.cloud.token(), "tokenType": "Bearer", "expires_on": 32_000_000_000_u64});
+    let log = aks.cloud.file("az.log", "");
+    let program = aks.cloud.file("az", &format!("#!/bin/sh\necho \"$*\" >> '{}'\necho '{token}'\n", log.display()));
     fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
     let apply = aks.command(&["apply", "--yes"]).env("PATH", program.parent().unwrap());
     apply.env("AZURE_TOKEN_CREDENTIALS", "AzureCLICredential").run().expect_code(0);
-    aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
+    aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
     let calls = fs::read_to_string(log).unwrap();
     assert!(calls.lines().count() == 1 && calls.contains("get-access-token"), "{calls}");
 }
@@ -52,15 +52,15 @@ fn the_azure_cli_is_asked_once_when_it_is_chosen() {
 fn a_token_near_its_end_is_replaced_and_so_is_a_revoked_one() {
     for (lifetime, refusals) in [(200, 0), (3600, 1)] {
         let aks = Aks::new();
-        aks.azure.set_token_lifetime(Duration::from_secs(lifetime));
+        aks.cloud.set_token_lifetime(Duration::from_secs(lifetime));
         let claim = aks.claim(&[("team", "a")]);
-        let tagger = aks.azure.with_workload_identity(aks.controller()).start();
-        aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
-        aks.azure.expire_tokens(usize::MAX);
+        let tagger = aks.cloud.with_workload_identity(aks.controller()).start();
+        aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
+        aks.cloud.expire_tokens(usize::MAX);
         claim.set_tags(&[("team", "b")]);
-        aks.azure.expect_tags(&claim.resource, &[("team", "b")]);
-        expect_synced_without_failure(&tagger, 1);
-        assert_eq!(aks.azure.count(&Calls::all().answered(401)), refusals);
+        aks.cloud.expect_tags(&claim.resource, &[("team", "b")]);
+        aks.expect_synced_without_failure(&tagger, 1);
+        assert_eq!(aks.cloud.count(&Calls::all().answered(401)), refusals);
     }
 }
 
@@ -68,14 +68,14 @@ fn a_token_near_its_end_is_replaced_and_so_is_a_revoked_one() {
 fn a_refused_sign_in_is_reported_without_the_secret_and_heals() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a")]);
-    aks.azure.refuse_sign_in();
-    let tagger = aks.azure.with_secret(aks.controller()).arg("--debug").start();
+    aks.cloud.refuse_sign_in();
+    let tagger = aks.cloud.with_secret(aks.controller()).arg("--debug").start();
     let event = claim.expect_event("CloudAccessDenied", &[CLIENT, ": AADSTS7000215: Invalid credentials provided."]);
     assert!(!event.note.contains("Trace ID"), "{event:?}");
     tagger.expect_metric("driver_up", &[("service", "azure")], 0);
 
-    aks.azure.heal();
-    aks.azure.expect_tags(&claim.resource, &[("team", "a")]);
+    aks.cloud.heal();
+    aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
     tagger.expect_metric("driver_up", &[("service", "azure")], 1);
     let log = tagger.log();
     assert!(!log.contains(SECRET) && !log.contains("token-0"), "{log}");
@@ -84,31 +84,31 @@ fn a_refused_sign_in_is_reported_without_the_secret_and_heals() {
 #[test]
 fn doctor_names_a_bad_setting() {
     let aks = Aks::new();
-    let workload = aks.azure.with_workload_identity(aks.doctor());
+    let workload = aks.cloud.with_workload_identity(aks.doctor());
     let cases = [
         (workload.clone().env("AZURE_FEDERATED_TOKEN_FILE", "absent-file"), "absent-file"),
-        (workload.clone().env("AZURE_AUTHORITY_HOST", aks.azure.plain_url()), "HTTPS"),
+        (workload.clone().env("AZURE_AUTHORITY_HOST", aks.cloud.plain_url()), "HTTPS"),
         (workload.clone().env("AZURE_CLIENT_CERTIFICATE_PATH", "absent.pem"), "absent.pem"),
         (workload.env("AZURE_PASSWORD", "x"), "AZURE_PASSWORD"),
     ];
     for (doctor, word) in cases {
         assert_mentions(&doctor.run().expect_code(1).stdout, &[word]);
     }
-    assert_eq!(aks.azure.tokens_issued(), 0);
+    assert_eq!(aks.cloud.tokens_issued(), 0);
 }
 
 #[test]
 fn signing_in_goes_through_the_proxy_unless_the_identity_is_the_machines() {
     let aks = Aks::new();
-    let proxy = aks.azure.proxy();
+    let proxy = aks.cloud.proxy();
     let (proxy_url, by_name) =
         (format!("http://{}", proxy.address()), |url: String| url.replace("127.0.0.1", "localhost"));
     let doctor =
         (aks.doctor().env("HTTPS_PROXY", &proxy_url).env("HTTP_PROXY", &proxy_url).env("NO_PROXY", "127.0.0.1"))
-            .env("AZURE_AUTHORITY_HOST", by_name(aks.azure.url()))
-            .env("IDENTITY_ENDPOINT", by_name(format!("{}/identity", aks.azure.plain_url())));
+            .env("AZURE_AUTHORITY_HOST", by_name(aks.cloud.url()))
+            .env("IDENTITY_ENDPOINT", by_name(format!("{}/identity", aks.cloud.plain_url())));
     doctor.run().expect_code(0);
     assert_eq!(proxy.connections(), 0);
-    aks.azure.with_secret(doctor).run().expect_code(0);
+    aks.cloud.with_secret(doctor).run().expect_code(0);
     assert_eq!(proxy.connections(), 1);
 }

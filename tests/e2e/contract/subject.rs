@@ -3,8 +3,8 @@
 use pvc_tagger_testbed::cluster::{Claim, EBS, EFS, csi};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::tagger::Launch;
-use pvc_tagger_testbed::tags::{Pairs, Tags, tags};
-use pvc_tagger_testbed::{World, aws, azure, gcp, rest, wait};
+use pvc_tagger_testbed::tags::{Pairs, Tags};
+use pvc_tagger_testbed::{World, aws, azure, gcp, rest};
 use serde_json::json;
 
 use crate::world;
@@ -129,7 +129,7 @@ impl Subject {
 
     #[track_caller]
     pub fn expect_tags(&self, expected: Pairs) {
-        wait::until_eq(&format!("the tags of {}", self.id), tags(expected), || self.tags());
+        on_fake!(self, |fake| fake.expect_tags(&self.id, expected));
     }
 
     pub fn writes(&self) -> usize {
