@@ -2,6 +2,7 @@
 //! It is driven from outside, by [`Engine::apply`], [`Engine::work`] and [`Engine::wait`], and takes no locks.
 
 mod answers;
+mod draining;
 mod holding;
 mod inputs;
 mod lifecycle;
@@ -245,24 +246,6 @@ impl Engine {
         }
     }
 
-    /// Waits for the calls that are under way, and starts no others. Cancel-safe.
-    pub async fn drain(&mut self) {
-        while self.cloud.is_running() || self.recorder.is_running() {
-            tokio::select! {
-                replies = self.cloud.next() => self.on_replies(replies),
-                recorded = self.recorder.next() => self.on_recorded(recorded),
-            }
-        }
-    }
-
-    /// Reports what the unfinished attempts have written, for when they will not go on for now.
-    pub fn report_unfinished(&mut self) {
-        let unfinished: Vec<ResourceId> = self.active.keys().cloned().collect();
-        for id in &unfinished {
-            self.report_writes(id);
-        }
-    }
-
     /// That of the change which has yet to reach the resource.
     fn retry_priority(&self, id: &ResourceId) -> Priority {
         let behind = self.resources.get(id).and_then(|resource| resource.behind.as_ref());
@@ -299,11 +282,14 @@ impl Engine {
                 self.ready.push(id.clone(), (), priority);
             }
             Action::Queue(_) => self.backlog.push(resource.window(id, &self.cloud), id.clone()),
-            Action::Withdraw => {
-                if self.cloud.withdraw(id) && self.recorder.withdraw(id) {
-                    self.send(id, Event::Answered);
-                }
-            }
+            Action::Withdraw => self.withdraw(id),
+        }
+    }
+
+    /// Takes back the resource's request, which counts as its answer. One that has been sent is answered as usual.
+    fn withdraw(&mut self, id: &ResourceId) {
+        if self.cloud.withdraw(id) && self.recorder.withdraw(id) {
+            self.send(id, Event::Answered);
         }
     }
 

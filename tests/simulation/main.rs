@@ -15,4 +15,5 @@ mod model;
 mod neighbours;
 mod previews;
 mod records;
+mod stops;
 mod world;

@@ -107,6 +107,13 @@ impl World {
         self.engine = None;
     }
 
+    /// SIGTERM.
+    pub async fn stop(&mut self) {
+        if let Some(mut engine) = self.engine.take() {
+            engine.drain().await;
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         self.engine.is_some()
     }

@@ -116,12 +116,7 @@ impl Attempt {
         }
         let unknown = Observed::default();
         let observed = knowledge.observed().unwrap_or(&unknown);
-        let mut caveats = Caveats {
-            filled_in: self.filled_in.clone(),
-            written: self.written.clone(),
-            is_read_latest: self.is_read_latest,
-            ..knowledge.caveats()
-        };
+        let mut caveats = self.caveats(knowledge);
         let plan = situation.plan(observed, &caveats);
         if !may_read {
             let unread = situation.plan(&unknown, &caveats);
@@ -147,6 +142,26 @@ impl Attempt {
             knowledge.sight = Sight::Settled;
         }
         Step::Settle(Box::new(plan))
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.last_write.is_some()
+    }
+
+    /// For an attempt that is cut short: the records that still name a key which it has removed or given back, as they
+    /// should be. Left as they are, they would have the next leader take that key from whoever sets it meanwhile.
+    pub fn last_trims(&self, situation: &Situation, knowledge: &Knowledge) -> Vec<RecordWrite> {
+        let Some(observed) = knowledge.observed() else { return Vec::new() };
+        self.records.last_trims(situation, &situation.plan(observed, &self.caveats(knowledge)))
+    }
+
+    fn caveats(&self, knowledge: &Knowledge) -> Caveats {
+        Caveats {
+            filled_in: self.filled_in.clone(),
+            written: self.written.clone(),
+            is_read_latest: self.is_read_latest,
+            ..knowledge.caveats()
+        }
     }
 
     /// A list that may lag is believed only if it leaves nothing to do. Otherwise the resource is read by itself.

@@ -98,11 +98,16 @@ impl Records {
         if self.failed.is_empty() {
             return None;
         }
-        let is_kept =
-            |member: usize, key: &str| plan.records[member].as_ref().is_none_or(|wanted| wanted.contains_key(key));
-        let mut trimmed = trimmed(situation, WriteKind::Update, is_kept);
+        let mut trimmed = trimmed_to_plan(situation, plan);
         trimmed.retain(|write| self.has_failed(&write.holder));
         (!trimmed.is_empty()).then_some(Step::Remember(trimmed))
+    }
+
+    /// The trims that are worth sending. None adds a key, since no tag will be written after them.
+    pub(super) fn last_trims(&self, situation: &Situation, plan: &Plan) -> Vec<RecordWrite> {
+        let mut trimmed = trimmed_to_plan(situation, plan);
+        trimmed.retain(|write| !self.is_in_memory(situation) && !self.has_failed(&write.holder));
+        trimmed
     }
 
     /// The records that are not as the plan needs them.
@@ -143,6 +148,12 @@ impl Records {
 
 fn members<'a>(situation: &Situation<'a>) -> impl Iterator<Item = (&'a Member<'a>, &'a Borrowed)> {
     situation.stakes.members.iter().zip(&situation.stakes.borrowed)
+}
+
+fn trimmed_to_plan(situation: &Situation, plan: &Plan) -> Vec<RecordWrite> {
+    let is_kept =
+        |member: usize, key: &str| plan.records[member].as_ref().is_none_or(|wanted| wanted.contains_key(key));
+    trimmed(situation, WriteKind::Update, is_kept)
 }
 
 /// The records that name a key which is not to be kept, as they would be without it.
