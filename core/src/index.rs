@@ -1,5 +1,6 @@
 //! The present state of the cluster, arranged so that a change leads straight to the resources it affects.
 
+mod claims;
 mod feeds;
 mod holders;
 mod owners;
@@ -10,6 +11,7 @@ mod usage;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use claims::Claims;
 use feeds::Feeds;
 pub use feeds::{Collection, Feed};
 use holders::{ById, HolderIds};
@@ -30,7 +32,7 @@ type ByName<T> = BTreeMap<Arc<str>, T>;
 
 #[derive(Default)]
 pub struct Index {
-    claims: ByName<ByName<Box<Claim>>>,
+    claims: Claims,
     holders: HashSet<ById>,
     /// Records that could not be written, which stand in for the stored ones.
     unsaved: HashMap<HolderId, Option<Box<str>>>,
@@ -55,12 +57,12 @@ pub struct Binding<'a> {
 
 impl Index {
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
-        self.claims.get(namespace)?.get(name).map(AsRef::as_ref)
+        self.claims.get(namespace, name)
     }
 
     /// Every claim, by namespace and name.
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.claims.values().flat_map(BTreeMap::values).map(AsRef::as_ref)
+        self.claims.iter()
     }
 
     pub fn holder(&self, id: &HolderId) -> Option<&Holder> {

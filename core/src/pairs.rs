@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Each byte of a position holds this many bits, so that the table is ASCII and can live in a `str`.
@@ -15,7 +15,7 @@ const BITS: usize = 7;
 /// The string is empty for no pairs. Otherwise it has one byte that says how many bytes a position takes, then a table
 /// with the position of each key and value and of the end, and then the keys and values.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pairs(Arc<str>);
+pub struct Pairs(ArcStr);
 
 impl Pairs {
     pub fn len(&self) -> usize {

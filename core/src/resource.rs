@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cloud {
@@ -130,8 +131,9 @@ impl Kind {
 #[derive(Clone, Debug)]
 pub struct ResourceId {
     kind: Kind,
-    /// The id and then the hint, which share an allocation since there is one for every volume.
-    text: Arc<str>,
+    /// The id and then the hint. Several tables have an id for every volume, so the two share one allocation behind a
+    /// pointer of one word.
+    text: ArcStr,
     hint_len: u16,
     /// Kept here, in what would be padding, so that it costs a large fleet no memory.
     is_provisioned: bool,

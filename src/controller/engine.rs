@@ -84,20 +84,12 @@ struct Resource {
     refusal: Option<(Operation, Standing)>,
     /// The resync pass that waits for it.
     pass: Option<Pass>,
-    /// Unless its tags are up to date with every change.
-    behind: Option<Box<Behind>>,
-    /// Only while changes can be held.
-    unplanned: Option<Unplanned>,
-}
-
-struct Behind {
-    /// When the oldest change not yet in the cloud was seen.
-    since: Duration,
-    /// The latest.
-    wave: Arc<Wave>,
-    priority: Priority,
+    /// The latest change, unless its tags are up to date with all.
+    behind: Option<Arc<Wave>>,
     /// Whether that wave's summary waits for this resource.
     is_awaited: bool,
+    /// Only while changes can be held.
+    unplanned: Option<Unplanned>,
 }
 
 /// Kept only while a resource is worked on.
@@ -249,7 +241,7 @@ impl Engine {
     /// That of the change which has yet to reach the resource.
     fn retry_priority(&self, id: &ResourceId) -> Priority {
         let behind = self.resources.get(id).and_then(|resource| resource.behind.as_ref());
-        behind.map_or(Priority::Background, |behind| behind.priority.clone())
+        behind.map_or(Priority::Background, |wave| wave.priority.clone())
     }
 
     fn has_planning(&self) -> bool {

@@ -5,14 +5,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pvc_tagger_core::cause::Cause;
+use pvc_tagger_core::queue::Priority;
 
 /// One update from the cluster, shared by all the resources that it concerns.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Wave {
     pub serial: u64,
     pub cause: Arc<Cause>,
     /// Whether it concerns so many that they are told of together.
     pub is_bulk: bool,
+    /// When it was seen.
+    pub since: Duration,
+    pub priority: Priority,
+}
+
+impl Wave {
+    /// The wave as it reaches one resource, which counts its wait from an `earlier` wave that it has yet to catch up
+    /// with. Most resources share the original, since a copy for each would leave a large fleet's heap full of holes.
+    pub fn reaching(self: &Arc<Self>, earlier: Option<&Self>, priority: Priority) -> Arc<Self> {
+        let since = earlier.map_or(self.since, |earlier| earlier.since);
+        if since == self.since && priority == self.priority {
+            self.clone()
+        } else {
+            Arc::new(Self { since, priority, ..Self::clone(self) })
+        }
+    }
 }
 
 /// Counts members by a key, and forgets a key with its last member.

@@ -1,4 +1,4 @@
-//! The index's two largest tables, laid out to take little room.
+//! The tables of holders, laid out to take little room.
 
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};

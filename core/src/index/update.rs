@@ -212,7 +212,7 @@ impl Index {
     }
 
     fn share_namespace(&self, namespace: &mut Arc<str>) {
-        if let Some((shared, _)) = self.claims.get_key_value(&**namespace) {
+        if let Some(shared) = self.claims.shared_namespace(namespace) {
             *namespace = shared.clone();
         }
     }
@@ -224,8 +224,13 @@ impl Index {
         links: Vec<OwnerLink>,
     ) -> Affected {
         let has_new_owners = self.owners.link_claim(&(namespace.clone(), name.clone()), links);
-        let Some(old) = replace_within(&mut self.claims, &namespace, name.clone(), claim) else {
-            return self.behind(self.claim(&namespace, &name).filter(|_| has_new_owners).into_iter());
+        let known = self.claim(&namespace, &name);
+        if known == claim.as_deref() {
+            return self.behind(known.filter(|_| has_new_owners).into_iter());
+        }
+        let old = match claim {
+            Some(claim) => self.claims.insert(claim),
+            None => self.claims.remove(&namespace, &name),
         };
         let mut affected = self.behind(old.as_deref().into_iter().chain(self.claim(&namespace, &name)));
         affected.holders.dedup();
@@ -282,7 +287,7 @@ impl Index {
 
     fn put_namespace(&mut self, name: Arc<str>, namespace: Option<Namespace>) -> Affected {
         match replace(&mut self.namespaces, name.clone(), namespace) {
-            Some(_) => self.behind(self.claims_in(&name)),
+            Some(_) => self.behind(self.claims.in_namespace(&name)),
             None => Affected::default(),
         }
     }
@@ -310,15 +315,8 @@ impl Index {
 
     /// The claims whose names start as those that the set `name` makes from `templates`.
     pub(super) fn claims_of_set(&self, namespace: &str, name: &str, templates: &[String]) -> Vec<&Claim> {
-        let Some(claims) = self.claims.get(namespace) else { return Vec::new() };
-        let named = templates.iter().flat_map(|template| {
-            let stem: Arc<str> = format!("{template}-{name}-").into();
-            claims
-                .range(stem.clone()..)
-                .take_while(move |(name, _)| name.starts_with(&*stem))
-                .map(|(_, claim)| &**claim)
-        });
-        named.collect()
+        let stems = templates.iter().map(|template| format!("{template}-{name}-"));
+        stems.flat_map(|stem| self.claims.starting_with(namespace, &stem)).collect()
     }
 
     fn put_policy(&mut self, name: Arc<str>, policy: Option<Policy>) -> Affected {
@@ -327,10 +325,6 @@ impl Index {
             let labels = self.namespace(&claim.id.namespace).map(|namespace| &namespace.labels);
             old.iter().chain(self.policies.get(&name)).any(|policy| policy.applies_to(claim, labels) != Some(false))
         }))
-    }
-
-    fn claims_in(&self, namespace: &str) -> impl Iterator<Item = &Claim> {
-        self.claims.get(namespace).into_iter().flat_map(ByName::values).map(AsRef::as_ref)
     }
 
     pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {

@@ -12,7 +12,7 @@ use pvc_tagger_core::reconcile::{Event, Knowledge, Trigger};
 use pvc_tagger_core::record;
 use pvc_tagger_core::resource::ResourceId;
 
-use super::{Behind, Engine, Resource};
+use super::{Engine, Resource};
 use crate::cloud::Standing;
 use crate::controller::report::Report;
 use crate::controller::waves::{Unplanned, Wave, tenths};
@@ -80,8 +80,14 @@ impl Engine {
 
     pub(super) fn new_wave(&mut self, cause: Arc<Cause>, is_bulk: bool) -> Arc<Wave> {
         self.waves += 1;
-        // Without an object, there is nowhere to put a summary.
-        Arc::new(Wave { serial: self.waves, is_bulk: is_bulk && cause.object().is_some(), cause })
+        Arc::new(Wave {
+            serial: self.waves,
+            // Without an object, there is nowhere to put a summary.
+            is_bulk: is_bulk && cause.object().is_some(),
+            cause,
+            since: self.schedule.now(),
+            priority: Priority::Background,
+        })
     }
 
     pub(super) fn begin_pass(&mut self, trigger: Trigger) {
@@ -156,9 +162,8 @@ impl Engine {
         self.leave_wave(id);
         self.set_unplanned(id, Some(Unplanned::Change(tenths(now))));
         let Some(resource) = self.resources.get_mut(id) else { return };
-        let since = resource.behind.as_ref().map_or(now, |behind| behind.since);
-        resource.behind =
-            Some(Box::new(Behind { since, wave: wave.clone(), priority: priority.clone(), is_awaited: wave.is_bulk }));
+        resource.behind = Some(wave.reaching(resource.behind.as_deref(), priority.clone()));
+        resource.is_awaited = wave.is_bulk;
         // Other tags may well be accepted.
         resource.refusal.take_if(|(_, standing)| *standing == Standing::Refused);
         if let Some(active) = self.active.get_mut(id) {
@@ -169,9 +174,11 @@ impl Engine {
     }
 
     pub(super) fn leave_wave(&mut self, id: &ResourceId) {
-        let Some(behind) = self.resources.get_mut(id).and_then(|resource| resource.behind.as_mut()) else { return };
-        if std::mem::take(&mut behind.is_awaited) && self.awaited.leave(behind.wave.serial) {
-            self.reports.push(Report::WaveEnded(behind.wave.clone()));
+        let Some(Resource { behind: Some(wave), is_awaited, .. }) = self.resources.get_mut(id).map(Box::as_mut) else {
+            return;
+        };
+        if std::mem::take(is_awaited) && self.awaited.leave(wave.serial) {
+            self.reports.push(Report::WaveEnded(wave.clone()));
         }
     }
 

@@ -136,7 +136,7 @@ impl Engine {
             outcome.failures = work.failures().saturating_add(1);
             resource.knowledge.distrust();
         } else {
-            outcome.waited = resource.behind.as_ref().map(|behind| self.schedule.now() - behind.since);
+            outcome.waited = resource.behind.as_ref().map(|wave| self.schedule.now() - wave.since);
         }
         let owes_read = !has_failed && resource.knowledge.owes_read();
 
@@ -202,7 +202,7 @@ impl Engine {
 
 impl Resource {
     fn cause(&self) -> Arc<Cause> {
-        self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |behind| behind.wave.cause.clone())
+        self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |wave| wave.cause.clone())
     }
 
     pub(super) fn written(&self, id: &ResourceId, claimants: Vec<Claimant>, changes: Vec<Change>) -> Written {
@@ -212,7 +212,7 @@ impl Resource {
             resource: id.clone(),
             trigger: self.state.work().map_or(Trigger::Recheck, |work| work.trigger),
             cause: if is_usage { Arc::new(Cause::Usage) } else { self.cause() },
-            summary: self.behind.as_ref().filter(|behind| behind.is_awaited).map(|behind| behind.wave.serial),
+            summary: self.behind.as_ref().filter(|_| self.is_awaited).map(|wave| wave.serial),
             claimants,
             changes,
         }
