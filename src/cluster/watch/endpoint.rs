@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use futures::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, copy_buf};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use kube::Resource;
@@ -160,9 +160,10 @@ impl Pages {
         };
         let limit = if self.objects > 1 { MAX_PAGE_BYTES } else { usize::MAX };
         let request = if endpoint.wants_only_metadata() { Request::list_metadata } else { Request::list };
-        let mut answer = endpoint.open(request(&endpoint.requests(), &params)).await?.take(limit as u64);
+        let answer = endpoint.open(request(&endpoint.requests(), &params)).await?.take(limit as u64);
         let mut body = Vec::new();
-        let read = timeout(ANSWER_TIMEOUT, answer.read_to_end(&mut body)).await;
+        // `read_to_end` would fill all spare capacity with zeros, which makes up to twice as much resident.
+        let read = timeout(ANSWER_TIMEOUT, copy_buf(answer, &mut body)).await;
         read.map_err(|_| ApiError::silence(ANSWER_TIMEOUT))?.map_err(|error| ApiError::broken(&error))?;
         Ok((body.len() < limit).then_some(body))
     }
