@@ -148,7 +148,7 @@ impl Index {
     /// The object that `update` is about, as far as it is known before the update is applied.
     pub fn cause_of(&self, update: &Update) -> Cause {
         let object = match update {
-            Update::Claim(claim) | Update::OwnedClaim(claim, _) | Update::ClaimWithUsage(claim, ..) => Some(&claim.id),
+            Update::Claim(claim) | Update::DetailedClaim(claim, ..) => Some(&claim.id),
             Update::Owner(owner) => Some(&owner.parent.id),
             Update::Holder(holder) | Update::ReleasedVolume(holder, _) => return Cause::Holder(holder.id.clone()),
             Update::Namespace(Namespace { parent, .. })

@@ -25,10 +25,7 @@ pub fn channel() -> (Relay, Mirror) {
 impl Relay {
     pub fn pass_on(&self, update: &Update) {
         let copy = match update {
-            Update::Claim(_)
-            | Update::OwnedClaim(..)
-            | Update::ClaimWithUsage(..)
-            | Update::Deleted(Collection::Claims | SNAPSHOTS, _) => return,
+            Update::Claim(_) | Update::DetailedClaim(..) | Update::Deleted(Collection::Claims | SNAPSHOTS, _) => return,
             Update::Listed(feed, Some(_)) if matches!(feed.collection, Collection::Claims | SNAPSHOTS) => {
                 Update::Listed(feed.clone(), None)
             }

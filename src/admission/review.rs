@@ -8,7 +8,7 @@ use serde::de::Error as _;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::cluster::wire::{Object, Spec};
+use crate::cluster::wire::{Metadata, Object, Spec};
 
 /// The API server cuts warnings short once they add up to 4,096 characters.
 const MAX_SENTENCES: usize = 8;
@@ -80,17 +80,6 @@ pub enum Author {
     Controller,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Ownership {
-    owner_references: Option<Vec<serde::de::IgnoredAny>>,
-}
-
-#[derive(Deserialize)]
-struct Owned {
-    metadata: Ownership,
-}
-
 impl Request<'_> {
     /// `None` if no object is being written, or only one that is on its way out.
     pub fn edit<S: Spec>(&self) -> serde_json::Result<Option<Edit<S>>> {
@@ -100,7 +89,7 @@ impl Request<'_> {
             return Ok(None);
         }
         let old = self.old_object.map(|old| self.parse(old)).transpose()?;
-        Ok(Some(Edit { new, old, author: self.author(object)? }))
+        Ok(Some(Edit { author: self.author(&new.metadata), new, old }))
     }
 
     fn parse<S: Spec>(&self, object: &RawValue) -> serde_json::Result<Object<S>> {
@@ -116,12 +105,11 @@ impl Request<'_> {
     }
 
     /// An operator is told from a pipeline, which has a service account too, by the owner that it gives its objects.
-    fn author(&self, object: &RawValue) -> serde_json::Result<Author> {
+    fn author(&self, metadata: &Metadata) -> Author {
         let user = self.user_info.username.as_str();
-        let owned: Owned = serde_json::from_str(object.get())?;
-        let has_owner = owned.metadata.owner_references.is_some_and(|owners| !owners.is_empty());
+        let has_owner = !metadata.owner_references.is_empty();
         let is_operator = has_owner && (self.old_object.is_none() || user.starts_with("system:serviceaccount:"));
-        Ok(if is_operator || KUBERNETES_CONTROLLERS.contains(&user) { Author::Controller } else { Author::Person })
+        if is_operator || KUBERNETES_CONTROLLERS.contains(&user) { Author::Controller } else { Author::Person }
     }
 
     pub fn answer(&self, verdict: &Verdict) -> Value {

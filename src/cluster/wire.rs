@@ -68,10 +68,7 @@ impl<S: Spec> Object<S> {
     pub fn into_live_update(self, settings: &Settings) -> Update {
         let (usage, released) = (self.status.usage(), self.spec.released(&self.metadata, &self.status));
         match (self.into_update(settings), released) {
-            (Update::Claim(claim), _) if usage != Usage::Unknown => Update::ClaimWithUsage(claim, Vec::new(), usage),
-            (Update::OwnedClaim(claim, links), _) if usage != Usage::Unknown => {
-                Update::ClaimWithUsage(claim, links, usage)
-            }
+            (Update::DetailedClaim(claim, links, _), _) => Update::DetailedClaim(claim, links, usage),
             (Update::Holder(volume), Some(released)) => Update::ReleasedVolume(volume, released),
             (update, _) => update,
         }
@@ -188,7 +185,7 @@ impl Spec for Claim {
     fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update {
         let links = metadata.links(settings);
         let claim = Box::new(self.into_claim(metadata, status.phase.as_deref() == Some("Bound"), settings));
-        if links.is_empty() { Update::Claim(claim) } else { Update::OwnedClaim(claim, links) }
+        Update::DetailedClaim(claim, links, Usage::Unknown)
     }
 }
 

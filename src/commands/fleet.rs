@@ -263,7 +263,7 @@ async fn labelled_claims(session: &Session, scope: &Scope, selector: &str) -> Re
     let mut claims = HashSet::new();
     for feed in scope.feeds().iter().filter(|feed| feed.collection == Collection::Claims) {
         let take = |update| {
-            if let Update::Claim(claim) | Update::OwnedClaim(claim, _) | Update::ClaimWithUsage(claim, ..) = update {
+            if let Update::Claim(claim) | Update::DetailedClaim(claim, ..) = update {
                 claims.insert(claim.id);
             }
         };

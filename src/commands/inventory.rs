@@ -50,15 +50,17 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     if fleet.is_narrowed(&session.config.scope) {
         orphans.retain(|orphan| fleet.selects_unclaimed(orphan.namespace.as_deref()));
     }
+    let found = |id: &ResourceId| descriptions.get(id).and_then(|description| description.as_ref().ok());
+    let mut volumes: Vec<Volume> = ids.iter().map(|id| Volume::named(&fleet, id, found(id))).collect();
+    volumes.extend(orphans.iter().map(Volume::orphan));
+
     let status = if gaps.is_empty() { Status::Clean } else { Status::Incomplete };
-    let caveats: Vec<String> = gaps.into_iter().chain(gone(&ids, &descriptions)).chain(left_out).collect();
+    let remarks = [gone(&ids, &descriptions), left_out, still_attached(&volumes)];
+    let caveats: Vec<String> = gaps.into_iter().chain(remarks.into_iter().flatten()).collect();
     for caveat in &caveats {
         output::warning(caveat);
     }
 
-    let found = |id: &ResourceId| descriptions.get(id).and_then(|description| description.as_ref().ok());
-    let mut volumes: Vec<Volume> = ids.iter().map(|id| Volume::named(&fleet, id, found(id))).collect();
-    volumes.extend(orphans.iter().map(Volume::orphan));
     let prices = pricing::gather(&connection, own_prices, &volumes).await;
     let rows: Vec<Row> = volumes.iter().map(|volume| volume.row(prices.list.as_ref(), &options.group_by)).collect();
     warn_of_unused_keys(&options.group_by, &rows);
@@ -122,6 +124,15 @@ fn gone(ids: &BTreeSet<&ResourceId>, descriptions: &Descriptions) -> Option<Stri
     let gone: Vec<_> = ids.iter().filter(|id| is_gone(id)).collect();
     let example = gone.first()?;
     Some(format!("{} could not be found in this account and region, such as {example}.", count(gone.len(), "volume")))
+}
+
+/// Another cluster or somebody's machine may be using these, so their cost is not sure to be a saving.
+fn still_attached(volumes: &[Volume]) -> Option<String> {
+    let attached: Vec<_> = volumes.iter().filter(|volume| volume.is_attached_without_claim()).collect();
+    let (example, volumes) = (attached.first()?.id, count(attached.len(), "volume"));
+    Some(format!(
+        "The unused total includes {volumes} with no claim but still attached to a machine, such as {example}."
+    ))
 }
 
 /// A mistyped key would make every volume unattributed.

@@ -77,7 +77,7 @@ impl Annotator {
     /// Notes what a claim shows, and takes the annotation off it before the index sees it.
     pub fn intercept(&mut self, update: &mut Update) {
         match update {
-            Update::Claim(claim) | Update::OwnedClaim(claim, _) | Update::ClaimWithUsage(claim, ..) => {
+            Update::Claim(claim) | Update::DetailedClaim(claim, ..) => {
                 let watched = digest(claim.annotations.get(&self.annotation.key));
                 claim.annotations = claim.annotations.filter(|key, _| key != self.annotation.key);
                 let shown = self.shown.entry(name_of(&claim.id)).or_insert(Shown { watched, sent: None });

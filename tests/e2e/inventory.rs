@@ -138,6 +138,22 @@ fn volumes_that_are_gone_or_left_out_are_named() {
 }
 
 #[test]
+fn a_released_volume_that_a_machine_still_has_is_pointed_out() {
+    let world = world();
+    let [_used, released] = [(); 2].map(|()| world.bind(world.spec()));
+    released.delete();
+    let output = inventory(&world, &["--output=html"]).run().expect_code(0);
+    for text in [&output.stderr, &output.stdout] {
+        assert_mentions(
+            text,
+            &[&format!("1 volume with no claim but still attached to a machine, such as {}", released.resource)],
+        );
+    }
+    world.aws.detach(&released.resource);
+    assert_eq!(inventory(&world, &[]).run().expect_code(0).stderr, "");
+}
+
+#[test]
 fn the_csv_has_a_column_per_tag_and_no_formula() {
     let world = world();
     let first = world.bind_with(world.spec(), &[("state", "=1+1"), ("=key", "a,\"b\"\nc")]);

@@ -5,12 +5,12 @@ mod unclaimed;
 use std::time::{Duration, SystemTime};
 
 use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE};
-use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{ClaimSpec, EBS, IGNORE, csi};
 use pvc_tagger_testbed::gcp::{Compute, DRIVER, disk_id};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::tagger::Launch;
+use pvc_tagger_testbed::{World, azure};
 use serde_json::json;
 
 use crate::hosted::Hosted;
@@ -126,6 +126,22 @@ fn gcp_disks_are_dated_singly_and_from_lists() {
         gke.cloud.attach_disk(&ids[0]);
         ids.iter().for_each(|id| gke.cloud.expect_tags(id, &[]));
     }
+}
+
+#[test]
+fn azure_disks_are_dated_by_the_condition_and_by_their_release() {
+    let (today, aks, id) = (today(), Hosted::<azure::ResourceManager>::new(), azure::disk_id());
+    // Azure's names ignore case, so this is a mark that the disk was restored with.
+    aks.cloud.add(&id, &[(&RELEASED_SINCE.to_uppercase(), "2020-01-01")]);
+    let claim = aks.world.spec().csi(azure::DRIVER, &id).create(&aks.world.api);
+    let _tagger = marking(aks.controller()).start();
+    aks.cloud.expect_tags(&id, &[]);
+    claim.set_unused(true, LONG_AGO);
+    aks.cloud.expect_tags(&id, &[(UNUSED_SINCE, &today)]);
+    claim.set_unused(false, &now());
+    aks.cloud.expect_tags(&id, &[]);
+    claim.delete_at("2024-07-08T09:00:00Z");
+    aks.cloud.expect_tags(&id, &[(RELEASED_SINCE, "2024-07-08")]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use pvc_tagger_core::policy::{Policy, Selection};
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::usage::Usage;
 
 use crate::cluster::VOLUMES;
 use crate::model::Place;
@@ -141,9 +142,10 @@ impl World {
                 let name = (self.claims[number].0.into(), claim_name(number).into());
                 (Collection::Claims, Update::Deleted(Collection::Claims, name))
             }
-            Place::Claim(number) | Place::Label(number) => {
-                (Collection::Claims, Update::OwnedClaim(Box::new(self.claim(number)), link_to("Database")))
-            }
+            Place::Claim(number) | Place::Label(number) => (
+                Collection::Claims,
+                Update::DetailedClaim(Box::new(self.claim(number)), link_to("Database"), Usage::Unknown),
+            ),
             Place::Class => (Collection::Classes, Update::Class(parent(object(ObjectKind::StorageClass, "", "fast")))),
             Place::Namespace => {
                 let parent = parent(object(ObjectKind::Namespace, "", "shop"));

@@ -62,7 +62,7 @@ fn preview_of_claim(world: &World, provisioner: &str) -> Preview {
     class.provisioner = provisioner.into();
     index.apply(Update::StorageClass(Box::new(class)));
 
-    let Update::OwnedClaim(mut claim, links) = world.list(Collection::Claims).remove(0) else {
+    let Update::DetailedClaim(mut claim, links, _) = world.list(Collection::Claims).remove(0) else {
         panic!("there is no claim")
     };
     claim.bound_to = None;

@@ -21,8 +21,9 @@ type Name = (Arc<str>, Arc<str>);
 #[derive(Clone, Debug)]
 pub enum Update {
     Claim(Box<Claim>),
-    /// A claim that has an `Unused` condition, with the links that [`OwnedClaim`](Self::OwnedClaim) would give.
-    ClaimWithUsage(Box<Claim>, Vec<OwnerLink>, Usage),
+    /// As [`Claim`](Self::Claim), with its links [worth following](OwnerLink::worth_following) and what its `Unused`
+    /// condition says. Watches and manifests give this one.
+    DetailedClaim(Box<Claim>, Vec<OwnerLink>, Usage),
     Holder(Box<Holder>),
     /// A volume in the phase `Released`.
     ReleasedVolume(Box<Holder>, Released),
@@ -41,8 +42,6 @@ pub enum Update {
     StorageClass(Box<StorageClass>),
     /// Likewise for [`StatefulSet`](Self::StatefulSet).
     Workload(Box<Workload>),
-    /// As [`Claim`](Self::Claim), for one that has links [worth following](OwnerLink::worth_following).
-    OwnedClaim(Box<Claim>, Vec<OwnerLink>),
     Owner(Box<Owner>),
     /// The `kind` of a resource's manifests. It comes before the list, which is what takes effect.
     Discovered(OwnerKind, Box<str>),
@@ -63,8 +62,7 @@ impl Index {
         self.share_names(&mut update);
         match update {
             Update::Claim(claim) => self.put_claim_with_usage(claim, Vec::new(), Usage::Unknown),
-            Update::OwnedClaim(claim, links) => self.put_claim_with_usage(claim, links, Usage::Unknown),
-            Update::ClaimWithUsage(claim, links, usage) => self.put_claim_with_usage(claim, links, usage),
+            Update::DetailedClaim(claim, links, usage) => self.put_claim_with_usage(claim, links, usage),
             Update::Owner(owner) => {
                 self.put_owner(owner.kind, (owner.parent.id.namespace.clone(), owner.name().into()), Some(*owner))
             }
@@ -183,7 +181,7 @@ impl Index {
     /// A claim and its volume repeat each other's names, and a fleet repeats its namespaces'. One copy is kept of each.
     fn share_names(&mut self, update: &mut Update) {
         match update {
-            Update::Claim(claim) | Update::OwnedClaim(claim, _) | Update::ClaimWithUsage(claim, ..) => {
+            Update::Claim(claim) | Update::DetailedClaim(claim, ..) => {
                 if let Some(volume) = self.volume_of(claim) {
                     claim.bound_to = Some(volume.id.name.clone());
                     if let Link::Claim(reference) = &volume.link

@@ -22,8 +22,7 @@ impl Update {
     #[must_use]
     pub fn without_usage(self) -> Self {
         match self {
-            Self::ClaimWithUsage(claim, links, _) if links.is_empty() => Self::Claim(claim),
-            Self::ClaimWithUsage(claim, links, _) => Self::OwnedClaim(claim, links),
+            Self::DetailedClaim(claim, links, _) => Self::DetailedClaim(claim, links, Usage::Unknown),
             Self::ReleasedVolume(holder, _) => Self::Holder(holder),
             other => other,
         }

@@ -35,7 +35,7 @@ fn scene(existing: Pairs, condition: Usage) -> Scene {
     let mut scene = Scene::new(Kind::EbsVolume, existing);
     scene.settings.lifecycle.mark_unused_after = Some(Duration::from_secs(7 * 86_400));
     let claim = Claim { created: days_ago(40), ..claim(NAME, Pairs::default()) };
-    scene.index.apply(Update::ClaimWithUsage(Box::new(claim), Vec::new(), condition));
+    scene.index.apply(Update::DetailedClaim(Box::new(claim), Vec::new(), condition));
     scene
 }
 
@@ -84,7 +84,7 @@ fn every_day_is_spelled_as_the_calendar_has_it() {
     for (since, date) in [(951_782_400, "2000-02-29"), (1_704_067_199, "2023-12-31"), (4_107_542_400, "2100-03-01")] {
         let mut scene = scene(Pairs::default(), Usage::Unknown);
         let usage = Usage::Unused { since: Some(since) };
-        scene.index.apply(Update::ClaimWithUsage(Box::new(claim(NAME, Pairs::default())), Vec::new(), usage));
+        scene.index.apply(Update::DetailedClaim(Box::new(claim(NAME, Pairs::default())), Vec::new(), usage));
         assert_eq!(marked(&scene, History::default(), since + 8 * DAY).get(UNUSED_SINCE), Some(date));
     }
 }
@@ -114,7 +114,7 @@ fn a_mark_that_outlived_a_use_is_removed_although_the_volume_is_detached_again()
 #[test]
 fn no_mark_is_written_for_an_ignored_claim_or_without_room_or_a_read() {
     let mut ignored = scene(Pairs::default(), Usage::Unknown);
-    ignored.index.apply(Update::ClaimWithUsage(Box::new(claim(NAME, [(IGNORE, "")].into())), Vec::new(), unused(10)));
+    ignored.index.apply(Update::DetailedClaim(Box::new(claim(NAME, [(IGNORE, "")].into())), Vec::new(), unused(10)));
     assert_eq!(marked(&ignored, History::default(), NOW), Pairs::default());
 
     let full = scene((0..50).map(|number| (number.to_string(), "")).collect(), unused(10));

@@ -9,6 +9,7 @@ use pvc_tagger_core::problem::{ObjectKind, ObjectRef, Reason};
 use pvc_tagger_core::record::{self, Source};
 use pvc_tagger_core::settings::CopyList;
 use pvc_tagger_core::template::{Budget, Fields, OwnerFields, TemplateError, Templates};
+use pvc_tagger_core::usage::Usage;
 
 use crate::scene::{IGNORE, Scene, TAGS, claim, policy};
 
@@ -35,7 +36,7 @@ fn scene(inner: &str, outer: &str) -> Scene {
 
 impl Scene {
     fn own(&mut self, links: Vec<OwnerLink>) -> Affected {
-        self.index.apply(Update::OwnedClaim(Box::new(claim("data-db-0", Pairs::default())), links))
+        self.index.apply(Update::DetailedClaim(Box::new(claim("data-db-0", Pairs::default())), links, Usage::Unknown))
     }
 
     fn owner(&mut self, name: &str, annotations: Pairs, links: &[OwnerLink]) -> Affected {

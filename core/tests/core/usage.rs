@@ -14,7 +14,7 @@ fn unused(since: i64) -> Usage {
 }
 
 fn say(scene: &mut Scene, name: &str, usage: Usage) -> Affected {
-    scene.index.apply(Update::ClaimWithUsage(Box::new(claim(name, Pairs::default())), Vec::new(), usage))
+    scene.index.apply(Update::DetailedClaim(Box::new(claim(name, Pairs::default())), Vec::new(), usage))
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use pvc_tagger_core::index::{Collection, Update};
 use pvc_tagger_core::resource::{Cloud, Kind};
+use pvc_tagger_core::usage::Usage;
 
 use super::cloud::judge;
 use crate::cloud::{Connection, Operation};
@@ -38,9 +39,10 @@ async fn check_witness(session: &Session, scope: &Scope) -> Check {
     let (mut claims, mut with_condition) = (0, 0);
     for feed in scope.feeds().iter().filter(|feed| feed.collection == Collection::Claims) {
         let take = |update| {
-            claims +=
-                usize::from(matches!(update, Update::Claim(_) | Update::OwnedClaim(..) | Update::ClaimWithUsage(..)));
-            with_condition += usize::from(matches!(update, Update::ClaimWithUsage(..)));
+            if let Update::DetailedClaim(_, _, usage) = update {
+                claims += 1;
+                with_condition += usize::from(usage != Usage::Unknown);
+            }
         };
         if let Err(error) = session.list(feed, None, take).await {
             return check.unchecked(error);

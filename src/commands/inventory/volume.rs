@@ -14,7 +14,7 @@ use crate::output::inventory::{Row, State};
 use crate::prices::{PriceList, Provisioned, gib};
 
 pub struct Volume<'a> {
-    id: &'a ResourceId,
+    pub id: &'a ResourceId,
     /// `None` if the read failed.
     found: Option<&'a Found>,
     namespace: Option<&'a str>,
@@ -91,6 +91,11 @@ impl<'a> Volume<'a> {
 
     pub fn was_read(&self) -> bool {
         self.found.is_some()
+    }
+
+    pub fn is_attached_without_claim(&self) -> bool {
+        matches!(self.state, State::Released | State::Orphan)
+            && self.found.is_some_and(|found| found.attachment == Usage::InUse)
     }
 
     pub fn is_priced_by(&self, prices: &PriceList) -> bool {

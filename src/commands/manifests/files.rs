@@ -48,14 +48,18 @@ impl Search {
                     Depth::Recursive => self.enter(&path)?,
                     Depth::TopLevel => self.skipped.directories.push(path),
                 }
-            } else if path.is_file()
-                && path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
-            {
+            } else if is_manifest(&path) {
                 self.files.push(path);
             }
         }
         Ok(())
     }
+}
+
+/// A link that leads nowhere counts, so that reading it says what is missing. A pipe or a socket does not.
+fn is_manifest(path: &Path) -> bool {
+    let has_extension = path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+    has_extension && (path.is_file() || !path.exists())
 }
 
 fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {

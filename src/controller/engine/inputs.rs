@@ -28,8 +28,7 @@ impl Engine {
         let is_direct = matches!(
             update,
             Update::Claim(_)
-                | Update::OwnedClaim(..)
-                | Update::ClaimWithUsage(..)
+                | Update::DetailedClaim(..)
                 | Update::Holder(_)
                 | Update::ReleasedVolume(..)
                 | Update::Deleted(Collection::Claims, _)

@@ -74,6 +74,15 @@ fn skipped_subdirectories_are_mentioned_and_fail_a_strict_check() {
 }
 
 #[test]
+fn a_link_to_a_missing_manifest_fails_the_check() {
+    let dir = scratch_dir();
+    fs::write(dir.path().join("claim.yaml"), CLAIM).unwrap();
+    std::os::unix::fs::symlink("moved.yaml", dir.path().join("policy.yaml")).unwrap();
+    let output = offline(&["render", "-f"]).arg(dir.path()).run().expect_code(2);
+    assert_mentions(&output.stderr, &["policy.yaml", "No such file"]);
+}
+
+#[test]
 fn a_policy_that_needs_an_absent_namespace_is_mentioned_and_fails_a_strict_check() {
     let with_policy =
         |spec| documents(&[json!({"kind": "TagPolicy", "metadata": {"name": "billing"}, "spec": spec})]) + CLAIM;
