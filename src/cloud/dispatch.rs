@@ -75,6 +75,15 @@ pub enum Standing {
     Outcast,
 }
 
+/// Whether further background requests are on their way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outlook {
+    NoMore,
+    /// Resources are being looked at, which may well need nothing.
+    MaybeMore,
+    More,
+}
+
 /// A request gets a reply for each call that it was part of, and then [`Reply::Finished`].
 #[derive(Debug)]
 pub enum Reply {
@@ -173,24 +182,25 @@ impl Dispatcher {
         !self.running.is_empty()
     }
 
-    /// Starts every call that may start now. While `more_coming` says that further background requests are on
-    /// their way to an operation, it lingers to fill its batches.
-    pub fn launch(&mut self, more_coming: impl Fn(Operation) -> bool) {
+    /// Starts every call that may start now. The `outlook` of each operation decides how long it lingers to fill its
+    /// batches.
+    pub fn launch(&mut self, outlook: impl Fn(Operation) -> Outlook) {
         let now = Instant::now();
         let reading = self.jobs.kinds_being_read();
-        let lingers = |kind: Kind, operation: Operation| {
-            more_coming(operation) || (operation != Operation::Read && reading.contains(&kind))
+        let outlooks = |kind: Kind, operation: Operation| {
+            let may_follow_read = operation != Operation::Read && reading.contains(&kind);
+            outlook(operation).max(if may_follow_read { Outlook::MaybeMore } else { Outlook::NoMore })
         };
         self.wake = None;
         for budget in self.budgets.values_mut() {
-            while let Some(call) = budget.next_call(&mut self.jobs, now, &lingers) {
+            while let Some(call) = budget.next_call(&mut self.jobs, now, &outlooks) {
                 let (driver, permit) = (self.drivers[&call.kind].clone(), self.permit.clone());
                 self.running.push(Box::pin(async move {
                     let result = permit.guard(send(&*driver, &call)).await;
                     (call, result)
                 }));
             }
-            self.wake = self.wake.into_iter().chain(budget.wake_at(now, &lingers)).min();
+            self.wake = self.wake.into_iter().chain(budget.wake_at(now, &outlooks)).min();
         }
     }
 

@@ -7,7 +7,7 @@ use pvc_tagger_core::problem::Reason;
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::resource::ResourceId;
 
-use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Reply, Request, Standing};
+use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Outlook, Reply, Request, Standing};
 use crate::output::{self, ReportedProblem};
 
 /// A resource's tags, or why they could not be read.
@@ -46,7 +46,7 @@ pub async fn describe(
     let mut readings = Descriptions::new();
     let progress = output::progress("Reading tags", unfinished);
     while unfinished > 0 {
-        dispatcher.launch(|_| false);
+        dispatcher.launch(|_| Outlook::NoMore);
         for (id, reply) in dispatcher.next().await {
             match reply {
                 Reply::Read(found) => {

@@ -7,7 +7,7 @@ use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::resource::ResourceId;
 
 use super::readings;
-use crate::cloud::{Dispatcher, Failure, Fault, Operation, Reply, Request, Standing};
+use crate::cloud::{Dispatcher, Failure, Fault, Operation, Outlook, Reply, Request, Standing};
 use crate::output;
 
 /// For a call that gets no answer.
@@ -42,7 +42,7 @@ async fn finish(dispatcher: &mut Dispatcher, label: &'static str, mut unfinished
     let progress = output::progress(label, unfinished);
     let mut failures = Failures::new();
     while unfinished > 0 {
-        dispatcher.launch(|_| false);
+        dispatcher.launch(|_| Outlook::NoMore);
         for (id, reply) in dispatcher.next().await {
             match reply {
                 Reply::Failed(failure) if !readings::is_gone(&failure) => {

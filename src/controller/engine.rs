@@ -33,7 +33,7 @@ use super::report::{Claimant, Report, Trouble};
 use super::schedule::{Pass, Schedule};
 use super::unsupported::Unsupported;
 use super::waves::{Census, Unplanned, Wave};
-use crate::cloud::{Dispatcher, Standing};
+use crate::cloud::{Dispatcher, Outlook, Standing};
 use crate::cluster::record::RecordStore;
 
 /// How long planning may keep the thread from the watches and the calls under way.
@@ -220,7 +220,12 @@ impl Engine {
         self.work_on_lifecycle();
         self.recorder.launch();
         let (is_planning, is_recording) = (self.ready.background_len() > 0, self.recorder.is_running());
-        self.cloud.launch(|operation| is_planning || (is_recording && operation != Operation::Read));
+        self.cloud.launch(|operation| match operation {
+            Operation::Read if is_planning => Outlook::More,
+            Operation::Set | Operation::Remove if is_recording => Outlook::More,
+            Operation::Set | Operation::Remove if is_planning => Outlook::MaybeMore,
+            _ => Outlook::NoMore,
+        });
     }
 
     /// Returns when [`work`](Self::work) has something to do. Cancel-safe.

@@ -22,6 +22,32 @@ async fn a_backfill_is_batched_and_a_resync_only_reads() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_full_call_goes_while_other_records_are_still_being_written() {
+    let mut world = World::fleet(1000, |_| vec![("env", 1)]);
+    world.start();
+    while world.cloud.state().writes() == 0 {
+        world.run(Duration::from_millis(10)).await;
+    }
+    assert!(world.cluster.state().patches < 700, "{} patches came first", world.cluster.state().patches);
+    world.run(MINUTE).await;
+    assert_eq!((world.having("env"), world.cloud.state().writes()), (1000, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_made_while_nobody_ran_does_not_wait_for_the_reads_of_all_that_are_right() {
+    let mut world = World::fleet(4000, |_| vec![("env", 1)]);
+    world.start_for(MINUTE).await;
+    world.crash();
+    world.annotate(0, &[("env", 1), ("edited", 1)]);
+    world.cloud.state().delay = Duration::from_millis(200);
+    let reads = |world: &World| world.cloud.state().count(Operation::Read);
+    let before = reads(&world);
+    world.start();
+    world.writes_until(0, "edited").await;
+    assert!(reads(&world) - before < 20, "all 20 reads came first");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_overtakes_the_backfill_it_is_queued_in_without_a_read() {
     let mut world = World::fleet(1000, |n| vec![("claim", n)]);
     world.start_for(Duration::from_secs(10)).await;

@@ -8,7 +8,7 @@ use lru::LruCache;
 use pvc_tagger_core::plan::{Change, ChangeKind};
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::text::quoted;
-use serde_json::json;
+use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::controller::report::Written;
@@ -20,9 +20,9 @@ const FIGHT_WINDOW: Duration = Duration::from_secs(24 * 3600);
 const MAX_FIGHTS: NonZeroUsize = NonZeroUsize::new(20_000).expect("it is not zero");
 
 pub fn log(written: &Written, message: &str) {
-    let set = json!(written.set()).to_string();
-    let removed = json!(written.removed().collect::<Vec<_>>()).to_string();
-    let (changes, cause) = (json!(written.changes).to_string(), written.cause.to_string());
+    let set = json(&written.set());
+    let removed = json(&written.removed().collect::<Vec<_>>());
+    let (changes, cause) = (json(&written.changes), written.cause.to_string());
     for claim in written.claimants.iter().map(|claimant| &claimant.claim) {
         tracing::info!(
             namespace = &*claim.namespace,
@@ -35,6 +35,10 @@ pub fn log(written: &Written, message: &str) {
             "{message}"
         );
     }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("tags and their changes serialise")
 }
 
 /// The note of a claim's Event.

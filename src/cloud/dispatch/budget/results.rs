@@ -12,7 +12,7 @@ use crate::cloud::dispatch::jobs::Jobs;
 use crate::cloud::dispatch::listing::{Listing, is_worth_repeating};
 use crate::cloud::dispatch::suspects::Suspicion;
 use crate::cloud::dispatch::triage::{Evidence, Part, triage};
-use crate::cloud::dispatch::{Failure, Replies, Reply, Standing, Verdict};
+use crate::cloud::dispatch::{Failure, Outlook, Replies, Reply, Standing, Verdict};
 use crate::cloud::{CloudError, Fault, ListPage, Operation};
 
 /// For how long whole sets are sent, once one was accepted where a part of it was denied.
@@ -209,7 +209,7 @@ impl Budget {
             return;
         }
         while let Some(topic) = self.gatherings.keys().next().copied() {
-            self.cut(topic, jobs);
+            self.cut(topic, Outlook::NoMore, Instant::now(), jobs);
         }
         let message = "this resource was not tried, since the calls before it all failed so".to_owned();
         let error = Arc::new(CloudError { message, ..error });
