@@ -85,6 +85,16 @@ impl Cluster {
     }
 }
 
+#[cfg(test)]
+impl Cluster {
+    /// One whose requests go to `client`, which needs no network.
+    pub fn behind(client: Client) -> Self {
+        let url = "http://127.0.0.1".to_owned();
+        let connector = Connector::new(kube::Config::new(url.parse().unwrap()), Vec::new(), OnThrottling::Fail);
+        Self { client, url, passed_over: None, connector: Arc::new(connector.unwrap()) }
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {

@@ -42,3 +42,30 @@ impl Crowds {
         self.postponed.pop_first().map(|(_, id)| id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use pvc_tagger_core::resource::Kind;
+
+    use super::*;
+
+    /// How often a file system is planned while it gains one claim each millisecond.
+    fn plans_on_the_way_to(claims: u64) -> usize {
+        let (id, mut crowds) = (ResourceId::new(Kind::EfsAccessPoint, "fsap-1"), Crowds::default());
+        let mut plans = 0;
+        for claim in 1..=claims {
+            let now = Duration::from_millis(claim);
+            if crowds.pop_due(now).is_some() || !crowds.postpone(&id, now) {
+                crowds.planned(&id, claim.try_into().unwrap(), now);
+                plans += 1;
+            }
+        }
+        plans
+    }
+
+    #[test]
+    fn only_a_crowd_is_planned_less_often_than_claims_come() {
+        assert_eq!(plans_on_the_way_to(50), 50);
+        assert!((51..70).contains(&plans_on_the_way_to(1000)));
+    }
+}

@@ -75,6 +75,21 @@ impl Depth {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// Changes only keep the index warm. A standby and a command never get further.
+    Warming,
+    Working,
+    /// Drained, for a pause or for good.
+    Halted,
+}
+
+impl Phase {
+    fn has_started(self) -> bool {
+        self != Self::Warming
+    }
+}
+
 /// Kept for every resource that a claim reaches.
 #[derive(Default)]
 struct Resource {
@@ -86,7 +101,7 @@ struct Resource {
     pass: Option<Pass>,
     /// The latest change, unless its tags are up to date with all.
     behind: Option<Arc<Wave>>,
-    /// Whether that wave's summary waits for this resource.
+    /// Whether that change's summary waits for this resource.
     is_awaited: bool,
     /// Only while changes can be held.
     unplanned: Option<Unplanned>,
@@ -134,7 +149,7 @@ pub struct Engine {
     waves: u64,
     depth: Depth,
     reports: Vec<Report>,
-    has_started: bool,
+    phase: Phase,
 }
 
 impl Engine {
@@ -170,7 +185,7 @@ impl Engine {
             waves: 0,
             depth: Depth::default(),
             reports: Vec::new(),
-            has_started: false,
+            phase: Phase::Warming,
         }
     }
 

@@ -30,6 +30,7 @@ use crate::permit::Permit;
 use crate::telemetry::{Health, Metrics, Readiness};
 
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const OUTDATED_RECORDS: &str = "a key that was just removed may be removed once more if someone sets it meanwhile";
 /// As much as a main thread has, since templates nest.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -217,7 +218,7 @@ impl Controller {
     /// Returns at once unless a pause is ordered, and otherwise when it ends.
     async fn stay_paused(&mut self) {
         if self.steering.pause().is_some() {
-            self.engine.drain().await;
+            self.halt().await;
             self.engine.report_unfinished();
             tracing::warn!("Paused; nothing is written until `pvc-tagger resume`");
             self.metrics.paused.set(1);
@@ -265,12 +266,19 @@ impl Controller {
 
     /// Waits for the calls under way and reports what they wrote. Returns the Events that are still to be sent.
     async fn drain(mut self) -> Option<Events> {
-        if self.permit.is_valid() {
-            _ = timeout(DRAIN_TIMEOUT, self.engine.drain()).await;
+        if self.permit.is_valid() && timeout(DRAIN_TIMEOUT, self.halt()).await.is_err() {
+            tracing::warn!("Stopping with calls under way; {OUTDATED_RECORDS}");
         }
         self.engine.report_unfinished();
         self.publish_reports();
         self.reporter.into_events()
+    }
+
+    async fn halt(&mut self) {
+        let resources = self.engine.drain().await;
+        if resources > 0 {
+            tracing::warn!(resources, "Some ownership records could not be updated; {OUTDATED_RECORDS}");
+        }
     }
 
     fn steer(&mut self) {

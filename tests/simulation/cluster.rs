@@ -20,6 +20,8 @@ pub struct State {
     pub rng: Rng,
     pub volumes: BTreeMap<HolderId, Holder>,
     pub fault_rate: f64,
+    /// What each patch takes on top of the usual few milliseconds.
+    pub delay: Duration,
     pub refuses_patches: bool,
     /// Volumes whose patches admission refuses.
     pub frozen: BTreeSet<HolderId>,
@@ -84,6 +86,8 @@ impl Cluster {
 impl RecordStore for Cluster {
     async fn write(&self, write: &RecordWrite) -> Result<StoredRecord, WriteError> {
         let pause = || sleep(Duration::from_millis(self.state().rng.u64(1..30)));
+        let delay = self.state().delay;
+        sleep(delay).await;
         pause().await;
         let result = self.state().patch(write);
         pause().await;

@@ -165,7 +165,7 @@ async fn a_key_that_keeps_being_renamed_does_not_fill_its_volume() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_crowded_file_system_is_planned_a_few_times_and_not_once_per_claim() {
+async fn a_crowded_file_system_is_written_once_and_its_records_side_by_side() {
     for refuses_patches in [false, true] {
         let mut world = World::fleet_of(|_| access_point(0), 1000, |_| vec![("team", 1)]);
         world.cluster.state().refuses_patches = refuses_patches;

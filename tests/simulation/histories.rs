@@ -1,5 +1,5 @@
 //! Random histories of edits, outside changes, deleted claims, refusals, lost replies, lost feeds, lost rights,
-//! crashes and takeovers.
+//! crashes, stops, pauses and takeovers.
 //! `SIMULATION_SEED=N` replays one history; `SIMULATION_HISTORIES=N` runs more.
 
 use std::time::Duration;
@@ -132,10 +132,10 @@ impl History {
         self.write(place, Source { tags, damage: None });
     }
 
-    fn step(&mut self) {
+    async fn step(&mut self) {
         let (place, claim) = (self.any_place(), self.rng.usize(..CLAIMS));
         let may_crash = matches!(self.handicap, Handicap::None | Handicap::NoReads);
-        match self.rng.u8(..28) {
+        match self.rng.u8(..30) {
             _ if !self.world.is_running() && self.rng.bool() => {
                 if self.rng.bool() && !self.world.has_standby() {
                     self.edit(Place::Flag);
@@ -200,6 +200,16 @@ impl History {
                 self.grant(reads, patches);
             }
             16 | 17 => self.world.tamper(claim, LENT_KEY, Some(&format!("theirs{}", self.story.len()))),
+            18 if may_crash => {
+                self.tell("stop".to_owned());
+                self.world.stop().await;
+            }
+            19 if self.world.is_running() => {
+                self.tell("pause".to_owned());
+                self.world.pause().await;
+                self.edit(place);
+                self.world.resume();
+            }
             _ => self.edit(place),
         }
     }
@@ -222,7 +232,7 @@ impl History {
     async fn play(&mut self) -> Result<(), String> {
         self.world.start();
         for _ in 0..self.rng.usize(10..50) {
-            self.step();
+            self.step().await;
             // Mostly within the calls that the step sets off, sometimes long after them.
             let longest = [100, 300, 300, 3000, 60_000][self.rng.usize(..5)];
             self.world.run(Duration::from_millis(self.rng.u64(..longest))).await;

@@ -133,6 +133,7 @@ async fn a_change_made_during_a_pause_is_held_even_without_the_right_to_read() {
     world.cloud.state().denies_reads = true;
     world.write(Place::PolicyDefaults, &[("backup", 1)]);
     world.start_for(MINUTE).await;
+    world.pause().await;
     world.write(Place::PolicyDefaults, &[("backup", 2)]);
     world.resume();
     world.run(MINUTE).await;

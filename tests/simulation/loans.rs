@@ -122,6 +122,7 @@ async fn a_pause_makes_no_foreign_value_ours() {
     world.write_text(Place::Claim(1), "payer", "{{ .Labels.source }}");
     world.tamper(0, "owner", Some("1"));
     world.start_for(MOMENT).await;
+    world.pause().await;
     world.write(Place::Enforced, &[("owner", 1)]);
     world.tamper(1, "payer", Some("theirs"));
     world.resume();

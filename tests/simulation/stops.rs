@@ -1,7 +1,11 @@
-//! Whenever a clean stop comes, the record that it leaves names no key that has been let go.
+//! Whenever a clean stop or a pause comes, the record that it leaves names no key that has been let go, as long as the
+//! API server takes the patches in time.
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
+use crate::claims::volume_id;
 use crate::fleet::{MINUTE, MOMENT};
 use crate::model::Place;
 use crate::world::World;
@@ -63,8 +67,8 @@ async fn a_value_given_back_just_before_a_stop_is_off_the_record() {
     assert!((1..MOMENTS as usize).contains(&returns), "the stops should fall on both sides of the write: {returns}");
 }
 
-#[tokio::test(start_paused = true)]
-async fn records_that_wait_their_turn_at_a_stop_are_trimmed_too() {
+/// 200 volumes that have just lost the key `dropped`, which most of their records still name.
+async fn with_waiting_trims() -> World {
     let mut world = World::fleet(200, |_| vec![("kept", 1)]);
     world.write(Place::Class, &[("dropped", 1)]);
     world.start_for(MINUTE).await;
@@ -74,7 +78,67 @@ async fn records_that_wait_their_turn_at_a_stop_are_trimmed_too() {
     }
     world.run(Duration::from_millis(100)).await;
     assert!(world.record().matches("dropped").count() > 100, "most trims should still be waiting");
-    assert_eq!(hand_over(&mut world, "dropped").await, 200);
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn records_that_wait_their_turn_at_a_stop_are_trimmed_too() {
+    assert_eq!(hand_over(&mut with_waiting_trims().await, "dropped").await, 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_someone_sets_during_a_pause_is_theirs() {
+    let mut world = with_waiting_trims().await;
+    assert_eq!(world.pause().await, 0);
+    (0..200).for_each(|claim| world.tamper(claim, "dropped", Some("theirs")));
+    world.resume();
+    world.run(MINUTE).await;
+    assert_eq!(world.having("dropped"), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_api_server_does_not_hold_up_a_pause_and_the_trims_follow_it() {
+    let mut world = with_waiting_trims().await;
+    world.cluster.state().delay = Duration::from_secs(5);
+    let ordered = Instant::now();
+    let outdated = world.pause().await;
+    assert!(ordered.elapsed() < Duration::from_secs(15), "it took {:?}", ordered.elapsed());
+    assert!(outdated > 50, "{outdated} were left");
+    assert_eq!(world.record().matches("dropped").count(), outdated);
+    world.resume();
+    world.run(3 * MINUTE).await;
+    assert!(!world.record().contains("dropped"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn trims_that_fail_are_counted() {
+    let mut world = with_waiting_trims().await;
+    world.cluster.state().fault_rate = 1.0;
+    let outdated = world.pause().await;
+    assert!(outdated > 100, "{outdated} were left");
+    assert_eq!(world.record().matches("dropped").count(), outdated);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_during_a_pause_leaves_alone_what_was_recorded_meanwhile() {
+    for denies_reads in [false, true] {
+        for moment in moments(Duration::from_millis(600)) {
+            let mut world = World::fleet(1, |_| vec![("kept", 1), ("dropped", 1)]);
+            world.cloud.state().denies_reads = denies_reads;
+            world.start_for(MOMENT).await;
+            let with_both_keys = world.cluster.state().volumes[&volume_id(0)].clone();
+            world.annotate(0, &[("kept", 1)]);
+            world.run(moment).await;
+            world.pause().await;
+
+            // As `apply` would, with other flags.
+            world.cluster.state().save(with_both_keys);
+            world.tamper(0, "dropped", Some("1"));
+            world.hear_changes();
+            world.stop().await;
+            assert!(world.record().contains("dropped"), "paused after {moment:?}");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]

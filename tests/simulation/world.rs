@@ -114,6 +114,19 @@ impl World {
         }
     }
 
+    /// Returns how many resources are left with a record that is out of date.
+    pub async fn pause(&mut self) -> usize {
+        self.engine.as_mut().expect("only a running engine is paused").drain().await
+    }
+
+    /// The watches go on during a pause.
+    pub fn hear_changes(&mut self) -> &mut Engine {
+        let engine = self.engine.as_mut().expect("only a running engine hears of changes");
+        let updates = std::mem::take(&mut self.cluster.state().in_transit);
+        updates.into_values().for_each(|update| engine.apply(update));
+        engine
+    }
+
     pub fn is_running(&self) -> bool {
         self.engine.is_some()
     }
@@ -122,12 +135,8 @@ impl World {
         self.lead(self.new_engine());
     }
 
-    /// Ends a pause, which is any time in which [`run`](Self::run) is not called. The watches went on meanwhile.
     pub fn resume(&mut self) {
-        let engine = self.engine.as_mut().expect("only a running engine is paused");
-        let updates = std::mem::take(&mut self.cluster.state().in_transit);
-        updates.into_values().for_each(|update| engine.apply(update));
-        engine.start();
+        self.hear_changes().start();
     }
 
     /// It lists everything once, and then hears nothing more.

@@ -98,6 +98,8 @@ pub struct Attempt {
     /// Whether a read has worked, and no write has gone unanswered since.
     is_read_latest: bool,
     last_write: Option<Operation>,
+    /// Whether a read has shown that a write without an answer, perhaps of an earlier attempt, was made.
+    has_confirmed_write: bool,
     failed_calls: Vec<Operation>,
 }
 
@@ -145,13 +147,13 @@ impl Attempt {
     }
 
     pub fn has_written(&self) -> bool {
-        self.last_write.is_some()
+        self.last_write.is_some() || self.has_confirmed_write
     }
 
     /// For an attempt that is cut short: the records that still name a key which it has removed or given back, as they
     /// should be. Left as they are, they would have the next leader take that key from whoever sets it meanwhile.
     pub fn last_trims(&self, situation: &Situation, knowledge: &Knowledge) -> Vec<RecordWrite> {
-        let Some(observed) = knowledge.observed() else { return Vec::new() };
+        let Some(observed) = knowledge.observed().filter(|_| !knowledge.is_stale()) else { return Vec::new() };
         self.records.last_trims(situation, &situation.plan(observed, &self.caveats(knowledge)))
     }
 
@@ -275,6 +277,7 @@ impl Attempt {
         self.filled_in.extend(knowledge.filled_in(service, &tags));
         self.is_read_latest = true;
         let confirmed = knowledge.read(service, tags, now);
+        self.has_confirmed_write |= !confirmed.is_empty();
         self.add_changes(confirmed, knowledge);
     }
 

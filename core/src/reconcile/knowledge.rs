@@ -140,6 +140,10 @@ impl Knowledge {
         }
     }
 
+    pub(super) fn is_stale(&self) -> bool {
+        self.freshness == Freshness::Stale
+    }
+
     pub(super) fn wants_read(&self, trigger: Trigger) -> bool {
         match self.freshness {
             _ if self.observed.is_none() => true,
@@ -174,7 +178,7 @@ impl Knowledge {
     /// A list that may lag shows the resource as it should be. Returns whether that will do in place of a read, which
     /// it does not after a failure. Soon after a write, what we wrote is the better knowledge.
     pub(super) fn accept_glimpse(&mut self, observed: Observed, now: Duration) -> bool {
-        if self.freshness == Freshness::Stale || self.doubts.is_some() {
+        if self.is_stale() || self.doubts.is_some() {
             return false;
         }
         if !self.may_lag(now) || self.is_blind() || self.observed.is_none() {

@@ -250,9 +250,35 @@ impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
 
 #[cfg(test)]
 mod tests {
+    use std::io;
+
+    use axum::body::Body;
     use futures::TryStreamExt;
 
     use super::*;
+
+    /// Why a list fails whose every request is met by `answer`.
+    async fn failure_of_list<F: Future<Output = Body> + Send + 'static>(answer: fn() -> F) -> String {
+        let server = tower::service_fn(move |_| async move { io::Result::Ok(http::Response::new(answer().await)) });
+        let cluster = Cluster::behind(kube::Client::new(server, "default"));
+        let endpoint = Endpoint::new(cluster, &Feed { collection: VOLUMES, namespace: None }, None, Arc::default());
+        let page = timeout(Duration::from_secs(60), Pages::default().next(&endpoint)).await;
+        page.expect("the silence goes unnoticed").err().expect("no page has come").message
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_is_never_answered_fails_within_a_minute() {
+        assert_eq!(failure_of_list(std::future::pending).await, "no answer within 30 s");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_stalls_midway_fails_within_a_minute() {
+        let stalling = || async {
+            let start = futures::stream::iter([io::Result::Ok(r#"{"items": ["#)]);
+            Body::from_stream(start.chain(futures::stream::pending()))
+        };
+        assert_eq!(failure_of_list(stalling).await, "no answer within 30 s");
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_watch_that_falls_silent_fails_within_a_minute() {

@@ -56,10 +56,12 @@ impl Search {
     }
 }
 
-/// A link that leads nowhere counts, so that reading it says what is missing. A pipe or a socket does not.
+/// A link that leads nowhere counts, so that reading it says what is missing, unless it is hidden as an editor's lock
+/// is. A pipe or a socket does not.
 fn is_manifest(path: &Path) -> bool {
     let has_extension = path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
-    has_extension && (path.is_file() || !path.exists())
+    let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    has_extension && (path.is_file() || !(path.exists() || is_hidden))
 }
 
 fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {

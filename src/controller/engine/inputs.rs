@@ -12,7 +12,7 @@ use pvc_tagger_core::reconcile::{Event, Knowledge, Trigger};
 use pvc_tagger_core::record;
 use pvc_tagger_core::resource::ResourceId;
 
-use super::{Engine, Resource};
+use super::{Engine, Phase, Resource};
 use crate::cloud::Standing;
 use crate::controller::report::Report;
 use crate::controller::waves::{Unplanned, Wave, tenths};
@@ -35,7 +35,7 @@ impl Engine {
         );
         let cause = self.index.cause_of(&update);
         let affected = self.index.apply(update);
-        if !self.has_started {
+        if !self.phase.has_started() {
             return;
         }
         let is_bulk = affected.holders.len() > FEW;
@@ -59,7 +59,8 @@ impl Engine {
     /// Begins the backfill. The caches must have synced. After a pause it begins again, since anything may have been
     /// done to the tags meanwhile.
     pub fn start(&mut self) {
-        let is_resumed = std::mem::replace(&mut self.has_started, true);
+        let is_resumed = self.phase.has_started();
+        self.phase = Phase::Working;
         self.begin_pass(Trigger::Bulk);
         for resource in self.resources.values_mut() {
             if is_resumed {

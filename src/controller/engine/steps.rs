@@ -36,7 +36,7 @@ impl Engine {
         }
         let mut stakes = self.planner.stakes(&self.index, id, renderings);
         // A command plans the marks by itself, since it has no history to go by.
-        if self.has_started && self.planner.settings().lifecycle.marks() {
+        if self.phase.has_started() && self.planner.settings().lifecycle.marks() {
             let (settings, history) = (self.planner.settings(), self.lifecycle.history(id));
             stakes.marks = Marks::of_claimed(&self.index, settings, id, &stakes.members, history, wall_clock());
         }
@@ -49,7 +49,7 @@ impl Engine {
         let (now, cause) = (self.schedule.now(), resource.cause());
         let trusts_reads_for = match &*cause {
             // A command carries out the plan that it has shown.
-            _ if !self.has_started => Duration::MAX,
+            _ if !self.phase.has_started() => Duration::MAX,
             cause if cause.is_claim() => self.options.reread_after,
             _ => Duration::ZERO,
         };

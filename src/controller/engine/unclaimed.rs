@@ -24,7 +24,7 @@ use crate::controller::report::{Claimant, ErrandEnd, Report, Written};
 impl Engine {
     /// Has a volume looked at, if it is one without a claim that the settings concern, or has just ceased to be.
     pub(super) fn add_volume_errand(&mut self, id: &ResourceId) {
-        if !self.has_started {
+        if !self.phase.has_started() {
             return;
         }
         if self.unclaimed(id).is_some() {

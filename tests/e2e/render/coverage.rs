@@ -74,9 +74,11 @@ fn skipped_subdirectories_are_mentioned_and_fail_a_strict_check() {
 }
 
 #[test]
-fn a_link_to_a_missing_manifest_fails_the_check() {
+fn a_link_to_a_missing_manifest_fails_the_check_and_an_editors_lock_does_not() {
     let dir = scratch_dir();
     fs::write(dir.path().join("claim.yaml"), CLAIM).unwrap();
+    std::os::unix::fs::symlink("user@host.1234", dir.path().join(".#claim.yaml")).unwrap();
+    offline(&["render", "-f"]).arg(dir.path()).run().expect_code(0);
     std::os::unix::fs::symlink("moved.yaml", dir.path().join("policy.yaml")).unwrap();
     let output = offline(&["render", "-f"]).arg(dir.path()).run().expect_code(2);
     assert_mentions(&output.stderr, &["policy.yaml", "No such file"]);
