@@ -17,9 +17,6 @@ pub use unclaimed::{Additions, Unclaimed};
 use crate::plan::{Change, ChangeKind, Ground, Risk};
 use crate::usage::{RELEASED_SINCE, UNUSED_SINCE};
 
-/// For how long after its claim has gone Kubernetes may still be detaching or deleting a volume.
-const SETTLING_SECONDS: i64 = 3600;
-
 /// Everything is off by default.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

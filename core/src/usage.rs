@@ -39,7 +39,7 @@ impl Usage {
     }
 }
 
-/// What a PersistentVolume in the phase `Released` still says of itself.
+/// What a PersistentVolume that has lost its claim still says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Released {

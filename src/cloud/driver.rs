@@ -43,6 +43,11 @@ pub trait Driver: Send + Sync {
     /// Tries each permission without changing anything, on `sample` where one is needed.
     async fn check(&self, sample: Option<&ResourceId>) -> Vec<Permission>;
 
+    /// Tries the permission to set `_tags` without changing anything, where the service has a dry run.
+    async fn check_setting(&self, _tags: &Pairs) -> Option<Permission> {
+        None
+    }
+
     /// The disks that are marked as belonging to `_cluster`, where a convention for that exists. Those that are
     /// `_named` by its PVs tell where to look.
     async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {

@@ -274,7 +274,7 @@ impl Spec for Volume {
             link: claim.map_or(Link::None, |claim| Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))),
             record: metadata.record(&settings.annotations.owned),
             bytes: bytes(&self.capacity.storage),
-            released: status.phase.as_deref() == Some("Released"),
+            released: status.has_lost_claim(),
             id: HolderId { kind: HolderKind::PersistentVolume, name: metadata.name },
         }))
     }

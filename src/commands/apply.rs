@@ -1,13 +1,13 @@
 //! `apply`: shows the plan, asks, and carries it out.
 
 mod execute;
+mod unrecorded;
 
 use super::fleet::Fleet;
 use super::holds::{Asked, Holds};
 use super::lifecycle::Survey;
 use super::prompt::{Consent, Prompt};
 use super::{Error, Selection, Session, Status, lease, plan};
-use crate::cloud::Dispatcher;
 use crate::output::apply::Applied;
 use crate::output::plan::{Diff, KeptBecause};
 use crate::output::{self, Detail, Format};
@@ -29,14 +29,14 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         settings.never_remove = true;
     }
     let connection = session.sign_in().await?;
-    let fleet = Fleet::load(&session, &options.selection).await?;
+    let mut fleet = Fleet::load(&session, &options.selection).await?;
     let readings = plan::read(&connection, &fleet).await;
     let holds = Holds::find(&session, &connection, &fleet, &readings, Asked::Selection).await;
 
     let mut diff = Diff { kept_because, ..plan::diff(&session, &fleet, &readings, &holds) };
     let for_claims = diff.changes.len();
-    let mut unrecorded = Survey::take(&connection, &fleet, &diff.changes).await;
-    unrecorded.add_to(&mut diff);
+    let mut survey = Survey::take(&connection, &fleet, &diff.changes).await;
+    survey.add_to(&mut diff);
     output::apply::print_plan(&diff, options.format, options.detail)?;
     let mut applied = None;
     if !diff.changes.is_empty() {
@@ -47,13 +47,8 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         let prompt = Prompt { question: "Apply these changes?", confirmed: options.confirmed, format: options.format };
         if prompt.consent(&session, || diff.eprint(options.detail))? != Consent::Withheld {
             let planned = &diff.changes[..for_claims];
-            // A volume may have been attached, or a key added, while the question was open.
-            if !options.confirmed && !unrecorded.is_empty() {
-                unrecorded.confirm(&Survey::take(&connection, &fleet, planned).await);
-            }
-            let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
-            let mut result = execute::run(&session, connection, fleet, planned, &readings).await;
-            unrecorded.carry_out(&mut dispatcher, planned, &mut result).await;
+            let mut result = execute::run(&session, &connection, &mut fleet.index, planned, &readings).await;
+            unrecorded::carry_out(&survey, &connection, &fleet, planned, &mut result).await;
             applied = Some(result);
         } else {
             output::note("nothing was changed");

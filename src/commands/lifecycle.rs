@@ -1,4 +1,4 @@
-//! What `plan` and `apply` do about the marks, released volumes and other tools' snapshots.
+//! What is to be done about the marks, released volumes and other tools' snapshots.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,19 +11,18 @@ use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::usage::Usage;
 
 use super::fleet::Fleet;
-use super::{readings, writes};
+use super::readings;
+use crate::cloud::Connection;
 use crate::cloud::snapshots::{self, VOLUMES_PER_SEARCH};
-use crate::cloud::{Connection, Dispatcher, Operation};
 use crate::output::ReportedProblem;
-use crate::output::apply::Applied;
 use crate::output::plan::{self, ClaimProblem, Diff, Subject};
 
 /// The changes that no record covers.
 #[derive(Default)]
 pub struct Survey {
-    changes: BTreeMap<ResourceId, (Subject, Vec<Change>)>,
+    pub changes: BTreeMap<ResourceId, (Subject, Vec<Change>)>,
     /// One for each volume that could not be judged.
-    problems: Vec<ClaimProblem>,
+    pub problems: Vec<ClaimProblem>,
     notes: Vec<String>,
     /// How many resources without a claim were looked at.
     unclaimed: usize,
@@ -33,16 +32,17 @@ impl Survey {
     /// `planned` are the changes that the volumes' claims ask for.
     pub async fn take(connection: &Connection, fleet: &Fleet, planned: &[plan::Change]) -> Self {
         let mut survey = Self::default();
-        let now = Timestamp::now().as_second();
-        if fleet.planner.settings().lifecycle.concerns_released_volumes() {
-            survey.add_volumes(connection, fleet, now).await;
-        }
-        survey.add_snapshots(connection, fleet, planned, now).await;
+        survey.add_volumes(connection, fleet).await;
+        survey.add_snapshots(connection, fleet, planned).await;
         survey
     }
 
-    async fn add_volumes(&mut self, connection: &Connection, fleet: &Fleet, now: i64) {
+    pub async fn add_volumes(&mut self, connection: &Connection, fleet: &Fleet) {
         let Fleet { planner, index, .. } = fleet;
+        if !planner.settings().lifecycle.concerns_released_volumes() {
+            return;
+        }
+        let now = Timestamp::now().as_second();
         let mut subjects = BTreeMap::new();
         for holder in index.holders() {
             let Some(id) = planner.resource(holder).ok().filter(|id| !id.kind().is_snapshot()) else { continue };
@@ -83,8 +83,14 @@ impl Survey {
         }
     }
 
-    async fn add_snapshots(&mut self, connection: &Connection, fleet: &Fleet, planned: &[plan::Change], now: i64) {
+    pub async fn add_snapshots(
+        &mut self,
+        connection: &Connection,
+        fleet: &Fleet,
+        planned: impl IntoIterator<Item = &plan::Change>,
+    ) {
         let Fleet { planner, index, .. } = fleet;
+        let now = Timestamp::now().as_second();
         let keys = &planner.settings().lifecycle.other_snapshot_keys;
         let mut claims = BTreeMap::new();
         for volume in planner.snapshot_sources(index) {
@@ -96,7 +102,7 @@ impl Survey {
                 claims.insert(volume, claim);
             }
         }
-        let planned: HashMap<_, _> = planned.iter().map(|change| (&change.id, change)).collect();
+        let planned: HashMap<_, _> = planned.into_iter().map(|change| (&change.id, change)).collect();
         for volumes in claims.keys().cloned().collect::<Vec<_>>().chunks(VOLUMES_PER_SEARCH) {
             let found = match snapshots::lacking(&connection.drivers, volumes, keys).await {
                 Ok(found) => found,
@@ -135,10 +141,6 @@ impl Survey {
         self.problems.push(ClaimProblem { subject, problem });
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty()
-    }
-
     /// Resources that `diff` does not change yet come after those that it does.
     pub fn add_to(&mut self, diff: &mut Diff) {
         let positions: HashMap<_, _> = diff.changes.iter().map(|change| change.id.clone()).zip(0..).collect();
@@ -166,33 +168,12 @@ impl Survey {
         diff.resources += self.unclaimed;
     }
 
-    /// Leaves out whatever a `later` survey no longer finds necessary.
-    pub fn confirm(&mut self, later: &Self) {
-        for (id, (_, changes)) in &mut self.changes {
-            changes.retain(|change| later.changes.get(id).is_some_and(|(_, again)| again.contains(change)));
-        }
-    }
-
-    /// `result` is that of the `planned` changes, and comes to cover these too.
-    pub async fn carry_out(&self, dispatcher: &mut Dispatcher, planned: &[plan::Change], result: &mut Applied) {
-        let all = |part: fn(&[Change]) -> Pairs| self.changes.iter().map(|(id, (_, each))| (id, part(each))).collect();
-        let mut failures = writes::write(dispatcher, "Clearing marks", Operation::Remove, all(to_remove)).await;
-        failures.extend(writes::write(dispatcher, "Adding", Operation::Set, all(to_set)).await);
-
-        let planned: BTreeSet<_> = planned.iter().map(|change| &change.id).collect();
-        let failed: BTreeSet<_> = result.failures.iter().filter_map(|each| each.subject.resource.clone()).collect();
-        for (id, (subject, _)) in &self.changes {
-            let Some(failure) = failures.get(id) else {
-                result.applied += usize::from(!planned.contains(id));
-                continue;
-            };
-            if planned.contains(id) && !failed.contains(id.as_str()) {
-                result.applied = result.applied.saturating_sub(1);
-            }
-            let message = format!("Cannot update the tags of {id}: {}.", failure.error);
-            let problem = ReportedProblem::new(readings::reason(failure.error.fault), message);
-            result.failures.push(ClaimProblem { subject: subject.clone(), problem });
-        }
+    /// Keeps only the changes that `shown` has too.
+    pub fn narrow_to(&mut self, shown: &Self) {
+        self.changes.retain(|id, (_, changes)| {
+            changes.retain(|change| shown.changes.get(id).is_some_and(|(_, shown)| shown.contains(change)));
+            !changes.is_empty()
+        });
     }
 }
 
@@ -210,10 +191,10 @@ fn volume_subject(fleet: &Fleet, id: &ResourceId, now: i64) -> Option<Subject> {
     fleet.selects_unclaimed(volume.claim().map(|claim| &*claim.namespace)).then_some(subject)
 }
 
-fn to_set(changes: &[Change]) -> Pairs {
+pub fn to_set(changes: &[Change]) -> Pairs {
     changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
 }
 
-fn to_remove(changes: &[Change]) -> Pairs {
+pub fn to_remove(changes: &[Change]) -> Pairs {
     changes.iter().filter(|change| change.to.is_none()).map(|change| (change.key.as_str(), "")).collect()
 }

@@ -5,6 +5,7 @@ use k8s_openapi::jiff::civil::Date;
 use k8s_openapi::jiff::tz::Offset;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::objects::Holder;
+use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE, Usage};
 
 use crate::cloud::Found;
@@ -14,8 +15,20 @@ pub fn today() -> Date {
 }
 
 /// `told` is what the claims or the cloud say, in seconds since the epoch.
-pub fn unused(told: Option<i64>, found: &Found) -> Option<Date> {
-    told.and_then(day).or_else(|| mark(found, UNUSED_SINCE))
+pub fn unused(index: &Index, id: &ResourceId, told: Option<i64>, found: &Found) -> Option<Date> {
+    let claimed = index.bindings(id).iter().map(|binding| binding.claim.created).min().and_then(day);
+    let marked = || mark(found, UNUSED_SINCE).filter(|marked| Some(*marked) >= claimed);
+    let since = told.and_then(day).or_else(marked)?;
+    // A claim that has left may have used the volume until it did.
+    Some(since).max(index.last_release(id).and_then(day))
+}
+
+/// For a volume whose PersistentVolumes have no claim. It may have been used elsewhere after their release.
+pub fn left_behind(index: &Index, id: &ResourceId, found: &Found) -> Option<Date> {
+    if found.attachment == Usage::InUse {
+        return None;
+    }
+    index.last_release(id).and_then(day).max(abandoned(found))
 }
 
 /// As far as Kubernetes records it.

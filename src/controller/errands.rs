@@ -10,7 +10,7 @@ use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::problem::ObjectRef;
 use pvc_tagger_core::resource::ResourceId;
 
-use crate::cloud::{Failure, Fault, Found, Standing};
+use crate::cloud::{Failure, Fault, Found, Operation, Standing};
 
 /// Enough to fill the largest calls.
 const MAX_OPEN: usize = 2000;
@@ -46,6 +46,8 @@ pub struct Errand {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Why {
     Refused,
+    /// Only setting tags was refused. A volume is still read, so that a false mark can be removed.
+    AdditionRefused,
     Gone,
     /// A dry run has said what it would do.
     Told,
@@ -57,6 +59,8 @@ pub struct Errands {
     waiting: HashMap<ResourceId, Task>,
     pub open: HashMap<ResourceId, Errand>,
     resting: HashMap<ResourceId, (Duration, Why)>,
+    /// A fault that is likely to pass, unless an errand has succeeded since.
+    passing_fault: Option<Fault>,
 }
 
 impl Why {
@@ -64,6 +68,9 @@ impl Why {
     pub fn of(failure: &Failure) -> Option<Self> {
         match failure.error.fault {
             Fault::NotFound => Some(Self::Gone),
+            Fault::Denied | Fault::Invalid | Fault::Full if failure.operation == Operation::Set => {
+                Some(Self::AdditionRefused)
+            }
             Fault::Denied | Fault::Invalid | Fault::Full => Some(Self::Refused),
             Fault::Throttled | Fault::Busy | Fault::Unavailable | Fault::Credentials => None,
         }
@@ -72,7 +79,10 @@ impl Why {
 
 impl Errands {
     pub fn add(&mut self, id: ResourceId, task: Task, now: Duration) {
-        let is_resting = self.resting.get(&id).is_some_and(|(until, _)| now < *until);
+        let is_resting = match self.current_rest(&id, now) {
+            Some(Why::AdditionRefused) => matches!(task, Task::Snapshot { .. }),
+            rest => rest.is_some(),
+        };
         if !is_resting && !self.open.contains_key(&id) && self.waiting.insert(id.clone(), task).is_none() {
             self.order.push_back(id);
         }
@@ -102,13 +112,41 @@ impl Errands {
         self.resting.remove(id);
     }
 
+    /// Takes in how an errand has ended. Returns whether its failure is news.
+    pub fn ended(&mut self, id: &ResourceId, failure: Option<&Failure>, now: Duration) -> bool {
+        let Some(failure) = failure else {
+            self.passing_fault = None;
+            if self.may_add(id, now) {
+                self.wake(id);
+            }
+            return false;
+        };
+        let Some(why) = Why::of(failure) else {
+            return self.passing_fault.replace(failure.error.fault) != Some(failure.error.fault);
+        };
+        let is_news = self.last_rest(id) != Some(why);
+        self.rest(id, why, now);
+        is_news
+    }
+
+    pub fn may_add(&self, id: &ResourceId, now: Duration) -> bool {
+        self.current_rest(id, now) != Some(Why::AdditionRefused)
+    }
+
+    fn current_rest(&self, id: &ResourceId, now: Duration) -> Option<Why> {
+        self.resting.get(id).filter(|(until, _)| now < *until).map(|(_, why)| *why)
+    }
+
     /// Why it was last put to rest, unless an errand has succeeded since.
     pub fn last_rest(&self, id: &ResourceId) -> Option<Why> {
         self.resting.get(id).map(|(_, why)| *why)
     }
 
     pub fn standing(&self, id: &ResourceId) -> Standing {
-        if self.last_rest(id) == Some(Why::Refused) { Standing::Refused } else { Standing::Good }
+        match self.last_rest(id) {
+            Some(Why::Refused | Why::AdditionRefused) => Standing::Refused,
+            Some(Why::Gone | Why::Told) | None => Standing::Good,
+        }
     }
 
     /// Forgets the resources that have not come up again after their rest.

@@ -6,6 +6,9 @@ use pvc_tagger_core::text::printable;
 
 use super::terminal::{self, Error};
 
+/// How many digits of a number a spreadsheet keeps.
+const SPREADSHEET_DIGITS: usize = 15;
+
 pub fn print<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<(), Error> {
     print_rows(std::iter::once(header.map(str::to_owned)).chain(rows).map(Vec::from))
 }
@@ -18,6 +21,13 @@ pub fn print_rows(rows: impl IntoIterator<Item = Vec<String>>) -> Result<(), Err
     }
     let bytes = writer.into_inner().map_err(|error| error.into_error())?;
     terminal::print(&String::from_utf8_lossy(&bytes))
+}
+
+/// Text that a spreadsheet would turn into a number spelled otherwise, such as `0042` or `1E5`, gets an apostrophe.
+pub fn keeping_digits(text: &str) -> String {
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+    let would_change = number.is_some_and(|number| number.to_string() != text || text.len() > SPREADSHEET_DIGITS);
+    if would_change { format!("'{text}") } else { text.to_owned() }
 }
 
 /// A cell that a spreadsheet would take for a formula gets an apostrophe, and stays text.

@@ -12,6 +12,7 @@ use pvc_tagger_testbed::names::{aws_id, unique_name};
 use pvc_tagger_testbed::tagger::Launch;
 use serde_json::{Value, json};
 
+use crate::lifecycle::today;
 use crate::{assert_mentions, world};
 
 fn inventory(world: &World, arguments: &[&str]) -> Launch {
@@ -34,16 +35,16 @@ fn row(report: &Value, resource: &str, fields: &[&str]) -> Value {
 
 #[test]
 fn each_state_has_its_day_and_nothing_is_written() {
-    let world = world();
+    let (today, world) = (today(), world());
     let (cluster, orphan) = (unique_name("cluster"), aws_id("vol"));
     let [used, detached, idle, released] = [(); 4].map(|()| world.bind(world.spec()));
-    let marked = world.bind_with(world.spec(), &[(UNUSED_SINCE, "2024-03-01")]);
+    let marked = world.bind_with(world.spec(), &[(UNUSED_SINCE, &today)]);
     let restored = world.bind_with(world.spec(), &[(UNUSED_SINCE, "2019-03-01")]);
     let file_system = world.bind(world.spec().access_point(&aws_id("fsap")));
     idle.set_unused(true, "2024-05-06T23:30:00Z");
     released.delete_at("2024-07-08T09:00:00Z");
     world.aws.add(&orphan, &[("KubernetesCluster", &cluster), (RELEASED_SINCE, "2023-01-02")]);
-    for id in [&detached.resource, &marked.resource, &restored.resource, &orphan] {
+    for id in [&detached.resource, &marked.resource, &restored.resource, &released.resource, &orphan] {
         world.aws.detach(id);
     }
 
@@ -52,7 +53,7 @@ fn each_state_has_its_day_and_nothing_is_written() {
         (&used.resource, json!(["in-use", null])),
         (&detached.resource, json!(["unused", null])),
         (&idle.resource, json!(["unused", "2024-05-06"])),
-        (&marked.resource, json!(["unused", "2024-03-01"])),
+        (&marked.resource, json!(["unused", today])),
         (&restored.resource, json!(["unused", null])),
         (&released.resource, json!(["released", "2024-07-08"])),
         (&orphan, json!(["orphan", "2023-01-02"])),
@@ -66,6 +67,28 @@ fn each_state_has_its_day_and_nothing_is_written() {
     );
     assert_eq!(report["totals"]["unused"], json!({"volumes": 6, "gib": 60.0, "monthlyCost": 4.8, "unpriced": 0}));
     assert_eq!(world.aws.count(&Calls::writes()), 0);
+}
+
+#[test]
+fn no_day_is_earlier_than_a_use_that_may_have_followed() {
+    let world = world();
+    let [attached, shared] = [(); 2].map(|()| world.bind(world.spec()));
+    let used_later = world.bind_with(world.spec(), &[(RELEASED_SINCE, "2024-09-01")]);
+    let claimed_later = world.bind_with(world.spec(), &[(UNUSED_SINCE, "2024-03-01")]);
+    let sharer = world.bind(world.spec().csi(EBS, &shared.resource));
+    shared.set_unused(true, "2024-05-06T23:30:00Z");
+    [&attached, &used_later, &sharer].iter().for_each(|claim| claim.delete_at("2024-07-08T09:00:00Z"));
+    [&used_later, &claimed_later].iter().for_each(|claim| world.aws.detach(&claim.resource));
+
+    let report = listed(inventory(&world, &[]));
+    for (claim, expected) in [
+        (&attached, json!(["released", null])),
+        (&used_later, json!(["released", "2024-09-01"])),
+        (&claimed_later, json!(["unused", null])),
+        (&shared, json!(["unused", "2024-07-08"])),
+    ] {
+        assert_eq!(row(&report, &claim.resource, &["state", "since"]), expected);
+    }
 }
 
 #[test]
@@ -156,7 +179,8 @@ fn a_released_volume_that_a_machine_still_has_is_pointed_out() {
 #[test]
 fn the_csv_has_a_column_per_tag_and_no_formula() {
     let world = world();
-    let first = world.bind_with(world.spec(), &[("state", "=1+1"), ("=key", "a,\"b\"\nc")]);
+    let first =
+        world.bind_with(world.spec(), &[("state", "=1+1"), ("=key", "a,\"b\"\nc"), ("centre", "0042"), ("rank", "42")]);
     world.aws.set_disk(&first.resource, Disk { gib: 16_000, ..Disk::default() });
     world.bind(world.spec().access_point(&aws_id("fsap")));
     let text = inventory(&world, &["--output=csv", "--group-by=state"]).run().expect_code(0).stdout;
@@ -172,6 +196,7 @@ fn the_csv_has_a_column_per_tag_and_no_formula() {
     assert_eq!(column("monthlyCost"), ["1280.00", ""]);
     assert_eq!(column("state"), ["in-use", "unknown"]);
     assert_eq!(column("tag:state"), ["'=1+1", ""]);
+    assert_eq!([column("tag:centre"), column("tag:rank")], [["'0042", ""], ["42", ""]]);
     assert_eq!(column("tag:=key"), [r#"a,"b"\nc"#, ""]);
 }
 

@@ -24,7 +24,7 @@ fn now() -> String {
 }
 
 /// Waits for midnight if that is near, so that the day lasts as long as the test.
-fn today() -> String {
+pub fn today() -> String {
     let seconds_left = 86_400 - SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() % 86_400;
     if seconds_left < 120 {
         std::thread::sleep(Duration::from_secs(seconds_left));
@@ -184,6 +184,57 @@ fn a_claim_in_a_namespace_that_is_not_watched_keeps_a_shared_volume_unmarked() {
     (0..2).for_each(|_| tagger.wait_for_resync());
     world.assert_tags(&shared, &[]);
     world.assert_tags(&handed_over, &[]);
+}
+
+#[test]
+fn a_volume_that_is_attached_anew_just_after_its_release_loses_its_mark() {
+    let (today, world) = (today(), world());
+    let claim = world.claim(&[]);
+    world.aws.detach(&claim.resource);
+    claim.delete_at(&now());
+    let _tagger = marking(world.controller()).start();
+    world.expect_tags(&claim, &[(RELEASED_SINCE, &today)]);
+    world.aws.attach(&claim.resource);
+    world.expect_tags(&claim, &[]);
+}
+
+#[test]
+fn a_volume_that_could_not_be_deleted_counts_as_released() {
+    let world = world();
+    let claim = world.claim(&[]);
+    world.aws.detach(&claim.resource);
+    claim.delete_at(LONG_AGO);
+    world.api.patch(&format!("{}/status", claim.volume_path()), json!({"status": {"phase": "Failed"}}));
+    assert_mentions(&world.command(&["audit"]).run().expect_code(1).stdout, &["has no claim"]);
+    let _tagger = marking(world.controller()).start();
+    world.expect_tags(&claim, &[(RELEASED_SINCE, &today())]);
+}
+
+#[test]
+fn a_shared_volume_is_not_marked_for_the_time_in_which_a_deleted_sharer_used_it() {
+    let (today, world) = (today(), world());
+    let [idle, alone] = [(); 2].map(|()| world.claim(&[]));
+    let busy = world.bind(world.spec().csi(EBS, &idle.resource));
+    busy.set_unused(false, LONG_AGO);
+    [&idle, &alone].iter().for_each(|claim| claim.set_unused(true, LONG_AGO));
+    let _tagger = marking(world.controller()).flag("unused-after", "3s").start();
+    world.expect_tags(&alone, &[(UNUSED_SINCE, &today)]);
+
+    let left = SystemTime::now();
+    world.api.delete(&busy.volume_path());
+    world.expect_tags(&idle, &[(UNUSED_SINCE, &today)]);
+    assert!(left.elapsed().unwrap() >= Duration::from_secs(2), "the wait did not begin again");
+}
+
+#[test]
+fn a_file_system_loses_its_mark_to_a_sharer_whose_use_cannot_be_seen() {
+    let (today, world) = (today(), world());
+    let idle = world.bind(world.spec().access_point(&aws_id("fsap")));
+    idle.set_unused(true, LONG_AGO);
+    let _tagger = marking(world.controller()).start();
+    world.expect_tags(&idle, &[(UNUSED_SINCE, &today)]);
+    ClaimSpec::new(&world.another_namespace()).access_point(&idle.resource).create(&world.api);
+    world.expect_tags(&idle, &[]);
 }
 
 #[test]

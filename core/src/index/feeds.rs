@@ -79,7 +79,7 @@ impl Index {
         leading_to(holder).into_iter().all(|collection| self.is_complete(collection, namespace))
     }
 
-    fn feed_state(&self, collection: Collection, namespace: &Arc<str>) -> Option<FeedState> {
+    pub(super) fn feed_state(&self, collection: Collection, namespace: &Arc<str>) -> Option<FeedState> {
         let state = |namespace| self.feeds.get(&Feed { collection, namespace }).copied();
         state(None).or_else(|| state(Some(namespace.clone())))
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::update::name_of;
-use super::{Affected, Index, Update};
+use super::{Affected, Collection, Index, Update};
 use crate::objects::{Claim, Holder, HolderId, Link};
 use crate::owner::OwnerLink;
 use crate::resource::ResourceId;
@@ -48,6 +48,17 @@ impl Index {
 
     pub fn released(&self, volume: &Holder) -> Option<&Released> {
         self.usages.released.get(&volume.id)
+    }
+
+    /// When the last of the resource's released PersistentVolumes lost its claim, as far as Kubernetes records it.
+    pub fn last_release(&self, resource: &ResourceId) -> Option<i64> {
+        self.holders_of(resource).filter_map(|holder| self.released(holder)?.since).max()
+    }
+
+    pub(crate) fn has_unwatched_claim(&self, resource: &ResourceId) -> bool {
+        let unbound = self.holders_of(resource).filter(|holder| !holder.released && self.binding(holder).is_none());
+        let mut namespaces = unbound.filter_map(|holder| holder.link.namespace());
+        namespaces.any(|namespace| self.feed_state(Collection::Claims, namespace).is_none())
     }
 
     pub(super) fn put_claim_with_usage(&mut self, claim: Box<Claim>, links: Vec<OwnerLink>, usage: Usage) -> Affected {

@@ -6,7 +6,7 @@
 //! | neither, or not due yet |              | kept                 | removed                 |
 //! | true and due            | written      | kept                 | corrected               |
 
-use super::{History, SETTLING_SECONDS, change, day};
+use super::{History, change, day};
 use crate::index::Index;
 use crate::observed::{Observed, Presence};
 use crate::plan::{Change, ChangeKind, Plan};
@@ -16,6 +16,8 @@ use crate::settings::Settings;
 use crate::usage::{RELEASED_SINCE, Released, UNUSED_SINCE, Usage};
 
 const SOURCE: &str = "--lifecycle-tags";
+/// For how long after its claim has gone a volume may still be detaching. Kubernetes forces it after six minutes.
+const DETACHING_SECONDS: i64 = 600;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Marks {
@@ -54,13 +56,18 @@ impl Marks {
             usage => (usage, 0),
         };
         let earliest = created.max(last_used);
+        // A claim that has left may have used the volume until it did.
+        let shared_until = index.last_release(resource).unwrap_or(0).max(history.shared_until());
+        let idle_from = |since: i64| since.max(earliest).max(shared_until);
         let may_write = members.iter().all(|member| member.desired.hands_off.is_none());
         let is_due = |since: i64| u64::try_from(now - since).is_ok_and(|seconds| seconds >= wait.as_secs());
         let unused = match usage {
             Usage::InUse => Verdict::False,
-            Usage::Unused { since: Some(since) } if may_write && is_due(since.max(earliest)) => {
-                Verdict::True { since: since.max(earliest), earliest }
+            Usage::Unused { since: Some(since) } if may_write && is_due(idle_from(since)) => {
+                Verdict::True { since: idle_from(since), earliest }
             }
+            // Neither the cluster nor the cloud would ever tell that the unwatched claim uses it.
+            Usage::Unknown if index.has_unwatched_claim(resource) && !tells_attachment(resource) => Verdict::False,
             Usage::Unused { .. } | Usage::Unknown => Verdict::Open { earliest },
         };
         Some(Self { unused, released: Verdict::False, now })
@@ -68,7 +75,8 @@ impl Marks {
 
     pub(super) fn of_released(released: &Released, may_write: bool, history: History, now: i64) -> Self {
         let is_attached = history.usage() == Usage::InUse;
-        let may_be_detaching = released.since.is_some_and(|since| now - since < SETTLING_SECONDS);
+        let may_be_detaching =
+            released.since.is_some_and(|since| now - since < DETACHING_SECONDS && !history.was_detached_since(since));
         if is_attached && !may_be_detaching {
             // Another cluster, or somebody's machine, has taken it over.
             return Self::NONE;
@@ -139,4 +147,8 @@ impl Marks {
         let latest = self.now + day::SECONDS;
         day::is_valid(date) && *day::of(earliest) <= *date && *date <= *day::of(latest)
     }
+}
+
+fn tells_attachment(resource: &ResourceId) -> bool {
+    matches!(resource.service(), Service::Ec2 | Service::Gcp)
 }

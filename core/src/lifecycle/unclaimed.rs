@@ -1,7 +1,7 @@
 //! Volumes and snapshots that no claim speaks for. No record says which of their tags are ours, so apart from the
 //! marks they only gain keys that they lack.
 
-use super::{History, Marks, SETTLING_SECONDS, change};
+use super::{History, Marks, change};
 use crate::Pairs;
 use crate::index::{Collection, Feed, Index};
 use crate::objects::{Holder, HolderKind, Link};
@@ -12,6 +12,8 @@ use crate::problem::ObjectRef;
 use crate::resource::{Kind, ResourceId, Service};
 use crate::usage::Released;
 
+/// For how long after its claim has gone Kubernetes may still be deleting a volume.
+const DELETING_SECONDS: i64 = 3600;
 /// The CSI driver gives this key to the snapshot of each VolumeSnapshotContent.
 const CSI_SNAPSHOT_KEY: &str = "CSIVolumeSnapshotName";
 
@@ -65,7 +67,7 @@ impl<'a> Unclaimed<'a> {
             let is_provisioned = matches!(&holder.target, Some(Ok(id)) if id.is_provisioned());
             let is_left_alone = released.is_some_and(|released| {
                 let may_be_deleted =
-                    !released.is_retained && released.since.is_none_or(|at| now - at < SETTLING_SECONDS);
+                    !released.is_retained && released.since.is_none_or(|at| now - at < DELETING_SECONDS);
                 may_be_deleted || (settings.skip_static_volumes && !is_provisioned)
             });
             let is_claimed = index.binding(holder).is_some() || (released.is_none() && holder.link != Link::None);

@@ -3,10 +3,11 @@
 use super::{Planner, Values};
 use crate::Pairs;
 use crate::contract::rejections;
-use crate::desired::{Context, Desired, Tag};
+use crate::desired::{Context, Desired, Level, Tag};
 use crate::index::{Collection, Index};
 use crate::lifecycle::Additions;
 use crate::objects::{Claim, Holder, Link};
+use crate::policy::Policy;
 use crate::problem::ObjectRef;
 use crate::resource::Service;
 use crate::template::Fields;
@@ -57,9 +58,13 @@ impl Planner {
             return Inheritance { additions, is_ignored };
         }
         let rejections = rejections(&desired, service);
+        let namespace_labels = namespace.map(|namespace| &namespace.labels);
+        let undecided: Vec<_> =
+            index.policies().filter(|policy| policy.applies_to(&claim, namespace_labels).is_none()).collect();
         for (identity, tag) in desired.tags.iter().filter(|(_, tag)| is_certain(&desired, tag)) {
             let is_allowed = rejections.iter().all(|rejection| rejection.identity != identity.as_str());
-            if let Some(value) = tag.value.as_ref().filter(|_| is_allowed) {
+            let is_contested = undecided.iter().any(|policy| would_contest(policy, identity, tag, service));
+            if let Some(value) = tag.value.as_ref().filter(|_| is_allowed && !is_contested) {
                 additions.push(&tag.key, value, &tag.written.origin.to_string());
             }
         }
@@ -76,6 +81,13 @@ fn has_lost_a_source(index: &Index, claim: &Claim) -> bool {
         (Collection::Policies, index.policies().next().is_some()),
     ];
     sources.into_iter().any(|(collection, was_seen)| was_seen && index.is_stale(collection, namespace))
+}
+
+/// Whether `policy` would have a say in the tag. Without the Namespace, nobody can tell if its selector matched.
+fn would_contest(policy: &Policy, identity: &str, tag: &Tag, service: Service) -> bool {
+    let sections = [(Level::PolicyDefault, &policy.defaults), (Level::Enforced, &policy.enforced)];
+    let higher = sections.into_iter().filter(|(level, _)| *level >= tag.written.origin.level);
+    higher.flat_map(|(_, entries)| entries.keys()).any(|key| service.identity(&service.rewrite_key(key)) == identity)
 }
 
 /// Nothing will ever correct the tag, so it is not written on a guess.

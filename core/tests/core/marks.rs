@@ -165,6 +165,7 @@ fn a_release_is_dated_unless_the_volume_is_in_use_or_about_to_go() {
         (Some(days_ago(3)), true, unused(1), dated("2024-03-09")),
         (Some(days_ago(3)), true, Usage::InUse, Some(Pairs::default())),
         (Some(NOW - 5), true, Usage::InUse, dated("2024-03-10")),
+        (Some(NOW - 900), true, Usage::InUse, Some(Pairs::default())),
         (None, true, DETACHED, dated("2024-03-10")),
         (Some(NOW - 5), false, DETACHED, None),
         (Some(days_ago(3)), false, DETACHED, dated("2024-03-07")),
@@ -172,6 +173,23 @@ fn a_release_is_dated_unless_the_volume_is_in_use_or_about_to_go() {
         let mut scene = scene(Pairs::default(), Usage::Unknown);
         release(&mut scene, since, is_retained);
         assert_eq!(unclaimed(&scene, attachment), expected, "{since:?}, {is_retained}, {attachment:?}");
+    }
+}
+
+#[test]
+fn a_shared_volume_is_unused_only_since_its_last_sharer_left() {
+    for (days, found, expected) in
+        [(1, None, None), (8, None, Some("2024-03-02")), (1, Some("2024-02-20"), Some("2024-02-20"))]
+    {
+        let mut scene = scene(found.map(|date| (UNUSED_SINCE, date)).into_iter().collect(), unused(20));
+        let deleted = History::default().after_losing_sharer(days_ago(days)).after(Usage::Unknown, NOW);
+        assert_eq!(marked(&scene, deleted, NOW).get(UNUSED_SINCE), expected);
+
+        let mut released = Released::default();
+        released.since = Some(days_ago(days));
+        let sharer = Holder { released: true, ..volume("sharer", &scene.resource) };
+        scene.index.apply(Update::ReleasedVolume(Box::new(sharer), released));
+        assert_eq!(marked(&scene, History::default(), NOW).get(UNUSED_SINCE), expected);
     }
 }
 
@@ -203,6 +221,23 @@ fn a_released_volume_gains_only_absent_keys_whose_value_is_certain() {
     release(&mut scene, Some(days_ago(3)), true);
     let expected = [("env", "theirs"), ("owner", "ops"), ("team", "shop"), ("was", "shop/data-db-0")];
     assert_eq!(unclaimed(&scene, DETACHED), Some(expected.into()));
+}
+
+#[test]
+fn without_its_namespace_a_released_volume_gains_no_key_that_a_policy_might_decide() {
+    let mut scene = Scene::ebs([]);
+    scene.settings.lifecycle.tag_released_volumes = true;
+    scene.defaults(r#"{"team": "unknown", "env": "prod"}"#);
+    let mut selective = policy("selective", "{}", r#"{"team": "right"}"#);
+    let labelled = Requirement { key: "tier".to_owned(), values: None, negated: false };
+    selective.selects = Some(Selection { namespaces: vec![labelled], ..Selection::default() });
+    scene.policy(selective);
+    release(&mut scene, Some(days_ago(3)), true);
+    scene.index.apply(Update::Deleted(Collection::Namespaces, ("".into(), "shop".into())));
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod")].into()));
+
+    scene.namespace("{}", [("tier", "gold")].into());
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod"), ("team", "right")].into()));
 }
 
 #[test]

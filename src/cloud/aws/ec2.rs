@@ -183,22 +183,29 @@ impl Driver for Ec2 {
     async fn check(&self, sample: Option<&ResourceId>) -> Vec<Permission> {
         const KEY: &str = "pvc-tagger-doctor";
         let ids = [sample.cloned().unwrap_or_else(|| ResourceId::new(self.kind, self.names().2))];
-        let permission = |action, needed_for, result: Result<(), CloudError>| {
-            let result = result.or_else(|error| if error.code == "DryRunOperation" { Ok(()) } else { Err(error) });
-            Permission { action, needed_for, result: Some(result) }
-        };
         let query = Query { dry_run: Some(true), ..self.by_id(&ids) };
         let mut permissions = vec![
-            permission(self.names().0, Operation::Read, self.describe(&query).await.map(drop)),
-            permission(CREATE, Operation::Set, self.create(&ids, &Pairs::from([(KEY, "")]), Some(true)).await),
+            dry_run(self.names().0, Operation::Read, self.describe(&query).await.map(drop)),
+            dry_run(CREATE, Operation::Set, self.create(&ids, &Pairs::from([(KEY, "")]), Some(true)).await),
         ];
         if let Some(keys) = Keys::new([KEY]) {
-            permissions.push(permission(DELETE, Operation::Remove, self.delete(&ids, &keys, Some(true)).await));
+            permissions.push(dry_run(DELETE, Operation::Remove, self.delete(&ids, &keys, Some(true)).await));
         }
         permissions
+    }
+
+    async fn check_setting(&self, tags: &Pairs) -> Option<Permission> {
+        let ids = [ResourceId::new(self.kind, self.names().2)];
+        Some(dry_run(CREATE, Operation::Set, self.create(&ids, tags, Some(true)).await))
     }
 
     async fn of_cluster(&self, cluster: &str, _named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {
         disks::of_cluster(self, cluster).await
     }
+}
+
+/// EC2 answers a dry run that would have worked with an error.
+fn dry_run(action: &'static str, needed_for: Operation, result: Result<(), CloudError>) -> Permission {
+    let result = result.or_else(|error| if error.code == "DryRunOperation" { Ok(()) } else { Err(error) });
+    Permission { action, needed_for, result: Some(result) }
 }

@@ -16,6 +16,11 @@ pub(super) struct Condition {
 }
 
 impl Status {
+    /// A volume is `Failed` when it was released and could not be deleted.
+    pub(super) fn has_lost_claim(&self) -> bool {
+        matches!(self.phase.as_deref(), Some("Released" | "Failed"))
+    }
+
     /// Older clusters set no `Unused` condition, so its absence says nothing.
     pub(super) fn usage(&self) -> Usage {
         let Some(condition) = self.conditions.iter().find(|condition| condition.kind == "Unused") else {
@@ -31,7 +36,7 @@ impl Status {
 
 impl Volume {
     pub(super) fn release(&self, metadata: &Metadata, status: &Status) -> Option<Released> {
-        if status.phase.as_deref() != Some("Released") {
+        if !status.has_lost_claim() {
             return None;
         }
         let class = metadata.annotations.get(BETA_CLASS).or(self.storage_class_name.as_deref());

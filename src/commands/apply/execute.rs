@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use pvc_tagger_core::index::Index;
 use pvc_tagger_core::observed::Observed;
+use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::reconcile::Keeping;
 
 use crate::cloud::{Connection, Dispatcher};
 use crate::cluster::record::Annotations;
 use crate::commands::Session;
-use crate::commands::fleet::Fleet;
 use crate::commands::readings::Readings;
 use crate::controller::{Engine, Options, Outcome, Report};
 use crate::output::apply::Applied;
@@ -20,12 +21,12 @@ const MAX_RETRIES: u8 = 2;
 /// The engine starts from the `readings` that the plan was made of, so it does what was shown.
 pub async fn run(
     session: &Session,
-    connection: Connection,
-    fleet: Fleet,
+    connection: &Connection,
+    index: &mut Index,
     changes: &[Change],
     readings: &Readings,
 ) -> Applied {
-    let mut engine = engine(session, connection, fleet);
+    let mut engine = engine(session, connection, std::mem::take(index));
     let progress = output::progress("Applying", changes.len());
     for change in changes {
         if let Some(Ok(tags)) = readings.get(&change.id) {
@@ -53,6 +54,7 @@ pub async fn run(
         engine.wait().await;
     }
     drop(progress);
+    *index = engine.into_index();
 
     if let Some(cause) = record_refusal {
         output::warning(&format!("ownership was not recorded, so --prune will not find these tags: {cause}"));
@@ -61,13 +63,13 @@ pub async fn run(
     result
 }
 
-fn engine(session: &Session, connection: Connection, fleet: Fleet) -> Engine {
+fn engine(session: &Session, connection: &Connection, index: Index) -> Engine {
     let config = &session.config;
-    let dispatcher = Dispatcher::for_command(connection.drivers, connection.budgets);
+    let dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
     let store = Arc::new(Annotations::new(&session.cluster, &config.settings.annotations.owned));
     let keeping = if config.engine.keeping == Keeping::Watched { Keeping::Unwatched } else { config.engine.keeping };
     let options = Options { keeping, resync_interval: None, max_retries: Some(MAX_RETRIES), ..config.engine };
-    Engine::new(fleet.index, fleet.planner, dispatcher, store, options)
+    Engine::new(index, Planner::new(config.settings.clone()), dispatcher, store, options)
 }
 
 fn add_outcome(result: &mut Applied, outcome: &Outcome) {

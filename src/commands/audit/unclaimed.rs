@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::civil::Date;
-use pvc_tagger_core::objects::Holder;
+use pvc_tagger_core::index::Index;
+use pvc_tagger_core::objects::{Holder, Link};
+use pvc_tagger_core::problem::ObjectRef;
+use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::text::quoted;
 use pvc_tagger_core::usage::Usage;
 
@@ -27,7 +30,12 @@ pub fn released(fleet: &Fleet, volume: &Holder, descriptions: &Descriptions, req
 
     let found = description.as_ref().ok();
     let mut finding = about(volume, Kind::Released, format!("{} is retained and has no claim.", volume.id));
-    add_use(&mut finding, since::released(&fleet.index, volume).or_else(|| since::abandoned(found?)), found);
+    if let Some((claim, through)) = successor(&fleet.index, id) {
+        let ObjectRef { namespace, name, .. } = claim;
+        finding.detail += &format!(" Its storage is not free: {namespace}/{name} has it through {}.", through.id);
+        return vec![finding];
+    }
+    add_use(&mut finding, found.and_then(|found| since::left_behind(&fleet.index, id, found)), found);
     let mut findings = vec![finding];
     match description {
         Ok(found) => {
@@ -38,10 +46,17 @@ pub fn released(fleet: &Fleet, volume: &Holder, descriptions: &Descriptions, req
                 }
             }
         }
-        Err(_) if required_keys.is_empty() => {}
         Err(failure) => findings.push(about(volume, Kind::Unknown, readings::problem(id, failure).message)),
     }
     findings
+}
+
+/// A claim that has the same resource through another PersistentVolume, in any namespace.
+fn successor<'a>(index: &'a Index, id: &ResourceId) -> Option<(&'a ObjectRef, &'a Holder)> {
+    index.holders_of(id).find_map(|holder| match &holder.link {
+        Link::Claim(claim) if !holder.released => Some((claim, holder)),
+        _ => None,
+    })
 }
 
 pub fn orphan(ClusterDisk { id, found, namespace, claim }: &ClusterDisk, cluster: &str) -> Finding {

@@ -25,8 +25,10 @@ pub async fn check(
         && !options.other_snapshot_keys.is_empty()
         && !has_checked_snapshots
     {
-        // Nothing is ever removed from them.
-        let needed = driver.check(None).await.into_iter().filter(|each| each.needed_for != Operation::Remove);
+        // Nothing is ever removed from them, and the sample policy allows no other keys.
+        let reading = driver.check(None).await.into_iter().filter(|each| each.needed_for == Operation::Read);
+        let tags = options.other_snapshot_keys.iter().map(|key| (key, "")).collect();
+        let needed = reading.chain(driver.check_setting(&tags).await);
         let judged = needed.map(|permission| judge(Kind::EbsSnapshot, permission, "there is nothing to try it on"));
         checks.extend(judged.map(|check| check.losing("other tools' snapshots are not tagged")));
     }

@@ -66,8 +66,8 @@ fn parse(text: &str) -> Result<PriceList, Mistake> {
     let prices = PriceList {
         currency: file.currency.as_ref().map_or_else(|| Ok(DEFAULT_CURRENCY.to_owned()), currency)?,
         // EC2 spells its types in lower case, and its price pages do not.
-        ebs: rates("ebs", file.ebs)?.into_iter().map(|(name, rate)| (name.to_lowercase(), rate)).collect(),
-        storage_classes: rates("storageClasses", file.storage_classes)?,
+        ebs: rates("ebs", file.ebs, str::to_lowercase)?,
+        storage_classes: rates("storageClasses", file.storage_classes, str::to_owned)?,
         ..PriceList::default()
     };
     if prices.ebs.is_empty() && prices.storage_classes.is_empty() {
@@ -84,15 +84,22 @@ fn currency(written: &Spanned<String>) -> Result<String, Mistake> {
     Err(at(written, format!("currency is {}, and must be a code of three letters, such as USD", quoted(code))))
 }
 
-fn rates(section: &str, written: Option<BTreeMap<String, WrittenRate>>) -> Result<BTreeMap<String, Rate>, Mistake> {
+fn rates(
+    section: &str,
+    written: Option<BTreeMap<String, WrittenRate>>,
+    spelling: fn(&str) -> String,
+) -> Result<BTreeMap<String, Rate>, Mistake> {
     let mut rates = BTreeMap::new();
     for (name, rate) in written.unwrap_or_default() {
+        if rates.contains_key(&spelling(&name)) {
+            return Err(at(&rate.gib, format!("{section} has {} in two spellings", quoted(&name))));
+        }
         let rate = Rate {
             gib: price(&format!("{section}.{name}.gib"), &rate.gib)?,
             iops: tiers(&format!("{section}.{name}.iops"), rate.iops)?,
             throughput: tiers(&format!("{section}.{name}.throughput"), rate.throughput)?,
         };
-        rates.insert(name, rate);
+        rates.insert(spelling(&name), rate);
     }
     Ok(rates)
 }

@@ -19,11 +19,15 @@ pub struct Prices {
 }
 
 pub async fn gather(connection: &Connection, from_file: Option<PriceList>, volumes: &[Volume<'_>]) -> Prices {
+    let remedy = match from_file {
+        Some(_) => "the file of --prices lacks their EBS type and storage class",
+        None => "--prices FILE gives them by EBS type or storage class",
+    };
     let mut prices = Prices { source: from_file.as_ref().map(|_| FROM_FILE), list: from_file };
     let obstacle = prices.add_list_prices(connection, volumes).await.err();
     let unpriced = prices.unpriced(volumes).count();
     if unpriced > 0 {
-        let remedy = obstacle.unwrap_or_else(|| "--prices FILE gives them by EBS type or storage class".to_owned());
+        let remedy = obstacle.as_deref().unwrap_or(remedy);
         output::note(&format!("there are no prices for {}: {remedy}", count(unpriced, "volume")));
     }
     prices

@@ -151,12 +151,11 @@ impl<'a> Volume<'a> {
 fn judge(fleet: &Fleet, id: &ResourceId, found: &Found) -> (State, Option<Date>) {
     let index = &fleet.index;
     if index.holders_of(id).all(|volume| volume.released || volume.link == Link::None) {
-        let last_release = index.holders_of(id).filter_map(|volume| since::released(index, volume)).max();
-        return (State::Released, last_release.or_else(|| since::abandoned(found)));
+        return (State::Released, since::left_behind(index, id, found));
     }
     match index.usage(id, found.attachment) {
         Usage::InUse => (State::InUse, None),
-        Usage::Unused { since: told } => (State::Unused, since::unused(told, found)),
+        Usage::Unused { since: told } => (State::Unused, since::unused(index, id, told, found)),
         _ => (State::Unknown, None),
     }
 }

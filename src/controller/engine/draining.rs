@@ -27,7 +27,9 @@ impl Engine {
         let mut to_trim = self.unfinished();
         loop {
             if Instant::now() < deadline {
-                to_trim.iter().for_each(|id| self.trim_records(id));
+                for id in &to_trim {
+                    self.trim_records(id);
+                }
                 self.recorder.launch();
             }
             if !self.cloud.is_running() && !self.recorder.is_running() {

@@ -35,6 +35,7 @@ impl Engine {
         );
         let cause = self.index.cause_of(&update);
         let affected = self.index.apply(update);
+        self.note_lost_sharers(&affected.abandoned);
         if !self.phase.has_started() {
             return;
         }

@@ -81,6 +81,17 @@ impl Engine {
         }
     }
 
+    /// A deleted PersistentVolume takes the time of its release along.
+    pub(super) fn note_lost_sharers(&mut self, abandoned: &[ResourceId]) {
+        if !self.planner.settings().lifecycle.marks() {
+            return;
+        }
+        for id in abandoned.iter().filter(|id| self.index.is_named(id)) {
+            let history = self.lifecycle.history(id).after_losing_sharer(wall_clock());
+            self.lifecycle.histories.insert(id.clone(), history);
+        }
+    }
+
     pub(super) fn note_unclaimed(&mut self, id: &ResourceId) {
         if self.planner.settings().lifecycle.marks() {
             self.lifecycle.unclaimed.insert(id.clone(), self.schedule.now());

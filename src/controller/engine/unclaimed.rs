@@ -9,7 +9,7 @@ use pvc_tagger_core::cause::Cause;
 use pvc_tagger_core::lifecycle::{Marks, Unclaimed};
 use pvc_tagger_core::objects::Link;
 use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::plan::{Change, ChangeKind};
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::{Keeping, Operation, State, Trigger};
@@ -121,11 +121,7 @@ impl Engine {
             self.lifecycle.unclaimed.remove(id);
         }
         let why = failure.as_ref().and_then(Why::of);
-        let is_news = why.is_none() || why != self.errands.last_rest(id);
-        match why {
-            Some(why) => self.errands.rest(id, why, self.schedule.now()),
-            None => self.errands.wake(id),
-        }
+        let is_news = self.errands.ended(id, failure.as_ref(), self.schedule.now());
         // A volume that has been deleted is what the marks are for, and no failure.
         if why != Some(Why::Gone) && (has_written || failure.is_some()) {
             self.reports.push(Report::ErrandEnded(Box::new(ErrandEnd { resource: id.clone(), failure, is_news })));
@@ -155,7 +151,9 @@ impl Engine {
             (Some(Task::Snapshot { additions, .. }), _) => additions.missing_from(tags, id.service()),
             (Some(Task::Unmark), _) => Marks::NONE.changes(&Observed::read(tags.clone()), id.service()),
             (Some(Task::Volume), Some(volume)) => {
-                volume.changes(&self.planner, &self.index, tags, self.lifecycle.history(id), wall_clock())
+                let changes =
+                    volume.changes(&self.planner, &self.index, tags, self.lifecycle.history(id), wall_clock());
+                if self.errands.may_add(id, self.schedule.now()) { changes } else { as_removals(changes) }
             }
             (Some(Task::Volume), None) | (None, _) => Vec::new(),
         }
@@ -180,6 +178,15 @@ impl Engine {
             changes,
         })));
     }
+}
+
+/// Where nothing may be set, a mark with a wrong date is removed.
+fn as_removals(mut changes: Vec<Change>) -> Vec<Change> {
+    changes.retain(|change| change.from.is_some());
+    for change in &mut changes {
+        (change.to, change.kind) = (None, ChangeKind::Removed);
+    }
+    changes
 }
 
 /// A false mark goes before anything is added.

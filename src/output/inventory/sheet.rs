@@ -52,8 +52,8 @@ fn tag_columns(rows: &[Row]) -> Vec<&str> {
 fn cells(row: &Row, currency: Option<&str>, keys: &[&str]) -> Vec<String> {
     let fixed = [
         Some(row.resource.clone()),
-        row.namespace.clone(),
-        row.claim.clone(),
+        row.namespace.as_deref().map(csv::keeping_digits),
+        row.claim.as_deref().map(csv::keeping_digits),
         row.volume.clone(),
         row.volume_type.clone(),
         row.gib.map(|gib| gib.to_string()),
@@ -63,6 +63,6 @@ fn cells(row: &Row, currency: Option<&str>, keys: &[&str]) -> Vec<String> {
         row.monthly_cost.and(currency).map(str::to_owned),
         row.storage_class.clone(),
     ];
-    let tags = keys.iter().map(|key| row.tags.as_ref()?.get(key).map(str::to_owned));
+    let tags = keys.iter().map(|key| row.tags.as_ref()?.get(key).map(csv::keeping_digits));
     fixed.into_iter().chain(tags).map(Option::unwrap_or_default).collect()
 }

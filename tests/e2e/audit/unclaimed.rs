@@ -1,6 +1,7 @@
 //! What `audit` and `explain` say of volumes without a claim.
 
 use pvc_tagger_testbed::aws::{Calls, Disk, Fault, INSTANCE};
+use pvc_tagger_testbed::cluster::{ClaimSpec, EBS};
 use pvc_tagger_testbed::names::{aws_id, unique_name};
 use serde_json::json;
 
@@ -32,6 +33,7 @@ fn a_released_volume_says_since_when_and_needs_the_required_keys() {
     let world = world();
     let claim = world.bind_with(world.spec(), &[("team", "a")]);
     claim.delete_at("2024-07-08T09:00:00Z");
+    world.aws.detach(&claim.resource);
     let (id, audit) = (claim.resource.as_str(), world.command(&["audit", "--require=team,owner"]));
     let found = audit.clone().arg("--output=json").run().expect_code(1).json()["findings"].take();
     assert_eq!([&found[0]["key"], &found[1]["since"]], ["owner", "2024-07-08"]);
@@ -39,6 +41,19 @@ fn a_released_volume_says_since_when_and_needs_the_required_keys() {
 
     world.aws.inject(Fault::Deny, Calls::reads());
     assert_eq!(findings(audit), expected(&[("unknown", id), ("released", id)]));
+    world.command(&["audit"]).run().expect_code(2);
+}
+
+#[test]
+fn storage_that_another_claim_has_is_not_called_left_behind() {
+    let world = world();
+    let old = world.claim(&[]);
+    old.delete_at("2024-07-08T09:00:00Z");
+    let new = world.bind(ClaimSpec::new(&world.another_namespace()).csi(EBS, &old.resource));
+    world.aws.detach(&old.resource);
+    let finding = world.command(&["audit", "--output=json"]).run().expect_code(1).json()["findings"][0].take();
+    assert_mentions(finding["detail"].as_str().unwrap(), &["not free", &new.name, &new.volume]);
+    assert_eq!(finding["since"], json!(null));
 }
 
 #[test]

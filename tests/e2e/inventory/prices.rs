@@ -120,6 +120,7 @@ fn a_bad_file_names_the_place() {
         ("ebs:\n  gp3:\n    gib: 1\n    iop: []", &["line 4", "iop", "iops"]),
         ("ebs:\n  gp3:\n    iops: []", &["line 3", "gib"]),
         ("ebs:\n  gp3: {gib: 1}\n  gp3: {gib: 2}", &["line 3", "gp3"]),
+        ("ebs:\n  GP3: {gib: 1}\n  gp3: {gib: 2}", &["line 3", "two spellings"]),
         (
             "ebs:\n  gp3:\n    gib: 1\n    iops:\n    - {above: 5, each: 1}\n    - {above: 5, each: 2}",
             &["line 6", "two tiers"],

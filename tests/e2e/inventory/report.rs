@@ -38,6 +38,7 @@ fn it_has_headlines_and_charts_and_a_table_that_sorts_and_filters() {
         world.aws.set_disk(&claim.resource, Disk { volume_type, gib, ..Disk::default() });
         if name == "old" {
             claim.delete_at("2024-07-08T09:00:00Z");
+            world.aws.detach(&claim.resource);
         }
     }
     let page = inventory(&world, &["--group-by=team", "--output=html"]).run().expect_code(0).stdout;

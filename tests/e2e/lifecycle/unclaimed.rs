@@ -8,9 +8,10 @@ use pvc_tagger_testbed::iam::{Request, Role};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::tagger::Launch;
 use pvc_tagger_testbed::tags::Pairs;
+use pvc_tagger_testbed::wait::until;
 use serde_json::json;
 
-use super::today;
+use super::{LONG_AGO, marking, today};
 use crate::chart::{parse, read, render};
 use crate::snapshots::DRIVER_TAG;
 use crate::{assert_mentions, doctor, world};
@@ -46,6 +47,35 @@ fn a_released_volume_gains_the_operators_tags_and_loses_none() {
     world.expect_tags(&claim, &[&expected[..], &[("site", "new")]].concat());
     tagger.expect_metric("unclaimed_updates_total", &[("target", "volume"), ("status", "success")], 2);
     assert_eq!(claim.record(), json!(null));
+}
+
+#[test]
+fn a_refused_key_is_not_tried_again_and_keeps_no_mark_on_a_volume_in_use() {
+    let world = world();
+    let claim = world.claim(&[]);
+    world.aws.detach(&claim.resource);
+    claim.delete_at(LONG_AGO);
+    let refused = Calls::writes().with_key("env");
+    world.aws.inject(Fault::Deny, refused.clone());
+    let tagger = marking(world.controller()).args(["--tag-released-volumes", "--default-tags=env=x"]).start();
+    world.expect_tags(&claim, &[(RELEASED_SINCE, "2020-01-01")]);
+    tagger.expect_metric("unclaimed_updates_total", &[("status", "error")], 1);
+
+    let tries = world.aws.count(&refused);
+    world.aws.attach(&claim.resource);
+    world.expect_tags(&claim, &[]);
+    (0..2).for_each(|_| tagger.wait_for_resync());
+    assert_eq!(world.aws.count(&refused), tries);
+}
+
+#[test]
+fn an_outage_is_logged_once_for_all_released_volumes() {
+    let world = world();
+    (0..3).for_each(|_| world.claim(&[]).delete());
+    world.aws.inject(Fault::Outage, Calls::reads());
+    let tagger = marking(world.controller()).start();
+    until("two looks have failed", || tagger.metric("unclaimed_updates_total", &[("status", "error")]) >= 6.0);
+    assert_eq!(tagger.log().matches("ec2:DescribeVolumes").count(), 1, "{}", tagger.log());
 }
 
 #[test]
@@ -152,6 +182,50 @@ fn apply_gives_a_snapshot_the_value_that_its_volume_is_about_to_have() {
     world.aws.expect_tags(&of_claim, &[("team", "new"), ("env", "x")]);
     world.aws.expect_tags(&of_released, &[("env", "x")]);
     command(&["plan"]).run().expect_code(0);
+}
+
+#[test]
+fn apply_gives_a_snapshot_no_value_that_its_volume_was_refused() {
+    let world = world();
+    let (claim, released) = (world.bind_with(world.spec(), &[("env", "old")]), world.claim(&[]));
+    released.delete();
+    let snapshots = [&claim, &released].map(|claim| snapshot(&world, claim, &[]));
+    for volume in [&claim, &released] {
+        world.aws.inject(Fault::Deny, Calls::writes().to(&volume.resource));
+    }
+    let apply = copying(world.command(&["apply", "--yes", "--tag-released-volumes", "--default-tags=env=new"]));
+    apply.run().expect_code(2);
+    snapshots.iter().for_each(|id| assert_eq!(world.aws.count(&Calls::writes().to(id)), 0));
+}
+
+#[test]
+fn a_slow_apply_overwrites_no_key_and_marks_no_volume_that_was_attached_meanwhile() {
+    let world = world();
+    let (claim, released) = (world.claim(&[]), world.claim(&[]));
+    world.aws.detach(&released.resource);
+    released.delete_at(LONG_AGO);
+    let for_claim = Calls::writes().to(&claim.resource);
+    world.aws.inject(Fault::HoldReply, for_claim.clone());
+    let flags = ["--lifecycle-tags", "--tag-released-volumes", "--default-tags=env=ours,team=a"];
+    let mut apply = world.command(&["apply", "--yes"]).args(flags).spawn();
+    world.aws.expect_calls(&for_claim, 1);
+
+    world.aws.add(&released.resource, &[("env", "theirs")]);
+    world.aws.attach(&released.resource);
+    world.aws.heal();
+    assert!(apply.wait_for_exit().success());
+    world.assert_tags(&released, &[("env", "theirs"), ("team", "a")]);
+}
+
+#[test]
+fn doctor_tries_only_the_keys_that_snapshots_are_to_get() {
+    let world = world();
+    world.claim(&[]);
+    let sample_snapshot = "snap-00000000000000000";
+    world.aws.inject(Fault::Deny, Calls::writes().to(sample_snapshot).with_key("pvc-tagger-doctor"));
+    copying(doctor::doctor(&world)).run().expect_code(0);
+    world.aws.inject(Fault::Deny, Calls::writes().with_key("env"));
+    assert_mentions(&copying(doctor::doctor(&world)).run().expect_code(1).stdout, &["snapshots are not tagged"]);
 }
 
 #[test]

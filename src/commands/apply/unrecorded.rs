@@ -1,0 +1,72 @@
+//! Writes the marks, and what released volumes and other tools' snapshots gain.
+//!
+//! A volume may have been attached, or a key added, since the plan was shown. So each part is surveyed again just
+//! before it is written, and only what both surveys ask for is done.
+
+use std::collections::BTreeSet;
+
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::resource::ResourceId;
+
+use crate::cloud::{Connection, Dispatcher, Operation};
+use crate::commands::fleet::Fleet;
+use crate::commands::lifecycle::{Survey, to_remove, to_set};
+use crate::commands::{readings, writes};
+use crate::output::ReportedProblem;
+use crate::output::apply::Applied;
+use crate::output::plan::{self, ClaimProblem};
+
+/// `result` is that of the `planned` changes, and comes to cover those of `shown` too.
+pub async fn carry_out(
+    shown: &Survey,
+    connection: &Connection,
+    fleet: &Fleet,
+    planned: &[plan::Change],
+    result: &mut Applied,
+) {
+    let failed: BTreeSet<_> = result.failures.iter().filter_map(|each| each.subject.resource.clone()).collect();
+    let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
+    let mut fresh = Survey::default();
+    if shown.changes.keys().any(|id| !id.kind().is_snapshot()) {
+        fresh.add_volumes(connection, fleet).await;
+        fresh.narrow_to(shown);
+        let subjects: BTreeSet<_> = shown.changes.values().map(|(subject, _)| subject).collect();
+        fresh.problems.retain(|unread| subjects.contains(&unread.subject));
+    }
+    let mut failures = write(&mut dispatcher, &fresh, |id| !id.kind().is_snapshot()).await;
+
+    // A snapshot keeps what it gets, so it gets nothing that its volume was refused.
+    fresh.changes.retain(|id, _| !failures.contains_key(id));
+    if shown.changes.keys().any(|id| id.kind().is_snapshot()) {
+        let made = planned.iter().filter(|change| !failed.contains(change.id.as_str()));
+        fresh.add_snapshots(connection, fleet, made).await;
+        fresh.narrow_to(shown);
+    }
+    failures.extend(write(&mut dispatcher, &fresh, |id| id.kind().is_snapshot()).await);
+
+    let planned: BTreeSet<_> = planned.iter().map(|change| &change.id).collect();
+    for (id, (subject, _)) in &shown.changes {
+        let Some(failure) = failures.get(id) else {
+            result.applied += usize::from(fresh.changes.contains_key(id) && !planned.contains(id));
+            continue;
+        };
+        if planned.contains(id) && !failed.contains(id.as_str()) {
+            result.applied = result.applied.saturating_sub(1);
+        }
+        let message = format!("Cannot update the tags of {id}: {}.", failure.error);
+        let problem = ReportedProblem::new(readings::reason(failure.error.fault), message);
+        result.failures.push(ClaimProblem { subject: subject.clone(), problem });
+    }
+    result.failures.append(&mut fresh.problems);
+}
+
+async fn write(dispatcher: &mut Dispatcher, survey: &Survey, is_included: fn(&ResourceId) -> bool) -> writes::Failures {
+    let all = |part: fn(&[Change]) -> Pairs| {
+        let included = survey.changes.iter().filter(|(id, _)| is_included(id));
+        included.map(|(id, (_, changes))| (id, part(changes))).collect()
+    };
+    let mut failures = writes::write(dispatcher, "Clearing marks", Operation::Remove, all(to_remove)).await;
+    failures.extend(writes::write(dispatcher, "Adding", Operation::Set, all(to_set)).await);
+    failures
+}
