@@ -68,9 +68,18 @@ fn parsing_cost(template: &str) -> usize {
     const START: usize = 60_000;
     const BYTE: usize = 300;
     const MARK: usize = 1_000;
+    const NAME: usize = 3_000;
+    const NAMES_COVERED_BY_START: usize = 16;
     const REREAD_BYTE: usize = 50;
 
-    START + BYTE * template.len() + MARK * marks(template) + REREAD_BYTE * reread_bytes(template)
+    let for_names = NAME * names(template).saturating_sub(NAMES_COVERED_BY_START);
+    START + BYTE * template.len() + MARK * marks(template) + for_names + REREAD_BYTE * reread_bytes(template)
+}
+
+/// Words that stand where Handlebars takes them for a path, which is the slowest thing that it parses.
+fn names(template: &str) -> usize {
+    let may_precede = |byte: u8| byte.is_ascii_whitespace() || b"{(=~".contains(&byte);
+    template.as_bytes().windows(2).filter(|pair| may_precede(pair[0]) && pair[1].is_ascii_alphabetic()).count()
 }
 
 /// Punctuation and spaces. A parser makes a syntax node for about each.

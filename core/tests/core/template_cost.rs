@@ -63,6 +63,12 @@ fn text_that_handlebars_would_read_over_and_over_is_refused_unparsed() {
 }
 
 #[test]
+fn each_of_many_names_counts_towards_the_parsing() {
+    assert_eq!(render(&fill(4000, "{{#with name}}{{or", " a", "}}{{/with}}")), Err(TemplateError::TooMuchParsing));
+    assert_eq!(render(&"{{name}}".repeat(500)), Ok("data-0".repeat(500)));
+}
+
+#[test]
 fn a_full_set_of_ordinary_templates_renders_on_a_bulky_claim() {
     let cases = [
         (r#"{{ index .Labels "example.org/label-7" | default "unknown" }}"#, "value"),
