@@ -29,7 +29,7 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         settings.never_remove = true;
     }
     let connection = session.sign_in().await?;
-    let mut fleet = Fleet::load(&session, &options.selection).await?;
+    let fleet = Fleet::load(&session, &options.selection).await?;
     let readings = plan::read(&connection, &fleet).await;
     let holds = Holds::find(&session, &connection, &fleet, &readings, Asked::Selection).await;
 
@@ -38,7 +38,7 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     let mut survey = Survey::take(&connection, &fleet, &diff.changes).await;
     survey.add_to(&mut diff);
     output::apply::print_plan(&diff, options.format, options.detail)?;
-    let mut applied = None;
+    let (mut applied, mut load_error) = (None, None);
     if !diff.changes.is_empty() {
         warn_of_controller(&session).await;
         if diff.held() > 0 {
@@ -47,15 +47,23 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         let prompt = Prompt { question: "Apply these changes?", confirmed: options.confirmed, format: options.format };
         if prompt.consent(&session, || diff.eprint(options.detail))? != Consent::Withheld {
             let planned = &diff.changes[..for_claims];
-            let mut result = execute::run(&session, &connection, &mut fleet.index, planned, &readings).await;
-            unrecorded::carry_out(&survey, &connection, &fleet, planned, &mut result).await;
+            let mut result = execute::run(&session, &connection, fleet, planned, &readings).await;
+            if !survey.changes.is_empty() {
+                match Fleet::load(&session, &options.selection).await {
+                    Ok(fleet) => unrecorded::carry_out(&survey, &connection, &fleet, planned, &mut result).await,
+                    Err(error) => load_error = Some(error),
+                }
+            }
             applied = Some(result);
         } else {
             output::note("nothing was changed");
         }
     }
     output::apply::print_result(&diff, applied.as_ref(), options.format)?;
-    Ok(status(&diff, applied.as_ref()))
+    match load_error {
+        Some(error) => Err(error),
+        None => Ok(status(&diff, applied.as_ref())),
+    }
 }
 
 fn status(diff: &Diff, applied: Option<&Applied>) -> Status {

@@ -17,8 +17,9 @@ pub fn today() -> Date {
 /// `told` is what the claims or the cloud say, in seconds since the epoch.
 pub fn unused(index: &Index, id: &ResourceId, told: Option<i64>, found: &Found) -> Option<Date> {
     let claimed = index.bindings(id).iter().map(|binding| binding.claim.created).min().and_then(day);
-    let marked = || mark(found, UNUSED_SINCE).filter(|marked| Some(*marked) >= claimed);
-    let since = told.and_then(day).or_else(marked)?;
+    let marked = mark(found, UNUSED_SINCE).filter(|marked| Some(*marked) >= claimed);
+    // The controller may have seen a use that the cluster no longer shows.
+    let since = told.and_then(day).max(marked)?;
     // A claim that has left may have used the volume until it did.
     Some(since).max(index.last_release(id).and_then(day))
 }

@@ -264,10 +264,6 @@ impl Engine {
         behind.map_or(Priority::Background, |wave| wave.priority.clone())
     }
 
-    pub fn into_index(self) -> Index {
-        self.index
-    }
-
     fn has_planning(&self) -> bool {
         !self.ready.is_empty() || self.unsupported.has_work()
     }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::page::{Page, count};
-use super::plan::{self, ClaimProblem, Diff};
-use super::terminal::{BOLD, RED};
+use super::plan::{self, ClaimProblem, Diff, Subject};
+use super::terminal::{BOLD, RED, YELLOW};
 use super::{Detail, Error, Format, json};
 
 /// What came of carrying out a plan.
@@ -13,6 +13,9 @@ pub struct Applied {
     /// How many of the changes were made in full.
     pub applied: usize,
     pub failures: Vec<ClaimProblem>,
+    /// Those with a change that was left out, because a second look did not call for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Subject>,
 }
 
 #[derive(Serialize)]
@@ -45,14 +48,23 @@ pub fn print_result(diff: &Diff, applied: Option<&Applied>, format: Format) -> R
     }
 }
 
-fn page(diff: &Diff, Applied { applied, failures }: &Applied) -> Page {
+fn page(diff: &Diff, Applied { applied, failures, unconfirmed }: &Applied) -> Page {
     let mut page = Page::default();
     for ClaimProblem { subject, problem } in failures {
         page.line(RED, format!("! {}/{}: {}", subject.namespace, subject.claim, problem.message));
     }
+    for Subject { namespace, claim, resource } in unconfirmed {
+        let resource = resource.as_deref().unwrap_or_default();
+        page.line(YELLOW, format!("! {namespace}/{claim}: A second look at {resource} did not confirm every change."));
+    }
     let mut summary = format!("Applied to {}", count(*applied, "resource"));
-    let failed = diff.changes.len() - applied;
-    for (number, what) in [(failed, "failed"), (diff.unknown, "unreadable"), (diff.gone, "not found")] {
+    let failed = diff.changes.len() - applied - unconfirmed.len();
+    for (number, what) in [
+        (failed, "failed"),
+        (unconfirmed.len(), "not confirmed"),
+        (diff.unknown, "unreadable"),
+        (diff.gone, "not found"),
+    ] {
         if number > 0 {
             summary += &format!("; {number} {what}");
         }

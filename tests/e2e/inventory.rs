@@ -71,7 +71,9 @@ fn each_state_has_its_day_and_nothing_is_written() {
 
 #[test]
 fn no_day_is_earlier_than_a_use_that_may_have_followed() {
-    let world = world();
+    let (today, world) = (today(), world());
+    let marked_later = world.bind_with(world.spec(), &[(UNUSED_SINCE, &today)]);
+    marked_later.set_unused(true, "2024-05-06T23:30:00Z");
     let [attached, shared] = [(); 2].map(|()| world.bind(world.spec()));
     let used_later = world.bind_with(world.spec(), &[(RELEASED_SINCE, "2024-09-01")]);
     let claimed_later = world.bind_with(world.spec(), &[(UNUSED_SINCE, "2024-03-01")]);
@@ -86,6 +88,7 @@ fn no_day_is_earlier_than_a_use_that_may_have_followed() {
         (&used_later, json!(["released", "2024-09-01"])),
         (&claimed_later, json!(["unused", null])),
         (&shared, json!(["unused", "2024-07-08"])),
+        (&marked_later, json!(["unused", today])),
     ] {
         assert_eq!(row(&report, &claim.resource, &["state", "since"]), expected);
     }

@@ -79,7 +79,9 @@ fn parsing_cost(template: &str) -> usize {
 /// Words that stand where Handlebars takes them for a path, which is the slowest thing that it parses.
 fn names(template: &str) -> usize {
     let may_precede = |byte: u8| byte.is_ascii_whitespace() || b"{(=~".contains(&byte);
-    template.as_bytes().windows(2).filter(|pair| may_precede(pair[0]) && pair[1].is_ascii_alphabetic()).count()
+    // A word that begins with a digit or `$` is mostly a number or one of Go's variables, and those are cheap.
+    let may_begin = |byte: u8| byte.is_ascii_alphabetic() || !byte.is_ascii() || b"_@[".contains(&byte);
+    template.as_bytes().windows(2).filter(|pair| may_precede(pair[0]) && may_begin(pair[1])).count()
 }
 
 /// Punctuation and spaces. A parser makes a syntax node for about each.

@@ -64,7 +64,10 @@ fn text_that_handlebars_would_read_over_and_over_is_refused_unparsed() {
 
 #[test]
 fn each_of_many_names_counts_towards_the_parsing() {
-    assert_eq!(render(&fill(4000, "{{#with name}}{{or", " a", "}}{{/with}}")), Err(TemplateError::TooMuchParsing));
+    for name in [" a", " _", " é", " @a"] {
+        let template = fill(4000, "{{#with name}}{{or", name, "}}{{/with}}");
+        assert_eq!(render(&template), Err(TemplateError::TooMuchParsing), "{name}");
+    }
     assert_eq!(render(&"{{name}}".repeat(500)), Ok("data-0".repeat(500)));
 }
 

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::index::Index;
 use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::reconcile::Keeping;
 
 use crate::cloud::{Connection, Dispatcher};
 use crate::cluster::record::Annotations;
 use crate::commands::Session;
+use crate::commands::fleet::Fleet;
 use crate::commands::readings::Readings;
 use crate::controller::{Engine, Options, Outcome, Report};
 use crate::output::apply::Applied;
@@ -22,11 +21,11 @@ const MAX_RETRIES: u8 = 2;
 pub async fn run(
     session: &Session,
     connection: &Connection,
-    index: &mut Index,
+    fleet: Fleet,
     changes: &[Change],
     readings: &Readings,
 ) -> Applied {
-    let mut engine = engine(session, connection, std::mem::take(index));
+    let mut engine = engine(session, connection, fleet);
     let progress = output::progress("Applying", changes.len());
     for change in changes {
         if let Some(Ok(tags)) = readings.get(&change.id) {
@@ -54,7 +53,6 @@ pub async fn run(
         engine.wait().await;
     }
     drop(progress);
-    *index = engine.into_index();
 
     if let Some(cause) = record_refusal {
         output::warning(&format!("ownership was not recorded, so --prune will not find these tags: {cause}"));
@@ -63,13 +61,13 @@ pub async fn run(
     result
 }
 
-fn engine(session: &Session, connection: &Connection, index: Index) -> Engine {
+fn engine(session: &Session, connection: &Connection, fleet: Fleet) -> Engine {
     let config = &session.config;
     let dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
     let store = Arc::new(Annotations::new(&session.cluster, &config.settings.annotations.owned));
     let keeping = if config.engine.keeping == Keeping::Watched { Keeping::Unwatched } else { config.engine.keeping };
     let options = Options { keeping, resync_interval: None, max_retries: Some(MAX_RETRIES), ..config.engine };
-    Engine::new(index, Planner::new(config.settings.clone()), dispatcher, store, options)
+    Engine::new(fleet.index, fleet.planner, dispatcher, store, options)
 }
 
 fn add_outcome(result: &mut Applied, outcome: &Outcome) {

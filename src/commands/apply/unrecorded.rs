@@ -1,6 +1,6 @@
 //! Writes the marks, and what released volumes and other tools' snapshots gain.
 //!
-//! A volume may have been attached, or a key added, since the plan was shown. So each part is surveyed again just
+//! A volume may have come into use, or a key been added, since the plan was shown. So each part is surveyed again just
 //! before it is written, and only what both surveys ask for is done.
 
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ use crate::output::ReportedProblem;
 use crate::output::apply::Applied;
 use crate::output::plan::{self, ClaimProblem};
 
-/// `result` is that of the `planned` changes, and comes to cover those of `shown` too.
+/// `fleet` must have been listed anew. `result` is that of the `planned` changes, and comes to cover those of `shown` too.
 pub async fn carry_out(
     shown: &Survey,
     connection: &Connection,
@@ -46,17 +46,22 @@ pub async fn carry_out(
     failures.extend(write(&mut dispatcher, &fresh, |id| id.kind().is_snapshot()).await);
 
     let planned: BTreeSet<_> = planned.iter().map(|change| &change.id).collect();
-    for (id, (subject, _)) in &shown.changes {
-        let Some(failure) = failures.get(id) else {
-            result.applied += usize::from(fresh.changes.contains_key(id) && !planned.contains(id));
+    for (id, (subject, changes)) in &shown.changes {
+        let has_failed_before = failed.contains(id.as_str());
+        let was_counted = planned.contains(id) && !has_failed_before;
+        let is_made_in_full = fresh.changes.get(id).is_some_and(|(_, made)| made.len() == changes.len());
+        if is_made_in_full && !failures.contains_key(id) {
+            result.applied += usize::from(!planned.contains(id));
             continue;
-        };
-        if planned.contains(id) && !failed.contains(id.as_str()) {
-            result.applied = result.applied.saturating_sub(1);
         }
-        let message = format!("Cannot update the tags of {id}: {}.", failure.error);
-        let problem = ReportedProblem::new(readings::reason(failure.error.fault), message);
-        result.failures.push(ClaimProblem { subject: subject.clone(), problem });
+        result.applied = result.applied.saturating_sub(usize::from(was_counted));
+        if let Some(failure) = failures.get(id) {
+            let message = format!("Cannot update the tags of {id}: {}.", failure.error);
+            let problem = ReportedProblem::new(readings::reason(failure.error.fault), message);
+            result.failures.push(ClaimProblem { subject: subject.clone(), problem });
+        } else if !has_failed_before {
+            result.unconfirmed.push(subject.clone());
+        }
     }
     result.failures.append(&mut fresh.problems);
 }

@@ -199,21 +199,26 @@ fn apply_gives_a_snapshot_no_value_that_its_volume_was_refused() {
 }
 
 #[test]
-fn a_slow_apply_overwrites_no_key_and_marks_no_volume_that_was_attached_meanwhile() {
+fn a_slow_apply_overwrites_no_key_and_marks_no_volume_that_came_into_use_meanwhile() {
     let world = world();
     let (claim, released) = (world.claim(&[]), world.claim(&[]));
+    let idle = world.bind_with(world.spec(), &[("env", "ours"), ("team", "a")]);
+    idle.set_unused(true, LONG_AGO);
     world.aws.detach(&released.resource);
     released.delete_at(LONG_AGO);
     let for_claim = Calls::writes().to(&claim.resource);
     world.aws.inject(Fault::HoldReply, for_claim.clone());
-    let flags = ["--lifecycle-tags", "--tag-released-volumes", "--default-tags=env=ours,team=a"];
-    let mut apply = world.command(&["apply", "--yes"]).args(flags).spawn();
+    let flags = ["--lifecycle-tags", "--unused-after=0s", "--tag-released-volumes", "--default-tags=env=ours,team=a"];
+    let apply = world.command(&["apply", "--yes"]).args(flags);
+    let applying = std::thread::spawn(move || apply.run());
     world.aws.expect_calls(&for_claim, 1);
 
     world.aws.add(&released.resource, &[("env", "theirs")]);
     world.aws.attach(&released.resource);
+    idle.set_unused(false, LONG_AGO);
     world.aws.heal();
-    assert!(apply.wait_for_exit().success());
+    assert_mentions(&applying.join().unwrap().expect_code(0).stdout, &["Applied to 1 resource; 2 not confirmed."]);
+    world.assert_tags(&idle, &[("env", "ours"), ("team", "a")]);
     world.assert_tags(&released, &[("env", "theirs"), ("team", "a")]);
 }
 
