@@ -59,7 +59,8 @@ impl Pairs {
 
     #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&str, &str) -> bool) -> Self {
-        self.iter().filter(|(key, value)| keep(key, value)).collect()
+        let kept: Vec<_> = self.iter().filter(|(key, value)| keep(key, value)).collect();
+        if kept.len() == self.len() { self.clone() } else { kept.into_iter().collect() }
     }
 
     /// These pairs and `more`, whose values win.

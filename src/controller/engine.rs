@@ -38,6 +38,9 @@ use crate::cluster::record::RecordStore;
 
 /// How long planning may keep the thread from the watches and the calls under way.
 const SLICE: Duration = Duration::from_millis(5);
+/// While record writes queue up, background steps are planned in rounds this far apart. The writes end one by one,
+/// and a step that is planned by itself finds the processor's caches cold, which doubles its cost.
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -135,6 +138,7 @@ pub struct Engine {
     backlog: Backlog,
     /// Active resources whose next step is to be worked out.
     ready: FairQueue<ResourceId, ()>,
+    next_round: Duration,
     crowds: Crowds,
     probing: Probing,
     /// Whether the last pass left out some that may not be read.
@@ -173,6 +177,7 @@ impl Engine {
             renderings: HashMap::new(),
             backlog: Backlog::default(),
             ready: FairQueue::default(),
+            next_round: Duration::ZERO,
             unsupported: Unsupported::default(),
             crowds: Crowds::default(),
             probing: Probing::Sample(0),
@@ -225,6 +230,9 @@ impl Engine {
         while self.has_planning() && began.elapsed() < SLICE {
             if let Some((id, ())) = self.ready.pop() {
                 self.advance(&id);
+                if self.ready.is_empty() {
+                    self.next_round = self.schedule.now() + BETWEEN_ROUNDS;
+                }
             }
             self.reports.extend(self.unsupported.check_next(&self.index, &self.planner));
         }
@@ -245,9 +253,10 @@ impl Engine {
 
     /// Returns when [`work`](Self::work) has something to do. Cancel-safe.
     pub async fn wait(&mut self) {
-        let wake =
-            self.schedule.next_wake([self.holding.as_ref().and_then(Holding::next_wake), self.crowds.next_due()]);
         let has_work = self.has_planning() || self.backlog.can_let_in();
+        let round = (!has_work && !self.ready.is_empty()).then_some(self.next_round);
+        let holds = self.holding.as_ref().and_then(Holding::next_wake);
+        let wake = self.schedule.next_wake([round, holds, self.crowds.next_due()]);
         tokio::select! {
             biased;
             replies = self.cloud.next() => self.on_replies(replies),
@@ -265,7 +274,11 @@ impl Engine {
     }
 
     fn has_planning(&self) -> bool {
-        !self.ready.is_empty() || self.unsupported.has_work()
+        (!self.ready.is_empty() && !self.awaits_round()) || self.unsupported.has_work()
+    }
+
+    fn awaits_round(&self) -> bool {
+        self.recorder.has_waiting() && self.ready.urgent_len() == 0 && self.schedule.now() < self.next_round
     }
 
     fn send(&mut self, id: &ResourceId, event: Event) {

@@ -34,6 +34,22 @@ async fn a_full_call_goes_while_other_records_are_still_being_written() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn records_that_queue_at_a_hanging_api_server_hold_up_no_repair() {
+    let mut world = World::fleet_of(access_point, 20, |_| vec![("team", 1)]);
+    world.start_for(MINUTE).await;
+    world.crash();
+    (0..20).for_each(|claim| world.tamper(claim, "team", None));
+    for number in 20..60 {
+        let claim = world.add_claim("bulk", ebs(number));
+        world.annotate(claim, &[("env", 1)]);
+    }
+    world.log.clear();
+    world.cluster.state().delay = MINUTE;
+    world.start_for(MINUTE / 2).await;
+    assert_eq!((world.having("env"), world.having("team"), world.log.len()), (0, 20, 20));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_made_while_nobody_ran_does_not_wait_for_the_reads_of_all_that_are_right() {
     let mut world = World::fleet(4000, |_| vec![("env", 1)]);
     world.start_for(MINUTE).await;
