@@ -5,11 +5,13 @@ use std::env;
 fn main() {
     println!("cargo::rerun-if-changed=hot-code.ld");
     let variable = |name| env::var(name).unwrap_or_default();
-    let is_linux_release = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("PROFILE") == "release";
-    // Flags other than those of `.cargo/config.toml` may choose a linker that takes no scripts, such as mold.
-    let has_usual_linker = variable("RUSTC_LINKER").is_empty()
+    // Only LLD will do: GNU ld takes over ten minutes for the script, and mold takes no such scripts. It is the linker
+    // of rustup's toolchains for this one target, unless someone has chosen a linker or flags of their own.
+    let links_with_lld = variable("TARGET") == "x86_64-unknown-linux-gnu"
+        && !variable("RUSTUP_TOOLCHAIN").is_empty()
+        && variable("RUSTC_LINKER").is_empty()
         && variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').eq(["-C", "symbol-mangling-version=v0"]);
-    if is_linux_release && has_usual_linker {
+    if links_with_lld && variable("PROFILE") == "release" {
         println!("cargo::rustc-link-arg-bins=-T{}/hot-code.ld", variable("CARGO_MANIFEST_DIR"));
     }
 }

@@ -1,7 +1,7 @@
 # Sourced by the scripts beside it. They never change directory, so relative arguments and a relative
 # CARGO_TARGET_DIR keep their meaning.
 
-manifest=$(dirname -- "$0")/../Cargo.toml
+checkout=$(dirname -- "$0")/..
 
 need() {
     command -v "$1" >/dev/null 2>&1 || {
@@ -13,14 +13,24 @@ need() {
 need cargo "Rust 1.95 or later is needed, and cargo is not on PATH."
 need "${CC:-cc}" "a C compiler is needed to link and to build the TLS library, and ${CC:-cc} is not on PATH."
 
+# Cargo looks for .cargo/config.toml from where it runs, and a build with other flags starts from nothing.
+in_checkout() (
+    case ${CARGO_TARGET_DIR:-/} in
+    /*) ;;
+    *) CARGO_TARGET_DIR=$PWD/$CARGO_TARGET_DIR ;;
+    esac
+    CDPATH='' cd -- "$checkout"
+    "$@"
+)
+
 # Every script builds the whole workspace: another selection changes features, which rebuilds the AWS SDK.
 workspace() {
     subcommand=$1
     shift
-    cargo "$subcommand" --locked --workspace --manifest-path "$manifest" "$@"
+    in_checkout cargo "$subcommand" --locked --workspace "$@"
 }
 
 target_dir() {
-    cargo metadata --no-deps --format-version 1 --manifest-path "$manifest" |
+    in_checkout cargo metadata --no-deps --format-version 1 |
         sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }

@@ -138,6 +138,7 @@ pub struct Engine {
     backlog: Backlog,
     /// Active resources whose next step is to be worked out.
     ready: FairQueue<ResourceId, ()>,
+    /// [`BETWEEN_ROUNDS`] after `ready` last ran empty.
     next_round: Duration,
     crowds: Crowds,
     probing: Probing,

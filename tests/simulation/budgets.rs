@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use pvc_tagger::cloud::{Fault, Operation};
+use pvc_tagger::controller::Report;
 
 use crate::fleet::MINUTE;
 use crate::model::Place;
@@ -34,7 +35,7 @@ async fn a_full_call_goes_while_other_records_are_still_being_written() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn records_that_queue_at_a_hanging_api_server_hold_up_no_repair() {
+async fn records_that_queue_at_a_hanging_api_server_hold_up_neither_repairs_nor_edits() {
     let mut world = World::fleet_of(access_point, 20, |_| vec![("team", 1)]);
     world.start_for(MINUTE).await;
     world.crash();
@@ -47,6 +48,14 @@ async fn records_that_queue_at_a_hanging_api_server_hold_up_no_repair() {
     world.cluster.state().delay = MINUTE;
     world.start_for(MINUTE / 2).await;
     assert_eq!((world.having("env"), world.having("team"), world.log.len()), (0, 20, 20));
+
+    // No time passes here, and a key that is refused takes no call.
+    for value in 0..2 {
+        world.annotate(0, &[("team", 1), ("aws:reserved", value)]);
+        let engine = world.hear_changes();
+        engine.work();
+        assert!(engine.take_reports().iter().any(|report| matches!(report, Report::Settled(_))), "edit {value} waits");
+    }
 }
 
 #[tokio::test(start_paused = true)]

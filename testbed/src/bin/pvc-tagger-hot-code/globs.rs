@@ -1,11 +1,11 @@
-//! Globs that pick functions by name, and still do after the compiler or a dependency has changed.
+//! Globs that pick functions by name, whatever hashes a build gives their crates.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A glob is as short as it can be without matching more than this much cold code.
+/// A glob is lengthened until it matches no more than this much cold code, or spells out a whole name.
 const TOLERATED_BYTES: u64 = 1024;
 
 pub struct Function {

@@ -50,7 +50,11 @@ fn functions(binary: &Path) -> Result<Vec<Function>> {
         _ => None,
     };
     let functions: Vec<Function> = String::from_utf8(listing.stdout)?.lines().filter_map(function).collect();
-    ensure!(!functions.is_empty(), "{} has no symbols; build it with -C strip=none", binary.display());
+    ensure!(
+        functions.iter().any(|function| function.symbol.contains("pvc_tagger")),
+        "{} lacks pvc-tagger's v0 symbols; build it in the checkout, with -C strip=none and without RUSTFLAGS",
+        binary.display()
+    );
     Ok(functions)
 }
 
