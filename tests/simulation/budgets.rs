@@ -56,6 +56,13 @@ async fn records_that_queue_at_a_hanging_api_server_hold_up_neither_repairs_nor_
         engine.work();
         assert!(engine.take_reports().iter().any(|report| matches!(report, Report::Settled(_))), "edit {value} waits");
     }
+
+    // In some restarts the last read is answered between two rounds, and nothing else wakes the engine after it.
+    for _ in 0..10 {
+        world.crash();
+        world.start_for(MINUTE / 4).await;
+        assert_eq!(world.hear_changes().depth().background, 40, "only those that need a record are left");
+    }
 }
 
 #[tokio::test(start_paused = true)]
