@@ -8,7 +8,6 @@ WORKDIR /src
 
 # Dependencies take nearly all of the time, so they get a layer that only a change of manifest invalidates.
 COPY Cargo.toml Cargo.lock ./
-COPY .cargo .cargo
 COPY core/Cargo.toml core/
 COPY testbed/Cargo.toml testbed/
 # Cargo refuses a manifest whose benchmarks it cannot find.
@@ -18,7 +17,6 @@ RUN mkdir src core/src testbed/src \
  && touch src/lib.rs core/src/lib.rs testbed/src/lib.rs \
  && cargo build --release --locked --package pvc-tagger --bin pvc-tagger
 
-COPY build.rs hot-code.ld ./
 COPY core/src core/src
 COPY src src
 # COPY keeps modification times, by which Cargo would take the placeholders' build to be fresh.

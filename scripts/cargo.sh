@@ -13,24 +13,14 @@ need() {
 need cargo "Rust 1.95 or later is needed, and cargo is not on PATH."
 need "${CC:-cc}" "a C compiler is needed to link and to build the TLS library, and ${CC:-cc} is not on PATH."
 
-# Cargo looks for .cargo/config.toml from where it runs, and a build with other flags starts from nothing.
-in_checkout() (
-    case ${CARGO_TARGET_DIR:-/} in
-    /*) ;;
-    *) CARGO_TARGET_DIR=$PWD/$CARGO_TARGET_DIR ;;
-    esac
-    CDPATH='' cd -- "$checkout"
-    "$@"
-)
-
 # Every script builds the whole workspace: another selection changes features, which rebuilds the AWS SDK.
 workspace() {
     subcommand=$1
     shift
-    in_checkout cargo "$subcommand" --locked --workspace "$@"
+    cargo "$subcommand" --manifest-path "$checkout/Cargo.toml" --locked --workspace "$@"
 }
 
 target_dir() {
-    in_checkout cargo metadata --no-deps --format-version 1 |
+    cargo metadata --manifest-path "$checkout/Cargo.toml" --no-deps --format-version 1 |
         sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }
