@@ -71,8 +71,8 @@ async fn run(command: Command, invocation: &Invocation) -> Result<Status, Error>
             status::run(&session, arguments.output).await
         }
         Command::Approve(arguments) => {
-            let session = open_session(&arguments.order.source, invocation).await?;
-            approve::run(&session, &arguments.id, arguments.order.timeout).await
+            let options = arguments.options()?;
+            approve::run(&open_session(&arguments.order.source, invocation).await?, &options).await
         }
         Command::Pause(arguments) => {
             let session = open_session(&arguments.source, invocation).await?;

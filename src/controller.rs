@@ -22,6 +22,6 @@ mod unsupported;
 mod waves;
 mod worker;
 
-pub use engine::{Depth, Engine, Options};
+pub use engine::{Approval, Depth, Engine, Options};
 pub use process::{Config, Error, run};
 pub use report::{ClaimOutcome, Outcome, Report, Trouble, Written};

@@ -6,13 +6,15 @@ use std::process::Command;
 use std::time::Instant;
 
 use pvc_tagger_core::index::{Index, Update};
-use pvc_tagger_core::objects::{Claim, Holder, HolderId, HolderKind, Link, StoredRecord};
+use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::objects::{Claim, ClaimClass, Holder, HolderId, HolderKind, Link};
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::parse::{Format, TagList};
-use pvc_tagger_core::plan::Plan;
-use pvc_tagger_core::planner::Planner;
+use pvc_tagger_core::plan::{self, Context};
+use pvc_tagger_core::planner::{Planner, Renderings};
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::usage::Usage;
 use pvc_tagger_core::{Pairs, batch, handle};
 
 const DEFAULT_TAGS: &str = "env=prod,namespace={{ .Namespace }},team={{ .Labels.team }}";
@@ -70,18 +72,16 @@ fn index(claims: usize) -> Index {
             terminating: false,
             labels,
             annotations,
-            storage_class: "gp3".into(),
-            bound_to: Some(volume()),
+            class: ClaimClass::Named("gp3".into()),
+            volume_name: Some(volume()),
+            is_bound: true,
+            owner_refs: Box::default(),
+            usage: Usage::Unknown,
         };
-        index.apply(Update::Claim(Box::new(claim)));
-        index.apply(Update::Holder(Box::new(Holder {
-            id: HolderId { kind: HolderKind::PersistentVolume, name: volume() },
-            target: handle::csi_volume("ebs.csi.aws.com", &format!("vol-{n:017x}")),
-            link: Link::Claim(id()),
-            record: StoredRecord::default(),
-            bytes: 0,
-            released: false,
-        })));
+        index.upsert(Object::Claim(Box::new(claim)));
+        let holder = HolderId { kind: HolderKind::PersistentVolume, name: volume() };
+        let target = handle::csi_volume("ebs.csi.aws.com", &format!("vol-{n:017x}"), &[]);
+        index.upsert(Object::Holder(Box::new(Holder::new(holder, target, Link::Claim(id())))));
     }
     index
 }
@@ -90,8 +90,11 @@ fn index(claims: usize) -> Index {
 fn plan(planner: &Planner, index: &Index) -> usize {
     let untagged = Observed::read(Pairs::from([("CSIVolumeName", "pvc-1")]));
     let resources = index.claimed_holders().into_iter().filter_map(|id| planner.resource(index.holder(&id)?).ok());
-    let changes: Vec<Pairs> =
-        resources.map(|id| Plan::new(id, &planner.members(index, id), &untagged, planner.settings()).set).collect();
+    let plan = |id| {
+        let stakes = planner.stakes(index, id, &mut Renderings::default());
+        plan::plan(id, &stakes, &untagged, planner.settings(), &Context::default())
+    };
+    let changes: Vec<Pairs> = resources.map(|id| plan::to_set(&plan(id).changes)).collect();
     batch::group(&changes.iter().collect::<Vec<_>>(), 500).len()
 }
 

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use crate::objects::HolderId;
+use crate::plan::Editor;
 use crate::problem::{ObjectKind, ObjectRef};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Cause {
     /// The first pass of a new leader, or the first after a pause. New flags take effect so.
     Start,
@@ -33,6 +33,21 @@ impl Cause {
         self.object().filter(|_| !self.is_claim())
     }
 
+    /// Whether it is an edit to one claim or to its volume.
+    pub(crate) fn is_one_claims(&self) -> bool {
+        self.is_claim() || matches!(self, Self::Holder(_))
+    }
+
+    /// What kind of edit it is. If that is not known, the widest.
+    pub fn editor(&self) -> Editor {
+        match self {
+            Self::Holder(_) => Editor::Claim,
+            Self::Object(object) if object.kind == ObjectKind::Namespace => Editor::Namespace,
+            Self::Object(object) if !object.namespace.is_empty() => Editor::Claim,
+            _ => Editor::Operator,
+        }
+    }
+
     pub fn is_claim(&self) -> bool {
         self.object().is_some_and(|object| object.kind == ObjectKind::PersistentVolumeClaim)
     }
@@ -49,10 +64,7 @@ impl fmt::Display for Cause {
             Self::Object(ObjectRef { kind, namespace, name, .. }) if namespace.is_empty() => {
                 write!(f, "{}/{name}", kind.name())
             }
-            Self::Object(object) => {
-                let (_, kind, name) = object.cited();
-                write!(f, "{kind}/{}/{name}", object.namespace)
-            }
+            Self::Object(ObjectRef { kind, namespace, name, .. }) => write!(f, "{}/{namespace}/{name}", kind.name()),
             Self::Holder(HolderId { kind, name }) => write!(f, "{}/{name}", kind.name()),
         }
     }

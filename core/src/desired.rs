@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use layers::{Layer, Layers};
 pub use layers::{Level, Origin};
 
-use crate::contract::{Retirement, Retirements, Successor, rejections};
+use crate::contract::{Overruled, Retirement, Retirements, Successor, rejections};
 use crate::index::{Collection, Index};
 use crate::near_miss::NearMiss;
 use crate::objects::Claim;
@@ -66,8 +66,24 @@ pub struct Dropped<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Gap {
     pub level: Level,
-    /// The source is there and says something we cannot read, so any tag on the resource may be its.
-    pub unreadable: bool,
+    pub why: Unknown,
+}
+
+/// Why not all of a source's keys are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unknown {
+    /// It is there and says something we cannot read, so any tag on the resource may be its.
+    Unreadable,
+    /// It cannot be watched, has yet to be seen, or is a policy that is not ready.
+    Unavailable,
+    /// The claim has none, or such sources are turned off. One that was deleted keeps the tags that it gave.
+    Absent,
+}
+
+impl Gap {
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.why == Unknown::Unreadable
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -110,12 +126,12 @@ struct Offer<'a, 'b> {
 
 impl<'a> Desired<'a> {
     pub(crate) fn new(claim: &'a Claim, context: &mut Context<'a, '_>) -> Self {
-        let Layers { known, unavailable, ignored_by, policies } = Layers::of(claim, context.index, context.settings);
+        let Layers { known, gaps, ignored_by, policies } = Layers::of(claim, context.index, context.settings);
         let mut desired = Self {
             claim,
             tags: BTreeMap::new(),
             dropped: Vec::new(),
-            gaps: unavailable.into_iter().map(|level| Gap { level, unreadable: false }).collect(),
+            gaps,
             hands_off: ignored_by.map(HandsOff::IgnoredBy).or(claim.terminating.then_some(HandsOff::Terminating)),
             policies,
             problems: Vec::new(),
@@ -125,7 +141,7 @@ impl<'a> Desired<'a> {
         for (position, layer) in known.iter().enumerate() {
             desired.add_layer(position, layer, &retirements, context);
         }
-        desired.report_circular_renames(&retirements);
+        desired.report_refused_retirements(&retirements);
         desired.report_rejections(context.service);
         desired.report_overrides();
         if desired.hands_off.is_none() {
@@ -153,7 +169,7 @@ impl<'a> Desired<'a> {
     ) {
         let origin = layer.origin;
         if let Some(cause) = &layer.unreadable {
-            self.gaps.push(Gap { level: origin.level, unreadable: true });
+            self.gaps.push(Gap { level: origin.level, why: Unknown::Unreadable });
             if self.heeds(origin) {
                 let message = format!("Cannot read {origin}: {cause}. The tags it set are kept until it is fixed.");
                 self.problems.push(Problem::new(Reason::UnreadableTags, origin.object, message));
@@ -161,7 +177,7 @@ impl<'a> Desired<'a> {
         }
         let budget = Budget::shared_by(layer.entries.values().filter_map(|value| value.as_deref().ok()));
         let policy = self.policies.iter().copied().find(|policy| policy.id == *origin.object);
-        let tables = policy.map(|policy| &policy.contract().tables);
+        let tables = policy.map(|policy| &policy.tables);
         let service = context.service;
         // A source that has a key under both its names means the new one, so that goes first.
         let (retired, current): (Vec<_>, Vec<_>) =
@@ -215,8 +231,10 @@ impl<'a> Desired<'a> {
             return;
         }
 
+        // An empty value that someone wrote out, as in `do-not-delete: ""`, is meant.
+        let is_derived = written.template.contains("{{") || origin.level.is_copy();
         let value = match self.heeds(origin).then(|| final_value(offer, context)) {
-            Some(Ok(value)) if value.is_empty() && self.omit(origin, key) => return,
+            Some(Ok(value)) if value.is_empty() && is_derived && self.omit(origin, key) => return,
             Some(Ok(value)) => Some(value),
             Some(Err((reason, why))) => {
                 self.refuse(origin, key, reason, &why);
@@ -235,11 +253,11 @@ impl<'a> Desired<'a> {
 
     /// Leaves out a key whose value is empty, if a policy says so. Returns whether one does.
     fn omit(&mut self, origin: Origin<'a>, key: &str) -> bool {
-        let omitting = self.policies.iter().copied().filter(|policy| policy.contract().omit_empty);
+        let omitting = self.policies.iter().copied().filter(|policy| policy.omit_empty);
         let Some(policy) = omitting.max_by_key(|policy| policy.faults.is_empty()) else { return false };
         // A policy that is not ready causes no removals.
         if !policy.faults.is_empty() {
-            self.gaps.push(Gap { level: origin.level, unreadable: false });
+            self.gaps.push(Gap { level: origin.level, why: Unknown::Unavailable });
         }
         self.leave_out(origin, key, format!("its value is empty, and {} has omitEmpty", policy.id));
         true
@@ -275,22 +293,25 @@ impl<'a> Desired<'a> {
         }
         report(&claim.id, &own);
         let is_fresh = |collection| !index.is_stale(collection, &claim.id.namespace);
-        if let Some(workload) = index.workload(claim).filter(|_| is_fresh(Collection::StatefulSets)) {
-            report(&workload.set.parent.id, &workload.near_misses);
+        if let Some(set) = index.stateful_set(claim).filter(|_| is_fresh(Collection::StatefulSets)) {
+            report(&set.parent.id, &set.parent.near_misses);
         }
         for (_, owner) in index.lineage(claim, settings).apart_from(index.stateful_set(claim)) {
-            report(&owner.parent.id, &owner.near_misses);
+            report(&owner.parent.id, &owner.parent.near_misses);
         }
         if let Some(namespace) = index.namespace_of(claim) {
-            let misses = NearMiss::find(&settings.annotations, &namespace.annotations, &namespace.labels);
-            report(&namespace.parent.id, &misses);
+            report(&namespace.parent.id, &namespace.parent.near_misses);
         }
-        if let Some(class) = index.storage_class(&claim.storage_class).filter(|_| is_fresh(Collection::Classes)) {
-            report(&class.parent.id, &class.near_misses);
+        if let Some(class) = index.class(claim.class.name()).filter(|_| is_fresh(Collection::Classes)) {
+            report(&class.parent.id, &class.parent.near_misses);
         }
     }
 
-    fn report_circular_renames(&mut self, retirements: &Retirements<'_>) {
+    fn report_refused_retirements(&mut self, retirements: &Retirements<'_>) {
+        for Overruled { key, remover, enforcer } in &retirements.overruled {
+            let message = format!("Tag {} is not removed as {remover} asks: {enforcer} enforces it.", quoted(key));
+            self.problems.push(Problem::new(Reason::TagConflict, remover, message).about(key));
+        }
         for (key, policy) in &retirements.circular {
             let message = format!(
                 "Tag {} is not renamed as {policy} asks: with other policies' renames, it goes round in a cycle.",

@@ -2,7 +2,7 @@
 
 pub mod gcp;
 
-use crate::resource::{Cloud, Kind, ResourceId};
+use crate::resource::{Cloud, Kind, Locator, ResourceId};
 use crate::text::quoted;
 
 /// What a GCP handle has in place of a project or zone that was never recorded.
@@ -26,12 +26,8 @@ fn target(cloud: Cloud, handle: &str, parsed: Parsed) -> Target {
     Some(parsed.map_err(|why| Box::new(Unusable { cloud, handle: handle.to_owned(), why })))
 }
 
-pub fn csi_volume(driver: &str, handle: &str) -> Target {
-    csi_mount(driver, handle, &[])
-}
-
-/// As [`csi_volume`], for a PV with these `mountOptions`, which may name an EFS access point.
-pub fn csi_mount(driver: &str, handle: &str, mount_options: &[String]) -> Target {
+/// `mount_options` are those of the PV, and may name an EFS access point.
+pub fn csi_volume(driver: &str, handle: &str, mount_options: &[String]) -> Target {
     let (cloud, parsed) = match driver {
         "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com" => (Cloud::Aws, ebs_volume(handle)),
         "efs.csi.aws.com" => (Cloud::Aws, efs(handle, mount_options)),
@@ -107,7 +103,6 @@ fn ebs_volume(handle: &str) -> Parsed {
     aws(Kind::EbsVolume, "vol-", path.trim_matches('/')).ok_or("is not an EBS volume id")
 }
 
-/// An access point carries its file system as its hint, since that is what access points are listed by.
 fn efs(handle: &str, mount_options: &[String]) -> Parsed {
     const MALFORMED: &str = "is not of the form [efs:]fs-ID[:PATH[:fsap-ID]]";
     if handle.starts_with("s3files:") {
@@ -121,7 +116,7 @@ fn efs(handle: &str, mount_options: &[String]) -> Parsed {
         _ => return Err(MALFORMED),
     };
     Ok(match access_point {
-        Some(access_point) => access_point.with_hint(file_system.as_str()),
+        Some(access_point) => access_point.located(Locator::FileSystem(file_system.as_str().into())),
         None => file_system,
     })
 }
@@ -168,14 +163,14 @@ fn gcp_snapshot(handle: &str) -> Parsed {
     }
 }
 
-/// Azure ids ignore case, so the canonical form is lower case. The hint is the handle's own spelling.
+/// Azure ids ignore case, so the canonical form is lower case.
 fn azure(kind: Kind, collection: &str, handle: &str) -> Parsed {
     let id = handle.to_lowercase();
     match segments(id.strip_prefix('/').unwrap_or_default())[..] {
         ["subscriptions", _, "resourcegroups", _, "providers", "microsoft.compute", found, _]
             if found == collection =>
         {
-            Ok(ResourceId::new(kind, &id).with_hint(handle))
+            Ok(ResourceId::new(kind, &id).located(Locator::Spelling(handle.into())))
         }
         _ if id.starts_with("https://") => Err("is an unmanaged disk, which cannot carry tags"),
         _ => Err("is not the id of a Microsoft.Compute disk or snapshot"),

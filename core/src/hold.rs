@@ -4,6 +4,9 @@
 //! that wait for its key are judged together: within the limit they go, and beyond it none does. They go only once the
 //! [`Ledger`] that counts them is saved, so that no crash can hand out the same allowance twice.
 //!
+//! A claim's own removal is made at once while the allowance lasts, since no edit tells how many will follow it.
+//! The operator and the tenants each have an allowance for a key, and a removal of a protected key has none.
+//!
 //! Times are durations since 1970.
 
 mod allowance;
@@ -21,14 +24,18 @@ use key::{Entry, Hold, KeyChanges, SETTLE, Status};
 pub use ledger::{HeldChange, Ledger, Sample};
 
 use crate::cause::Cause;
-use crate::plan::{Change, Risk};
+use crate::plan::{Change, Editor, LossKind};
 use crate::problem::ObjectRef;
 use crate::resource::ResourceId;
 use crate::text::digest;
 
 /// So that the ledger fits on the Lease. Further holds are kept, and listed as these go.
 const MAX_LISTED: usize = 40;
-const MAX_RELEASED: usize = 16;
+const MAX_LISTED_BYTES: usize = 100_000;
+/// A Lease's annotations are limited to 256 KiB, and each spent resource takes up to 40 bytes of them.
+const MAX_HANDED_ON: usize = 3000;
+/// So that one command can approve all that are listed, and see that it has.
+const MAX_RELEASED: usize = 2 * MAX_LISTED;
 
 /// Everything that changed, or came up for resync, before these times has been planned.
 #[derive(Clone, Copy, Debug)]
@@ -37,9 +44,28 @@ pub struct Planned {
     pub resyncs: Duration,
 }
 
+/// Why a resource is being planned.
+pub struct Edit<'a> {
+    /// The widest of the edits that it has yet to catch up with.
+    pub editor: Editor,
+    /// The latest of them.
+    pub cause: &'a Arc<Cause>,
+    /// The resource's oldest claim.
+    pub claim: &'a ObjectRef,
+}
+
+enum Decision {
+    /// No hold has a say in it.
+    Free,
+    /// It counts, and is made at once.
+    Spend,
+    /// It has an entry already.
+    Known(Status),
+    Wait(Box<Entry>),
+}
+
 /// A resource whose change may now be made.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Release {
     pub resource: ResourceId,
     pub cause: Arc<Cause>,
@@ -62,7 +88,8 @@ pub struct Holds {
     keys_of: HashMap<ResourceId, Vec<String>>,
     /// The keys with something to judge, or whose holds have lost an entry.
     unsettled: BTreeSet<String>,
-    allowance: Allowance,
+    operator: Allowance,
+    tenants: Allowance,
     released: Vec<String>,
     started: Duration,
     serial: u64,
@@ -77,7 +104,8 @@ impl Holds {
             keys: BTreeMap::new(),
             keys_of: HashMap::new(),
             unsettled: BTreeSet::new(),
-            allowance: Allowance(ledger.spent),
+            operator: Allowance(ledger.spent),
+            tenants: Allowance(ledger.spent_by_tenants),
             released: ledger.released,
             started: now,
             serial: 0,
@@ -93,52 +121,67 @@ impl Holds {
         holds
     }
 
-    pub fn admits(&self, resource: &ResourceId, change: &Change) -> bool {
-        let key = self.keys.get(&*resource.service().identity(&change.key));
-        let entry = key.and_then(|key| key.entries.get(resource)).filter(|entry| entry.change.to == change.to);
-        match (change.risk, entry) {
-            (Risk::None, _) => true,
-            (_, Some(entry)) => entry.status == Status::Admitted,
-            // Otherwise each start without the right to read would be held, since it writes every tag once.
-            (Risk::Unknown, None) => !key.is_some_and(|key| key.holds_alike(change)),
-            (Risk::LosesValue, None) => false,
+    pub fn admits(&self, resource: &ResourceId, change: &Change, edit: &Edit) -> bool {
+        let decision = self.decide(resource, change, edit, Duration::ZERO);
+        matches!(decision, Decision::Free | Decision::Spend | Decision::Known(Status::Admitted))
+    }
+
+    fn decide(&self, resource: &ResourceId, change: &Change, edit: &Edit, now: Duration) -> Decision {
+        let Some(loss) = change.loss else { return Decision::Free };
+        let identity = change.hold_key(resource.service());
+        let key = self.keys.get(&identity);
+        let earlier = key.and_then(|key| key.entries.get(resource));
+        if let Some(earlier) = earlier.filter(|earlier| earlier.change.to == change.to) {
+            return Decision::Known(earlier.status);
+        }
+        let entry = Entry {
+            change: change.clone(),
+            editor: edit.editor.min(loss.editor),
+            claim: edit.claim.clone(),
+            cause: edit.cause.clone(),
+            status: Status::Unjudged,
+            arrived: now,
+            waits_since: earlier.filter(|earlier| earlier.status == Status::Unjudged).map_or(now, |it| it.waits_since),
+            judged_in: 0,
+        };
+        let is_free = loss.kind == LossKind::PossibleOverwrite
+            || (loss.kind == LossKind::Overwrite && entry.editor == Editor::Claim);
+        let is_claims_removal =
+            loss.kind == LossKind::Removal && edit.editor == Editor::Claim && edit.cause.is_one_claims();
+        if is_free && !key.is_some_and(|key| key.holds_alike(&entry)) {
+            Decision::Free
+        } else if is_claims_removal && self.tenants.total_with(&identity, [resource].into_iter()) <= self.limit {
+            Decision::Spend
+        } else {
+            Decision::Wait(Box::new(entry))
         }
     }
 
     /// Takes note of a new plan for `resource`. `changes` are all that it wants, admitted or not.
-    pub fn review(
-        &mut self,
-        resource: &ResourceId,
-        changes: &[Change],
-        claim: &ObjectRef,
-        cause: &Arc<Cause>,
-        now: Duration,
-    ) {
+    pub fn review(&mut self, resource: &ResourceId, changes: &[Change], edit: &Edit, now: Duration) {
         let mut identities = Vec::new();
         for change in changes {
-            let identity = resource.service().identity(&change.key).into_owned();
-            let entry = self.keys.get(&identity).and_then(|key| key.entries.get(resource));
-            let is_known = change.risk != Risk::None && entry.is_some_and(|entry| entry.change.to == change.to);
-            if !is_known {
-                if self.admits(resource, change) {
+            let identity = change.hold_key(resource.service());
+            match self.decide(resource, change, edit, now) {
+                Decision::Free => continue,
+                Decision::Spend => {
+                    self.tenants.spend(&identity, resource, now);
+                    self.version += 1;
                     continue;
                 }
-                let replaced = entry.filter(|entry| entry.status == Status::Unjudged);
-                let entry = Entry {
-                    change: change.clone(),
-                    claim: claim.clone(),
-                    cause: cause.clone(),
-                    status: Status::Unjudged,
-                    arrived: now,
-                    waits_since: replaced.map_or(now, |entry| entry.waits_since),
-                    judged_in: 0,
-                };
-                self.keys.entry(identity.clone()).or_default().entries.insert(resource.clone(), entry);
-                self.unsettled.insert(identity.clone());
+                Decision::Known(_) => {}
+                Decision::Wait(entry) => {
+                    self.keys.entry(identity.clone()).or_default().entries.insert(resource.clone(), *entry);
+                    self.unsettled.insert(identity.clone());
+                }
             }
             identities.push(identity);
         }
         self.keep_only(resource, identities);
+    }
+
+    fn allowance(&mut self, editor: Editor) -> &mut Allowance {
+        if editor.is_tenant() { &mut self.tenants } else { &mut self.operator }
     }
 
     pub fn forget(&mut self, resource: &ResourceId) {
@@ -166,7 +209,8 @@ impl Holds {
 
     /// Judges the changes that are complete, and ends the holds that have none left.
     pub fn judge(&mut self, planned: Planned, now: Duration) -> Vec<News> {
-        self.allowance.expire(now);
+        self.operator.expire(now);
+        self.tenants.expire(now);
         let mut news = Vec::new();
         // Until the first pass has been planned, an inherited hold only seems to have no changes.
         if planned.changes < self.started + SETTLE {
@@ -198,15 +242,20 @@ impl Holds {
     ) {
         let version = self.version + 1;
         let mut grown = key.join_holds(version);
-        let waiting = key.with(Status::Unjudged).map(|(resource, _)| resource);
-        if self.allowance.total_with(identity, waiting) > self.limit {
-            grown.extend(self.open_holds(identity, key, version, now));
-        }
+        let mut is_over_limit = |editor: Editor| {
+            let alike = key.with(Status::Unjudged).filter(|(_, entry)| entry.editor.is_tenant() == editor.is_tenant());
+            self.allowance(editor).total_with(identity, alike.map(|(resource, _)| resource)) > self.limit
+        };
+        let (tenants_wait, operator_waits) = (is_over_limit(Editor::Claim), is_over_limit(Editor::Operator));
+        let must_wait = |entry: &Entry| {
+            entry.is_protected() || if entry.editor.is_tenant() { tenants_wait } else { operator_waits }
+        };
+        grown.extend(self.open_holds(identity, key, must_wait, version, now));
         for (resource, entry) in &mut key.entries {
             // One that is not complete may yet turn out to be part of a large change.
             if entry.status == Status::Unjudged && entry.is_complete(planned) {
                 (entry.status, entry.judged_in) = (Status::Saving, version);
-                self.allowance.spend(identity, resource, now);
+                self.allowance(entry.editor).spend(identity, resource, now);
                 self.version = version;
             }
         }
@@ -216,16 +265,25 @@ impl Holds {
         }
     }
 
-    /// Holds every change that waits. Each edited source gets its own hold, so that approving one team's change does
-    /// not release another's.
-    fn open_holds(&mut self, identity: &str, key: &mut KeyChanges, version: u64, now: Duration) -> Vec<u64> {
+    /// Holds the changes that `must_wait`. Each edited source gets its own hold, so that approving one team's change
+    /// does not release another's. Claims share one.
+    fn open_holds(
+        &mut self,
+        identity: &str,
+        key: &mut KeyChanges,
+        must_wait: impl Fn(&Entry) -> bool,
+        version: u64,
+        now: Duration,
+    ) -> Vec<u64> {
         let mut opened = BTreeMap::new();
-        for entry in key.entries.values_mut().filter(|entry| entry.status == Status::Unjudged) {
+        for entry in key.entries.values_mut().filter(|entry| entry.status == Status::Unjudged && must_wait(entry)) {
+            let by_claims = entry.is_by_claims();
             let source = entry.cause.shared_source().cloned();
-            let serial = *opened.entry(source.clone()).or_insert_with(|| {
+            let serial = *opened.entry((source.clone(), by_claims)).or_insert_with(|| {
                 let summary = HeldChange {
                     key: identity.to_owned(),
-                    cause: entry.cause.to_string(),
+                    cause: if by_claims { "edits to claims".to_owned() } else { entry.cause.to_string() },
+                    by_claims,
                     since: now.as_secs(),
                     source,
                     // A change that no object caused, such as a new flag, is told to one of its claims.
@@ -288,7 +346,7 @@ impl Holds {
         let mut listed: HashMap<&str, usize> = HashMap::new();
         let mut turns: Vec<(usize, &HeldChange)> = Vec::new();
         for summary in held {
-            let turn = summary.tenant().map_or(0, |tenant| {
+            let turn = summary.tenant().or(summary.by_claims.then_some("")).map_or(0, |tenant| {
                 let turn = listed.entry(tenant).or_default();
                 *turn += 1;
                 *turn
@@ -296,8 +354,15 @@ impl Holds {
             turns.push((turn, summary));
         }
         turns.sort_by_key(|(turn, _)| *turn);
-        let held = turns.into_iter().take(MAX_LISTED).map(|(_, summary)| summary.clone()).collect();
-        Ledger { held, released: self.released.clone(), spent: self.allowance.to_hand_on() }
+        let mut bytes = 0;
+        let fits = |summary: &&HeldChange| {
+            bytes += serde_json::to_string(summary).map_or(0, |text| text.len());
+            bytes <= MAX_LISTED_BYTES
+        };
+        let held = turns.into_iter().take(MAX_LISTED).map(|(_, summary)| summary).take_while(fits).cloned().collect();
+        let spent = self.operator.to_hand_on(MAX_HANDED_ON);
+        let room = MAX_HANDED_ON - spent.values().map(BTreeMap::len).sum::<usize>();
+        Ledger { held, released: self.released.clone(), spent, spent_by_tenants: self.tenants.to_hand_on(room) }
     }
 
     fn summaries(&self) -> impl Iterator<Item = &HeldChange> {

@@ -18,12 +18,11 @@ use holders::{ById, HolderIds};
 use owners::Owners;
 pub use owners::{Lineage, LineageEnd};
 use sharing::RecentPairs;
-pub use update::{Affected, Update};
-use usage::Usages;
+pub use update::{Affected, Update, WatchEvent};
 
 use crate::cause::Cause;
 use crate::objects::{
-    Claim, Holder, HolderId, Link, Namespace, Parent, StatefulSet, StorageClass, StoredRecord, Workload,
+    Claim, Holder, HolderId, Link, Namespace, Object, RecordWrite, StatefulSet, StorageClass, StoredRecord,
 };
 use crate::policy::Policy;
 use crate::resource::ResourceId;
@@ -35,17 +34,22 @@ pub struct Index {
     claims: Claims,
     holders: HashSet<ById>,
     /// Records that could not be written, which stand in for the stored ones.
-    unsaved: HashMap<HolderId, Option<Box<str>>>,
+    unsaved: HashMap<HolderId, Unsaved>,
     holders_of: HashMap<ResourceId, HolderIds>,
     snapshots_of: HashMap<ResourceId, HolderIds>,
     namespaces: ByName<Namespace>,
     classes: ByName<StorageClass>,
-    sets: ByName<ByName<Workload>>,
+    sets: ByName<ByName<StatefulSet>>,
     owners: Owners,
     policies: ByName<Policy>,
     feeds: Feeds,
     recent_pairs: RecentPairs,
-    usages: Usages,
+}
+
+struct Unsaved {
+    text: Option<Box<str>>,
+    /// Whether it was stored, until someone else deleted or damaged it.
+    was_stripped: bool,
 }
 
 /// A holder and the live claim whose tags it gets.
@@ -101,7 +105,7 @@ impl Index {
             Link::None => None,
             Link::Claim(reference) => self
                 .claim(&reference.namespace, &reference.name)
-                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to.as_ref() == Some(&holder.id.name)),
+                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to() == Some(&holder.id.name)),
             Link::Snapshot { of, namespace, .. } => {
                 self.bindings(of).into_iter().map(|source| source.claim).find(|claim| claim.id.namespace == *namespace)
             }
@@ -113,11 +117,7 @@ impl Index {
         self.namespaces.get(name)
     }
 
-    pub fn class(&self, name: &str) -> Option<&Parent> {
-        self.storage_class(name).map(|class| &class.parent)
-    }
-
-    pub fn storage_class(&self, name: &str) -> Option<&StorageClass> {
+    pub fn class(&self, name: &str) -> Option<&StorageClass> {
         self.classes.get(name)
     }
 
@@ -128,16 +128,12 @@ impl Index {
     }
 
     /// The StatefulSet that names its claims `<template>-<set>-<ordinal>` and so names this one.
-    pub fn stateful_set(&self, claim: &Claim) -> Option<&Parent> {
-        self.workload(claim).map(|workload| &workload.set.parent)
-    }
-
-    pub(crate) fn workload(&self, claim: &Claim) -> Option<&Workload> {
+    pub fn stateful_set(&self, claim: &Claim) -> Option<&StatefulSet> {
         let sets = self.sets.get(&claim.id.namespace)?;
         let stem = without_ordinal(&claim.id.name)?;
         stem.match_indices('-').find_map(|(dash, _)| {
-            let workload = sets.get(&stem[dash + 1..])?;
-            workload.set.claim_templates.iter().any(|template| *template == stem[..dash]).then_some(workload)
+            let set = sets.get(&stem[dash + 1..])?;
+            set.claim_templates.iter().any(|template| *template == stem[..dash]).then_some(set)
         })
     }
 
@@ -148,27 +144,25 @@ impl Index {
     /// The object that `update` is about, as far as it is known before the update is applied.
     pub fn cause_of(&self, update: &Update) -> Cause {
         let object = match update {
-            Update::Claim(claim) | Update::DetailedClaim(claim, ..) => Some(&claim.id),
-            Update::Owner(owner) => Some(&owner.parent.id),
-            Update::Holder(holder) | Update::ReleasedVolume(holder, _) => return Cause::Holder(holder.id.clone()),
-            Update::Namespace(Namespace { parent, .. })
-            | Update::StatefulSet(StatefulSet { parent, .. })
-            | Update::Class(parent) => Some(&parent.id),
-            Update::StorageClass(class) => Some(&class.parent.id),
-            Update::Workload(workload) => Some(&workload.set.parent.id),
-            Update::Policy(policy) => Some(&policy.id),
-            Update::Deleted(collection, (namespace, name)) => match collection {
+            Update::Upsert(object) => match object {
+                Object::Holder(holder) => return Cause::Holder(holder.id.clone()),
+                Object::Claim(claim) => Some(&claim.id),
+                Object::Namespace(namespace) => Some(&namespace.parent.id),
+                Object::Class(class) => Some(&class.parent.id),
+                Object::StatefulSet(set) => Some(&set.parent.id),
+                Object::Owner(owner) => Some(&owner.parent.id),
+                Object::Policy(policy) => Some(&policy.id),
+            },
+            Update::Delete(collection, (namespace, name)) => match collection {
                 Collection::Holders(kind) => return Cause::Holder(HolderId { kind: *kind, name: name.clone() }),
                 Collection::Claims => self.claim(namespace, name).map(|claim| &claim.id),
                 Collection::Namespaces => self.namespace(name).map(|namespace| &namespace.parent.id),
-                Collection::Classes => self.class(name).map(|class| &class.id),
-                Collection::StatefulSets => {
-                    self.sets.get(namespace).and_then(|sets| Some(&sets.get(name)?.set.parent.id))
-                }
+                Collection::Classes => self.class(name).map(|class| &class.parent.id),
+                Collection::StatefulSets => self.sets.get(namespace).and_then(|sets| Some(&sets.get(name)?.parent.id)),
                 Collection::Owners(kind) => self.owners.get(*kind, namespace, name).map(|owner| &owner.parent.id),
                 Collection::Policies => self.policies.get(name).map(|policy| &policy.id),
             },
-            Update::Listed(..) | Update::Unavailable(_) | Update::Syncing(_) | Update::Discovered(..) => None,
+            Update::Watch(..) => None,
         };
         object.cloned().map_or(Cause::Relist, Cause::Object)
     }
@@ -180,7 +174,7 @@ impl Index {
 
     /// The record in force: the one kept in memory if there is one, else the stored one.
     pub fn record<'a>(&'a self, holder: &'a Holder) -> Option<&'a str> {
-        self.unsaved.get(&holder.id).unwrap_or(&holder.record.text).as_deref()
+        self.unsaved.get(&holder.id).map_or(&holder.record.text, |unsaved| &unsaved.text).as_deref()
     }
 
     pub fn is_unsaved(&self, holder: &HolderId) -> bool {
@@ -194,21 +188,44 @@ impl Index {
     /// Owns keys in memory, for a holder that may not be patched.
     pub fn keep_unsaved(&mut self, id: &HolderId, text: Option<Box<str>>) {
         match self.holder(id) {
-            Some(holder) if holder.record.text != text => _ = self.unsaved.insert(id.clone(), text),
+            Some(holder) if holder.record.text != text => {
+                self.unsaved.entry(id.clone()).or_insert(Unsaved { text: None, was_stripped: false }).text = text;
+            }
             _ => _ = self.unsaved.remove(id),
         }
     }
 
-    /// Takes in the API server's answer to a patch that was based on version `sent`.
-    pub fn stored(&mut self, id: &HolderId, sent: &str, record: StoredRecord, accepted: bool) {
-        if accepted {
-            self.unsaved.remove(id);
-        }
-        let Some(ById(mut holder)) = self.holders.take(id) else { return };
-        if *holder.record.version == *sent || !is_older(&record, &holder.record) {
-            holder.record = record;
-        }
+    /// Keeps in memory the record that someone else has deleted or damaged, so that it is written again.
+    pub fn keep_stripped(&mut self, id: &HolderId, text: Box<str>) {
+        self.unsaved.entry(id.clone()).or_insert(Unsaved { text: Some(text), was_stripped: true }).was_stripped = true;
+    }
+
+    /// The writes that would put the stripped records of `resource` back.
+    pub fn stripped(&self, resource: &ResourceId) -> Vec<RecordWrite> {
+        let put_back = |holder: &Holder| {
+            let text = self.unsaved.get(&holder.id).filter(|unsaved| unsaved.was_stripped)?.text.clone();
+            Some(RecordWrite {
+                holder: holder.id.clone(),
+                version: holder.record.version.clone(),
+                text,
+                is_retry: false,
+            })
+        };
+        self.holders_of(resource).filter_map(put_back).collect()
+    }
+
+    /// Takes in that a patch was accepted. Returns whether that has put a stripped record back.
+    pub fn saved(&mut self, id: &HolderId) -> bool {
+        self.unsaved.remove(id).is_some_and(|unsaved| unsaved.was_stripped)
+    }
+
+    /// Takes in the API server's answer to a patch that was based on version `sent`. Returns the record that it replaces.
+    pub fn stored(&mut self, id: &HolderId, sent: &str, record: StoredRecord) -> Option<Box<str>> {
+        let ById(mut holder) = self.holders.take(id)?;
+        let is_news = *holder.record.version == *sent || !is_older(&record, &holder.record);
+        let replaced = is_news.then(|| std::mem::replace(&mut holder.record, record));
         self.holders.insert(ById(holder));
+        replaced?.text
     }
 }
 

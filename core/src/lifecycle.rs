@@ -14,12 +14,10 @@ pub use history::History;
 pub use marks::Marks;
 pub use unclaimed::{Additions, Unclaimed};
 
-use crate::plan::{Change, ChangeKind, Ground, Risk};
 use crate::usage::{RELEASED_SINCE, UNUSED_SINCE};
 
 /// Everything is off by default.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// `None` if no marks are written or cleared.
     pub mark_unused_after: Option<Duration>,
@@ -40,24 +38,4 @@ impl Options {
 
 pub fn is_mark(key: &str) -> bool {
     [UNUSED_SINCE, RELEASED_SINCE].iter().any(|mark| key.eq_ignore_ascii_case(mark))
-}
-
-/// No hold has a say in it: it adds a key, or corrects a mark.
-fn change(key: &str, from: Option<&str>, to: Option<&str>, source: &str) -> Change {
-    let kind = match (from, to) {
-        (_, None) => ChangeKind::Removed,
-        (None, Some(_)) => ChangeKind::Added,
-        (Some(_), Some(_)) => ChangeKind::Changed,
-    };
-    Change {
-        key: key.to_owned(),
-        from: from.map(str::to_owned),
-        to: to.map(str::to_owned),
-        source: source.to_owned(),
-        kind,
-        overwrites: false,
-        risk: Risk::None,
-        signature: 0,
-        ground: Ground::Sources,
-    }
 }

@@ -14,7 +14,6 @@ const WRITTEN: [&str; 3] = ["tags", "ignore", OVERRIDE];
 const MAX_REPORTED: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct NearMiss {
     pub written: String,
     pub meant: String,

@@ -5,14 +5,28 @@ use std::sync::Arc;
 use crate::Pairs;
 use crate::handle::Target;
 use crate::near_miss::NearMiss;
-use crate::owner::OwnerLink;
+use crate::owner::{Owner, OwnerLink};
 use crate::parse::TagList;
+use crate::policy::Policy;
 use crate::problem::ObjectRef;
 use crate::resource::ResourceId;
 use crate::settings::Settings;
+use crate::usage::{Released, Usage};
 
 /// The label that the API server gives every Namespace.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// Any object that has a bearing on tags.
+#[derive(Clone, Debug)]
+pub enum Object {
+    Claim(Box<Claim>),
+    Holder(Box<Holder>),
+    Namespace(Box<Namespace>),
+    Class(Box<StorageClass>),
+    StatefulSet(Box<StatefulSet>),
+    Owner(Box<Owner>),
+    Policy(Box<Policy>),
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -22,13 +36,42 @@ pub struct Claim {
     pub terminating: bool,
     pub labels: Pairs,
     pub annotations: Pairs,
-    /// Empty when it has none.
-    pub storage_class: Box<str>,
-    /// The volume that the claim says it is bound to; the volume must agree.
-    pub bound_to: Option<Arc<str>>,
+    pub class: ClaimClass,
+    /// The PersistentVolume that it asks for, or is bound to.
+    pub volume_name: Option<Arc<str>>,
+    pub is_bound: bool,
+    /// Its links that are [worth following](OwnerLink::worth_following).
+    pub owner_refs: Box<[OwnerLink]>,
+    /// What its `Unused` condition says.
+    pub usage: Usage,
+}
+
+/// A claim's `storageClassName`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClaimClass {
+    /// It is left out, so Kubernetes fills in the default class.
+    Default,
+    /// It is `""`.
+    None,
+    Named(Box<str>),
+}
+
+impl ClaimClass {
+    /// Empty unless it names a class.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Named(name) => name,
+            Self::Default | Self::None => "",
+        }
+    }
 }
 
 impl Claim {
+    /// The volume that the claim says it is bound to; the volume must agree.
+    pub fn bound_to(&self) -> Option<&Arc<str>> {
+        self.volume_name.as_ref().filter(|_| self.is_bound)
+    }
+
     /// Whether a provisioner was asked for the volume.
     pub fn is_dynamic(&self) -> bool {
         ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"]
@@ -42,6 +85,16 @@ impl Claim {
 pub struct StoredRecord {
     pub version: Box<str>,
     pub text: Option<Box<str>>,
+}
+
+/// Sets or, without a text, deletes the annotation, provided that the object is still at `version`.
+#[derive(Clone, Debug)]
+pub struct RecordWrite {
+    pub holder: HolderId,
+    pub version: Box<str>,
+    pub text: Option<Box<str>>,
+    /// Whether the record has been kept in memory, as it is after a refusal.
+    pub is_retry: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -80,7 +133,28 @@ pub struct Holder {
     pub link: Link,
     pub record: StoredRecord,
     pub bytes: u64,
-    pub released: bool,
+    /// Seconds since the epoch.
+    pub created: i64,
+    /// Whether it names the provisioner that made it.
+    pub is_provisioned: bool,
+    /// `None` unless it is a PersistentVolume that has lost its claim.
+    pub released: Option<Box<Released>>,
+}
+
+impl Holder {
+    /// One with no record, size or age.
+    pub fn new(id: HolderId, target: Target, link: Link) -> Self {
+        let record = StoredRecord::default();
+        Self { id, target, link, record, bytes: 0, created: 0, is_provisioned: false, released: None }
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.released.is_some()
+    }
+
+    pub fn resource(&self) -> Option<&ResourceId> {
+        self.target.as_ref()?.as_ref().ok()
+    }
 }
 
 /// How a holder leads to a claim.
@@ -99,6 +173,10 @@ pub enum Link {
 }
 
 impl Link {
+    pub fn claim(&self) -> Option<&ObjectRef> {
+        if let Self::Claim(claim) = self { Some(claim) } else { None }
+    }
+
     pub fn namespace(&self) -> Option<&Arc<str>> {
         match self {
             Self::None => None,
@@ -115,15 +193,17 @@ pub struct Parent {
     /// The tags annotation's key and content.
     pub tags: Option<(String, TagList)>,
     pub ignore: bool,
+    pub near_misses: Vec<NearMiss>,
 }
 
 impl Parent {
-    pub fn new(id: ObjectRef, annotations: &Pairs, settings: &Settings) -> Self {
+    pub fn new(id: ObjectRef, annotations: &Pairs, labels: &Pairs, settings: &Settings) -> Self {
         let tags = settings.annotations.tags(annotations);
         Self {
             id,
             tags: tags.map(|(key, text)| (key.to_owned(), TagList::parse(text, settings.format))),
             ignore: settings.annotations.ignores(annotations),
+            near_misses: NearMiss::find(&settings.annotations, annotations, labels),
         }
     }
 }
@@ -139,34 +219,6 @@ pub struct Namespace {
 pub struct StatefulSet {
     pub parent: Parent,
     pub claim_templates: Vec<String>,
-}
-
-/// A StorageClass, with more than it passes on to its claims.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct StorageClass {
-    pub parent: Parent,
-    /// Empty when it is not known.
-    pub provisioner: Box<str>,
-    /// Whether claims that name no class get this one.
-    pub is_default: bool,
-    /// Seconds since the epoch, or `None` for one that has yet to be created.
-    pub created: Option<i64>,
-    pub near_misses: Vec<NearMiss>,
-}
-
-impl From<Parent> for StorageClass {
-    fn from(parent: Parent) -> Self {
-        Self { parent, provisioner: Box::default(), is_default: false, created: None, near_misses: Vec::new() }
-    }
-}
-
-/// A StatefulSet, with more than it passes on to its claims.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Workload {
-    pub set: StatefulSet,
-    pub near_misses: Vec<NearMiss>,
     /// The text of each claim template's tags annotation, by the template's name.
     pub template_tags: Pairs,
     /// Whether its tags beat those that a claim has from its template.
@@ -175,14 +227,13 @@ pub struct Workload {
     pub links: Vec<OwnerLink>,
 }
 
-impl From<StatefulSet> for Workload {
-    fn from(set: StatefulSet) -> Self {
-        Self {
-            set,
-            near_misses: Vec::new(),
-            template_tags: Pairs::default(),
-            overrides_templates: false,
-            links: Vec::new(),
-        }
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub struct StorageClass {
+    pub parent: Parent,
+    /// Empty when it is not known.
+    pub provisioner: Box<str>,
+    /// Whether claims that name no class get this one.
+    pub is_default: bool,
+    /// Seconds since the epoch, or `None` for one that has yet to be created.
+    pub created: Option<i64>,
 }

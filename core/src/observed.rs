@@ -36,20 +36,6 @@ impl Observed {
         Self { tags, complete: true, ..Self::default() }
     }
 
-    /// A read may lag behind a write. Keys that `earlier` allowed for stay in doubt, so that one which
-    /// is no longer wanted is deleted rather than forgotten.
-    pub fn read_soon_after(tags: Pairs, earlier: &Self, service: Service) -> Self {
-        let mut observed = Self::read(tags);
-        let in_doubt = earlier.exceptions.iter().filter(|_| earlier.complete).map(AsRef::as_ref);
-        for key in in_doubt.chain(earlier.tags.keys()) {
-            let identity = service.identity(key);
-            if observed.presence(service, &identity) == Presence::Absent {
-                observed.except(&identity, true);
-            }
-        }
-        observed
-    }
-
     /// What is left when reads are forbidden: the tags last seen, and no knowledge of any others.
     #[must_use]
     pub fn unreadable(self) -> Self {

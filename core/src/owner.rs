@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Pairs;
-use crate::near_miss::NearMiss;
 use crate::objects::Parent;
 use crate::problem::ObjectRef;
 use crate::settings::Settings;
@@ -55,7 +54,6 @@ impl fmt::Display for OwnerKind {
 /// One of an object's `ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct OwnerLink {
     pub api_version: Box<str>,
     pub kind: Box<str>,
@@ -66,9 +64,13 @@ pub struct OwnerLink {
 
 impl OwnerLink {
     pub fn to(owner: &ObjectRef) -> Self {
-        let (api_version, kind, name) = owner.cited();
-        let (name, uid) = (name.into(), owner.uid.clone());
-        Self { api_version: api_version.into(), kind: kind.into(), name, uid, controller: Some(true) }
+        Self {
+            api_version: owner.kind.api_version().into(),
+            kind: owner.kind.name().into(),
+            name: owner.name.clone(),
+            uid: owner.uid.clone(),
+            controller: Some(true),
+        }
     }
 
     /// Those of `links` that may lead to one of `--owner-kinds`, the controller first.
@@ -82,14 +84,12 @@ impl OwnerLink {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Owner {
     pub kind: OwnerKind,
     pub parent: Parent,
     pub labels: Pairs,
     /// To its own owners.
     pub links: Vec<OwnerLink>,
-    pub near_misses: Vec<NearMiss>,
 }
 
 impl Owner {
@@ -104,15 +104,9 @@ impl Owner {
     ) -> Self {
         Self {
             kind,
-            parent: Parent::new(id, annotations, settings),
+            parent: Parent::new(id, annotations, labels, settings),
             labels: labels.clone(),
             links: OwnerLink::worth_following(links, settings),
-            near_misses: NearMiss::find(&settings.annotations, annotations, labels),
         }
-    }
-
-    pub fn name(&self) -> &str {
-        let (_, _, name) = self.parent.id.cited();
-        name
     }
 }

@@ -11,7 +11,7 @@ use crate::index::{Binding, Collection, Index};
 use crate::lifecycle::Marks;
 use crate::objects::{Claim, Holder, Link};
 use crate::problem::{Problem, Reason};
-use crate::record::{Borrowed, Owned, Placements, Record, RecordError, Source};
+use crate::record::{Decoded, Entry, Record, RecordError, Source};
 use crate::resource::{Kind, ResourceId, Service};
 use crate::settings::Settings;
 use crate::template::{Fields, Templates};
@@ -29,22 +29,22 @@ pub struct Planner {
 pub struct Member<'a> {
     pub holder: &'a Holder,
     pub desired: Desired<'a>,
-    pub owned: Owned,
+    /// Its holder's record. That of the oldest member also has the keys that only released volumes have on record.
+    pub record: Record,
+    /// What its holder has on record for another resource.
+    pub copied: Record,
     pub record_error: Option<RecordError>,
 }
 
 /// Everyone with a say in one resource.
-#[derive(Debug)]
-#[non_exhaustive]
+#[derive(Debug, Default)]
 pub struct Stakes<'a> {
     /// Oldest first.
     pub members: Vec<Member<'a>>,
-    /// For each member, the loans on its record.
-    pub borrowed: Vec<Borrowed>,
-    /// For each member, the placements on its record.
-    pub placements: Vec<Placements>,
-    /// The keys recorded for claims that are [out of sight](Index::is_out_of_sight), if there are any such claims.
-    pub unseen: Option<Owned>,
+    /// The PersistentVolumes that have lost their claim and still have a record. The members take it over.
+    pub released: Vec<(&'a Holder, Record)>,
+    /// The record of each claim that is [out of sight](Index::is_out_of_sight).
+    pub unseen: Vec<Record>,
     /// Left to the controller, which has a clock and has watched the volume.
     pub marks: Option<Marks>,
 }
@@ -116,28 +116,33 @@ impl Planner {
 
     /// Renders only the templates that `renderings` lacks.
     pub fn stakes<'a>(&'a self, index: &'a Index, resource: &ResourceId, renderings: &mut Renderings) -> Stakes<'a> {
-        let recorded =
-            |holder| index.record(holder).map_or_else(|| Ok(Record::default()), |text| Record::decode(text, resource));
         renderings.retain(|holder| index.holder(holder).is_some());
-        let (mut members, mut borrowed, mut placements) = (Vec::new(), Vec::new(), Vec::new());
+        let decode = |holder| index.record(holder).map(|text| Record::decode(text, resource));
+        let own_record = |holder| Some(decode(holder)?.ok()?.into_own());
+        let mut stakes = Stakes::default();
         for Binding { holder, claim } in self.bindings(index, resource) {
             let desired = self.render(index, claim, Some(holder), resource.service(), renderings.of(&holder.id));
-            let (record, record_error) = match recorded(holder) {
-                Ok(record) => (record, None),
-                Err(error) => (Record::default(), Some(error)),
-            };
-            members.push(Member { holder, desired, owned: record.keys, record_error });
-            borrowed.push(record.borrowed);
-            placements.push(record.placements);
+            let mut member = Member::new(holder, desired);
+            match decode(holder) {
+                Some(Ok(Decoded::Own(record))) => member.set_record(record),
+                Some(Ok(Decoded::Copied(record))) => member.copied = record,
+                Some(Err(error)) => member.record_error = Some(error),
+                None => {}
+            }
+            stakes.members.push(member);
         }
-        let mut unseen = None;
-        for holder in index.holders_of(resource).filter(|holder| index.is_out_of_sight(holder)) {
-            let keys: &mut Owned = unseen.get_or_insert_default();
-            for (key, source) in recorded(holder).unwrap_or_default().keys {
-                keys.entry(key).and_modify(|known| *known = source.max(*known)).or_insert(source);
+        let can_take_over = !stakes.members.is_empty() && !stakes.members.iter().any(Member::has_newer_record);
+        for holder in index.holders_of(resource) {
+            let has_no_claim = (holder.is_released() || holder.link == Link::None) && index.binding(holder).is_none();
+            if index.is_out_of_sight(holder) {
+                stakes.unseen.push(own_record(holder).unwrap_or_default());
+            } else if has_no_claim && can_take_over {
+                let record = own_record(holder).or_else(|| index.is_unsaved(&holder.id).then(Record::default));
+                stakes.released.extend(record.map(|record| (holder, record)));
             }
         }
-        Stakes { members, borrowed, placements, unseen, marks: None }
+        stakes.take_over_released();
+        stakes
     }
 
     /// Renders for a few of the claims of a crowded resource, so that other resources get their turn in between.
@@ -202,8 +207,8 @@ impl Planner {
         let fields = Fields {
             name: &claim.id.name,
             namespace: &claim.id.namespace,
-            pv_name: claim.bound_to.as_deref().unwrap_or_default(),
-            storage_class: &claim.storage_class,
+            pv_name: claim.volume_name.as_deref().unwrap_or_default(),
+            storage_class: claim.class.name(),
             snapshot_name,
             snapshot_content_name,
             labels: Some(&claim.labels),
@@ -220,16 +225,44 @@ impl Planner {
 
 /// k8s-pvc-tagger tags a volume if either it or its claim names a provisioner. A snapshot goes by its claim alone.
 fn has_provisioner(Binding { holder, claim }: Binding) -> bool {
-    claim.is_dynamic() || matches!(&holder.target, Some(Ok(id)) if id.is_provisioned())
+    claim.is_dynamic() || holder.is_provisioned
 }
 
-impl Member<'_> {
+impl Stakes<'_> {
+    fn take_over_released(&mut self) {
+        for (identity, entry) in self.released.iter().flat_map(|(_, record)| &record.keys) {
+            if !self.members.iter().any(|member| member.record.keys.contains_key(identity)) {
+                self.members[0].record.keys.insert(identity.clone(), Entry { is_inherited: true, ..entry.clone() });
+            }
+        }
+    }
+}
+
+impl<'a> Member<'a> {
+    /// One without a record.
+    pub(crate) fn new(holder: &'a Holder, desired: Desired<'a>) -> Self {
+        Self { holder, desired, record: Record::default(), copied: Record::default(), record_error: None }
+    }
+
+    fn set_record(&mut self, mut record: Record) {
+        if record.claim.as_deref().is_some_and(|uid| *uid != *self.desired.claim.id.uid) {
+            for entry in record.keys.values_mut() {
+                entry.is_inherited = true;
+            }
+        }
+        self.record = record;
+    }
+
+    pub(crate) fn has_newer_record(&self) -> bool {
+        matches!(self.record_error, Some(RecordError::Newer(_)))
+    }
+
     /// Whether the plan depends on what is in the cloud.
     pub fn needs_observation(&self) -> bool {
         let mut policies = self.desired.policies.iter();
-        let requires = policies.any(|policy| !policy.required.is_empty() || policy.contract().concerns_foreign_tags());
+        let requires = policies.any(|policy| !policy.required.is_empty() || policy.concerns_foreign_tags());
         let may_release =
-            self.owned.values().any(|source| self.desired.hands_off.is_none() || *source == Source::Enforced);
+            self.record.keys.values().any(|entry| self.desired.hands_off.is_none() || entry.source == Source::Enforced);
         requires || may_release || self.desired.values().next().is_some()
     }
 }

@@ -1,10 +1,10 @@
 //! A TagPolicy, and the claims it selects.
 
 use std::cmp::Reverse;
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
 use crate::Pairs;
-use crate::contract::Contract;
+use crate::contract::{Admission, Rule, RuleError};
 use crate::objects::Claim;
 use crate::parse::Entries;
 use crate::problem::ObjectRef;
@@ -22,18 +22,29 @@ pub struct Policy {
     pub defaults: Entries,
     pub enforced: Entries,
     pub required: Vec<String>,
+    /// Tags that yield to every source, and to any other tool's value.
+    pub fallbacks: Entries,
+    /// For the policy's own templates.
+    pub tables: Tables,
+    /// A template or a copy that comes out empty does not name its key.
+    pub omit_empty: bool,
+    /// By key. One that is in error checks nothing.
+    pub rules: BTreeMap<String, Result<Rule, RuleError>>,
+    /// From the old key to the new.
+    pub rename: BTreeMap<String, String>,
+    pub remove: Vec<String>,
+    pub admission: Admission,
     /// What is wrong with it, whatever the claim. While anything is, it causes no removals.
     pub faults: Vec<String>,
 }
 
-/// The claims that a policy selects, and what they are held to.
+/// The claims that a policy selects.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub namespaces: Vec<Requirement>,
     pub claims: Vec<Requirement>,
     /// Empty means all.
     pub storage_classes: Vec<String>,
-    pub contract: Contract,
 }
 
 /// One term of a label selector.
@@ -53,22 +64,42 @@ impl Requirement {
 }
 
 impl Policy {
-    /// Empty for a policy that selects nobody knows what.
-    pub fn contract(&self) -> &Contract {
-        static EMPTY: LazyLock<Contract> = LazyLock::new(Contract::default);
-        self.selects.as_ref().map_or(&EMPTY, |selects| &selects.contract)
+    /// One that selects every claim and says nothing.
+    pub fn new(id: ObjectRef) -> Self {
+        Self {
+            id,
+            generation: 0,
+            priority: 0,
+            selects: Some(Selection::default()),
+            defaults: Entries::new(),
+            enforced: Entries::new(),
+            required: Vec::new(),
+            fallbacks: Entries::new(),
+            tables: Tables::default(),
+            omit_empty: false,
+            rules: BTreeMap::new(),
+            rename: BTreeMap::new(),
+            remove: Vec::new(),
+            admission: Admission::Warn,
+            faults: Vec::new(),
+        }
+    }
+
+    /// Whether it has something to say about tags that no source names.
+    pub(crate) fn concerns_foreign_tags(&self) -> bool {
+        !self.rules.is_empty() || !self.rename.is_empty() || !self.remove.is_empty()
     }
 
     /// Every key that one of its faults may cite.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
-        let Contract { rules, rename, remove, .. } = self.contract();
+        let Self { rules, rename, remove, .. } = self;
         let named = self.tag_lists().into_iter().flat_map(|(_, entries)| entries.keys());
         named.chain(rules.keys()).chain(rename.keys()).chain(rename.values()).chain(remove)
     }
 
     /// Its lists of tags, each with the name of its field.
     pub(crate) fn tag_lists(&self) -> [(&'static str, &Entries); 3] {
-        [("fallbacks", &self.contract().fallbacks), ("defaults", &self.defaults), ("enforced", &self.enforced)]
+        [("fallbacks", &self.fallbacks), ("defaults", &self.defaults), ("enforced", &self.enforced)]
     }
 
     /// The greater wins: the higher priority, then the name that sorts first.
@@ -81,7 +112,7 @@ impl Policy {
         let selects = self.selects.as_ref()?;
         let classes = &selects.storage_classes;
         if !selects.claims.iter().all(|term| term.holds(&claim.labels))
-            || !(classes.is_empty() || classes.iter().any(|class| **class == *claim.storage_class))
+            || !(classes.is_empty() || classes.iter().any(|class| class == claim.class.name()))
         {
             return Some(false);
         }
@@ -96,10 +127,10 @@ impl Policy {
     pub fn checked(mut self, settings: &Settings) -> Self {
         let mut faults = Vec::new();
         for (field, entries) in self.tag_lists() {
-            let found = tag_faults(entries, Some(&self.contract().tables), settings);
+            let found = tag_faults(entries, Some(&self.tables), settings);
             faults.extend(found.into_iter().map(|fault| format!("spec.{field}: {fault}")));
         }
-        faults.extend(self.contract().faults(settings));
+        faults.extend(self.faults_of_terms(settings));
         self.faults.extend(faults);
         self
     }
@@ -116,7 +147,7 @@ fn tag_faults(entries: &Entries, tables: Option<&Tables>, settings: &Settings) -
         service.check_key(key)?;
         settings.protection.may_set(service, key, false)?;
         let value: &String = value.as_ref().map_err(|bad: &crate::parse::BadValue| *bad)?;
-        templates.check_with(value, tables)?;
+        templates.check(value, tables)?;
         if !value.contains("{{") {
             service.value(value.clone())?;
         }

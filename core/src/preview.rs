@@ -16,10 +16,10 @@ pub use unjudged::needs_namespace;
 use crate::Pairs;
 use crate::handle::{self, Provisions};
 use crate::index::{Binding, Collection, Index};
-use crate::objects::{Claim, Holder, HolderId, HolderKind, Link, StoredRecord};
+use crate::objects::{Claim, ClaimClass, Holder, HolderId, HolderKind, Link};
 use crate::observed::Observed;
-use crate::plan::Plan;
-use crate::planner::{self, Member, Planner, Skip};
+use crate::plan::{self, Context};
+use crate::planner::{self, Member, Planner, Skip, Stakes};
 use crate::problem::{ObjectKind, Problem};
 use crate::resource::{Kind, ResourceId, Service};
 
@@ -27,12 +27,11 @@ use crate::resource::{Kind, ResourceId, Service};
 const UNBORN_VOLUME: &str = "pvc-00000000-0000-0000-0000-000000000000";
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Preview {
     /// The service whose rules apply, or why the volume is not tagged.
     pub service: Result<Service, Skip>,
-    /// The claim's own, or else the default one. Empty when it has none.
-    pub storage_class: Box<str>,
+    /// The claim's own, or else the cluster's default one.
+    pub class: ClaimClass,
     /// As the cloud would store them.
     pub tags: Pairs,
     /// For each of `tags`, where it was written down.
@@ -51,32 +50,17 @@ impl Preview {
     }
 }
 
-/// What a manifest says of a claim's storage, and neither the claim nor the index can.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Storage<'a> {
-    /// The PV that the claim names. The index keeps only those of a cloud.
-    pub volume: Option<&'a Holder>,
-    /// The claim has `storageClassName: ""`, and so does not get the default class.
-    pub declines_class: bool,
-}
-
 /// Goes by the PV that the claim names, else by its StorageClass or the default one, else by the cloud's usual disk.
-pub fn preview(planner: &Planner, index: &Index, claim: &Claim) -> Preview {
-    preview_on(planner, index, claim, Storage::default())
-}
-
-/// As [`preview`], for a caller who knows more of the claim's storage than the index does.
-pub fn preview_on(planner: &Planner, index: &Index, claim: &Claim, storage: Storage<'_>) -> Preview {
-    let volume = storage.volume.or_else(|| index.volume_of(claim));
-    let is_bound = claim.bound_to.is_some()
-        && index.claim(&claim.id.namespace, &claim.id.name).is_some_and(|live| live.bound_to == claim.bound_to);
+/// `volume` is that PV, if it comes from a manifest and so is not in the index.
+pub fn preview(planner: &Planner, index: &Index, claim: &Claim, volume: Option<&Holder>) -> Preview {
+    let volume = volume.or_else(|| index.volume_of(claim));
+    let is_bound = claim.bound_to().is_some();
 
     let mut claim = claim.clone();
-    let volume_name = claim.bound_to.get_or_insert_with(|| UNBORN_VOLUME.into()).clone();
-    let gets_default_class = claim.storage_class.is_empty() && !storage.declines_class && volume.is_none() && !is_bound;
-    if let Some(class) = gets_default_class.then(|| index.default_class()).flatten() {
-        claim.storage_class = (*class.parent.id.name).into();
+    let volume_name = claim.volume_name.get_or_insert_with(|| UNBORN_VOLUME.into()).clone();
+    let gets_default_class = claim.class == ClaimClass::Default && volume.is_none() && !is_bound;
+    if let Some(class) = index.default_class().filter(|_| gets_default_class) {
+        claim.class = ClaimClass::Named((*class.parent.id.name).into());
     }
 
     let volumes = Collection::Holders(HolderKind::PersistentVolume);
@@ -85,14 +69,8 @@ pub fn preview_on(planner: &Planner, index: &Index, claim: &Claim, storage: Stor
         None if is_bound && index.is_complete(volumes, &claim.id.namespace) => Err(Skip::OtherStorage),
         None => provisioned_kind(planner, index, &claim).map(|kind| ResourceId::new(kind, "the volume")),
     };
-    let empty_volume = Holder {
-        id: HolderId { kind: HolderKind::PersistentVolume, name: volume_name },
-        target: None,
-        link: Link::None,
-        record: StoredRecord::default(),
-        bytes: 0,
-        released: false,
-    };
+    let empty_volume =
+        Holder::new(HolderId { kind: HolderKind::PersistentVolume, name: volume_name }, None, Link::None);
     match resource {
         Ok(resource) => tagged(planner, index, Binding { holder: &empty_volume, claim: &claim }, &resource),
         Err(skip) => skipped(planner, index, &claim, skip),
@@ -101,7 +79,7 @@ pub fn preview_on(planner: &Planner, index: &Index, claim: &Claim, storage: Stor
 
 fn provisioned_kind(planner: &Planner, index: &Index, claim: &Claim) -> Result<Kind, Skip> {
     let cloud = planner.settings().cloud;
-    let provisioner = index.storage_class(&claim.storage_class).map_or("", |class| &class.provisioner);
+    let provisioner = index.class(claim.class.name()).map_or("", |class| &class.provisioner);
     match handle::provisions(provisioner) {
         Provisions::Unknown => Ok(cloud.main_kind()),
         Provisions::Resources(kind) if kind.service().cloud() == cloud => Ok(kind),
@@ -111,19 +89,20 @@ fn provisioned_kind(planner: &Planner, index: &Index, claim: &Claim) -> Result<K
 
 fn tagged(planner: &Planner, index: &Index, Binding { holder, claim }: Binding<'_>, resource: &ResourceId) -> Preview {
     let desired = planner.desired(index, claim, None, resource.service());
-    let member = [Member { holder, desired, owned: BTreeMap::new(), record_error: None }];
-    let plan = Plan::new(resource, &member, &Observed::read(Pairs::default()), planner.settings());
-    let [Member { desired, .. }] = member;
-    let applied = desired.tags.values().filter(|tag| plan.set.contains_key(&tag.key));
+    let stakes = Stakes { members: vec![Member::new(holder, desired)], ..Stakes::default() };
+    let plan =
+        plan::plan(resource, &stakes, &Observed::read(Pairs::default()), planner.settings(), &Context::default());
+    let (desired, tags) = (&stakes.members[0].desired, plan::to_set(&plan.changes));
+    let applied = desired.tags.values().filter(|tag| tags.contains_key(&tag.key));
     let sources = applied.map(|tag| (tag.key.clone(), tag.written.origin.describe(&tag.written.key, &tag.key)));
     Preview {
         service: Ok(resource.service()),
-        storage_class: claim.storage_class.clone(),
+        class: claim.class.clone(),
         sources: sources.collect(),
         hands_off: desired.hands_off.map(|why| why.to_string()),
         problems: plan.problems.into_iter().flatten().collect(),
-        breaches: breach::find(&desired, index, planner.settings(), resource.service()),
-        tags: plan.set,
+        breaches: breach::find(desired, index, planner.settings(), resource.service()),
+        tags,
     }
 }
 
@@ -134,12 +113,12 @@ fn skipped(planner: &Planner, index: &Index, claim: &Claim, skip: Skip) -> Previ
     // A wrong --cloud must not make a broken annotation pass.
     if desired.hands_off.is_none() {
         let kind = ObjectKind::PersistentVolumeClaim;
-        let found = mistakes(planner, Some(kind), &claim.id.to_string(), &claim.annotations, &claim.labels);
+        let found = mistakes(planner, Some(&kind), &claim.id.to_string(), &claim.annotations, &claim.labels);
         problems.extend(found.into_iter().map(|mistake| mistake.of(&claim.id)));
     }
     Preview {
         service: Err(skip),
-        storage_class: claim.storage_class.clone(),
+        class: claim.class.clone(),
         tags: Pairs::default(),
         sources: BTreeMap::new(),
         hands_off: desired.hands_off.map(|why| why.to_string()),

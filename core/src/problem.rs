@@ -23,11 +23,11 @@ pub enum Reason {
     MisspeltAnnotation,
     ValueNotAllowed,
     ClaimTemplateWins,
+    TagRepaired,
 }
 
 impl Reason {
-    /// Those of the first release. The length is part of its type, so later ones are only in [`every`](Self::every).
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 19] = [
         Self::UnreadableTags,
         Self::TemplateFailed,
         Self::InvalidTag,
@@ -41,17 +41,13 @@ impl Reason {
         Self::CloudAccessDenied,
         Self::CloudError,
         Self::OwnershipRecord,
+        Self::TagContested,
+        Self::ChangeHeld,
+        Self::MisspeltAnnotation,
+        Self::ValueNotAllowed,
+        Self::ClaimTemplateWins,
+        Self::TagRepaired,
     ];
-
-    pub fn every() -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().chain([
-            Self::TagContested,
-            Self::ChangeHeld,
-            Self::MisspeltAnnotation,
-            Self::ValueNotAllowed,
-            Self::ClaimTemplateWins,
-        ])
-    }
 
     /// Whether it may well be intended. People are told, and no check fails for it.
     pub fn is_advice(self) -> bool {
@@ -79,6 +75,7 @@ impl Reason {
             Self::MisspeltAnnotation => "MisspeltAnnotation",
             Self::ValueNotAllowed => "ValueNotAllowed",
             Self::ClaimTemplateWins => "ClaimTemplateWins",
+            Self::TagRepaired => "TagRepaired",
         }
     }
 }
@@ -89,68 +86,65 @@ impl std::fmt::Display for Reason {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ObjectKind {
     PersistentVolumeClaim,
     Namespace,
     StorageClass,
     StatefulSet,
     TagPolicy,
-    /// One of `--owner-kinds`. [`ObjectRef::cited`] says which.
-    Owner,
+    /// One of `--owner-kinds`.
+    Owner(Arc<TypeMeta>),
+}
+
+/// The `apiVersion` and `kind` of a manifest.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TypeMeta {
+    pub api_version: Box<str>,
+    pub kind: Box<str>,
 }
 
 impl ObjectKind {
+    pub fn owner(api_version: &str, kind: &str) -> Self {
+        Self::Owner(Arc::new(TypeMeta { api_version: api_version.into(), kind: kind.into() }))
+    }
+
+    pub fn api_version(&self) -> &str {
+        match self {
+            Self::PersistentVolumeClaim | Self::Namespace => "v1",
+            Self::StorageClass => "storage.k8s.io/v1",
+            Self::StatefulSet => "apps/v1",
+            Self::TagPolicy => "pvc-tagger.io/v1alpha1",
+            Self::Owner(owner) => &owner.api_version,
+        }
+    }
+
     /// The `kind` of its manifests.
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::PersistentVolumeClaim => "PersistentVolumeClaim",
             Self::Namespace => "Namespace",
             Self::StorageClass => "StorageClass",
             Self::StatefulSet => "StatefulSet",
             Self::TagPolicy => "TagPolicy",
-            Self::Owner => "Owner",
+            Self::Owner(owner) => &owner.kind,
         }
     }
 }
 
 /// A Kubernetes object, as an Event cites it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
     pub kind: ObjectKind,
     /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
-    /// An owner can be of any kind, so here it is `apiVersion/kind/name`.
     pub name: Arc<str>,
     pub uid: Arc<str>,
 }
 
-impl ObjectRef {
-    pub fn owner(api_version: &str, kind: &str, namespace: Arc<str>, name: &str, uid: Arc<str>) -> Self {
-        Self { kind: ObjectKind::Owner, namespace, name: format!("{api_version}/{kind}/{name}").into(), uid }
-    }
-
-    /// The `apiVersion`, `kind` and name of its manifest.
-    pub fn cited(&self) -> (&str, &str, &str) {
-        let api_version = match self.kind {
-            ObjectKind::PersistentVolumeClaim | ObjectKind::Namespace => "v1",
-            ObjectKind::StorageClass => "storage.k8s.io/v1",
-            ObjectKind::StatefulSet => "apps/v1",
-            ObjectKind::TagPolicy => "pvc-tagger.io/v1alpha1",
-            ObjectKind::Owner => {
-                let (rest, name) = self.name.rsplit_once('/').unwrap_or(("", &self.name));
-                let (api_version, kind) = rest.rsplit_once('/').unwrap_or(("", self.kind.name()));
-                return (api_version, kind, name);
-            }
-        };
-        (api_version, self.kind.name(), &self.name)
-    }
-}
-
 impl std::fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (_, kind, name) = self.cited();
-        write!(f, "{kind} {name}")
+        write!(f, "{} {}", self.kind.name(), self.name)
     }
 }
 

@@ -90,6 +90,11 @@ impl Protection {
         self.may_set(service, stored, by_tenant).is_ok() && (!let_through || key.stored == "name")
     }
 
+    /// Whether the key is under `--protect-tags`.
+    pub fn is_protected(&self, service: Service, key: &str) -> bool {
+        !self.protected.is_empty() && self.protects(service, &Spellings::of(service, key))
+    }
+
     fn protects(&self, service: Service, key: &Spellings) -> bool {
         self.protected.iter().any(|pattern| {
             // A caseless letter carries the wildcard through the cloud's rewriting.

@@ -8,9 +8,9 @@ mod knowledge;
 mod records;
 mod state;
 
-pub use attempt::{Attempt, Keeping, Situation, Step};
+pub use attempt::{Attempt, Gate, Keeping, Situation, Step};
 pub use knowledge::Knowledge;
-pub use records::{RecordWrite, Records, WriteKind};
+pub use records::Records;
 pub use state::{Action, Ending, Event, State, Trigger, Wait, Work, step};
 
 /// What a cloud call does.
@@ -19,4 +19,12 @@ pub enum Operation {
     Read,
     Set,
     Remove,
+    /// Removes keys only where they have the given values. Only EC2 can.
+    RemoveValues,
+}
+
+impl Operation {
+    pub fn is_removal(self) -> bool {
+        matches!(self, Self::Remove | Self::RemoveValues)
+    }
 }

@@ -1,50 +1,45 @@
-//! The ownership record: which keys of a resource are ours, where each came from, and which values to give back.
-//! It is a stored format, described in `docs/ownership.md`; every later version must read it.
+//! The record on a PersistentVolume: for each key that pvc-tagger manages, what it takes to leave the key as it would
+//! have been. It is a stored format, described in `docs/ownership.md`; every later version must read it.
 
-mod loan;
-mod placement;
+mod migrate;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Not;
 
-pub use loan::Loan;
-pub use placement::Placement;
 use serde::{Deserialize, Serialize};
 
 use crate::handle::gcp;
 use crate::resource::ResourceId;
 use crate::text::clip;
 
-/// Written whenever it can say everything, so that an upgrade rewrites nothing and a rollback loses nothing.
-const KEYS_ONLY: u64 = 1;
-/// Adds borrowed values, placements and kinds of source. The first release leaves it intact and removes nothing for it.
-const WITH_LOANS: u64 = 2;
+const FORMAT: u64 = 3;
+
+/// For how many seconds after a write a read may still show the state before it.
+pub const READ_LAG_SECONDS: u32 = 300;
 
 /// The kind of source that a key came from, in order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Source {
     Flag,
     Policy,
     Class,
     Namespace,
-    #[serde(rename = "owner-label")]
     OwnerLabel,
     /// The owner of the claim's owner, or one beyond.
-    #[serde(rename = "outer-owner")]
     OuterOwner,
     Owner,
+    #[serde(rename = "statefulset")]
     StatefulSet,
     Claim,
     /// A StatefulSet, where it wins over its claim template.
     #[serde(rename = "statefulset-override")]
     SetOverride,
-    /// Stored as `policy`, with the key listed under `enforced`.
-    #[serde(rename(serialize = "policy"), skip_deserializing)]
     Enforced,
 }
 
 impl Source {
-    /// As the record spells it.
+    /// As the log spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Flag => "flag",
@@ -61,40 +56,48 @@ impl Source {
     }
 
     pub fn is_tenant(self) -> bool {
-        let is_owners = matches!(self, Self::OwnerLabel | Self::OuterOwner | Self::Owner);
-        is_owners || matches!(self, Self::Namespace | Self::StatefulSet | Self::Claim | Self::SetOverride)
-    }
-
-    /// Whether the first release knows it. It would take a record of format 1 with any other for damaged.
-    fn is_in_format_1(self) -> bool {
-        matches!(
-            self,
-            Self::Flag
-                | Self::Policy
-                | Self::Class
-                | Self::Namespace
-                | Self::StatefulSet
-                | Self::Claim
-                | Self::Enforced
-        )
+        !matches!(self, Self::Flag | Self::Policy | Self::Class | Self::Enforced)
     }
 }
 
-/// Owned keys, by [identity](crate::resource::Service::identity).
-pub type Owned = BTreeMap<String, Source>;
-
-/// The loans of those owned keys that had a value before, by identity.
-pub type Borrowed = BTreeMap<String, Loan>;
-
-/// The placements of those owned keys that have one, by identity.
-pub type Placements = BTreeMap<String, Placement>;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Record {
-    pub keys: Owned,
-    pub borrowed: Borrowed,
-    pub placements: Placements,
+    /// The uid of the claim that it was written for. Formats 1 and 2 do not say.
+    pub claim: Option<Box<str>>,
+    /// By [identity](crate::resource::Service::identity).
+    pub keys: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub source: Source,
+    /// The values that we wrote or were about to write, the latest last. `None` if an earlier format did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ours: Option<Vec<String>>,
+    /// The last value that someone else gave the key. `None` if there is none, or they have removed it since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub theirs: Option<String>,
+    /// When the key was left as it would have been, in seconds since 1970. The entry stays while a read may lag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone_at: Option<i64>,
+    /// The key that the source names, if a policy renames that to this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
+    /// Whether a rename has just brought `theirs` here, so that a lagging read would show no value at all.
+    #[serde(default, rename = "moved", skip_serializing_if = "Not::not")]
+    pub is_moved: bool,
+    /// Whether `source` was that of an earlier claim of the volume.
+    #[serde(default, rename = "inherited", skip_serializing_if = "Not::not")]
+    pub is_inherited: bool,
+}
+
+/// What an annotation holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decoded {
+    Own(Record),
+    /// The record of another resource, as on a PV that was restored from a backup.
+    Copied(Record),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,85 +109,85 @@ pub enum RecordError {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Stored<Text, Keys> {
     v: u64,
-    resource: String,
-    keys: Owned,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    enforced: BTreeSet<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    borrowed: Option<Borrowed>,
-    #[serde(default, skip_serializing_if = "Placements::is_empty")]
-    placed: Placements,
+    resource: Text,
+    claim: Option<Text>,
+    keys: Keys,
 }
 
-impl Record {
-    /// `keys`, with those of the loans in `borrowed` that are theirs.
-    pub fn new(keys: Owned, borrowed: &Borrowed) -> Self {
-        let loans = borrowed.iter().filter(|(key, _)| keys.contains_key(*key));
+impl Entry {
+    /// For a key that we have not written.
+    pub fn new(source: Source) -> Self {
         Self {
-            borrowed: loans.map(|(key, loan)| (key.clone(), loan.clone())).collect(),
-            keys,
-            placements: Placements::new(),
+            source,
+            ours: Some(Vec::new()),
+            theirs: None,
+            undone_at: None,
+            renamed_from: None,
+            is_moved: false,
+            is_inherited: false,
         }
     }
 
-    /// With those of `placements` that are of its keys.
-    #[must_use]
-    pub fn placed(mut self, placements: &Placements) -> Self {
-        self.placements.clone_from(placements);
-        self.placements.retain(|key, _| self.keys.contains_key(key));
-        self
+    /// The source, unless the key has been undone.
+    pub fn live_source(&self) -> Option<Source> {
+        self.undone_at.is_none().then_some(self.source)
     }
 
-    /// What `text` records for `resource`. A record of another resource, as on a restored PV, owns nothing.
-    pub fn decode(text: &str, resource: &ResourceId) -> Result<Self, RecordError> {
+    /// Whether the key was undone so long ago that every read shows it. Another process's clock may be ahead of ours.
+    pub(crate) fn is_expired(&self, now: i64) -> bool {
+        self.undone_at.is_some_and(|at| at.abs_diff(now) >= READ_LAG_SECONDS.into())
+    }
+}
+
+impl Decoded {
+    /// A copy says nothing about this resource.
+    pub fn into_own(self) -> Record {
+        match self {
+            Self::Own(record) => record,
+            Self::Copied(_) => Record::default(),
+        }
+    }
+}
+
+impl Record {
+    pub fn decode(text: &str, resource: &ResourceId) -> Result<Decoded, RecordError> {
         #[derive(Deserialize)]
         struct Version {
             v: u64,
         }
         let damaged = |error: serde_json::Error| RecordError::Damaged(clip(&error.to_string(), 120).into_owned());
         let Version { v } = serde_json::from_str(text).map_err(damaged)?;
-        let stored = match serde_json::from_str::<Stored>(text) {
-            Ok(stored) if v <= KEYS_ONLY => Stored { borrowed: None, ..stored },
-            Err(error) if v <= KEYS_ONLY => return Err(damaged(error)),
-            Ok(stored) if v == WITH_LOANS && stored.borrowed.is_some() => stored,
-            // It may hold values to give back, so it is never replaced as a damaged one would be.
+        // One that cannot be read may hold values to give back, so it is never replaced as a damaged one is.
+        let Stored { resource: named, claim, keys, .. } = match v {
+            ..=1 => migrate::to_format_3(text).map_err(damaged)?,
+            2 => migrate::to_format_3(text).map_err(|_| RecordError::Newer(v))?,
+            FORMAT => serde_json::from_str(text).map_err(|_| RecordError::Newer(v))?,
             _ => return Err(RecordError::Newer(v)),
         };
-        let Stored { resource: named, mut keys, enforced, borrowed, placed, .. } = stored;
-        if named != resource.as_str() && !gcp::may_be_same_disk(&named, resource) {
-            return Ok(Self::default());
-        }
-        for key in enforced {
-            keys.entry(key).and_modify(|source| *source = Source::Enforced);
-        }
-        Ok(Self::new(keys, &borrowed.unwrap_or_default()).placed(&placed))
+        let is_own = *named == *resource.as_str() || gcp::may_be_same_disk(&named, resource);
+        Ok(if is_own { Decoded::Own(Self { claim, keys }) } else { Decoded::Copied(Self { claim, keys }) })
     }
 
-    /// The annotation's text, or `None` when nothing is owned and it should go.
+    /// The annotation's text, or `None` when there is no entry and it should go.
     pub fn encode(&self, resource: &ResourceId) -> Option<String> {
-        let enforced = self.keys.iter().filter(|(_, source)| **source == Source::Enforced);
-        let has_old_sources = self.keys.values().all(|source| source.is_in_format_1());
-        let is_keys_only = self.borrowed.is_empty() && self.placements.is_empty() && has_old_sources;
-        let stored = Stored {
-            v: if is_keys_only { KEYS_ONLY } else { WITH_LOANS },
-            resource: gcp::as_written(resource).to_owned(),
-            keys: self.keys.clone(),
-            enforced: enforced.map(|(key, _)| key.clone()).collect(),
-            borrowed: (!is_keys_only).then(|| self.borrowed.clone()),
-            placed: self.placements.clone(),
-        };
+        let stored = Stored { v: FORMAT, resource: resource.as_str(), claim: self.claim.as_deref(), keys: &self.keys };
         (!self.keys.is_empty()).then(|| serde_json::to_string(&stored).expect("strings and maps of strings serialise"))
     }
-}
 
-/// The keys of [`Record::decode`].
-pub fn decode(text: &str, resource: &ResourceId) -> Result<Owned, RecordError> {
-    Record::decode(text, resource).map(|record| record.keys)
-}
+    /// Where the key came from, if it is ours at present.
+    pub fn source(&self, identity: &str) -> Option<Source> {
+        self.keys.get(identity)?.live_source()
+    }
 
-/// [`Record::encode`] for a record that borrows nothing.
-pub fn encode(keys: &Owned, resource: &ResourceId) -> Option<String> {
-    Record::new(keys.clone(), &Borrowed::new()).encode(resource)
+    /// The keys that are ours at present, with their sources.
+    pub fn sources(&self) -> impl Iterator<Item = (&str, Source)> {
+        self.keys.iter().filter_map(|(identity, entry)| Some((identity.as_str(), entry.live_source()?)))
+    }
+
+    /// Whether it was read from format 1 or 2.
+    pub(crate) fn is_migrated(&self) -> bool {
+        self.claim.is_none() && !self.keys.is_empty()
+    }
 }

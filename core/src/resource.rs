@@ -3,8 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-
-use arcstr::ArcStr;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cloud {
@@ -128,63 +127,57 @@ impl Kind {
 }
 
 /// A cloud resource. Ids that come from [`crate::handle`] are canonical and safe in a URL path.
+///
+/// Several tables have an id for every volume, so it is one shared pointer.
 #[derive(Clone, Debug)]
-pub struct ResourceId {
+pub struct ResourceId(Arc<Parts>);
+
+#[derive(Debug, PartialEq)]
+struct Parts {
     kind: Kind,
-    /// The id and then the hint. Several tables have an id for every volume, so the two share one allocation behind a
-    /// pointer of one word.
-    text: ArcStr,
-    hint_len: u16,
-    /// Kept here, in what would be padding, so that it costs a large fleet no memory.
-    is_provisioned: bool,
+    id: Box<str>,
+    locator: Option<Box<Locator>>,
+}
+
+/// What a driver needs, beyond the id, to reach a resource. Ids that differ only in this are equal.
+#[derive(Debug, PartialEq)]
+pub enum Locator {
+    /// An EFS access point is listed by its file system.
+    FileSystem(Box<str>),
+    /// Azure ids ignore case. This is the id as its volume handle spells it.
+    Spelling(Box<str>),
+    /// A GCP disk whose zone is unknown is searched for in this region.
+    Region(Box<str>),
 }
 
 impl ResourceId {
     pub fn new(kind: Kind, id: &str) -> Self {
-        Self { kind, text: id.into(), hint_len: 0, is_provisioned: false }
+        Self(Arc::new(Parts { kind, id: id.into(), locator: None }))
     }
 
-    /// Adds what its driver needs beyond its identity, such as the file system of an access point. Ids that differ
-    /// only in their hints are equal. A hint of more than 64 KiB is left out.
     #[must_use]
-    pub fn with_hint(self, hint: &str) -> Self {
-        let Ok(hint_len) = hint.len().try_into() else { return self };
-        Self { text: [self.as_str(), hint].concat().into(), hint_len, ..self }
+    pub fn located(&self, locator: Locator) -> Self {
+        Self(Arc::new(Parts { kind: self.kind(), id: self.0.id.clone(), locator: Some(Box::new(locator)) }))
     }
 
-    pub fn hint(&self) -> Option<&str> {
-        Some(&self.text[self.as_str().len()..]).filter(|hint| !hint.is_empty())
-    }
-
-    /// Notes that its volume names the provisioner that made it. Like a hint, that is no part of its identity.
-    #[must_use]
-    pub fn provisioned(self) -> Self {
-        Self { is_provisioned: true, ..self }
-    }
-
-    pub(crate) fn is_provisioned(&self) -> bool {
-        self.is_provisioned
-    }
-
-    /// Whether the two are equal in what equality leaves out, too.
-    pub(crate) fn is_identical(&self, other: &Self) -> bool {
-        self == other && self.hint() == other.hint() && self.is_provisioned == other.is_provisioned
+    pub fn locator(&self) -> Option<&Locator> {
+        self.0.locator.as_deref()
     }
 
     pub fn kind(&self) -> Kind {
-        self.kind
+        self.0.kind
     }
 
     pub fn service(&self) -> Service {
-        self.kind.service()
+        self.kind().service()
     }
 
     pub fn as_str(&self) -> &str {
-        &self.text[..self.text.len() - usize::from(self.hint_len)]
+        &self.0.id
     }
 
     fn identity(&self) -> (Kind, &str) {
-        (self.kind, self.as_str())
+        (self.kind(), self.as_str())
     }
 }
 

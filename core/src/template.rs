@@ -184,13 +184,8 @@ impl Templates {
         })
     }
 
-    /// Finds the mistakes that do not depend on any claim.
-    pub fn check(&self, value: &str) -> Result<(), TemplateError> {
-        self.check_with(value, None)
-    }
-
-    /// As [`check`](Self::check), for a template of the policy that has `tables`.
-    pub(crate) fn check_with(&self, value: &str, tables: Option<&Tables>) -> Result<(), TemplateError> {
+    /// Finds the mistakes that do not depend on any claim. `tables` are those of the template's policy.
+    pub fn check(&self, value: &str, tables: Option<&Tables>) -> Result<(), TemplateError> {
         let none = Pairs::default();
         let map = Some(&none);
         let fields = Fields {

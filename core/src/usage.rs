@@ -7,7 +7,6 @@ pub const RELEASED_SINCE: &str = "pvc-tagger-released-since";
 
 /// What one witness says: a claim's `Unused` condition, or the cloud's attachment state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Usage {
     #[default]
     Unknown,
@@ -41,7 +40,6 @@ impl Usage {
 
 /// What a PersistentVolume that has lost its claim still says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Released {
     /// Seconds since the epoch, where Kubernetes records them.
     pub since: Option<i64>,

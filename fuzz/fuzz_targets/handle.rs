@@ -9,7 +9,7 @@ const DRIVERS: [&str; 5] =
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (name, zones) = text.split_once(' ').map_or((text, None), |(name, zones)| (name, Some(zones)));
-    let csi = DRIVERS.iter().flat_map(|driver| [handle::csi_volume(driver, text), handle::csi_snapshot(driver, text)]);
+    let csi = DRIVERS.iter().flat_map(|driver| [handle::csi_volume(driver, text, &[]), handle::csi_snapshot(driver, text)]);
     let in_tree = [handle::in_tree_ebs(text), handle::in_tree_azure(text), handle::in_tree_gcp(name, zones)];
     for id in csi.chain(in_tree).flatten().flatten() {
         assert!(

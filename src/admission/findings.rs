@@ -2,9 +2,9 @@
 
 use pvc_tagger_core::contract::Admission;
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::objects::{Claim, Parent};
+use pvc_tagger_core::objects::{Claim, ClaimClass, Parent};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{self, Breach, BreachKind, Storage};
+use pvc_tagger_core::preview::{self, Breach, BreachKind};
 use pvc_tagger_core::problem::{ObjectKind, Problem, Reason};
 use pvc_tagger_core::settings::Settings;
 
@@ -27,23 +27,21 @@ impl Findings {
             return;
         }
         let id = object.reference(kind);
-        let found = preview::mistakes(planner, Some(kind), &id.to_string(), &object.annotations, &object.labels);
+        let found = preview::mistakes(planner, Some(&id.kind), &id.to_string(), &object.annotations, &object.labels);
         self.add_problems(found.into_iter().map(|mistake| mistake.of(&id)));
     }
 
     pub fn add_claim(&mut self, planner: &Planner, index: &Index, object: Object<wire::Claim>) {
-        let mut storage = Storage::default();
-        storage.declines_class = object.spec.declines_class(&object.metadata);
-        let mut claim = object.spec.into_claim(object.metadata.clone(), true, planner.settings());
-        claim.bound_to.take_if(|name| name.is_empty());
+        let metadata = object.metadata.clone();
+        let claim = object.into_claim(planner.settings());
         // The index keeps only the volumes of a cloud, so this one is most likely never tagged.
-        if claim.bound_to.is_some() && index.volume_of(&claim).is_none() {
-            return self.add_mistakes(planner, ObjectKind::PersistentVolumeClaim, &object.metadata);
+        if claim.volume_name.is_some() && index.volume_of(&claim).is_none() {
+            return self.add_mistakes(planner, ObjectKind::PersistentVolumeClaim, &metadata);
         }
-        let preview = preview::preview_on(planner, index, &claim, storage);
+        let preview = preview::preview(planner, index, &claim, None);
         let denied = preview.breaches().iter().filter(|breach| breach.admission == Admission::Deny);
         self.breaches.extend(denied.map(|breach| (claim.id.to_string(), breach.clone())));
-        self.leaves_volume_alone = claim.bound_to.is_some() && preview.hands_off.is_some();
+        self.leaves_volume_alone = claim.volume_name.is_some() && preview.hands_off.is_some();
         self.add_problems(preview.problems);
     }
 
@@ -59,7 +57,8 @@ impl Findings {
     /// What a Namespace or StorageClass would do wrong to a plain claim, such as to break a rule. What its templates
     /// make of that claim says nothing of real ones.
     pub fn add_inheritance(&mut self, planner: &Planner, index: &Index, kind: ObjectKind, parent: &Metadata) {
-        let Parent { id, tags, .. } = Parent::new(parent.reference(kind), &parent.annotations, planner.settings());
+        let Parent { id, tags, .. } =
+            Parent::new(parent.reference(kind.clone()), &parent.annotations, &parent.labels, planner.settings());
         let Some((_, tags)) = tags else { return };
         let is_literal = |key: &str| {
             tags.entries
@@ -67,7 +66,7 @@ impl Findings {
                 .any(|(each, value)| each == key && value.as_ref().is_ok_and(|text| !text.contains("{{")))
         };
         let problems =
-            preview::preview(planner, index, &plain_claim(kind, parent, planner.settings())).problems.into_iter();
+            preview::preview(planner, index, &plain_claim(kind, parent, planner.settings()), None).problems.into_iter();
         self.add_problems(problems.filter(|found| found.object == id && found.key.as_deref().is_some_and(is_literal)));
     }
 
@@ -109,10 +108,10 @@ impl Findings {
 /// A claim with nothing of its own, in the Namespace or of the StorageClass.
 fn plain_claim(kind: ObjectKind, parent: &Metadata, settings: &Settings) -> Claim {
     let metadata = Metadata { name: "claim".into(), ..Metadata::default() };
-    let mut claim = wire::Claim::default().into_claim(metadata, false, settings);
+    let mut claim = Object::<wire::Claim> { metadata, ..Object::default() }.into_claim(settings);
     match kind {
         ObjectKind::Namespace => claim.id.namespace = parent.name.clone(),
-        _ => claim.storage_class = (*parent.name).into(),
+        _ => claim.class = ClaimClass::Named((*parent.name).into()),
     }
     claim
 }

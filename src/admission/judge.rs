@@ -1,6 +1,7 @@
 //! What to say of one object: its mistakes, and whether it newly breaks a policy that denies.
 
-use pvc_tagger_core::index::{Collection, Index, Update};
+use pvc_tagger_core::index::{Collection, Index};
+use pvc_tagger_core::objects;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::problem::ObjectKind;
 use pvc_tagger_core::reconcile::Keeping;
@@ -76,19 +77,16 @@ impl Judge {
             return Verdict::Allowed;
         }
         let may_refuse = self.may_refuse(author, &new.metadata);
-        let (id, links) = (new.metadata.reference(ObjectKind::PersistentVolumeClaim), new.metadata.links(settings));
-        self.mirror.supposing_owners(&id, links, |index| {
-            let mut findings = Findings::default();
-            if let Some(old) = old {
-                let mut earlier = Findings::default();
-                earlier.add_claim(planner, index, old);
-                findings.add_claim(planner, index, new);
-                findings.excuse(&earlier);
-            } else {
-                findings.add_new_claim(planner, index, new);
-            }
-            findings.verdict(may_refuse)
-        })
+        let (index, mut findings) = (self.mirror.index(), Findings::default());
+        if let Some(old) = old {
+            let mut earlier = Findings::default();
+            earlier.add_claim(planner, index, old);
+            findings.add_claim(planner, index, new);
+            findings.excuse(&earlier);
+        } else {
+            findings.add_new_claim(planner, index, new);
+        }
+        findings.verdict(may_refuse)
     }
 
     fn stateful_set(&mut self, Edit { new, old, author }: Edit<wire::StatefulSet>) -> Verdict {
@@ -118,7 +116,7 @@ impl Judge {
             findings
         };
         if is_source {
-            self.mirror.supposing(set.clone().into_update(planner.settings()), look)
+            self.mirror.supposing(set.clone().decode(planner.settings()), look)
         } else {
             look(self.mirror.index())
         }
@@ -138,14 +136,14 @@ impl Judge {
     fn parent<S: Spec>(&mut self, kind: ObjectKind, parent: Object<S>) -> Verdict {
         let (planner, metadata) = (&self.planner, parent.metadata.clone());
         let mut findings = Findings::default();
-        findings.add_mistakes(planner, kind, &metadata);
-        let update = parent.into_update(planner.settings());
-        self.mirror.supposing(update, |index| findings.add_inheritance(planner, index, kind, &metadata));
+        findings.add_mistakes(planner, kind.clone(), &metadata);
+        let object = parent.decode(planner.settings());
+        self.mirror.supposing(object, |index| findings.add_inheritance(planner, index, kind, &metadata));
         findings.verdict(false)
     }
 
     fn policy(&mut self, Edit { new, .. }: Edit<UncheckedSpec>) -> Verdict {
-        let Update::Policy(policy) = new.into_update(self.planner.settings()) else { return Verdict::Allowed };
+        let objects::Object::Policy(policy) = new.decode(self.planner.settings()) else { return Verdict::Allowed };
         Verdict::warning_of(
             policy.faults.iter().map(|fault| format!("{} will not be Ready: {fault}.", policy.id)).collect(),
         )

@@ -1,9 +1,10 @@
 //! The webhook's copy of the index. It has no claims, and of each volume only what kind of storage it is.
 
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Index, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::objects::{Holder, Link, StoredRecord};
-use pvc_tagger_core::owner::OwnerLink;
-use pvc_tagger_core::problem::ObjectRef;
+
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::cluster::watch::SNAPSHOTS;
@@ -25,14 +26,16 @@ pub fn channel() -> (Relay, Mirror) {
 impl Relay {
     pub fn pass_on(&self, update: &Update) {
         let copy = match update {
-            Update::Claim(_) | Update::DetailedClaim(..) | Update::Deleted(Collection::Claims | SNAPSHOTS, _) => return,
-            Update::Listed(feed, Some(_)) if matches!(feed.collection, Collection::Claims | SNAPSHOTS) => {
-                Update::Listed(feed.clone(), None)
+            Update::Upsert(Object::Claim(_)) | Update::Delete(Collection::Claims | SNAPSHOTS, _) => return,
+            Update::Watch(feed, WatchEvent::Listed(Some(_)))
+                if matches!(feed.collection, Collection::Claims | SNAPSHOTS) =>
+            {
+                Update::Watch(feed.clone(), WatchEvent::Listed(None))
             }
-            Update::Holder(holder) if Collection::Holders(holder.id.kind) == SNAPSHOTS => return,
-            Update::Holder(volume) | Update::ReleasedVolume(volume, _) => {
+            Update::Upsert(Object::Holder(holder)) if Collection::Holders(holder.id.kind) == SNAPSHOTS => return,
+            Update::Upsert(Object::Holder(volume)) => {
                 let unclaimed = Holder { link: Link::None, record: StoredRecord::default(), ..Holder::clone(volume) };
-                Update::Holder(Box::new(unclaimed))
+                Update::Upsert(Object::Holder(Box::new(unclaimed)))
             }
             other => other.clone(),
         };
@@ -56,25 +59,12 @@ impl Mirror {
         &self.index
     }
 
-    /// Looks at the index as it would be if the Namespace, StorageClass or StatefulSet in `update` were admitted.
-    pub fn supposing<T>(&mut self, update: Update, look: impl FnOnce(&Index) -> T) -> T {
-        let Some(undo) = self.index.undoing(&update) else { return look(&self.index) };
-        self.index.apply(update);
+    /// Looks at the index as it would be if the Namespace, StorageClass or StatefulSet were admitted.
+    pub fn supposing<T>(&mut self, object: Object, look: impl FnOnce(&Index) -> T) -> T {
+        let Some(undo) = self.index.undoing(&object) else { return look(&self.index) };
+        self.index.upsert(object);
         let seen = look(&self.index);
         self.index.apply(undo);
-        seen
-    }
-
-    /// Looks at the index as it would be if `claim` had these owners.
-    pub fn supposing_owners<T>(
-        &mut self,
-        claim: &ObjectRef,
-        links: Vec<OwnerLink>,
-        look: impl FnOnce(&Index) -> T,
-    ) -> T {
-        self.index.link_claim(claim, links);
-        let seen = look(&self.index);
-        self.index.link_claim(claim, Vec::new());
         seen
     }
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use super::flags::Flags;
 use super::flags::values::{self, List, Qualified, Switch};
 use crate::commands::proposal::{self, Deletion, Depth};
-use crate::commands::{Error, Selection, apply, audit, doctor, explain, inventory, plan, render, untag};
+use crate::commands::{Error, Selection, apply, approve, audit, doctor, explain, inventory, plan, render, untag};
 use crate::output::{self, Detail, Format};
 
 /// Where a command that looks at a cluster takes its settings from.
@@ -157,6 +157,9 @@ pub struct ApplyArguments {
     /// Also remove owned tags that these settings do not produce
     #[arg(long, switch = false)]
     prune: bool,
+    /// Take over tags that have the wanted value already, so that they are removed once no source names them
+    #[arg(long, switch = false)]
+    adopt: bool,
     #[command(flatten)]
     detail: DetailArguments,
     #[command(flatten)]
@@ -171,6 +174,7 @@ impl ApplyArguments {
             detail: self.detail.detail(),
             confirmed: self.yes,
             prune: self.prune,
+            adopt: self.adopt,
         }
     }
 }
@@ -329,11 +333,36 @@ pub struct OrderArguments {
 
 #[derive(Args)]
 pub struct ApproveArguments {
-    /// The held change, as `status` names it
+    /// The held changes, as `status` names them
     #[arg(value_name = "ID")]
-    pub id: String,
+    ids: Vec<String>,
+    /// Every held change of this key
+    #[arg(long, value_name = "KEY")]
+    key: Option<String>,
+    /// Every held change
+    #[arg(long, switch = false)]
+    all: bool,
+    /// With --key or --all, do not ask
+    #[arg(short, long, switch = false)]
+    yes: bool,
     #[command(flatten)]
     pub order: OrderArguments,
+}
+
+impl ApproveArguments {
+    pub fn options(&self) -> Result<approve::Options, Error> {
+        let choice = match (self.ids.as_slice(), &self.key, self.all) {
+            ([_, ..], None, false) => approve::Choice::Ids(self.ids.clone()),
+            ([], Some(key), false) => approve::Choice::Key(key.clone()),
+            ([], None, true) => approve::Choice::All,
+            _ => {
+                return Err(Error::Usage(
+                    "give either ids, --key or --all; `pvc-tagger status` lists what is held".to_owned(),
+                ));
+            }
+        };
+        Ok(approve::Options { choice, confirmed: self.yes, timeout: self.order.timeout })
+    }
 }
 
 #[derive(Args)]

@@ -74,8 +74,10 @@ pub enum Command {
     /// Show the controller's leader, whether it is paused, and the changes that it holds
     #[command(after_help = "Example:\n  pvc-tagger status --from-deployment pvc-tagger/k8s-pvc-tagger")]
     Status(StatusArguments),
-    /// Release one held change
-    #[command(after_help = "Example:\n  pvc-tagger approve 3fa94c1e --lease-lock-namespace pvc-tagger")]
+    /// Let held changes go ahead
+    #[command(
+        after_help = "Examples:\n  pvc-tagger approve 3fa94c1e --lease-lock-namespace pvc-tagger\n  pvc-tagger approve --key=backup"
+    )]
     Approve(ApproveArguments),
     /// Stop the controller's writes until `resume`, across restarts
     #[command(after_help = "Example:\n  pvc-tagger pause --lease-lock-namespace pvc-tagger")]

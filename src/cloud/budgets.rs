@@ -41,8 +41,9 @@ impl Budgets {
     pub(super) fn id(service: Service, operation: Operation) -> BudgetId {
         match (service, operation) {
             (Service::Efs, _) => (service, Operation::Read),
+            (Service::Ec2, Operation::RemoveValues) => (service, Operation::Remove),
             (Service::Ec2 | Service::Fsx, _) | (_, Operation::Read) => (service, operation),
-            (Service::Gcp | Service::Azure, Operation::Set | Operation::Remove) => (service, Operation::Set),
+            (Service::Gcp | Service::Azure, _) => (service, Operation::Set),
         }
     }
 
@@ -51,7 +52,7 @@ impl Budgets {
         let new = || match (service, operation) {
             (Service::Efs, _) => Bucket::new(reads, writes),
             (_, Operation::Read) => Bucket::new(reads, reads),
-            (_, Operation::Set | Operation::Remove) => Bucket::new(writes, writes),
+            (_, Operation::Set | Operation::Remove | Operation::RemoveValues) => Bucket::new(writes, writes),
         };
         lock(&self.buckets).entry(Self::id(service, operation)).or_insert_with(new).clone()
     }
@@ -59,7 +60,7 @@ impl Budgets {
     fn rate(&self, service: Service, operation: Operation) -> Rate {
         let (default, per_second) = match operation {
             Operation::Read => (READS, self.pacing.reads_per_second),
-            Operation::Set | Operation::Remove => (WRITES, self.pacing.writes_per_second),
+            Operation::Set | Operation::Remove | Operation::RemoveValues => (WRITES, self.pacing.writes_per_second),
         };
         let default = if service == Service::Efs { ALL_OF_EFS } else { default };
         Rate { per_second: per_second.unwrap_or(default.per_second), burst: self.pacing.burst.unwrap_or(default.burst) }

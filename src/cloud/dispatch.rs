@@ -44,7 +44,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 #[derive(Debug)]
 pub struct Request {
     pub operation: Operation,
-    /// Nothing for a read; keys with empty values for a removal.
+    /// Nothing for a read; keys with empty values for a removal by key.
     pub tags: Pairs,
     /// `tags` and those that are right already, where IAM could demand some key in every request.
     pub whole_set: Option<Pairs>,
@@ -238,7 +238,8 @@ async fn send(driver: &dyn Driver, call: &Call) -> Result<ListPage, CloudError> 
             (Operation::Read, _) => return Ok(ListPage { found: driver.read(&ids).await?, next: None }),
             (Operation::Set, Some(_)) => driver.set(&ids, &call.tags).await?,
             (Operation::Remove, Some(keys)) => driver.remove(&ids, &keys).await?,
-            (Operation::Set | Operation::Remove, None) => {}
+            (Operation::RemoveValues, Some(keys)) => driver.remove(&ids, &keys.only_with(&call.tags)).await?,
+            (_, None) => {}
         }
         Ok(ListPage::default())
     };

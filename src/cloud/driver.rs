@@ -32,7 +32,7 @@ pub trait Driver: Send + Sync {
     /// Adds or overwrites `tags`, and leaves all others alone.
     async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError>;
 
-    /// Removes `keys` whatever their values. An absent key is no error.
+    /// An absent key is no error.
     async fn remove(&self, ids: &[ResourceId], keys: &Keys) -> Result<(), CloudError>;
 
     /// The account's own snapshots of `_volumes`, where this is the driver of snapshots that can be searched for.
@@ -96,16 +96,29 @@ pub struct ListPage {
 
 /// At least one key. To EC2, a `DeleteTags` without keys means "delete every tag".
 #[derive(Clone, Debug)]
-pub struct Keys(Vec<String>);
+pub struct Keys {
+    names: Vec<String>,
+    only_values: Pairs,
+}
 
 impl Keys {
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        let keys: Vec<String> = keys.into_iter().map(str::to_owned).collect();
-        (!keys.is_empty()).then_some(Self(keys))
+        let names: Vec<String> = keys.into_iter().map(str::to_owned).collect();
+        (!names.is_empty()).then_some(Self { names, only_values: Pairs::default() })
+    }
+
+    /// Each key is to go only if it has the value that `tags` give it. Only EC2 is asked for that.
+    #[must_use]
+    pub fn only_with(self, tags: &Pairs) -> Self {
+        Self { only_values: tags.clone(), ..self }
+    }
+
+    pub fn only_value(&self, key: &str) -> Option<&str> {
+        self.only_values.get(key)
     }
 
     pub fn as_slice(&self) -> &[String] {
-        &self.0
+        &self.names
     }
 }
 

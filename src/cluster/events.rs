@@ -207,7 +207,7 @@ impl Publisher {
 
     fn event(&self, Notice { object, topic, note }: &Notice, count: i32) -> Event {
         let now = Timestamp::now();
-        let (api_version, kind, name) = object.cited();
+        let (api_version, kind, name) = (object.kind.api_version(), object.kind.name(), &*object.name);
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         Event {
             metadata: ObjectMeta { name: Some(format!("{stem}.{:x}", now.as_nanosecond())), ..ObjectMeta::default() },

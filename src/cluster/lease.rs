@@ -129,9 +129,11 @@ impl Election {
         };
         let Some(mut lease) = ApiError::timed(self.api.get_opt(&self.options.name)).await? else {
             let metadata = ObjectMeta { name: Some(self.options.name.clone()), ..ObjectMeta::default() };
-            return ApiError::timed(self.api.create(&PostParams::default(), &Lease { metadata, spec: Some(ours) }))
-                .await
-                .map(|_| true);
+            let mut lease = Lease { metadata, spec: None };
+            let heard = steering::exchange(&mut lease, &self.told.borrow_and_update(), &self.options.identity, 0);
+            ApiError::timed(self.api.create(&PostParams::default(), &Lease { spec: Some(ours), ..lease })).await?;
+            self.heard.send_replace(heard);
+            return Ok(true);
         };
         let theirs = lease.spec.clone().unwrap_or_default();
         let since = self.seen.take().filter(|(seen, _)| *seen == theirs).map_or_else(Instant::now, |(_, since)| since);
@@ -145,7 +147,8 @@ impl Election {
         } else {
             return Ok(false);
         }
-        let heard = steering::exchange(&mut lease, &self.told.borrow_and_update(), &self.options.identity);
+        let transitions = ours.lease_transitions.unwrap_or(0);
+        let heard = steering::exchange(&mut lease, &self.told.borrow_and_update(), &self.options.identity, transitions);
         self.replace(lease, ours).await?;
         self.heard.send_if_modified(|earlier| std::mem::replace(earlier, heard) != *earlier);
         Ok(true)
@@ -166,7 +169,12 @@ impl Election {
             renew_time: now,
             ..spec
         };
-        steering::exchange(&mut lease, &self.told.borrow(), &self.options.identity);
+        steering::exchange(
+            &mut lease,
+            &self.told.borrow(),
+            &self.options.identity,
+            free.lease_transitions.unwrap_or(0),
+        );
         self.replace(lease, free).await
     }
 

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
-use pvc_tagger_core::contract::{self, Contract};
-use pvc_tagger_core::index::Update;
 use pvc_tagger_core::parse::Entries;
 use pvc_tagger_core::policy::{Policy, Requirement, Selection};
 use pvc_tagger_core::problem::ObjectKind;
 use pvc_tagger_core::settings::Settings;
 use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::{contract, objects};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_ignored::Path;
@@ -64,7 +63,7 @@ pub struct TagPolicySpec {
     /// Lookup tables by name, which this policy's templates read with `table NAME KEY`.
     #[schemars(extend("maxProperties" = 64))]
     tables: Option<BTreeMap<String, BTreeMap<String, String>>>,
-    /// A source that gives a key an empty value counts as not naming it.
+    /// A template, or a copied label or annotation, that comes out empty counts as not naming its key.
     omit_empty: Option<bool>,
     /// The values that each key may have. Any other is reported, and is not written.
     #[schemars(extend("maxProperties" = 64))]
@@ -160,25 +159,32 @@ fn entries(tags: Option<BTreeMap<String, String>>) -> Entries {
 }
 
 impl TagPolicySpec {
-    fn into_selection(self) -> Result<Selection, String> {
+    fn into_policy(self, metadata: &Metadata) -> Policy {
         let rule = |spec: RuleSpec| contract::Rule::new(spec.values.unwrap_or_default(), spec.pattern);
-        let mut contract = Contract::default();
-        contract.tables = self.tables.unwrap_or_default().into();
-        contract.omit_empty = self.omit_empty.unwrap_or_default();
-        contract.fallbacks = entries(self.fallbacks);
-        contract.rules = self.rules.into_iter().flatten().map(|(key, spec)| (key, rule(spec))).collect();
-        contract.rename = self.rename.unwrap_or_default();
-        contract.remove = self.remove.unwrap_or_default();
-        contract.admission = match self.admission {
-            None | Some(Admission::Warn) => contract::Admission::Warn,
-            Some(Admission::Deny) => contract::Admission::Deny,
-        };
-        Ok(Selection {
-            namespaces: requirements(self.namespace_selector)?,
-            claims: requirements(self.claim_selector)?,
-            storage_classes: self.storage_class_names.unwrap_or_default(),
-            contract,
-        })
+        let selects = requirements(self.namespace_selector).and_then(|namespaces| {
+            let storage_classes = self.storage_class_names.unwrap_or_default();
+            Ok(Selection { namespaces, claims: requirements(self.claim_selector)?, storage_classes })
+        });
+        Policy {
+            id: metadata.reference(ObjectKind::TagPolicy),
+            generation: metadata.generation,
+            priority: self.priority,
+            faults: selects.as_ref().err().cloned().into_iter().collect(),
+            selects: selects.ok(),
+            defaults: entries(self.defaults),
+            enforced: entries(self.enforced),
+            required: self.required.unwrap_or_default(),
+            fallbacks: entries(self.fallbacks),
+            tables: self.tables.unwrap_or_default().into(),
+            omit_empty: self.omit_empty.unwrap_or_default(),
+            rules: self.rules.into_iter().flatten().map(|(key, spec)| (key, rule(spec))).collect(),
+            rename: self.rename.unwrap_or_default(),
+            remove: self.remove.unwrap_or_default(),
+            admission: match self.admission {
+                None | Some(Admission::Warn) => contract::Admission::Warn,
+                Some(Admission::Deny) => contract::Admission::Deny,
+            },
+        }
     }
 }
 
@@ -219,21 +225,16 @@ fn spell(path: &Path) -> String {
 }
 
 impl Spec for UncheckedSpec {
-    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
-        let parsed = serde_json::from_value::<TagPolicySpec>(self.0.into()).map_err(|error| format!("spec: {error}"));
-        let spec = parsed.clone().unwrap_or_default();
-        let selects = parsed.and_then(TagPolicySpec::into_selection);
-        let policy = Policy {
-            id: metadata.reference(ObjectKind::TagPolicy),
-            generation: metadata.generation,
-            priority: spec.priority,
-            faults: selects.as_ref().err().cloned().into_iter().collect(),
-            selects: selects.ok(),
-            defaults: entries(spec.defaults),
-            enforced: entries(spec.enforced),
-            required: spec.required.unwrap_or_default(),
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
+        let policy = match serde_json::from_value::<TagPolicySpec>(self.0.into()) {
+            Ok(spec) => spec.into_policy(&metadata),
+            Err(error) => Policy {
+                selects: None,
+                faults: vec![format!("spec: {error}")],
+                ..TagPolicySpec::default().into_policy(&metadata)
+            },
         };
-        Update::Policy(Box::new(policy.checked(settings)))
+        objects::Object::Policy(Box::new(policy.checked(settings)))
     }
 }
 

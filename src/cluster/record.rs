@@ -5,8 +5,8 @@ use kube::api::{DynamicObject, GetParams, Patch, PatchParams};
 use kube::core::Request;
 use kube::{Client, Resource};
 use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::objects::RecordWrite;
 use pvc_tagger_core::objects::StoredRecord;
-use pvc_tagger_core::reconcile::{RecordWrite, WriteKind};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -57,11 +57,11 @@ impl Annotations {
 #[async_trait]
 impl RecordStore for Annotations {
     async fn write(&self, write: &RecordWrite) -> Result<StoredRecord, WriteError> {
-        let RecordWrite { holder, version, text, kind } = write;
+        let RecordWrite { holder, version, text, .. } = write;
         let requests = Request::new(DynamicObject::url_path(&api_resource(Collection::Holders(holder.kind)), None));
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version, "annotations": {&self.key: text}}}));
-        let dry_run = *kind == WriteKind::Trial;
-        let params = PatchParams { field_manager: Some("pvc-tagger".to_owned()), dry_run, ..PatchParams::default() };
+
+        let params = PatchParams { field_manager: Some("pvc-tagger".to_owned()), ..PatchParams::default() };
         match self.send(requests.patch_metadata(&holder.name, &params, &patch)).await {
             Ok(stored) if stored.text == *text => Ok(stored),
             Ok(_) => Err(WriteError::Refused("an admission webhook changed the annotation".to_owned())),

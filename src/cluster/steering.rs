@@ -1,11 +1,13 @@
-//! Two annotations on the Lease, by which commands steer a running controller with no right that it lacks.
-//! Commands write the [`Orders`]. The leader writes its [`Status`] as it renews, and the next leader goes on from that.
+//! The annotations on the Lease, by which commands steer a running controller with no right that it lacks.
+//! Commands write the [`Orders`]. The leader writes its [`Status`] as it renews, and the next leader goes on from that
+//! and from its [`Handover`].
 
 use std::fmt;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams, PostParams};
+use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::Ledger;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,7 @@ use super::{ApiError, Cluster};
 
 const ORDERS: &str = "pvc-tagger.io/orders";
 const STATUS: &str = "pvc-tagger.io/status";
+const HANDOVER: &str = "pvc-tagger.io/handover";
 /// The leader rewrites the Lease every few seconds, so a command's write can lose the race.
 const MAX_CONFLICTS: usize = 10;
 
@@ -42,6 +45,8 @@ pub struct Status {
 pub struct Told {
     pub version: u64,
     pub status: Status,
+    /// `None` leaves its predecessor's standing.
+    pub handover: Option<Handover>,
 }
 
 /// What a renewal that worked brings back.
@@ -51,14 +56,36 @@ pub struct Heard {
     /// As it is now stored, and from which version of [`Told`].
     pub status: Status,
     pub version: u64,
+    /// `None` if the last leader left none, as k8s-pvc-tagger does not.
+    pub handover: Option<Handover>,
 }
 
-/// Puts `told` on `lease`. Returns what will have been heard once the Lease is written.
-pub(super) fn exchange(lease: &mut Lease, told: &Told, leader: &str) -> Heard {
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredHandover {
+    #[serde(flatten)]
+    handover: Handover,
+    /// The Lease's count of leaders when this was written. k8s-pvc-tagger raises that, and leaves annotations alone.
+    lease_transitions: i32,
+}
+
+fn handover(lease: &Lease) -> Option<Handover> {
+    let stored: StoredHandover = serde_json::from_str(lease.annotations().get(HANDOVER)?).ok()?;
+    (stored.lease_transitions == lease.spec.as_ref()?.lease_transitions.unwrap_or(0)).then_some(stored.handover)
+}
+
+/// Puts `told` on `lease`, which is about to get `lease_transitions`. Returns what will have been heard once it is written.
+pub(super) fn exchange(lease: &mut Lease, told: &Told, leader: &str, lease_transitions: i32) -> Heard {
+    // Nobody has led before a Lease is created, so no tag can be left from then.
+    let handover = told.handover.or_else(|| handover(lease)).or_else(|| lease.spec.is_none().then(Handover::default));
+    match handover.map(|handover| serde_json::json!(StoredHandover { handover, lease_transitions })) {
+        Some(stored) => _ = lease.annotations_mut().insert(HANDOVER.to_owned(), stored.to_string()),
+        None => _ = lease.annotations_mut().remove(HANDOVER),
+    }
     let status = if told.version > 0 { told.status.clone() } else { read(lease, STATUS).unwrap_or_default() };
     // A new leader writes nothing before it has read its orders, so a pause that was in force still is.
     write(lease, STATUS, &Status { paused_by: status.paused.as_ref().map(|_| leader.to_owned()), ..status });
-    Heard { orders: orders(lease), status: read(lease, STATUS).unwrap_or_default(), version: told.version }
+    Heard { orders: orders(lease), status: read(lease, STATUS).unwrap_or_default(), version: told.version, handover }
 }
 
 /// Orders that cannot be read may say to pause, and so they do until `resume` replaces them.
@@ -86,6 +113,7 @@ pub struct LeaseView {
     pub leader: Option<String>,
     pub orders: Orders,
     pub status: Status,
+    pub handover: Option<Handover>,
 }
 
 impl fmt::Display for LeaseView {
@@ -103,6 +131,7 @@ impl LeaseView {
             leader,
             orders: orders(lease),
             status: read(lease, STATUS).unwrap_or_default(),
+            handover: handover(lease),
         }
     }
 

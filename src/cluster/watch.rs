@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use endpoint::{Endpoint, Pages};
 use follower::{Follower, Session};
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Feed, Update};
 use pvc_tagger_core::settings::Settings;
 pub use scope::{SNAPSHOTS, Scope, VOLUMES, api_resource, resource_name};
@@ -26,11 +27,11 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Lists `feed` once, passing each object and then [`Update::Listed`] to `take`.
+    /// Lists `feed` once, passing each object and then [`WatchEvent::Listed`] to `take`.
     pub async fn list(&self, feed: &Feed, labels: Option<&str>, mut take: impl FnMut(Update)) -> Result<(), ApiError> {
         let mut endpoint = Endpoint::new(self.cluster.clone(), feed, labels, self.settings.clone());
-        if let Some(update) = endpoint.discover().await? {
-            take(update);
+        if let Some(event) = endpoint.discover().await? {
+            take(Update::Watch(feed.clone(), event));
         }
         let mut pages = Pages::default();
         loop {
@@ -39,7 +40,7 @@ impl Watcher {
                 take(update);
             }
             if page.is_last {
-                take(Update::Listed(feed.clone(), None));
+                take(Update::Watch(feed.clone(), WatchEvent::Listed(None)));
                 return Ok(());
             }
         }

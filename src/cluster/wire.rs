@@ -8,14 +8,11 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::handle::gcp;
-use pvc_tagger_core::index::Update;
-use pvc_tagger_core::near_miss::NearMiss;
-use pvc_tagger_core::objects::{self, Holder, HolderId, HolderKind, Link, Parent, StoredRecord};
+use pvc_tagger_core::objects::{self, ClaimClass, Holder, HolderId, HolderKind, Link, Parent, StoredRecord};
 use pvc_tagger_core::owner::{Owner, OwnerKind, OwnerLink};
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::settings::Settings;
-use pvc_tagger_core::usage::{Released, Usage};
 use pvc_tagger_core::{Pairs, handle};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -32,15 +29,10 @@ const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 /// The body of one kind of object.
 pub trait Spec: DeserializeOwned + Default + Clone + Debug + Send + 'static {
-    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update;
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object;
 
     /// A StorageClass has no `spec`, and keeps this beside its metadata.
     fn set_provisioner(&mut self, _provisioner: &str) {}
-
-    /// Only a PersistentVolume is ever released.
-    fn released(&self, _metadata: &Metadata, _status: &Status) -> Option<Released> {
-        None
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -57,21 +49,11 @@ pub struct Object<S> {
 }
 
 impl<S: Spec> Object<S> {
-    pub fn into_update(mut self, settings: &Settings) -> Update {
+    pub fn decode(mut self, settings: &Settings) -> objects::Object {
         if let Some(provisioner) = &self.provisioner {
             self.spec.set_provisioner(provisioner);
         }
-        self.spec.into_update(self.metadata, self.status, settings)
-    }
-
-    /// For an object that comes from the cluster, whose status may say whether it is in use.
-    pub fn into_live_update(self, settings: &Settings) -> Update {
-        let (usage, released) = (self.status.usage(), self.spec.released(&self.metadata, &self.status));
-        match (self.into_update(settings), released) {
-            (Update::DetailedClaim(claim, links, _), _) => Update::DetailedClaim(claim, links, usage),
-            (Update::Holder(volume), Some(released)) => Update::ReleasedVolume(volume, released),
-            (update, _) => update,
-        }
+        self.spec.decode(self.metadata, self.status, settings)
     }
 }
 
@@ -102,7 +84,8 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn reference(&self, kind: ObjectKind) -> ObjectRef {
-        let is_namespaced = matches!(kind, ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet);
+        let is_namespaced =
+            matches!(kind, ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet | ObjectKind::Owner(_));
         let namespace = if is_namespaced { self.namespace.clone() } else { Arc::default() };
         ObjectRef { kind, namespace, name: self.name.clone(), uid: self.uid.clone() }
     }
@@ -113,11 +96,11 @@ impl Metadata {
 
     /// `api_version` and `manifest_kind` are those of the object's manifest.
     pub fn as_owner(&self, kind: OwnerKind, api_version: &str, manifest_kind: &str, settings: &Settings) -> Owner {
-        let id = ObjectRef::owner(api_version, manifest_kind, self.namespace.clone(), &self.name, self.uid.clone());
+        let id = self.reference(ObjectKind::owner(api_version, manifest_kind));
         Owner::new(kind, id, &self.annotations, &self.labels, &self.owner_references, settings)
     }
 
-    pub fn links(&self, settings: &Settings) -> Vec<OwnerLink> {
+    fn links(&self, settings: &Settings) -> Vec<OwnerLink> {
         OwnerLink::worth_following(&self.owner_references, settings)
     }
 
@@ -133,8 +116,8 @@ impl Metadata {
         self.creation_timestamp.as_ref()?.parse().ok().map(Timestamp::as_second)
     }
 
-    fn near_misses(&self, settings: &Settings) -> Vec<NearMiss> {
-        NearMiss::find(&settings.annotations, &self.annotations, &self.labels)
+    fn parent(&self, kind: ObjectKind, settings: &Settings) -> Parent {
+        Parent::new(self.reference(kind), &self.annotations, &self.labels, settings)
     }
 
     fn lean_annotations(&self) -> Pairs {
@@ -159,20 +142,22 @@ pub struct Claim {
     pub volume_name: Option<Arc<str>>,
 }
 
-impl Claim {
-    /// Whether it asks for no class at all, where one that is silent gets the default.
-    pub fn declines_class(&self, metadata: &Metadata) -> bool {
-        metadata.annotations.get(BETA_CLASS).or(self.storage_class_name.as_deref()) == Some("")
-    }
-
-    pub fn into_claim(self, metadata: Metadata, is_bound: bool, settings: &Settings) -> objects::Claim {
-        let beta_class = metadata.annotations.get(BETA_CLASS);
+impl Object<Claim> {
+    pub fn into_claim(self, settings: &Settings) -> objects::Claim {
+        let Self { metadata, spec, status, .. } = self;
         objects::Claim {
             id: metadata.reference(ObjectKind::PersistentVolumeClaim),
             created: metadata.created().unwrap_or(0),
             terminating: metadata.deletion_timestamp.is_some(),
-            storage_class: beta_class.or(self.storage_class_name.as_deref()).unwrap_or_default().into(),
-            bound_to: self.volume_name.filter(|_| is_bound),
+            class: match metadata.annotations.get(BETA_CLASS).or(spec.storage_class_name.as_deref()) {
+                None => ClaimClass::Default,
+                Some("") => ClaimClass::None,
+                Some(name) => ClaimClass::Named(name.into()),
+            },
+            volume_name: spec.volume_name.filter(|name| !name.is_empty()),
+            is_bound: status.phase.as_deref() == Some("Bound"),
+            owner_refs: metadata.links(settings).into(),
+            usage: status.usage(),
             // A controller that writes `applied` takes it off itself, once it has seen what it says.
             annotations: (metadata.lean_annotations())
                 .filter(|key, _| settings.annotates_claims || key != settings.annotations.applied),
@@ -182,10 +167,10 @@ impl Claim {
 }
 
 impl Spec for Claim {
-    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update {
-        let links = metadata.links(settings);
-        let claim = Box::new(self.into_claim(metadata, status.phase.as_deref() == Some("Bound"), settings));
-        Update::DetailedClaim(claim, links, Usage::Unknown)
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object {
+        objects::Object::Claim(Box::new(
+            Object { metadata, spec: self, status, provisioner: None }.into_claim(settings),
+        ))
     }
 }
 
@@ -237,7 +222,7 @@ impl Volume {
                 .iter()
                 .find_map(|key| metadata.labels.get(key))
         };
-        (self.csi.as_ref().and_then(|csi| handle::csi_mount(&csi.driver, &csi.handle, &self.mount_options)))
+        (self.csi.as_ref().and_then(|csi| handle::csi_volume(&csi.driver, &csi.handle, &self.mount_options)))
             .or_else(|| handle::in_tree_ebs(&self.aws_elastic_block_store.as_ref()?.handle))
             .or_else(|| handle::in_tree_gcp(&self.gce_persistent_disk.as_ref()?.handle, zones()))
             .or_else(|| handle::in_tree_azure(&self.azure_disk.as_ref()?.handle))
@@ -246,35 +231,26 @@ impl Volume {
 
 /// Fills in what the handle of a GCP disk leaves out.
 fn complete(id: ResourceId, zone: Option<&str>, region: Option<&str>, settings: &Settings) -> ResourceId {
-    let mut known = gcp::Known::default();
-    known.project = settings.gcp_project.as_deref();
-    known.zone = zone;
-    known.region = region.or(settings.gcp_region.as_deref());
-    gcp::complete(id, known)
+    let (project, region) = (settings.gcp_project.as_deref(), region.or(settings.gcp_region.as_deref()));
+    gcp::complete(id, gcp::Known { project, zone, region })
 }
 
 impl Spec for Volume {
-    fn released(&self, metadata: &Metadata, status: &Status) -> Option<Released> {
-        self.release(metadata, status)
-    }
-
-    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update {
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object {
         // Without a uid, a claimRef is only a reservation.
         let claim = self.claim_ref.as_ref().filter(|claim| !claim.uid.is_empty());
         let topology = Topology { labels: &metadata.labels, affinity: &self.node_affinity };
         // Snapshots name their CSI volume by its handle alone, so its topology must not change its id.
         let zone = self.gce_persistent_disk.as_ref().and_then(|_| topology.zone());
-        let is_provisioned = metadata.annotations.get(PROVISIONED_BY).is_some_and(|name| !name.is_empty());
-        let completed = |id| {
-            let id = complete(id, zone, topology.region(), settings);
-            if is_provisioned { id.provisioned() } else { id }
-        };
-        Update::Holder(Box::new(Holder {
+        let completed = |id| complete(id, zone, topology.region(), settings);
+        objects::Object::Holder(Box::new(Holder {
             target: self.target(&metadata).map(|target| target.map(completed)),
             link: claim.map_or(Link::None, |claim| Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))),
             record: metadata.record(&settings.annotations.owned),
             bytes: bytes(&self.capacity.storage),
-            released: status.has_lost_claim(),
+            created: metadata.created().unwrap_or(0),
+            is_provisioned: metadata.annotations.get(PROVISIONED_BY).is_some_and(|name| !name.is_empty()),
+            released: self.release(&metadata, &status).map(Box::new),
             id: HolderId { kind: HolderKind::PersistentVolume, name: metadata.name },
         }))
     }
@@ -299,18 +275,20 @@ pub struct SnapshotContent {
 }
 
 impl Spec for SnapshotContent {
-    fn into_update(self, metadata: Metadata, status: Status, settings: &Settings) -> Update {
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object {
         let Metadata { namespace, name, .. } = self.volume_snapshot_ref;
-        let source = handle::csi_volume(&self.driver, &self.source.handle).and_then(Result::ok);
+        let source = handle::csi_volume(&self.driver, &self.source.handle, &[]).and_then(Result::ok);
         let source = source.map(|id| complete(id, None, None, settings));
         // The cloud snapshot of a content that is being deleted may be gone already.
         let snapshot = status.snapshot_handle.filter(|_| metadata.deletion_timestamp.is_none());
-        Update::Holder(Box::new(Holder {
+        objects::Object::Holder(Box::new(Holder {
             target: snapshot.and_then(|snapshot| handle::csi_snapshot(&self.driver, &snapshot)),
             link: source.map_or(Link::None, |of| Link::Snapshot { of, namespace, name }),
             record: metadata.record(&settings.annotations.owned),
             bytes: 0,
-            released: false,
+            created: metadata.created().unwrap_or(0),
+            is_provisioned: false,
+            released: None,
             id: HolderId { kind: HolderKind::VolumeSnapshotContent, name: metadata.name },
         }))
     }
@@ -320,12 +298,12 @@ impl Spec for SnapshotContent {
 pub struct Namespace {}
 
 impl Spec for Namespace {
-    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
-        Update::Namespace(objects::Namespace {
-            parent: Parent::new(metadata.reference(ObjectKind::Namespace), &metadata.annotations, settings),
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
+        objects::Object::Namespace(Box::new(objects::Namespace {
+            parent: metadata.parent(ObjectKind::Namespace, settings),
             annotations: metadata.lean_annotations(),
             labels: metadata.labels,
-        })
+        }))
     }
 }
 
@@ -336,14 +314,13 @@ pub struct StorageClass {
 }
 
 impl Spec for StorageClass {
-    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
-        let parent = Parent::new(metadata.reference(ObjectKind::StorageClass), &metadata.annotations, settings);
-        let mut class = objects::StorageClass::from(parent);
-        class.provisioner = self.provisioner;
-        class.is_default = DEFAULT_CLASS.iter().any(|key| metadata.annotations.get(key) == Some("true"));
-        class.created = metadata.created();
-        class.near_misses = metadata.near_misses(settings);
-        Update::StorageClass(Box::new(class))
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
+        objects::Object::Class(Box::new(objects::StorageClass {
+            parent: metadata.parent(ObjectKind::StorageClass, settings),
+            provisioner: self.provisioner,
+            is_default: DEFAULT_CLASS.iter().any(|key| metadata.annotations.get(key) == Some("true")),
+            created: metadata.created(),
+        }))
     }
 
     fn set_provisioner(&mut self, provisioner: &str) {
@@ -387,27 +364,19 @@ impl Object<StatefulSet> {
 }
 
 impl Spec for StatefulSet {
-    fn into_update(self, metadata: Metadata, _: Status, settings: &Settings) -> Update {
-        let mut workload = objects::Workload::from(objects::StatefulSet {
-            parent: Parent::new(metadata.reference(ObjectKind::StatefulSet), &metadata.annotations, settings),
-            claim_templates: self
-                .volume_claim_templates
-                .iter()
-                .map(|template| template.metadata.name.to_string())
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
+        let parent = metadata.parent(ObjectKind::StatefulSet, settings);
+        let templates = || self.volume_claim_templates.iter().map(|template| &template.metadata);
+        let is_owner_kind = settings.owner_kinds.contains(&OwnerKind::STATEFUL_SETS);
+        objects::Object::StatefulSet(Box::new(objects::StatefulSet {
+            claim_templates: templates().map(|template| template.name.to_string()).collect(),
+            template_tags: templates()
+                .filter_map(|template| Some((&*template.name, settings.annotations.tags(&template.annotations)?.1)))
                 .collect(),
-        });
-        workload.near_misses = metadata.near_misses(settings);
-        let templates = self.volume_claim_templates.iter().map(|template| &template.metadata);
-        workload.template_tags = templates
-            .filter_map(|template| Some((&*template.name, settings.annotations.tags(&template.annotations)?.1)))
-            .collect();
-        workload.overrides_templates = settings.annotations.overrides_templates(&metadata.annotations);
-        workload.links = if settings.owner_kinds.contains(&OwnerKind::STATEFUL_SETS) {
-            vec![OwnerLink::to(&workload.set.parent.id)]
-        } else {
-            metadata.links(settings)
-        };
-        Update::Workload(Box::new(workload))
+            overrides_templates: settings.annotations.overrides_templates(&metadata.annotations),
+            links: if is_owner_kind { vec![OwnerLink::to(&parent.id)] } else { metadata.links(settings) },
+            parent,
+        }))
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Options {
     pub confirmed: bool,
     /// Whether to remove owned tags that the settings do not produce.
     pub prune: bool,
+    /// Whether to take over the tags that have the wanted value already.
+    pub adopt: bool,
 }
 
 pub async fn run(mut session: Session, options: &Options) -> Result<Status, Error> {
@@ -29,7 +31,9 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         settings.never_remove = true;
     }
     let connection = session.sign_in().await?;
-    let fleet = Fleet::load(&session, &options.selection).await?;
+    let mut fleet = Fleet::load(&session, &options.selection).await?;
+    fleet.adopts = options.adopt;
+    fleet.read_lease(&session).await;
     let readings = plan::read(&connection, &fleet).await;
     let holds = Holds::find(&session, &connection, &fleet, &readings, Asked::Selection).await;
 
@@ -39,7 +43,7 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     survey.add_to(&mut diff);
     output::apply::print_plan(&diff, options.format, options.detail)?;
     let (mut applied, mut load_error) = (None, None);
-    if !diff.changes.is_empty() {
+    if has_work(&diff) {
         warn_of_controller(&session).await;
         if diff.held() > 0 {
             output::note("a hold stops only the controller; applying makes the held changes too");
@@ -47,7 +51,7 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         let prompt = Prompt { question: "Apply these changes?", confirmed: options.confirmed, format: options.format };
         if prompt.consent(&session, || diff.eprint(options.detail))? != Consent::Withheld {
             let planned = &diff.changes[..for_claims];
-            let mut result = execute::run(&session, &connection, fleet, planned, &readings).await;
+            let mut result = execute::run(&session, &connection, fleet, &diff).await;
             if !survey.changes.is_empty() {
                 match Fleet::load(&session, &options.selection).await {
                     Ok(fleet) => unrecorded::carry_out(&survey, &connection, &fleet, planned, &mut result).await,
@@ -66,12 +70,16 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     }
 }
 
+fn has_work(diff: &Diff) -> bool {
+    !diff.changes.is_empty() || !diff.to_apply.is_empty()
+}
+
 fn status(diff: &Diff, applied: Option<&Applied>) -> Status {
     let has_failures = applied.is_some_and(|applied| !applied.failures.is_empty());
     if has_failures || diff.unknown > 0 || diff.gone > 0 {
         return Status::Incomplete;
     }
-    Status::found_if(applied.is_none() && !diff.changes.is_empty())
+    Status::found_if(applied.is_none() && has_work(diff))
 }
 
 async fn warn_of_controller(session: &Session) {

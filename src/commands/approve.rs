@@ -1,4 +1,4 @@
-//! `approve`: releases one held change.
+//! `approve`: lets held changes go ahead.
 
 use std::time::Duration;
 
@@ -6,9 +6,23 @@ use pvc_tagger_core::hold::{HeldChange, Ledger};
 use pvc_tagger_core::text::quoted;
 
 use super::lease::Lease;
+use super::prompt::{Consent, Prompt};
 use super::{Error, Session, Status};
 use crate::cluster::steering::LeaseView;
-use crate::output::{self, count};
+use crate::output::{self, Format, count, status};
+
+pub struct Options {
+    pub choice: Choice,
+    /// Whether to go ahead without asking.
+    pub confirmed: bool,
+    pub timeout: Duration,
+}
+
+pub enum Choice {
+    Ids(Vec<String>),
+    Key(String),
+    All,
+}
 
 enum Outcome {
     Released,
@@ -18,34 +32,85 @@ enum Outcome {
     AwaitsResume,
 }
 
-pub async fn run(session: &Session, id: &str, timeout: Duration) -> Result<Status, Error> {
+pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> {
     let mut lease = Lease::find(session).await?;
-    let Some(change) = held(&lease.view.status.holds, id).cloned() else {
-        return Err(Error::Usage(format!("no held change has the id {}; {}", quoted(id), present(&lease.view))));
-    };
+    let chosen = choose(session, &lease.view, &options.choice)?;
+    if chosen.is_empty() {
+        output::say("Nothing is held.")?;
+        return Ok(Status::Clean);
+    }
+    // Whoever gives an id has seen what it covers.
+    if !matches!(options.choice, Choice::Ids(_)) {
+        let page = status::held_changes(chosen.iter().map(|(_, change)| change));
+        page.print()?;
+        let prompt = Prompt { question: "Approve these changes?", confirmed: options.confirmed, format: Format::Table };
+        if prompt.consent(session, || page.eprint())? == Consent::Withheld {
+            output::note("nothing was approved");
+            return Ok(Status::Found);
+        }
+    }
+    let ids = || chosen.iter().map(|(id, _)| id);
     let order = lease.order(|orders, status| {
-        orders.approved.retain(|earlier| earlier != id);
-        orders.approved.push(id.to_owned());
+        orders.approved.retain(|earlier| !ids().any(|id| id == earlier));
+        orders.approved.extend(ids().cloned());
         orders.approved.retain(|approved| held(&status.holds, approved).is_some());
     });
     order.await?;
 
-    let next = match lease.wait_for(timeout, |view| outcome(view, id)).await? {
-        Outcome::Released => "The controller is carrying it out.",
-        Outcome::AwaitsLeader => "Nobody holds the Lease; the next leader carries it out.",
-        Outcome::AwaitsResume => "The controller carries it out after `pvc-tagger resume`.",
-        Outcome::Lapsed => {
-            let present = present(&lease.view);
-            return Err(Error::Lapsed(format!("the hold {id} changed meanwhile, so the approval lapsed; {present}")));
+    let outcomes: Vec<Outcome> =
+        lease.wait_for(options.timeout, |view| ids().map(|id| outcome(view, id)).collect()).await?;
+    let mut lapsed = Vec::new();
+    for ((id, change), outcome) in chosen.iter().zip(outcomes) {
+        let next = match outcome {
+            Outcome::Released => "The controller is carrying it out.",
+            Outcome::AwaitsLeader => "Nobody holds the Lease; the next leader carries it out.",
+            Outcome::AwaitsResume => "The controller carries it out after `pvc-tagger resume`.",
+            Outcome::Lapsed => {
+                lapsed.push(id.as_str());
+                continue;
+            }
+        };
+        let approved = if change.id == *id {
+            describe(change)
+        } else {
+            format!("{id} ({}); the volumes that have joined it since stay held as {}", quoted(&change.key), change.id)
+        };
+        output::say(&format!("Approved {approved}. {next}"))?;
+    }
+    if lapsed.is_empty() {
+        return Ok(Status::Clean);
+    }
+    let (lapsed, present) = (lapsed.join(", "), present(&lease.view));
+    Err(Error::Lapsed(format!("the hold {lapsed} changed meanwhile, so the approval lapsed; {present}")))
+}
+
+/// Each hold with the id under which it is approved. Unless all that were asked for are there, none is.
+fn choose(session: &Session, view: &LeaseView, choice: &Choice) -> Result<Vec<(String, HeldChange)>, Error> {
+    let holds = &view.status.holds;
+    let all = holds.held.iter().map(|change| (change.id.clone(), change.clone()));
+    let absent = |what: &str, text: &str| {
+        Error::Usage(format!("no held change has the {what} {}; {}", quoted(text), present(view)))
+    };
+    match choice {
+        Choice::All => Ok(all.collect()),
+        Choice::Key(key) => {
+            let service = session.config.settings.cloud.main_kind().service();
+            let stored = service.rewrite_key(key);
+            let has_key =
+                |(_, change): &(String, HeldChange)| change.key == *key || change.key == service.identity(&stored);
+            let chosen: Vec<_> = all.filter(has_key).collect();
+            if chosen.is_empty() { Err(absent("key", key)) } else { Ok(chosen) }
         }
-    };
-    let approved = if change.id == id {
-        describe(&change)
-    } else {
-        format!("{id} ({}); the volumes that have joined it since stay held as {}", quoted(&change.key), change.id)
-    };
-    output::say(&format!("Approved {approved}. {next}"))?;
-    Ok(Status::Clean)
+        Choice::Ids(ids) => {
+            let mut chosen = Vec::new();
+            for id in ids {
+                if !chosen.iter().any(|(earlier, _)| earlier == id) {
+                    chosen.push((id.clone(), held(holds, id).ok_or_else(|| absent("id", id))?.clone()));
+                }
+            }
+            Ok(chosen)
+        }
+    }
 }
 
 /// `None` while the leader has yet to answer.

@@ -101,7 +101,7 @@ fn unclaimed_volumes(fleet: &Fleet) -> Vec<&Holder> {
     let mut volumes = Vec::new();
     for holder in fleet.index.holders() {
         let is_volume = holder.id.kind == HolderKind::PersistentVolume;
-        let is_unclaimed = (holder.released || holder.link == Link::None) && fleet.index.binding(holder).is_none();
+        let is_unclaimed = (holder.is_released() || holder.link == Link::None) && fleet.index.binding(holder).is_none();
         if is_volume && is_unclaimed && fleet.selects_unclaimed(holder.link.namespace().map(AsRef::as_ref)) {
             volumes.push(holder);
         }

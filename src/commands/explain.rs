@@ -66,7 +66,8 @@ async fn explain_claim(
     }
     let selection = Selection { namespaces: Some(vec![namespace.to_owned()]), ..Selection::default() };
     let overlay = proposal::overlay(session, &options.proposal, selection.named()).await?;
-    let fleet = Fleet::load_with(session, &selection, overlay).await?;
+    let mut fleet = Fleet::load_with(session, &selection, overlay).await?;
+    fleet.read_lease(session).await;
     for note in fleet.notes() {
         output::note(note);
     }
@@ -75,12 +76,12 @@ async fn explain_claim(
         return Err(Error::Usage(format!("there {verb} no claim {namespace}/{name}")));
     };
     explanation.owners = fleet.index.lineage(claim, fleet.planner.settings()).into();
-    explanation.volume = claim.bound_to.as_deref().map(str::to_owned);
+    explanation.volume = claim.bound_to().map(ToString::to_string);
     let id = match fleet.resource_of(claim) {
         Ok(id) => id,
         Err(why) => {
             explanation.not_handled = Some(why);
-            if fleet.overlay.is_proposed && claim.bound_to.is_none() {
+            if fleet.overlay.is_proposed && claim.bound_to().is_none() {
                 describe_future_tags(&mut explanation, &fleet, claim);
             }
             return Ok(explanation);
@@ -112,7 +113,7 @@ fn describe_future_tags(explanation: &mut Explanation, fleet: &Fleet, claim: &Cl
         }
     };
     // The values are the preview's. This only tells where each comes from.
-    let claim = Claim { storage_class: preview.storage_class, ..claim.clone() };
+    let claim = Claim { class: preview.class, ..claim.clone() };
     let desired = fleet.planner.desired(&fleet.index, &claim, None, service);
     for tag in desired.tags.values() {
         if let Some(value) = preview.tags.get(&tag.key) {
@@ -181,8 +182,8 @@ fn describe_tags(
         explanation.others.push(OtherTag {
             key: key.to_owned(),
             value: value.to_owned(),
-            owned: members.iter().any(|member| member.owned.contains_key(&*identity)),
-            remove: plan.remove.contains_key(key),
+            owned: members.iter().any(|member| member.record.source(&identity).is_some()),
+            remove: plan.change_of(id.service(), &identity).is_some_and(|change| change.to.is_none()),
             marks: comparison.marks(key, id.service()),
         });
     }
@@ -212,7 +213,7 @@ fn explain_tag(tag: &Tag, service: Service, comparison: Option<&Comparison>) -> 
 
 fn state(tag: &Tag, cloud_value: Option<&str>, plan: &Plan) -> State {
     let Some(wanted) = tag.value.as_deref() else { return State::Held };
-    let will_be_set = plan.set.get(&tag.key) == Some(wanted);
+    let will_be_set = plan.changes.iter().any(|change| change.key == tag.key && change.to.as_deref() == Some(wanted));
     match cloud_value {
         None if will_be_set => State::Missing,
         Some(_) if will_be_set => State::Different,

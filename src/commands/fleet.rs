@@ -3,16 +3,22 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::handover::Handover;
+use pvc_tagger_core::hold::HeldChange;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Binding, Collection, Feed, Index, Update};
 use pvc_tagger_core::objects::Claim;
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::plan::Plan;
+use pvc_tagger_core::plan::{self, Adoption, Context, Plan};
 use pvc_tagger_core::planner::{Planner, Renderings, Stakes};
 use pvc_tagger_core::preview::Preview;
 use pvc_tagger_core::problem::ObjectRef;
 use pvc_tagger_core::resource::ResourceId;
 
+use super::lease::Lease;
 use super::proposal::{Laid, Overlay};
 use super::{Error, Session, selector};
 use crate::cluster::watch::{Scope, VOLUMES, resource_name};
@@ -56,6 +62,11 @@ pub struct Fleet {
     pub misses_policies: bool,
     /// What is proposed. The index shows the cluster as it would be afterwards.
     pub overlay: Arc<Overlay>,
+    /// These two are as [`read_lease`](Self::read_lease) has found them.
+    pub held: Vec<HeldChange>,
+    pub handover: Handover,
+    /// Whether every value that equals the wanted one is taken for ours.
+    pub adopts: bool,
     laid: Laid,
     chosen: Scope,
     /// The claims that match the label selector; `None` without one.
@@ -74,6 +85,9 @@ impl Fleet {
             index: Index::default(),
             misses_policies: false,
             overlay,
+            held: Vec::new(),
+            handover: Handover::default(),
+            adopts: false,
             laid: Laid::default(),
             chosen: selection.narrow(watched)?,
             labelled: None,
@@ -102,6 +116,13 @@ impl Fleet {
         Ok(fleet)
     }
 
+    /// Learns what is held, and whether tags are to be adopted. A Lease that cannot be found or read tells of neither.
+    pub async fn read_lease(&mut self, session: &Session) {
+        let Ok(Lease { view, .. }) = Lease::find(session).await else { return };
+        self.handover = view.handover.unwrap_or_else(|| Handover::without_note(&self.index));
+        self.held = view.status.holds.held;
+    }
+
     /// Adds `feed` to the index. An optional source that is forbidden or not installed costs only a warning.
     async fn list(&mut self, session: &Session, feed: &Feed) -> Result<(), Error> {
         let take = |update| {
@@ -121,7 +142,7 @@ impl Fleet {
                 self.misses_policies |= is_policies;
                 // Without these it is unknown who owns a claim, which is not the same as nobody.
                 if matches!(feed.collection, Collection::StatefulSets | Collection::Owners(_)) {
-                    self.index.apply(Update::Unavailable(feed.clone()));
+                    self.index.apply(Update::Watch(feed.clone(), WatchEvent::Unavailable));
                 }
                 Ok(())
             }
@@ -177,12 +198,12 @@ impl Fleet {
 
     /// The selected claims that are proposed and have no volume yet.
     pub fn unbound_claims(&self) -> impl Iterator<Item = &Claim> {
-        self.laid.claims(&self.index).filter(|claim| claim.bound_to.is_none() && self.selects(claim))
+        self.laid.claims(&self.index).filter(|claim| claim.bound_to().is_none() && self.selects(claim))
     }
 
     /// What a claim that has no volume yet would get.
     pub fn preview(&self, claim: &Claim) -> Preview {
-        self.laid.preview(&self.overlay, &self.planner, &self.index, claim)
+        self.overlay.preview(&self.planner, &self.index, claim)
     }
 
     /// Why the proposal may do less, or other, than its author thinks.
@@ -194,22 +215,28 @@ impl Fleet {
         self.planner.stakes(&self.index, id, &mut Renderings::default())
     }
 
-    /// New flags come with a restart, after which every volume is seen for the first time. An edit does not.
     pub fn plan(&self, id: &ResourceId, stakes: &Stakes, tags: &Pairs) -> Plan {
-        let (observed, settings) = (Observed::read(tags.clone()), self.planner.settings());
-        if self.overlay.meets_controller {
-            Plan::on_later_sight(id, stakes, &observed, settings)
+        // An edit meets a controller that has seen the volume, and whose flags stay as they are.
+        let is_edit = self.overlay.meets_controller;
+
+        let adoption = if self.adopts {
+            Adoption::Requested
+        } else if !is_edit && stakes.members.iter().any(|member| self.handover.may_have_unrecorded_tags(member)) {
+            Adoption::OldTool
         } else {
-            Plan::new(id, &stakes.members, &observed, settings)
-        }
+            Adoption::Never
+        };
+        let context =
+            Context { now: Timestamp::now().as_second(), adoption, has_same_flags: is_edit, ..Context::default() };
+        plan::plan(id, stakes, &Observed::read(tags.clone()), self.planner.settings(), &context)
     }
 
     /// Whether a resource with `tags` would be left as it is, and gives no cause for complaint.
     pub fn looks_right(&self, id: &ResourceId, tags: &Pairs) -> bool {
-        let members = self.planner.members(&self.index, id);
-        let plan = Plan::new(id, &members, &Observed::read(tags.clone()), self.planner.settings());
+        let stakes = self.stakes(id);
+        let plan = self.plan(id, &stakes, tags);
         let has_only_advice = plan.problems.iter().flatten().all(|problem| problem.reason.is_advice());
-        !members.is_empty() && !plan.changes_tags() && has_only_advice
+        !stakes.members.is_empty() && plan.changes.is_empty() && has_only_advice
     }
 
     pub fn selects(&self, claim: &Claim) -> bool {
@@ -219,7 +246,7 @@ impl Fleet {
 
     /// The claim's cloud resource, or why it has none that can be tagged.
     pub fn resource_of(&self, claim: &Claim) -> Result<&ResourceId, String> {
-        let name = claim.bound_to.as_ref().ok_or("it is not bound to a volume yet")?;
+        let name = claim.bound_to().ok_or("it is not bound to a volume yet")?;
         let Some(volume) = self.index.volume_of(claim) else {
             return Err(format!("{name} is not a PersistentVolume of a supported storage driver"));
         };
@@ -263,7 +290,7 @@ async fn labelled_claims(session: &Session, scope: &Scope, selector: &str) -> Re
     let mut claims = HashSet::new();
     for feed in scope.feeds().iter().filter(|feed| feed.collection == Collection::Claims) {
         let take = |update| {
-            if let Update::Claim(claim) | Update::DetailedClaim(claim, ..) = update {
+            if let Update::Upsert(Object::Claim(claim)) = update {
                 claims.insert(claim.id);
             }
         };

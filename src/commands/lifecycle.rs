@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::Pairs;
 use pvc_tagger_core::lifecycle::{Additions, History, Marks, Unclaimed};
 use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::plan::{Change, previous, to_remove, to_set};
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::usage::Usage;
 
@@ -146,8 +146,7 @@ impl Survey {
         let positions: HashMap<_, _> = diff.changes.iter().map(|change| change.id.clone()).zip(0..).collect();
         for (id, (subject, changes)) in &self.changes {
             let (set, remove) = (to_set(changes), to_remove(changes).keys().map(str::to_owned).collect::<Vec<_>>());
-            let previous: Pairs =
-                changes.iter().filter_map(|change| Some((&change.key, change.from.as_ref()?))).collect();
+            let previous = previous(changes);
             match positions.get(id).and_then(|position: &usize| diff.changes.get_mut(*position)) {
                 Some(change) => {
                     change.set = change.set.with(&set);
@@ -189,12 +188,4 @@ fn volume_subject(fleet: &Fleet, id: &ResourceId, now: i64) -> Option<Subject> {
         None => Subject { namespace: "".into(), claim: volume.holder.id.name.clone(), resource: Some(id.to_string()) },
     };
     fleet.selects_unclaimed(volume.claim().map(|claim| &*claim.namespace)).then_some(subject)
-}
-
-pub fn to_set(changes: &[Change]) -> Pairs {
-    changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
-}
-
-pub fn to_remove(changes: &[Change]) -> Pairs {
-    changes.iter().filter(|change| change.to.is_none()).map(|change| (change.key.as_str(), "")).collect()
 }

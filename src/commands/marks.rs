@@ -10,15 +10,17 @@ use crate::output::marks::Marks;
 /// `present` are the tags that `plan` was made from.
 pub fn of(key: &str, service: Service, plan: &Plan, present: &Pairs, holds: &Holds) -> Marks {
     let identity = service.identity(key);
-    let change = plan.changes.iter().find(|change| service.identity(&change.key) == identity);
+    let change = plan.change_of(service, &identity);
     let value_afterwards = match change {
         Some(change) => change.to.as_deref(),
         None => service.lookup(present, key),
     };
-    let found = plan.borrowed.get(&*identity).map(|loan| loan.found.as_str());
+    let found =
+        plan.entry(&identity).filter(|entry| entry.undone_at.is_none()).and_then(|entry| entry.theirs.as_deref());
     Marks {
         overwritten: found.filter(|found| Some(*found) != value_afterwards).map(str::to_owned),
         restored: change.filter(|change| change.kind == ChangeKind::Restored).and_then(|change| change.to.clone()),
+        adopted: service.lookup(&plan.adopted, key).is_some(),
         retired_by: change.filter(|change| change.is_retirement()).map(|change| change.source.clone()),
         hold: change.and_then(|change| holds.of(service, change)),
     }

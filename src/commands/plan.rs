@@ -5,7 +5,7 @@ mod forgotten;
 use std::collections::{BTreeMap, HashSet};
 
 use pvc_tagger_core::Pairs;
-use pvc_tagger_core::plan::Plan;
+use pvc_tagger_core::plan::{self, Plan};
 use pvc_tagger_core::planner::Member;
 use pvc_tagger_core::problem::Problem;
 use pvc_tagger_core::resource::ResourceId;
@@ -28,7 +28,8 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> {
     let overlay = proposal::overlay(session, &options.proposal, options.selection.named()).await?;
     let connection = session.sign_in().await?;
-    let fleet = Fleet::load_with(session, &options.selection, overlay).await?;
+    let mut fleet = Fleet::load_with(session, &options.selection, overlay).await?;
+    fleet.read_lease(session).await;
     let readings = read(&connection, &fleet).await;
     let holds = Holds::find(session, &connection, &fleet, &readings, Asked::Selection).await;
 
@@ -130,21 +131,25 @@ fn add_resource(diff: &mut Diff, fleet: &Fleet, id: &ResourceId, reading: Option
     for key in &plan.leftover {
         diff.leftovers.push((first.clone(), key.clone()));
     }
-    for key in borrowed_or_changing(id, &plan) {
+    for key in recorded_or_changing(id, &plan) {
         let marks = marks::of(key, id.service(), &plan, &tags, holds);
         if !marks.is_empty() {
             diff.marks.push(MarkedKey { subject: first.clone(), key: key.to_owned(), marks });
         }
     }
-    if plan.changes_tags() {
-        diff.changes.push(change(first.clone(), id, plan, &tags));
+    if !plan.changes.is_empty() {
+        diff.changes.push(change(first.clone(), id, &plan.changes));
+    }
+    if !plan.changes.is_empty() || (fleet.adopts && !plan.adopted.is_empty()) {
+        diff.to_apply.insert(id.clone(), plan.changes);
     }
 }
 
 /// Each key once, and one that changes in the spelling of its change.
-fn borrowed_or_changing<'a>(id: &ResourceId, plan: &'a Plan) -> Vec<&'a str> {
+fn recorded_or_changing<'a>(id: &ResourceId, plan: &'a Plan) -> Vec<&'a str> {
     let mut by_identity = BTreeMap::new();
-    for key in plan.borrowed.keys().chain(plan.changes.iter().map(|change| &change.key)) {
+    let recorded = plan.records.iter().flatten().flat_map(|record| record.keys.keys());
+    for key in recorded.chain(plan.changes.iter().map(|change| &change.key)) {
         by_identity.insert(id.service().identity(key), key.as_str());
     }
     by_identity.into_values().collect()
@@ -156,9 +161,7 @@ fn add_problems(diff: &mut Diff, subject: &Subject, problems: &[Problem]) {
     }
 }
 
-fn change(subject: Subject, id: &ResourceId, plan: Plan, present: &Pairs) -> Change {
-    let overwritten = plan.set.keys().filter_map(|key| Some((key, id.service().lookup(present, key)?)));
-    let previous = overwritten.chain(plan.remove.iter()).collect();
-    let remove = plan.remove.keys().map(str::to_owned).collect();
-    Change { subject, set: plan.set, remove, previous, id: id.clone() }
+fn change(subject: Subject, id: &ResourceId, changes: &[plan::Change]) -> Change {
+    let remove = plan::to_remove(changes).keys().map(str::to_owned).collect();
+    Change { subject, set: plan::to_set(changes), remove, previous: plan::previous(changes), id: id.clone() }
 }

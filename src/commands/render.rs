@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{Preview, preview_on};
+use pvc_tagger_core::preview::{Preview, preview};
 use pvc_tagger_core::problem::ObjectKind;
 
 use self::input::{Input, InputClaim};
@@ -41,7 +41,7 @@ pub fn run(config: &Config, options: &Options) -> Result<Status, Error> {
     let mut met = HashSet::new();
     let mut has_problems = !input.mistakes.is_empty();
     for entry in &input.claims {
-        let preview = preview_on(&planner, &input.index, &entry.claim, input.storage(entry));
+        let preview = preview(&planner, &input.index, &entry.claim, input.volume_of(&entry.claim));
         unchecked.note_storage(&input, entry, &preview);
         unchecked.note_policies(&planner, &input, entry, &preview);
         unchecked.note_owners(&planner, &input, entry);

@@ -33,8 +33,8 @@ pub fn left_behind(index: &Index, id: &ResourceId, found: &Found) -> Option<Date
 }
 
 /// As far as Kubernetes records it.
-pub fn released(index: &Index, volume: &Holder) -> Option<Date> {
-    day(index.released(volume)?.since?)
+pub fn released(volume: &Holder) -> Option<Date> {
+    day(volume.released.as_ref()?.since?)
 }
 
 /// For a volume without a claim of which Kubernetes says nothing.

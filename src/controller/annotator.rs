@@ -11,7 +11,9 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::problem::ObjectRef;
 use pvc_tagger_core::{Pairs, backoff};
 use tokio::sync::Semaphore;
@@ -77,14 +79,14 @@ impl Annotator {
     /// Notes what a claim shows, and takes the annotation off it before the index sees it.
     pub fn intercept(&mut self, update: &mut Update) {
         match update {
-            Update::Claim(claim) | Update::DetailedClaim(claim, ..) => {
+            Update::Upsert(Object::Claim(claim)) => {
                 let watched = digest(claim.annotations.get(&self.annotation.key));
                 claim.annotations = claim.annotations.filter(|key, _| key != self.annotation.key);
                 let shown = self.shown.entry(name_of(&claim.id)).or_insert(Shown { watched, sent: None });
                 shown.watched = watched;
             }
-            Update::Deleted(Collection::Claims, name) => _ = self.shown.remove(name),
-            Update::Listed(feed, Some(names)) if feed.collection == Collection::Claims => {
+            Update::Delete(Collection::Claims, name) => _ = self.shown.remove(name),
+            Update::Watch(feed, WatchEvent::Listed(Some(names))) if feed.collection == Collection::Claims => {
                 self.shown.retain(|name, _| !feed.covers(&name.0) || names.contains(name));
             }
             _ => {}

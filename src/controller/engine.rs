@@ -7,17 +7,20 @@ mod holding;
 mod inputs;
 mod lifecycle;
 mod outcome;
+mod records;
 mod steps;
 mod unclaimed;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use holding::Holding;
 use lifecycle::Lifecycle;
+use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::objects::HolderId;
+use pvc_tagger_core::plan::{Change, Editor};
 use pvc_tagger_core::planner::{Planner, Renderings};
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use pvc_tagger_core::reconcile::{self, Action, Attempt, Event, Keeping, Knowledge, Operation, State, Trigger};
@@ -47,7 +50,7 @@ pub struct Options {
     pub keeping: Keeping,
     pub api_concurrency: usize,
     pub resync_interval: Option<Duration>,
-    /// How old a read may be for a claim's edit to add a key without another.
+    /// How old a read may be for a claim's edit to go by it.
     pub reread_after: Duration,
     /// `None` retries for as long as the problem lasts.
     pub max_retries: Option<u8>,
@@ -104,6 +107,8 @@ struct Resource {
     pass: Option<Pass>,
     /// The latest change, unless its tags are up to date with all.
     behind: Option<Arc<Wave>>,
+    /// The widest edit among the changes that it is behind with.
+    editor: Option<Editor>,
     /// Whether that change's summary waits for this resource.
     is_awaited: bool,
     /// Only while changes can be held.
@@ -118,10 +123,20 @@ struct Active {
     window: Option<Window>,
     /// Whether an input changed since the last step.
     is_outdated: bool,
+    /// Whether it has tried to put stripped records back.
+    has_put_back: bool,
     troubles: Vec<Trouble>,
     conflicts: BTreeMap<HolderId, u8>,
     /// For whom tags were last written. Their claims may be gone by the time that is reported.
     claimants: Vec<Claimant>,
+}
+
+/// What a command has shown, and been told to do.
+#[derive(Default)]
+pub struct Approval {
+    pub changes: HashMap<ResourceId, Vec<Change>>,
+    /// Whether every value that equals the wanted one is taken for ours.
+    pub adopts: bool,
 }
 
 pub struct Engine {
@@ -146,6 +161,13 @@ pub struct Engine {
     has_unprobed: bool,
     unsupported: Unsupported,
     holding: Option<Holding>,
+    approval: Option<Approval>,
+    handover: Handover,
+    /// The time since 1970 at which the schedule's clock was zero.
+    epoch: Duration,
+    started: Option<Duration>,
+    /// Whether any resource has been read.
+    has_found_any: bool,
     lifecycle: Lifecycle,
     errands: Errands,
     unplanned: Census<Unplanned>,
@@ -184,6 +206,11 @@ impl Engine {
             probing: Probing::Sample(0),
             has_unprobed: false,
             holding: None,
+            approval: None,
+            handover: Handover::default(),
+            epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            started: None,
+            has_found_any: false,
             lifecycle: Lifecycle::default(),
             errands: Errands::default(),
             unplanned: Census::default(),
@@ -193,6 +220,16 @@ impl Engine {
             reports: Vec::new(),
             phase: Phase::Warming,
         }
+    }
+
+    /// For where time is simulated. `time` is that since 1970.
+    pub fn set_clock(&mut self, time: Duration) {
+        self.epoch = time.saturating_sub(self.schedule.now());
+    }
+
+    /// Seconds since 1970.
+    fn wall_clock(&self) -> i64 {
+        (self.epoch + self.schedule.now()).as_secs().try_into().unwrap_or(i64::MAX)
     }
 
     pub fn index(&self) -> &Index {
@@ -246,8 +283,8 @@ impl Engine {
         let (is_planning, is_recording) = (self.ready.background_len() > 0, self.recorder.is_running());
         self.cloud.launch(|operation| match operation {
             Operation::Read if is_planning => Outlook::More,
-            Operation::Set | Operation::Remove if is_recording => Outlook::More,
-            Operation::Set | Operation::Remove if is_planning => Outlook::MaybeMore,
+            Operation::Set | Operation::Remove | Operation::RemoveValues if is_recording => Outlook::More,
+            Operation::Set | Operation::Remove | Operation::RemoveValues if is_planning => Outlook::MaybeMore,
             _ => Outlook::NoMore,
         });
     }

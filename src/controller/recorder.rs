@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use pvc_tagger_core::objects::RecordWrite;
 use pvc_tagger_core::objects::{HolderKind, StoredRecord};
 use pvc_tagger_core::queue::{FairQueue, Priority};
-use pvc_tagger_core::reconcile::{RecordWrite, WriteKind};
 use pvc_tagger_core::resource::ResourceId;
 use tokio::time::Instant;
 
@@ -124,7 +124,7 @@ impl Recorder {
     /// What admission says of some objects is never held against another that has yet to be tried.
     fn is_hopeless(&self, write: &RecordWrite) -> bool {
         self.refusals.get(&write.holder.kind).is_some_and(|refusals| {
-            let applies = refusals.is_general || write.kind == WriteKind::Retry;
+            let applies = refusals.is_general || write.is_retry;
             applies && refusals.in_a_row >= MAX_REFUSALS && refusals.last.elapsed() < REFUSAL_PAUSE
         })
     }

@@ -41,6 +41,10 @@ pub enum Report {
     Hold(Box<News>),
     ReadDenied(ResourceId, Arc<CloudError>),
     RecordRefused(String),
+    /// Someone else deleted or damaged the record on this holder, and it has been written again.
+    RecordPutBack(Box<Problem>, ResourceId),
+    /// These tags of the resource are taken for ours from now on.
+    Adopted(ResourceId, Box<ObjectRef>, Pairs),
     /// This was written to a resource that has no claim.
     ErrandWrote(Box<Written>),
     ErrandEnded(Box<ErrandEnd>),
@@ -90,17 +94,14 @@ impl Written {
         self.changes.is_empty()
     }
 
-    pub fn set(&self) -> Pairs {
-        self.changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
-    }
-
     pub fn removed(&self) -> impl Iterator<Item = &str> {
         self.changes.iter().filter(|change| change.to.is_none()).map(|change| change.key.as_str())
     }
 
     pub fn includes(&self, operation: Operation) -> bool {
-        let made_by = |change: &Change| if change.to.is_some() { Operation::Set } else { Operation::Remove };
-        self.changes.iter().any(|change| made_by(change) == operation)
+        let is_made_by =
+            |change: &Change| if change.to.is_some() { operation == Operation::Set } else { operation.is_removal() };
+        self.changes.iter().any(is_made_by)
     }
 }
 
@@ -113,7 +114,7 @@ pub struct Claimant {
 impl Claimant {
     pub(super) fn of(member: &Member) -> Self {
         let claim = member.desired.claim;
-        Self { claim: claim.id.clone(), storage_class: claim.storage_class.clone() }
+        Self { claim: claim.id.clone(), storage_class: claim.class.name().into() }
     }
 }
 
@@ -129,6 +130,8 @@ pub struct Outcome {
     pub will_retry: bool,
     /// The time since the change that this attempt completed, if it completed one.
     pub waited: Option<Duration>,
+    /// Whether a change waits for reads to catch up with earlier writes.
+    pub awaits_read: bool,
     /// Whether a change waits to be admitted.
     pub is_held: bool,
     /// Whether a tag is left out because neither a higher source nor the resource's tags can be read.

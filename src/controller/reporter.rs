@@ -107,6 +107,11 @@ impl Reporter {
             }
             Report::ReadDenied(id, error) => self.health.degrade(Capability::CloudRead, id.kind().noun(), &error),
             Report::RecordRefused(cause) => self.health.degrade(Capability::Record, "", &cause),
+            Report::RecordPutBack(problem, id) => {
+                log_problem(&problem, &problem.object, Some(&id));
+                self.publish_warning(&problem, Trigger::Recheck);
+            }
+            Report::Adopted(id, claim, tags) => changes::log_adoption(&id, &claim, &tags),
             Report::ErrandWrote(written) => self.errand_wrote(&written),
             Report::ErrandEnded(end) => self.errand_ended(*end),
             Report::SearchFailed { error, is_news } => self.search_failed(&error, is_news),
@@ -182,7 +187,7 @@ impl Reporter {
         warnings.dedup();
         let state = if !outcome.troubles.is_empty() {
             State::Failing
-        } else if outcome.is_held || (!written.is_empty() && self.is_dry_run) {
+        } else if outcome.is_held || outcome.awaits_read || (!written.is_empty() && self.is_dry_run) {
             State::Pending
         } else if !warnings.is_empty() {
             State::Invalid
@@ -225,16 +230,27 @@ impl Reporter {
                 );
             }
         }
-        if *written.cause != Cause::Drift || self.is_dry_run {
+        if self.is_dry_run {
             return;
         }
         for change in written.changes.iter().filter(|change| !is_mark(&change.key)) {
-            let Some(message) = self.fights.repaired(&written.resource, change) else { continue };
-            for claim in claims() {
-                let problem = Problem::new(Reason::TagContested, claim, message.clone());
-                log_problem(&problem, claim, Some(&written.resource));
-                self.publish_warning(&problem, written.trigger);
+            if change.is_guarded_repair {
+                self.metrics.guarded_repairs.inc();
+                self.warn_claims(written, Reason::TagRepaired, &changes::repair_warning(&written.resource, change));
             }
+            if *written.cause == Cause::Drift
+                && let Some(message) = self.fights.repaired(&written.resource, change)
+            {
+                self.warn_claims(written, Reason::TagContested, &message);
+            }
+        }
+    }
+
+    fn warn_claims(&mut self, written: &Written, reason: Reason, message: &str) {
+        for claimant in &written.claimants {
+            let problem = Problem::new(reason, &claimant.claim, message.to_owned());
+            log_problem(&problem, &claimant.claim, Some(&written.resource));
+            self.publish_warning(&problem, written.trigger);
         }
     }
 

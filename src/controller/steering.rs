@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
+use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::Ledger;
+use pvc_tagger_core::index::Index;
 use tokio::sync::watch;
 
 use super::engine::Engine;
@@ -26,14 +28,15 @@ impl Steering {
         self.heard.borrow().orders.pause.clone()
     }
 
-    /// Goes on from the status that the last leader left, and returns its ledger.
-    pub fn take_over(&mut self) -> Ledger {
-        let status = self.heard.borrow().status.clone();
+    /// Goes on from what the last leader left.
+    pub fn take_over(&mut self, index: &Index) -> (Ledger, Handover) {
+        let Heard { status, handover, .. } = self.heard.borrow().clone();
+        let handover = handover.unwrap_or_else(|| Handover::without_note(index));
         self.told.send_if_modified(|told| {
-            told.status = status.clone();
+            (told.status, told.handover) = (status.clone(), Some(handover));
             false
         });
-        status.holds
+        (status.holds, handover)
     }
 
     pub fn confirm_pause(&mut self, pause: Option<String>) {
@@ -47,6 +50,10 @@ impl Steering {
     pub fn exchange(&mut self, engine: &mut Engine) {
         let heard = self.heard.borrow_and_update().clone();
         engine.approve(&heard.orders.approved);
+        let handover = engine.hand_over();
+        // The time in it changes with every tick, and goes along with the next renewal.
+        self.told
+            .send_if_modified(|told| told.handover.replace(handover).map(|it| it.records) != Some(handover.records));
         let version = engine.holds().map_or(0, |holds| holds.version());
         if self.ledger_version.replace(version) != Some(version) {
             let holds = engine.holds().map(|holds| holds.ledger()).unwrap_or_default();
@@ -60,8 +67,17 @@ impl Steering {
         }
     }
 
+    /// For the release of the Lease to carry, if this process has come as far as to work.
+    pub fn tell_last(&mut self, engine: &mut Engine) {
+        if self.ledger_version.is_some() {
+            let (holds, handover) =
+                (engine.holds().map(|holds| holds.ledger()).unwrap_or_default(), engine.hand_over());
+            self.told.send_modify(|told| (told.status.holds, told.handover) = (holds, Some(handover)));
+        }
+    }
+
     fn tell(&mut self, status: Status) -> u64 {
-        self.told.send_modify(|told| *told = Told { version: told.version + 1, status });
+        self.told.send_modify(|told| (told.version, told.status) = (told.version + 1, status));
         self.told.borrow().version
     }
 }

@@ -1,9 +1,10 @@
 //! The planning thread: sync, stand by, prove the caches fresh, work or stay paused, drain.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::future::OptionFuture;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Feed, Index, Update};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::reconcile::Keeping;
@@ -30,7 +31,7 @@ use crate::permit::Permit;
 use crate::telemetry::{Health, Metrics, Readiness};
 
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-const OUTDATED_RECORDS: &str = "a key that was just removed may be removed once more if someone sets it meanwhile";
+
 /// As much as a main thread has, since templates nest.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -169,11 +170,12 @@ impl Controller {
             self.watches.start_over();
             self.sync().await;
         }
-        let ledger = self.steering.take_over();
+        let (ledger, handover) = self.steering.take_over(self.engine.index());
         self.set_held(ledger.held.iter().map(|held| held.volumes).sum());
         self.stay_paused().await;
+        self.engine.take_over(handover);
         if let Some(limit) = self.hold_changes {
-            self.engine.hold_changes(limit, ledger, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+            self.engine.hold_changes(limit, ledger);
         }
         while self.permit.is_valid() {
             self.work().await;
@@ -183,10 +185,10 @@ impl Controller {
 
     async fn sync(&mut self) {
         for feed in self.scope.feeds() {
-            self.apply(Update::Syncing(feed));
+            self.apply(Update::Watch(feed, WatchEvent::Syncing));
         }
         while let Some(update) = self.watches.updates.recv().await {
-            let ends_list = matches!(update, Update::Listed(..) | Update::Unavailable(_));
+            let ends_list = matches!(update, Update::Watch(_, WatchEvent::Listed(_) | WatchEvent::Unavailable));
             self.apply(update);
             let index = self.engine.index();
             if ends_list && !index.is_syncing() && self.essential.iter().all(|feed| index.is_live(feed)) {
@@ -199,8 +201,7 @@ impl Controller {
         if let Some(annotator) = &mut self.annotator {
             annotator.intercept(&mut update);
         }
-        let is_essential =
-            matches!(&update, Update::Listed(feed, _) | Update::Unavailable(feed) if self.essential.contains(feed));
+        let is_essential = matches!(&update, Update::Watch(feed, WatchEvent::Listed(_) | WatchEvent::Unavailable) if self.essential.contains(feed));
         if let Some(webhook) = &self.webhook {
             webhook.pass_on(&update);
         }
@@ -218,7 +219,7 @@ impl Controller {
     /// Returns at once unless a pause is ordered, and otherwise when it ends.
     async fn stay_paused(&mut self) {
         if self.steering.pause().is_some() {
-            self.halt().await;
+            self.engine.drain().await;
             self.engine.report_unfinished();
             tracing::warn!("Paused; nothing is written until `pvc-tagger resume`");
             self.metrics.paused.set(1);
@@ -266,19 +267,13 @@ impl Controller {
 
     /// Waits for the calls under way and reports what they wrote. Returns the Events that are still to be sent.
     async fn drain(mut self) -> Option<Events> {
-        if self.permit.is_valid() && timeout(DRAIN_TIMEOUT, self.halt()).await.is_err() {
-            tracing::warn!("Stopping with calls under way; {OUTDATED_RECORDS}");
+        if self.permit.is_valid() && timeout(DRAIN_TIMEOUT, self.engine.drain()).await.is_err() {
+            tracing::warn!("Stopping with calls under way");
         }
+        self.steering.tell_last(&mut self.engine);
         self.engine.report_unfinished();
         self.publish_reports();
         self.reporter.into_events()
-    }
-
-    async fn halt(&mut self) {
-        let resources = self.engine.drain().await;
-        if resources > 0 {
-            tracing::warn!(resources, "Some ownership records could not be updated; {OUTDATED_RECORDS}");
-        }
     }
 
     fn steer(&mut self) {

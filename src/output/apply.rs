@@ -12,6 +12,8 @@ use super::{Detail, Error, Format, json};
 pub struct Applied {
     /// How many of the changes were made in full.
     pub applied: usize,
+    /// How many tags were taken for ours.
+    pub adopted: usize,
     pub failures: Vec<ClaimProblem>,
     /// Those with a change that was left out, because a second look did not call for it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -48,7 +50,7 @@ pub fn print_result(diff: &Diff, applied: Option<&Applied>, format: Format) -> R
     }
 }
 
-fn page(diff: &Diff, Applied { applied, failures, unconfirmed }: &Applied) -> Page {
+fn page(diff: &Diff, Applied { applied, adopted, failures, unconfirmed }: &Applied) -> Page {
     let mut page = Page::default();
     for ClaimProblem { subject, problem } in failures {
         page.line(RED, format!("! {}/{}: {}", subject.namespace, subject.claim, problem.message));
@@ -60,6 +62,7 @@ fn page(diff: &Diff, Applied { applied, failures, unconfirmed }: &Applied) -> Pa
     let mut summary = format!("Applied to {}", count(*applied, "resource"));
     let failed = diff.changes.len() - applied - unconfirmed.len();
     for (number, what) in [
+        (*adopted, if *adopted == 1 { "tag adopted" } else { "tags adopted" }),
         (failed, "failed"),
         (unconfirmed.len(), "not confirmed"),
         (diff.unknown, "unreadable"),

@@ -2,19 +2,22 @@
 
 use serde::Serialize;
 
-#[derive(Default, PartialEq, Serialize)]
+#[derive(Clone, Default, PartialEq, Serialize)]
 pub struct Marks {
     /// Someone else's value that is about to be, or was, overwritten, and will be given back.
     pub overwritten: Option<String>,
     /// The value that is now to be given back.
     pub restored: Option<String>,
+    /// Whether the value on the volume is taken for ours from now on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     /// The policy that removes or renames the key, whoever set it.
     #[serde(rename = "retiredBy", skip_serializing_if = "Option::is_none")]
     pub retired_by: Option<String>,
     pub hold: Option<Hold>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 pub struct Hold {
     /// `None` for a change that would be held, and is not on the Lease.
     pub id: Option<String>,
@@ -33,9 +36,14 @@ impl Marks {
         if let Some(found) = &self.restored {
             remarks.push(format!("gives back \"{found}\""));
         }
+        remarks.extend(self.adoption());
         remarks.extend(self.retirement());
         remarks.extend(self.hold.as_ref().map(Hold::remark));
         remarks
+    }
+
+    fn adoption(&self) -> Option<String> {
+        self.adopted.then(|| "adopted, so it goes once no source names it".to_owned())
     }
 
     fn retirement(&self) -> Option<String> {
@@ -52,6 +60,7 @@ impl Marks {
         let remarks = [
             self.overwritten.is_some().then(|| "overwrites values, which will be given back".to_owned()),
             self.restored.is_some().then(|| "gives back values".to_owned()),
+            self.adoption(),
             self.retirement(),
             self.hold.as_ref().map(Hold::remark),
         ];

@@ -5,12 +5,13 @@ mod statements;
 mod text;
 mod totals;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use pvc_tagger_core::Pairs;
 use pvc_tagger_core::problem::ObjectRef;
 use pvc_tagger_core::resource::ResourceId;
+use pvc_tagger_core::{Pairs, plan};
 use serde::Serialize;
 
 use self::totals::KeyTotal;
@@ -34,6 +35,9 @@ pub struct Diff {
     pub manifest_problems: Vec<ManifestProblem>,
     /// What a reader should know before trusting the plan.
     pub notes: Vec<String>,
+    /// What `apply` is to do, by resource. One with no changes has tags to adopt.
+    #[serde(skip)]
+    pub to_apply: HashMap<ResourceId, Vec<plan::Change>>,
     /// Owned keys that are no longer wanted, and stay all the same.
     #[serde(skip)]
     pub leftovers: Vec<(Subject, String)>,
@@ -183,6 +187,11 @@ impl Diff {
 
     pub fn problem_count(&self) -> usize {
         self.problems.len() + self.manifest_problems.len()
+    }
+
+    /// How many tags are taken for ours.
+    pub fn adopted(&self) -> usize {
+        self.marks.iter().filter(|marked| marked.marks.adopted).count()
     }
 
     /// How many changes of single tags are held, or would be.

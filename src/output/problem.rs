@@ -30,6 +30,6 @@ impl From<&Problem> for ReportedProblem {
 }
 
 fn cite(object: &ObjectRef) -> Option<String> {
-    let (_, kind, name) = object.cited();
+    let (kind, name) = (object.kind.name(), &object.name);
     (object.kind != ObjectKind::PersistentVolumeClaim).then(|| format!("{kind}/{name}"))
 }

@@ -64,6 +64,15 @@ impl<'a> Overview<'a> {
     }
 }
 
+/// The holds as `status` shows them.
+pub fn held_changes<'a>(changes: impl Iterator<Item = &'a HeldChange>) -> Page {
+    let mut page = Page::default();
+    for change in changes {
+        Held::of(change).write(&mut page);
+    }
+    page
+}
+
 impl<'a> Held<'a> {
     fn of(change: &'a HeldChange) -> Self {
         let HeldChange { id, key, cause, samples, .. } = change;

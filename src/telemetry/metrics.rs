@@ -29,6 +29,7 @@ pub struct Metrics {
     pub cloud_calls: IntCounterVec,
     pub driver_up: IntGaugeVec,
     pub drift_repaired: IntCounterVec,
+    pub guarded_repairs: IntCounter,
     pub last_resync: Gauge,
     pub resync_interval: Gauge,
     pub leader: IntGauge,
@@ -63,6 +64,7 @@ impl Metrics {
         let legacy = |name: &str| {
             Opts::new(name, format!("The old name of k8s_pvc_tagger_{name}.")).namespace("k8s_aws_ebs_tagger")
         };
+        let counter = |name, help| add(&registry, IntCounter::with_opts(named(name, help)));
         let counters = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(named(name, help), labels));
         let gauges = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(named(name, help), labels));
         let gauge = |name, help| add(&registry, Gauge::with_opts(named(name, help)));
@@ -101,6 +103,10 @@ impl Metrics {
                 "driver_up",
                 "0 if the last request got no answer or had no valid credentials.",
                 &["service"],
+            )?,
+            guarded_repairs: counter(
+                "guarded_tags_repaired_total",
+                "Enforced or protected tags that were put back after an outside change.",
             )?,
             drift_repaired: counters(
                 "drift_repaired_total",
@@ -142,7 +148,7 @@ impl Metrics {
             registry,
         };
         // A series that starts at zero lets `increase` see its first event.
-        for reason in Reason::every() {
+        for reason in Reason::ALL {
             metrics.problems.with_label_values(&[reason.name()]).set(0);
         }
         for kind in ChangeKind::ALL {

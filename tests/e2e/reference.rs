@@ -70,8 +70,11 @@ fn the_chart_and_the_image_carry_the_crates_version() {
 fn troubleshooting_explains_every_event_reason() {
     let documented: BTreeSet<_> =
         rows(section(&read("docs/troubleshooting.md"), "By Event reason")).into_keys().collect();
-    let reasons =
-        Reason::every().map(Reason::name).chain(["TagsUpdated", "Resolved", "ChangeApproved"]).map(str::to_owned);
+    let reasons = Reason::ALL
+        .into_iter()
+        .map(Reason::name)
+        .chain(["TagsUpdated", "Resolved", "ChangeApproved"])
+        .map(str::to_owned);
     assert_eq!(documented, reasons.collect());
 }
 

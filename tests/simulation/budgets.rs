@@ -80,13 +80,13 @@ async fn an_edit_made_while_nobody_ran_does_not_wait_for_the_reads_of_all_that_a
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_edit_overtakes_the_backfill_it_is_queued_in_without_a_read() {
+async fn an_edit_overtakes_the_backfill_it_is_queued_in_with_one_read() {
     let mut world = World::fleet(1000, |n| vec![("claim", n)]);
     world.start_for(Duration::from_secs(10)).await;
     let reads = world.cloud.state().count(Operation::Read);
     world.annotate(999, &[("edited", 1)]);
     assert!(world.writes_until(999, "edited").await <= 6);
-    assert_eq!(world.cloud.state().count(Operation::Read), reads);
+    assert_eq!(world.cloud.state().count(Operation::Read), reads + 1);
     assert!(world.having("claim") < 200, "the backfill should still be under way");
 }
 

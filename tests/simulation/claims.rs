@@ -1,18 +1,19 @@
 //! The model as Kubernetes objects, and the ways in which news of them reaches an engine or fails to.
 
 use pvc_tagger_core::Pairs;
-use pvc_tagger_core::contract::Contract;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::objects::{
-    Claim, Holder, HolderId, HolderKind, Link, Namespace, Parent, StatefulSet, StoredRecord,
+    Claim, ClaimClass, Holder, HolderId, HolderKind, Link, Namespace, Parent, StatefulSet, StorageClass,
 };
 use pvc_tagger_core::owner::{Owner, OwnerKind, OwnerLink};
 use pvc_tagger_core::parse::{Format, TagList};
-use pvc_tagger_core::policy::{Policy, Selection};
+use pvc_tagger_core::policy::Policy;
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::settings::Settings;
-use pvc_tagger_core::usage::Usage;
+use pvc_tagger_core::usage::{Released, Usage};
 
 use crate::cluster::VOLUMES;
 use crate::model::Place;
@@ -25,7 +26,7 @@ fn object(kind: ObjectKind, namespace: &str, name: &str) -> ObjectRef {
 }
 
 fn owner_id(kind: &str) -> ObjectRef {
-    ObjectRef::owner("example.com/v1", kind, "shop".into(), "orders", kind.into())
+    ObjectRef { uid: kind.into(), ..object(ObjectKind::owner("example.com/v1", kind), "shop", "orders") }
 }
 
 fn link_to(kind: &str) -> Vec<OwnerLink> {
@@ -36,6 +37,11 @@ pub fn volume_id(claim: usize) -> HolderId {
     HolderId { kind: HolderKind::PersistentVolume, name: claim.to_string().into() }
 }
 
+/// One that says nothing.
+pub fn empty_policy() -> Policy {
+    Policy::new(object(ObjectKind::TagPolicy, "", "policy"))
+}
+
 pub fn claim_name(claim: usize) -> String {
     format!("data-db-{claim}")
 }
@@ -44,32 +50,65 @@ impl World {
     pub fn add_claim(&mut self, namespace: &'static str, resource: ResourceId) -> usize {
         let number = self.claims.len();
         self.cloud.state().tags.entry(resource.clone()).or_default();
-        self.claims.push((namespace, resource.clone()));
-        self.cluster.state().save(Holder {
-            id: volume_id(number),
-            target: Some(Ok(resource)),
-            link: Link::Claim(self.claim(number).id),
-            record: StoredRecord::default(),
-            bytes: 0,
-            released: false,
-        });
+        self.claims.push((namespace, resource));
+        self.add_volume(number);
         self.publish(Place::Claim(number));
         number
+    }
+
+    fn add_volume(&mut self, number: usize) {
+        let (target, link) = (Some(Ok(self.claims[number].1.clone())), Link::Claim(self.claim(number).id));
+        let volume =
+            Holder { created: self.clock().as_secs() as i64, ..Holder::new(self.volume_id(number), target, link) };
+        self.cluster.state().save(volume);
+    }
+
+    fn volume_id(&self, number: usize) -> HolderId {
+        match self.model.new_volumes.get(&number) {
+            Some(count) => HolderId { name: format!("{number}-{count}").into(), ..volume_id(number) },
+            None => volume_id(number),
+        }
+    }
+
+    pub fn volume(&self, number: usize) -> Holder {
+        self.cluster.state().volumes[&self.volume_id(number)].clone()
     }
 
     /// Its volume is retained.
     pub fn delete_claim(&mut self, number: usize) {
         self.model.deleted.insert(number);
         self.publish(Place::Claim(number));
+        let released = Some(Box::new(Released { is_retained: true, ..Released::default() }));
+        let volume = Holder { released, ..self.volume(number) };
+        self.cluster.state().save(volume);
     }
 
-    /// A new claim of the same name is given the retained volume.
+    /// A new claim is given the retained PersistentVolume.
     pub fn rebind(&mut self, number: usize) {
+        self.make_anew(number);
+        let volume = Holder { link: Link::Claim(self.claim(number).id), released: None, ..self.volume(number) };
+        self.cluster.state().save(volume);
+        self.publish(Place::Claim(number));
+    }
+
+    /// A new claim is given a second PersistentVolume for the same resource, and the first stays released.
+    pub fn bind_to_second_volume(&mut self, number: usize) {
+        self.make_anew(number);
+        *self.model.new_volumes.entry(number).or_default() += 1;
+        self.add_volume(number);
+        self.publish(Place::Claim(number));
+    }
+
+    fn make_anew(&mut self, number: usize) {
         self.model.deleted.remove(&number);
         *self.model.rebirths.entry(number).or_default() += 1;
-        let volume = self.cluster.state().volumes[&volume_id(number)].clone();
-        self.cluster.state().save(Holder { link: Link::Claim(self.claim(number).id), ..volume });
-        self.publish(Place::Claim(number));
+    }
+
+    /// Another tool deletes the record's annotation, or puts `text` in it.
+    pub fn overwrite_record(&mut self, number: usize, text: Option<&str>) {
+        let mut volume = self.volume(number);
+        volume.record.text = text.map(Box::from);
+        self.cluster.state().save(volume);
     }
 
     /// Makes a change of the model known through the watch. Flags take effect at the next start.
@@ -81,7 +120,7 @@ impl World {
 
     pub fn lose(&mut self, collection: Collection) {
         let mut cluster = self.cluster.state();
-        cluster.announce(Update::Unavailable(Feed { collection, namespace: None }), collection);
+        cluster.announce(Update::Watch(Feed { collection, namespace: None }, WatchEvent::Unavailable), collection);
         cluster.lost.insert(collection);
     }
 
@@ -97,7 +136,7 @@ impl World {
     pub fn list(&self, collection: Collection) -> Vec<Update> {
         let feed = Feed { collection, namespace: None };
         if self.cluster.state().lost.contains(&collection) {
-            return vec![Update::Unavailable(feed)];
+            return vec![Update::Watch(feed, WatchEvent::Unavailable)];
         }
         let parents =
             [Place::Class, Place::Namespace, Place::OuterOwner, Place::Owner, Place::StatefulSet, Place::Enforced];
@@ -105,12 +144,17 @@ impl World {
         let objects = places.filter_map(|place| self.update(place)).filter(|(of, _)| *of == collection);
         let mut updates: Vec<_> = objects.map(|(_, update)| update).collect();
         if collection == VOLUMES {
-            updates
-                .extend(self.cluster.state().volumes.values().map(|volume| Update::Holder(Box::new(volume.clone()))));
+            updates.extend(
+                self.cluster
+                    .state()
+                    .volumes
+                    .values()
+                    .map(|volume| Update::Upsert(Object::Holder(Box::new(volume.clone())))),
+            );
         }
         // Where the Namespaces are known in full, a claim waits for its own, and only `shop` has one.
         if collection != Collection::Namespaces || self.claims.iter().all(|(namespace, _)| *namespace == "shop") {
-            updates.push(Update::Listed(feed, None));
+            updates.push(Update::Watch(feed, WatchEvent::Listed(None)));
         }
         updates
     }
@@ -128,36 +172,54 @@ impl World {
             terminating: false,
             labels: self.model.source(Place::Label(number)).as_written().into_iter().collect(),
             annotations: [(TAGS, text.as_str())].into_iter().chain(ignore).collect(),
-            storage_class: "fast".into(),
-            bound_to: Some(number.to_string().into()),
+            class: ClaimClass::Named("fast".into()),
+            volume_name: Some(self.volume_id(number).name),
+            is_bound: true,
+            owner_refs: if self.has_owners { link_to("Database").into() } else { Box::default() },
+            usage: Usage::Unknown,
         }
     }
 
     fn update(&self, place: Place) -> Option<(Collection, Update)> {
-        let parent =
-            |id| Parent::new(id, &[(TAGS, self.model.source(place).text().as_str())].into(), &Settings::default());
+        let parent = |id| {
+            Parent::new(
+                id,
+                &[(TAGS, self.model.source(place).text().as_str())].into(),
+                &Pairs::default(),
+                &Settings::default(),
+            )
+        };
         Some(match place {
             Place::Flag => return None,
             Place::Claim(number) | Place::Label(number) if self.model.deleted.contains(&number) => {
                 let name = (self.claims[number].0.into(), claim_name(number).into());
-                (Collection::Claims, Update::Deleted(Collection::Claims, name))
+                (Collection::Claims, Update::Delete(Collection::Claims, name))
             }
-            Place::Claim(number) | Place::Label(number) => (
-                Collection::Claims,
-                Update::DetailedClaim(Box::new(self.claim(number)), link_to("Database"), Usage::Unknown),
-            ),
-            Place::Class => (Collection::Classes, Update::Class(parent(object(ObjectKind::StorageClass, "", "fast")))),
+            Place::Claim(number) | Place::Label(number) => {
+                (Collection::Claims, Update::Upsert(Object::Claim(Box::new(self.claim(number)))))
+            }
+            Place::Class => {
+                let parent = parent(object(ObjectKind::StorageClass, "", "fast"));
+                let class = StorageClass { parent, provisioner: "".into(), is_default: false, created: None };
+                (Collection::Classes, Update::Upsert(Object::Class(Box::new(class))))
+            }
             Place::Namespace => {
                 let parent = parent(object(ObjectKind::Namespace, "", "shop"));
                 let namespace = Namespace { parent, labels: Default::default(), annotations: Default::default() };
-                (Collection::Namespaces, Update::Namespace(namespace))
+                (Collection::Namespaces, Update::Upsert(Object::Namespace(Box::new(namespace))))
             }
             Place::OuterOwner => self.owner(place, PLATFORMS, owner_id("Platform"), Vec::new()),
             Place::Owner => self.owner(place, DATABASES, owner_id("Database"), link_to("Platform")),
             Place::StatefulSet => {
                 let parent = parent(object(ObjectKind::StatefulSet, "shop", "db"));
-                let set = StatefulSet { parent, claim_templates: vec!["data".to_owned()] };
-                (Collection::StatefulSets, Update::StatefulSet(set))
+                let set = StatefulSet {
+                    parent,
+                    claim_templates: vec!["data".to_owned()],
+                    template_tags: Pairs::default(),
+                    overrides_templates: false,
+                    links: Vec::new(),
+                };
+                (Collection::StatefulSets, Update::Upsert(Object::StatefulSet(Box::new(set))))
             }
             Place::PolicyDefaults | Place::Enforced => (Collection::Policies, self.policy()),
         })
@@ -167,26 +229,21 @@ impl World {
         let annotations = [(TAGS, self.model.source(place).text().as_str())].into();
         let mut owner = Owner::new(kind, id, &annotations, &Pairs::default(), &[], &Settings::default());
         owner.links = links;
-        (Collection::Owners(kind), Update::Owner(Box::new(owner)))
+        (Collection::Owners(kind), Update::Upsert(Object::Owner(Box::new(owner))))
     }
 
     /// A policy that says nothing is deleted.
     fn policy(&self) -> Update {
         let policy = Policy {
-            id: object(ObjectKind::TagPolicy, "", "policy"),
-            generation: 1,
-            priority: 0,
-            selects: Some(Selection { contract: self.contract.clone(), ..Selection::default() }),
             defaults: self.tag_list(Place::PolicyDefaults).entries,
             enforced: self.tag_list(Place::Enforced).entries,
             required: self.required.clone(),
-            faults: Vec::new(),
+            ..self.terms.clone()
         };
-        let names_no_key = policy.defaults.is_empty() && policy.enforced.is_empty() && policy.required.is_empty();
-        if names_no_key && self.contract == Contract::default() {
-            Update::Deleted(Collection::Policies, ("".into(), "policy".into()))
+        if policy == empty_policy() {
+            Update::Delete(Collection::Policies, ("".into(), "policy".into()))
         } else {
-            Update::Policy(Box::new(policy.checked(&Settings::default())))
+            Update::Upsert(Object::Policy(Box::new(policy.checked(&Settings::default()))))
         }
     }
 

@@ -19,8 +19,8 @@ pub struct State {
     pub tags: BTreeMap<ResourceId, Tags>,
     pub calls: Vec<(Operation, Vec<ResourceId>)>,
     pub changes: Vec<Change>,
-    /// When each resource was read.
-    pub reads: Vec<(Instant, ResourceId)>,
+    /// For each read that was answered, the moment that it showed and the moment of the answer.
+    pub reads: Vec<(Instant, Instant, ResourceId)>,
     /// Whether writes take effect and then get no answer.
     pub loses_replies: bool,
     /// The chance that a call fails in some way.
@@ -207,12 +207,14 @@ impl Driver for Simulated {
 
     async fn read(&self, ids: &[ResourceId]) -> Result<HashMap<ResourceId, Found>, CloudError> {
         let read = |state: &mut State| {
-            state.reads.extend(ids.iter().map(|id| (Instant::now(), id.clone())));
-            ids.iter().filter_map(|id| Some((id.clone(), state.as_read(id, state.read_lag)?.into()))).collect()
+            let found = ids.iter().filter_map(|id| Some((id.clone(), state.as_read(id, state.read_lag)?.into())));
+            (found.collect(), Instant::now() - state.read_lag)
         };
         // As on EC2, a batch may be read whole or not at all.
         let blame = |error: CloudError| if error.fault == Fault::Denied { error.blaming(ids.to_vec()) } else { error };
-        self.cloud.call(Operation::Read, ids, &[], read).await.map_err(blame)
+        let (found, shown) = self.cloud.call(Operation::Read, ids, &[], read).await.map_err(blame)?;
+        self.cloud.state().reads.extend(ids.iter().map(|id| (shown, Instant::now(), id.clone())));
+        Ok(found)
     }
 
     async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
@@ -224,10 +226,16 @@ impl Driver for Simulated {
     }
 
     async fn remove(&self, ids: &[ResourceId], keys: &Keys) -> Result<(), CloudError> {
-        let keys: Vec<&str> = keys.as_slice().iter().map(String::as_str).collect();
-        let write =
-            |state: &mut State| ids.iter().for_each(|id| keys.iter().for_each(|key| state.change(id, key, None, true)));
-        self.alone(ids, self.cloud.call(Operation::Remove, ids, &keys, write)).await
+        let names: Vec<&str> = keys.as_slice().iter().map(String::as_str).collect();
+        let write = |state: &mut State| {
+            for (id, key) in ids.iter().flat_map(|id| names.iter().map(move |key| (id, *key))) {
+                if keys.only_value(key).is_none_or(|value| state.tags[id].get(key).is_some_and(|found| found == value))
+                {
+                    state.change(id, key, None, true);
+                }
+            }
+        };
+        self.alone(ids, self.cloud.call(Operation::Remove, ids, &names, write)).await
     }
 
     async fn check(&self, _: Option<&ResourceId>) -> Vec<Permission> {

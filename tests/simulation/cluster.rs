@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use pvc_tagger::cluster::record::{RecordStore, WriteError};
 use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::objects::RecordWrite;
 use pvc_tagger_core::objects::{Holder, HolderId, HolderKind, StoredRecord};
-use pvc_tagger_core::reconcile::{RecordWrite, WriteKind};
 use tokio::time::{Instant, sleep};
 
 pub const VOLUMES: Collection = Collection::Holders(HolderKind::PersistentVolume);
@@ -48,7 +49,7 @@ impl State {
     /// Saves a change to a volume, as anyone's write would.
     pub fn save(&mut self, mut volume: Holder) -> StoredRecord {
         volume.record.version = (self.version + 1).to_string().into();
-        self.announce(Update::Holder(Box::new(volume.clone())), VOLUMES);
+        self.announce(Update::Upsert(Object::Holder(Box::new(volume.clone()))), VOLUMES);
         self.volumes.entry(volume.id.clone()).insert_entry(volume).get().record.clone()
     }
 
@@ -65,7 +66,7 @@ impl State {
             return Err(WriteError::Conflict(volume.record));
         }
         let is_change = std::mem::replace(&mut volume.record.text, write.text.clone()) != write.text;
-        if write.kind == WriteKind::Trial || !is_change {
+        if !is_change {
             return Ok(volume.record);
         }
         let saved = self.save(volume);

@@ -3,29 +3,31 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use pvc_tagger_core::contract::{Contract, Rule};
+use pvc_tagger_core::contract::Rule;
 use pvc_tagger_core::index::Collection;
 use pvc_tagger_core::parse::{Format, TagList};
+use pvc_tagger_core::policy::Policy;
 
+use crate::claims::empty_policy;
 use crate::fleet::{MINUTE, MOMENT};
 use crate::model::{Place, Tags};
 use crate::world::{RESYNC, World, ebs};
 
 impl World {
-    fn amend(&mut self, edit: impl FnOnce(&mut Contract)) {
-        edit(&mut self.contract);
+    pub fn amend(&mut self, edit: impl FnOnce(&mut Policy)) {
+        edit(&mut self.terms);
         self.publish(Place::Enforced);
     }
 
     fn fall_back_to(&mut self, tags: &str) {
-        self.amend(|contract| contract.fallbacks = TagList::parse(tags, Format::Json).entries);
+        self.amend(|policy| policy.fallbacks = TagList::parse(tags, Format::Json).entries);
     }
 
     /// Renames `team` to `unit`, and removes `old`.
     fn tidy(&mut self) {
-        self.amend(|contract| {
-            contract.rename.insert("team".to_owned(), "unit".to_owned());
-            contract.remove.push("old".to_owned());
+        self.amend(|policy| {
+            policy.rename.insert("team".to_owned(), "unit".to_owned());
+            policy.remove.push("old".to_owned());
         });
     }
 
@@ -57,7 +59,7 @@ async fn a_fallback_follows_its_policy_until_another_tool_gives_a_value() {
     world.fall_back_to("{}");
     world.run(MINUTE).await;
     assert_eq!([0, 1, 2].map(|claim| world.listing(claim)), ["owner=by-hand", "", "owner=platform"]);
-    assert_eq!(world.record(), "");
+    world.expect_no_record().await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -107,7 +109,7 @@ async fn a_foreign_value_that_a_source_hides_comes_back_under_the_new_key() {
     (0..3).for_each(|claim| world.clear(Place::Claim(claim)));
     world.run(MINUTE).await;
     assert_eq!([0, 1, 2].map(|claim| world.listing(claim)), ["unit=theirs", "unit=theirs", ""]);
-    assert_eq!(world.record(), "");
+    world.expect_no_record().await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -118,14 +120,14 @@ async fn a_policy_that_is_broken_or_out_of_sight_takes_no_rename_back() {
     world.start_for(MINUTE).await;
     let writes = world.cloud.state().writes();
 
-    world.amend(|contract| _ = contract.rules.insert("env".to_owned(), Rule::new(Vec::new(), Some("(".to_owned()))));
+    world.amend(|policy| _ = policy.rules.insert("env".to_owned(), Rule::new(Vec::new(), Some("(".to_owned()))));
     world.run(MINUTE).await;
     world.crash();
     world.lose(Collection::Policies);
     world.start_for(MINUTE).await;
     assert_eq!(world.cloud.state().writes(), writes);
 
-    world.amend(|contract| *contract = Contract::default());
+    world.amend(|policy| *policy = empty_policy());
     world.regain(Collection::Policies);
     world.run(MINUTE).await;
     assert_eq!([0, 1].map(|claim| world.listing(claim)), ["team=1", "unit=theirs"]);
@@ -139,7 +141,7 @@ async fn retiring_keys_counts_towards_a_hold_and_so_does_taking_a_rename_back() 
     world.start_for(MINUTE).await;
     world.tidy();
     world.run(MINUTE).await;
-    assert_eq!(["team", "unit", "old"].map(|key| world.having(key)), [8; 3]);
+    assert_eq!(["team", "unit", "old"].map(|key| world.having(key)), [8, 0, 8], "a held rename adds nothing");
 
     world.approved = world.ledger.held.iter().map(|held| held.id.clone()).collect();
     world.run(MINUTE).await;
@@ -147,7 +149,7 @@ async fn retiring_keys_counts_towards_a_hold_and_so_does_taking_a_rename_back() 
     let logged = world.log.iter().filter(|(change, _)| change.key == "old" && change.from.as_deref() == Some("x"));
     assert_eq!(logged.map(|(change, _)| &*change.source).collect::<Vec<_>>(), ["TagPolicy policy (remove)"; 8]);
 
-    world.amend(|contract| *contract = Contract::default());
+    world.amend(|policy| *policy = empty_policy());
     world.run(MINUTE).await;
     assert_eq!(["team", "unit", "old"].map(|key| world.having(key)), [8, 8, 0]);
 }

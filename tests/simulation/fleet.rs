@@ -5,7 +5,7 @@ use std::time::Duration;
 use pvc_tagger_core::resource::ResourceId;
 
 use crate::model::{Place, Source};
-use crate::world::{World, ebs};
+use crate::world::{RESYNC, World, ebs};
 
 pub const MOMENT: Duration = Duration::from_secs(5);
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -59,6 +59,12 @@ impl World {
     /// The text of every record.
     pub fn record(&self) -> String {
         self.cluster.state().volumes.values().filter_map(|volume| volume.record.text.as_deref()).collect()
+    }
+
+    /// Once no read can lag any more, a resync deletes the records.
+    pub async fn expect_no_record(&mut self) {
+        self.run(5 * MINUTE + 2 * RESYNC).await;
+        assert_eq!(self.record(), "");
     }
 
     /// Someone else sets or removes a tag.

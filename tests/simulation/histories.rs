@@ -1,27 +1,28 @@
-//! Random histories of edits, outside changes, deleted claims, refusals, lost replies, lost feeds, lost rights,
-//! crashes, stops, pauses and takeovers.
+//! Random histories of edits, renames, other writers, lagging reads, deleted and rebound claims, second PVs, stripped
+//! records, refusals, lost replies, lost feeds, lost rights, crashes, stops, pauses and takeovers.
 //! `SIMULATION_SEED=N` replays one history; `SIMULATION_HISTORIES=N` runs more.
+
+mod checks;
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use pvc_tagger_core::index::Collection;
 use pvc_tagger_core::problem::Reason;
-use pvc_tagger_core::resource::ResourceId;
 use tokio::time::Instant;
 
 use crate::cloud::Change;
-use crate::cluster::MAX_WATCH_LAG;
-use crate::model::{Damage, GUARDED_KEYS, Model, Place, Source, Tags};
+use crate::cluster::VOLUMES;
+use crate::model::{Damage, GUARDED_KEYS, Model, Place, Source};
 use crate::world::{COLLECTIONS, RESYNC, World, access_point, ebs};
 
 const HISTORIES: u64 = 500;
 const KEYS: [&str; 5] = ["a", "b", "c", "d", "e"];
-/// Another tool has set it from the start, and changes it now and then. Sources name it too.
-const LENT_KEY: &str = "lent";
-const FOREIGN_KEY: &str = "finance";
+/// Another tool has set these from the start.
+const FOREIGN_KEYS: [&str; 2] = ["e", "finance"];
+/// The policy renames the first to the second at times. No source names the second.
+const RENAME: [&str; 2] = ["d", "renamed"];
 const CLAIMS: usize = 4;
-const LONGEST_ATTEMPT: Duration = Duration::from_secs(20);
 /// The longest backoff, and then a resync.
 const RECOVERY: Duration = Duration::from_secs(300 + 2 * RESYNC.as_secs());
 
@@ -33,16 +34,9 @@ enum Handicap {
     NoReads,
     /// Ownership does not survive a crash.
     NoRecord,
-    /// Nor does the doubt about a key that a read has yet to show.
-    LaggingReads,
+
     /// The rights to read tags and to patch volumes come and go, so both of the first two apply at times.
     FickleRights,
-}
-
-impl Handicap {
-    fn can_give_back(self) -> bool {
-        matches!(self, Self::None | Self::NoRecord)
-    }
 }
 
 struct History {
@@ -58,20 +52,25 @@ struct History {
 impl History {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let handicap = [Handicap::NoReads, Handicap::NoRecord, Handicap::LaggingReads, Handicap::FickleRights]
-            .get(rng.usize(..9))
+        let handicap = [Handicap::NoReads, Handicap::NoRecord, Handicap::FickleRights]
+            .get(rng.usize(..8))
             .copied()
             .unwrap_or(Handicap::None);
         let mut world = World::new(seed);
         let shared = access_point(0);
         for resource in [ebs(0), ebs(1), shared.clone(), shared] {
-            for key in GUARDED_KEYS.iter().chain([&FOREIGN_KEY, &LENT_KEY]) {
+            for key in GUARDED_KEYS.iter().chain(&FOREIGN_KEYS) {
                 world.cloud.state().change(&resource, key, Some("theirs".to_owned()), false);
             }
             world.add_claim("shop", resource);
         }
         world.cloud.state().denies_reads = handicap == Handicap::NoReads;
-        world.cloud.state().read_lag = Duration::from_secs(if handicap == Handicap::LaggingReads { 20 } else { 0 });
+        let lag = [0, 0, 2, 20][rng.usize(..4)];
+        world.cloud.state().read_lag = Duration::from_secs(lag);
+        // The tags that are there from the start are old enough for every read to show them.
+        for change in &mut world.cloud.state().changes {
+            change.at -= Duration::from_secs(lag);
+        }
         world.cluster.state().refuses_patches = handicap == Handicap::NoRecord;
         let began = Instant::now();
         Self {
@@ -79,7 +78,7 @@ impl History {
             world,
             handicap,
             past: vec![(began, Model::default())],
-            story: vec![format!("{handicap:?}")],
+            story: vec![format!("{handicap:?}, and reads lag by {lag} s")],
             began,
         }
     }
@@ -126,7 +125,7 @@ impl History {
         );
         let share = if matches!(place, Place::Claim(_)) { 0.5 } else { 0.2 };
         let keys = KEYS.iter().chain(GUARDED_KEYS.iter().filter(|_| is_tenant));
-        let keys = keys.chain([&LENT_KEY].into_iter().filter(|_| self.handicap.can_give_back()));
+
         let keys: Vec<_> = keys.filter(|_| self.rng.f64() < share).collect();
         let tags = keys.iter().map(|key| (key.to_string(), format!("{}{}", label(place), self.rng.u8(..2)))).collect();
         self.write(place, Source { tags, damage: None });
@@ -135,7 +134,7 @@ impl History {
     async fn step(&mut self) {
         let (place, claim) = (self.any_place(), self.rng.usize(..CLAIMS));
         let may_crash = matches!(self.handicap, Handicap::None | Handicap::NoReads);
-        match self.rng.u8(..30) {
+        match self.rng.u8(..33) {
             _ if !self.world.is_running() && self.rng.bool() => {
                 if self.rng.bool() && !self.world.has_standby() {
                     self.edit(Place::Flag);
@@ -154,11 +153,10 @@ impl History {
                 self.tell("crash".to_owned());
                 self.world.crash();
             }
-            6 | 7 => {
-                let key =
-                    if self.handicap == Handicap::NoReads { FOREIGN_KEY } else { KEYS[self.rng.usize(..KEYS.len())] };
-                let value = self.rng.bool().then(|| "outside".to_owned());
-                self.world.cloud.state().change(&self.world.claims[claim].1, key, value, false);
+            6 | 7 | 16 | 17 => {
+                let key = self.rng.choice(KEYS.iter().chain(&RENAME[1..]).collect::<Vec<_>>()).expect("there are keys");
+                let value = (self.rng.u8(..3) > 0).then(|| format!("theirs{}", self.world.cloud.state().changes.len()));
+                self.world.tamper(claim, key, value.as_deref());
             }
             8 => {
                 let rate = self.rng.f64() * 0.6;
@@ -175,14 +173,17 @@ impl History {
                 self.tell(format!("ignored := {:?}", self.world.model.ignored));
                 (0..CLAIMS).for_each(|claim| self.world.publish(Place::Claim(claim)));
             }
-            11 if self.world.model.deleted.contains(&claim) => {
-                self.tell(format!("claim {claim} is made anew"));
-                self.world.rebind(claim);
-            }
-            11 if may_crash || self.handicap == Handicap::NoRecord => {
+            11 | 20 if self.world.model.deleted.contains(&claim) => self.make_anew(claim),
+            11 | 20 => {
                 self.tell(format!("claim {claim} is deleted"));
                 self.world.delete_claim(claim);
             }
+            21 => {
+                let renames = self.world.terms.rename.is_empty();
+                self.tell(format!("renames: {renames}"));
+                self.set_rename(renames);
+            }
+            22 if self.world.is_running() => self.strip_record(claim).await,
             12 | 13 => {
                 let collection = COLLECTIONS[self.rng.usize(..COLLECTIONS.len())];
                 self.toggle_feed(collection);
@@ -199,7 +200,7 @@ impl History {
                 self.tell(format!("may read: {reads}, may patch: {patches}"));
                 self.grant(reads, patches);
             }
-            16 | 17 => self.world.tamper(claim, LENT_KEY, Some(&format!("theirs{}", self.story.len()))),
+
             18 if may_crash => {
                 self.tell("stop".to_owned());
                 self.world.stop().await;
@@ -211,6 +212,36 @@ impl History {
                 self.world.resume();
             }
             _ => self.edit(place),
+        }
+    }
+
+    fn make_anew(&mut self, claim: usize) {
+        if self.rng.bool() {
+            self.tell(format!("claim {claim} is made anew"));
+            self.world.rebind(claim);
+        } else {
+            self.tell(format!("claim {claim} is made anew, with a second PV"));
+            self.world.bind_to_second_volume(claim);
+        }
+    }
+
+    fn set_rename(&mut self, renames: bool) {
+        let rename = renames.then(|| RENAME.map(str::to_owned).into());
+        self.world.amend(|policy| policy.rename = rename.into_iter().collect());
+    }
+
+    /// Only a controller that has seen the record can put it back, so it gets the time to.
+    async fn strip_record(&mut self, claim: usize) {
+        let is_in_reach = {
+            let cluster = self.world.cluster.state();
+            !cluster.lost.contains(&VOLUMES) && !cluster.refuses_patches
+        };
+        if is_in_reach {
+            let rate = std::mem::take(&mut self.world.cluster.state().fault_rate);
+            self.tell(format!("the record of claim {claim} is stripped"));
+            self.world.overwrite_record(claim, self.rng.bool().then_some("damaged"));
+            self.world.run(Duration::from_secs(60)).await;
+            self.world.cluster.state().fault_rate = rate;
         }
     }
 
@@ -248,7 +279,7 @@ impl History {
             self.world.regain(collection);
         }
         for claim in self.world.model.deleted.clone() {
-            self.world.rebind(claim);
+            self.make_anew(claim);
         }
         for place in self.world.model.sources.keys().copied().chain((0..CLAIMS).map(Place::Claim)).collect::<Vec<_>>() {
             self.write(place, Source { damage: None, ..self.world.model.source(place) });
@@ -266,6 +297,8 @@ impl History {
                 if world.cluster.state().refuses_patches { 0 } else { world.cluster.state().patches },
             )
         };
+        // What is undone stays on record while a read may lag.
+        self.world.run(Duration::from_secs(300) + 2 * RESYNC).await;
         let before = writes(&self.world);
         self.world.warnings.clear();
         self.world.run(RESYNC * 2).await;
@@ -282,93 +315,6 @@ impl History {
         } else {
             Err("writes go on after everything has converged".to_owned())
         }
-    }
-
-    /// Without any source, each resource has the tags that it would have had without pvc-tagger.
-    async fn check_undo(&mut self) -> Result<(), String> {
-        let has_flag = !self.world.model.source(Place::Flag).tags.is_empty();
-        for place in self.world.model.sources.keys().copied().collect::<Vec<_>>() {
-            self.write(place, Source::default());
-        }
-        if has_flag && self.handicap == Handicap::NoRecord {
-            return Ok(());
-        } else if has_flag {
-            self.world.start();
-        }
-        self.world.run(RESYNC / 2).await;
-        self.check_tags()?;
-
-        let cloud = self.world.cloud.state();
-        for (id, tags) in cloud.tags.iter().filter(|(id, _)| !self.may_keep_our_values(id)) {
-            let changes = || cloud.changes.iter().filter(|change| change.id == *id && change.key == LENT_KEY);
-            let Some(theirs) = changes().rfind(|change| !change.by_tagger) else { continue };
-            // No cloud can write on condition, so a value that comes between our read and our write is lost.
-            let is_race = changes().find(|ours| ours.by_tagger && ours.at >= theirs.at).is_some_and(|ours| {
-                let last_read = cloud.reads.iter().rfind(|(at, read)| read == id && *at <= ours.at);
-                last_read.is_some_and(|(at, _)| *at <= theirs.at && ours.at - *at < LONGEST_ATTEMPT)
-            });
-            if !is_race && tags.get(LENT_KEY) != theirs.after.as_ref() {
-                return Err(format!("{id} was left with {:?}, not {:?}", tags.get(LENT_KEY), theirs.after));
-            }
-        }
-        Ok(())
-    }
-
-    /// A value of ours can be taken for someone else's, and then stays: one that a deleted claim left on a shared
-    /// resource, or one that a lagging read shows after it is gone.
-    fn may_keep_our_values(&self, id: &ResourceId) -> bool {
-        let claims = self.claims_of(id);
-        let lost_a_sharer =
-            claims.len() > 1 && claims.iter().any(|claim| self.world.model.rebirths.contains_key(claim));
-        lost_a_sharer || matches!(self.handicap, Handicap::LaggingReads | Handicap::FickleRights)
-    }
-
-    fn claims_of(&self, id: &ResourceId) -> Vec<usize> {
-        (0..CLAIMS).filter(|&claim| self.world.claims[claim].1 == *id).collect()
-    }
-
-    fn check_changes(&self) -> Result<(), String> {
-        let changes = self.world.cloud.state().changes.clone();
-        for (position, change) in changes.iter().enumerate().filter(|(_, change)| change.by_tagger) {
-            let Change { at, id, key, .. } = change;
-            let (claims, until_now) = (self.claims_of(id), self.past.iter().filter(|(since, _)| since <= at));
-            if !until_now.clone().any(|(_, model)| model.desired(&claims).contains_key(key)) {
-                return Err(format!("{key} of {id} is protected or was never named, and was changed"));
-            }
-            // Unknown is not empty: our value gives way only if its source really stopped winning the key.
-            let previous = changes[..position].iter().rfind(|earlier| (&earlier.id, &earlier.key) == (id, key));
-            let ours = previous
-                .filter(|previous| previous.by_tagger)
-                .and_then(|previous| Some((previous.at, source_of(previous.after.as_ref()?))));
-            if let (Some((written, source)), [claim]) = (ours, claims.as_slice())
-                && change.after.as_deref().map(source_of) != Some(source)
-            {
-                let planned_after =
-                    self.past.iter().rposition(|(since, _)| *since + 2 * MAX_WATCH_LAG < written).unwrap_or(0);
-                if until_now
-                    .skip(planned_after)
-                    .all(|(_, model)| model.winner(*claim, key).is_some_and(|(place, _)| label(place) == source))
-                {
-                    return Err(format!("{key} of {id} was removed or fell back although {source} always named it"));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn check_tags(&self) -> Result<(), String> {
-        let cloud = self.world.cloud.state();
-        for (id, tags) in &cloud.tags {
-            let desired = self.world.model.desired(&self.claims_of(id));
-            let is_left =
-                |value: &String| value.starts_with("theirs") || value == "outside" || self.may_keep_our_values(id);
-            let ours: Tags =
-                tags.clone().into_iter().filter(|(key, value)| desired.contains_key(key) || !is_left(value)).collect();
-            if ours != desired {
-                return Err(format!("{id} holds {ours:?}, not {desired:?}"));
-            }
-        }
-        Ok(())
     }
 
     fn transcript(&self) -> String {

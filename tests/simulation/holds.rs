@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
+use pvc_tagger_core::handover::RecordKeeping;
 use pvc_tagger_core::settings::CopyList;
 
 use crate::cloud::Change;
-use crate::fleet::{MINUTE, MOMENT};
+use crate::fleet::{MINUTE, MOMENT, numbered};
 use crate::model::Place;
 use crate::world::{RESYNC, World, access_point, ebs};
 
@@ -91,18 +92,21 @@ async fn an_approval_releases_what_was_shown_and_nothing_later() {
     world.run(A_WHILE).await;
     assert_eq!(world.having("backup"), 12, "the same change again needs its own approval");
 
+    // The last claim is left alone at first, and so joins the hold later.
+    world.model.ignored = vec![11];
+    world.publish(Place::Claim(11));
     world.write(Place::PolicyDefaults, &[("backup", 2)]);
     world.run(A_WHILE).await;
     let shown = world.ledger.held[0].id.clone();
-    let newcomer = world.add_claim("bulk", ebs(12));
-    world.tamper(newcomer, "backup", Some("theirs"));
+    world.model.ignored.clear();
+    world.publish(Place::Claim(11));
     world.run(A_WHILE).await;
     world.approved.push(shown);
     world.run(A_WHILE).await;
-    assert_eq!((world.with_value("backup", "2"), world.held()), (12, vec![("backup", 1)]));
+    assert_eq!((world.with_value("backup", "2"), world.held()), (11, vec![("backup", 1)]));
     world.approve_all();
     world.run(A_WHILE).await;
-    assert_eq!((world.with_value("backup", "2"), world.held()), (13, vec![]));
+    assert_eq!((world.with_value("backup", "2"), world.held()), (12, vec![]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,16 +145,110 @@ async fn a_change_made_during_a_pause_is_held_even_without_the_right_to_read() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_escaped_value_is_adopted_though_its_correction_waits() {
-    let mut world = World::fleet(1, |_| vec![("env", 1)]);
-    world.hold_changes = Some(LIMIT);
-    world.write_text(Place::Enforced, "dept", "R&D");
-    world.tamper(0, "dept", Some("R&amp;D"));
+async fn the_old_tools_escaped_values_are_corrected_without_a_hold() {
+    let mut world = World::fleet(12, |_| vec![]);
+    (world.hold_changes, world.handover.records) = (Some(LIMIT), RecordKeeping::NotKept);
+    world.write_text(Place::Flag, "dept", "R&D");
+    (0..12).for_each(|claim| world.tamper(claim, "dept", Some("R&amp;D")));
     world.start_for(A_WHILE).await;
-    assert_eq!(world.value(0, "dept").as_deref(), Some("R&D"));
-    world.clear(Place::Enforced);
+    assert_eq!((world.with_value("dept", "R&D"), world.record().contains("amp")), (12, true));
+    assert!(!world.record().contains("theirs"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn claims_removals_are_made_at_once_while_the_allowance_lasts_and_then_share_one_hold() {
+    let mut world = World::fleet(12, |_| vec![("team", 1)]);
+    world.hold_changes = Some(LIMIT);
+    world.start_for(MINUTE).await;
+    for claim in 0..12 {
+        world.annotate(claim, &[("owner", 1)]);
+        world.run(Duration::from_secs(1)).await;
+        assert_eq!((world.having("team"), world.having("owner")), (12 - LIMIT.min(claim + 1), claim + 1));
+    }
+    world.start_for(MINUTE).await;
+    assert_eq!(world.held(), [("team", 12 - LIMIT)]);
+
+    world.approve_all();
     world.run(A_WHILE).await;
-    assert_eq!(world.value(0, "dept"), None);
+    assert_eq!(world.having("team"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_cannot_spend_the_operators_allowance() {
+    let mut world = World::new(1);
+    world.hold_changes = Some(LIMIT);
+    for claim in 0..=LIMIT {
+        world.add_claim(if claim < LIMIT { "shop" } else { "bulk" }, ebs(claim));
+    }
+    world.write(Place::Class, &[("team", 1)]);
+    world.start_for(MINUTE).await;
+    world.write(Place::Namespace, &[("team", 2)]);
+    world.run(A_WHILE).await;
+    world.write(Place::Class, &[("team", 3)]);
+    world.run(A_WHILE).await;
+    assert_eq!((world.with_value("team", "2"), world.with_value("team", "3"), world.held()), (LIMIT, 1, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn repairs_new_volumes_and_labels_that_a_policy_reads_never_wait() {
+    let mut world = World::backed_up(12).await;
+    world.write_text(Place::Enforced, "payer", "p{{ .Labels.source }}");
+    world.run(A_WHILE).await;
+    for claim in 0..12 {
+        world.tamper(claim, "backup", Some("theirs"));
+        world.write(Place::Label(claim), &[("source", 7)]);
+    }
+    for claim in 12..24 {
+        world.add_claim("bulk", ebs(claim));
+        world.tamper(claim, "backup", Some("class"));
+        // Half of them are bound while no controller runs.
+        if claim == 17 {
+            world.run(A_WHILE).await;
+            world.crash();
+            world.run(A_WHILE).await;
+        }
+    }
+    world.start_for(A_WHILE).await;
+    assert_eq!((world.with_value("backup", "1"), world.with_value("payer", "p7"), world.held()), (24, 12, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_protected_key_waits_however_few_volumes_lose_it() {
+    let mut world = World::backed_up(1).await;
+    world.clear(Place::PolicyDefaults);
+    world.run(MINUTE).await;
+    assert_eq!((world.having("backup"), world.held()), (1, vec![("backup", 1)]));
+    world.approve_all();
+    world.run(A_WHILE).await;
+    assert_eq!(world.having("backup"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn evictions_are_one_hold_and_take_a_tenants_key() {
+    let mut world = World::backed_up(8).await;
+    (0..8).for_each(|claim| world.write(Place::Claim(claim), &numbered(&format!("k{claim}-"), 49, 1)));
+    world.run(MINUTE).await;
+    world.write(Place::Enforced, &[("payer", 1)]);
+    world.run(MINUTE).await;
+    assert_eq!((world.having("payer"), world.held()), (0, vec![("payer", 8)]));
+    world.approve_all();
+    world.run(MINUTE).await;
+    assert_eq!((world.having("payer"), world.having("backup"), world.held()), (8, 8, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_rename_that_is_withdrawn_leaves_nothing() {
+    let mut world = World::fleet(8, |claim| if claim % 2 == 0 { vec![("team", 1)] } else { vec![] });
+    world.hold_changes = Some(LIMIT);
+    (0..8).for_each(|claim| world.tamper(claim, "team", Some("theirs")));
+    world.start_for(MINUTE).await;
+    let before = world.cloud.state().tags.clone();
+    world.amend(|policy| _ = policy.rename.insert("team".to_owned(), "tema".to_owned()));
+    world.run(MINUTE).await;
+    assert_eq!(world.held(), [("team", 8)]);
+    world.amend(|policy| policy.rename.clear());
+    world.run(MINUTE).await;
+    assert_eq!((world.cloud.state().tags.clone(), world.held()), (before, vec![]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,13 +282,14 @@ async fn a_claim_that_is_edited_faster_than_it_is_read_hides_no_hold() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_roll_out_gets_the_limit_once_an_hour_however_often_the_leader_changes() {
     let mut world = World::backed_up(12).await;
+    world.amend(|policy| policy.remove = vec!["old".to_owned()]);
     for claim in 0..8 {
-        world.tamper(claim, "backup", Some("theirs"));
+        world.tamper(claim, "old", Some("theirs"));
         world.start_for(MINUTE).await;
     }
-    assert_eq!((world.with_value("backup", "theirs"), world.held()), (3, vec![("backup", 3)]));
+    assert_eq!((world.having("old"), world.held()), (3, vec![("old", 3)]));
     world.run(HOUR).await;
-    assert_eq!(world.with_value("backup", "theirs"), 3, "time does not approve");
+    assert_eq!(world.having("old"), 3, "time does not approve");
 }
 
 #[tokio::test(start_paused = true)]

@@ -60,6 +60,8 @@ pub struct Model {
     pub deleted: BTreeSet<usize>,
     /// How often each claim has been deleted and made anew.
     pub rebirths: BTreeMap<usize, usize>,
+    /// How often each claim's resource has been given a new PersistentVolume.
+    pub new_volumes: BTreeMap<usize, usize>,
 }
 
 impl Model {

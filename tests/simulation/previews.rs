@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use fastrand::Rng;
 use pvc_tagger_core::index::{Collection, Index, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::objects::StorageClass;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview::{Preview, preview};
@@ -58,16 +59,14 @@ fn preview_of_claim(world: &World, provisioner: &str) -> Preview {
             index.apply(update);
         }
     }
-    let mut class = StorageClass::from(index.class("fast").expect("the world has this class").clone());
-    class.provisioner = provisioner.into();
-    index.apply(Update::StorageClass(Box::new(class)));
+    let class = index.class("fast").expect("the world has this class").clone();
+    index.upsert(Object::Class(Box::new(StorageClass { provisioner: provisioner.into(), ..class })));
 
-    let Update::DetailedClaim(mut claim, links, _) = world.list(Collection::Claims).remove(0) else {
+    let Update::Upsert(Object::Claim(mut claim)) = world.list(Collection::Claims).remove(0) else {
         panic!("there is no claim")
     };
-    claim.bound_to = None;
-    index.link_claim(&claim.id, links);
-    preview(&Planner::new(world.settings()), &index, &claim)
+    (claim.volume_name, claim.is_bound) = (None, false);
+    preview(&Planner::new(world.settings()), &index, &claim, None)
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use pvc_tagger::controller::Approval;
 use pvc_tagger::permit::Permit;
 use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::observed::Observed;
+use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::reconcile::Keeping;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -21,13 +22,14 @@ async fn a_key_that_another_writer_records_and_then_adds_does_not_lose_its_owner
     // The resync falls within the other writer's grace.
     world.start_for(RESYNC.mul_f64(0.89)).await;
     let mut volume = world.cluster.state().volumes[&volume_id(0)].clone();
-    volume.record.text = Some(world.record().replace(r#""team""#, r#""theirs":"flag","team""#).into());
+    volume.record.text =
+        Some(world.record().replace(r#""team""#, r#""theirs":{"source":"flag","ours":["1"]},"team""#).into());
     world.cluster.state().save(volume);
     world.run(RESYNC.mul_f64(0.22)).await;
     world.tamper(0, "theirs", Some("1"));
     assert!(world.record().contains("theirs"));
     world.run(MINUTE).await;
-    assert_eq!((world.having("theirs"), world.having("team"), world.record().contains("theirs")), (0, 1, false));
+    assert_eq!((world.having("theirs"), world.having("team")), (0, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -38,13 +40,14 @@ async fn an_apply_that_outlasts_its_grace_records_its_key_again() {
     world.write(Place::Flag, &[("theirs", 1)]);
     let mut apply = world.new_engine();
     world.sync(&mut apply);
-    let tags = world.cloud.state().tags[&ebs(0)].iter().collect();
-    apply.start_on(&ebs(0), Observed::read(tags));
-    apply.work();
-    apply.wait().await;
-    assert!(world.record().contains("theirs"));
+    let addition = Change::new("theirs", None, Some("1"), String::new());
+    apply.carry_out(Approval { changes: [(ebs(0), vec![addition])].into(), adopts: false });
+    while !world.record().contains("theirs") {
+        apply.work();
+        apply.wait().await;
+    }
 
-    world.run(MINUTE).await;
+    world.run(10 * MINUTE).await;
     assert!(!world.record().contains("theirs"), "the controller has trimmed the key, which is not yet written");
     while !apply.depth().is_empty() {
         apply.work();

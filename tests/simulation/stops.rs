@@ -1,9 +1,6 @@
-//! Whenever a clean stop or a pause comes, the record that it leaves names no key that has been let go, as long as the
-//! API server takes the patches in time.
+//! Whenever a stop or a pause comes, a key that has been let go is someone else's to set.
 
 use std::time::Duration;
-
-use tokio::time::Instant;
 
 use crate::claims::volume_id;
 use crate::fleet::{MINUTE, MOMENT};
@@ -49,26 +46,8 @@ async fn a_key_removed_just_before_a_stop_is_foreign_to_the_next_leader() {
     );
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_value_given_back_just_before_a_stop_is_off_the_record() {
-    let mut returns = 0;
-    for moment in moments(Duration::from_millis(600)) {
-        let mut world = World::fleet(1, |_| vec![]);
-        world.tamper(0, "team", Some("original"));
-        world.annotate(0, &[("team", 1)]);
-        world.start_for(MOMENT).await;
-        world.annotate(0, &[]);
-        world.run(moment).await;
-        world.stop().await;
-        let is_given_back = world.value(0, "team").as_deref() == Some("original");
-        assert_eq!(world.record().contains("team"), !is_given_back, "stopped after {moment:?}");
-        returns += usize::from(is_given_back);
-    }
-    assert!((1..MOMENTS as usize).contains(&returns), "the stops should fall on both sides of the write: {returns}");
-}
-
-/// 200 volumes that have just lost the key `dropped`, which most of their records still name.
-async fn with_waiting_trims() -> World {
+/// 200 volumes that have just lost the key `dropped`, which most of their records do not say yet.
+async fn with_waiting_records() -> World {
     let mut world = World::fleet(200, |_| vec![("kept", 1)]);
     world.write(Place::Class, &[("dropped", 1)]);
     world.start_for(MINUTE).await;
@@ -77,46 +56,23 @@ async fn with_waiting_trims() -> World {
         world.run(Duration::from_millis(10)).await;
     }
     world.run(Duration::from_millis(100)).await;
-    assert!(world.record().matches("dropped").count() > 100, "most trims should still be waiting");
+    assert!(world.record().matches("undoneAt").count() < 100, "most records should still be waiting");
     world
 }
 
 #[tokio::test(start_paused = true)]
-async fn records_that_wait_their_turn_at_a_stop_are_trimmed_too() {
-    assert_eq!(hand_over(&mut with_waiting_trims().await, "dropped").await, 200);
+async fn records_that_wait_their_turn_at_a_stop_lose_no_value() {
+    assert_eq!(hand_over(&mut with_waiting_records().await, "dropped").await, 200);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_key_that_someone_sets_during_a_pause_is_theirs() {
-    let mut world = with_waiting_trims().await;
-    assert_eq!(world.pause().await, 0);
+    let mut world = with_waiting_records().await;
+    world.pause().await;
     (0..200).for_each(|claim| world.tamper(claim, "dropped", Some("theirs")));
     world.resume();
     world.run(MINUTE).await;
     assert_eq!(world.having("dropped"), 200);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_slow_api_server_does_not_hold_up_a_pause_and_the_trims_follow_it() {
-    let mut world = with_waiting_trims().await;
-    world.cluster.state().delay = Duration::from_secs(5);
-    let ordered = Instant::now();
-    let outdated = world.pause().await;
-    assert!(ordered.elapsed() < Duration::from_secs(15), "it took {:?}", ordered.elapsed());
-    assert!(outdated > 50, "{outdated} were left");
-    assert_eq!(world.record().matches("dropped").count(), outdated);
-    world.resume();
-    world.run(3 * MINUTE).await;
-    assert!(!world.record().contains("dropped"));
-}
-
-#[tokio::test(start_paused = true)]
-async fn trims_that_fail_are_counted() {
-    let mut world = with_waiting_trims().await;
-    world.cluster.state().fault_rate = 1.0;
-    let outdated = world.pause().await;
-    assert!(outdated > 100, "{outdated} were left");
-    assert_eq!(world.record().matches("dropped").count(), outdated);
 }
 
 #[tokio::test(start_paused = true)]

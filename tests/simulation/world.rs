@@ -6,23 +6,27 @@ use std::time::Duration;
 use pvc_tagger::cloud::{Budgets, Dispatcher};
 use pvc_tagger::controller::{Engine, Options, Report};
 use pvc_tagger::permit::Permit;
-use pvc_tagger_core::contract::Contract;
+use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::Ledger;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Index, Update};
 use pvc_tagger_core::owner::OwnerKind;
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::Planner;
+use pvc_tagger_core::policy::Policy;
 use pvc_tagger_core::problem::{Problem, Reason};
 use pvc_tagger_core::reconcile::Keeping;
 use pvc_tagger_core::resource::{Kind, ResourceId};
 use pvc_tagger_core::settings::{CopyList, Settings};
 use tokio::time::{Instant, sleep_until};
 
-use crate::claims::claim_name;
+use crate::claims::{claim_name, empty_policy};
 use crate::cloud::Cloud;
 use crate::cluster::{Cluster, VOLUMES};
 use crate::model::{Model, Place};
 
+/// Since 1970.
+const START: Duration = Duration::from_secs(1_800_000_000);
 pub const RESYNC: Duration = Duration::from_secs(120);
 pub const DATABASES: OwnerKind = OwnerKind::new("databases.example.com");
 pub const PLATFORMS: OwnerKind = OwnerKind::new("platforms.example.com");
@@ -43,18 +47,22 @@ pub struct World {
     pub cluster: Cluster,
     /// The namespace and resource of each claim, oldest first. Only `shop` has a Namespace, owners and a StatefulSet.
     pub claims: Vec<(&'static str, ResourceId)>,
+    /// Whether claims name an owner.
+    pub has_owners: bool,
     /// The keys that the policy requires.
     pub required: Vec<String>,
     /// The policy's other terms.
-    pub contract: Contract,
+    pub terms: Policy,
     /// These take effect at the next start.
     pub keeping: Keeping,
     pub resync: Option<Duration>,
     pub permit: Permit,
     pub hold_changes: Option<usize>,
+    pub reread_after: Duration,
     pub copy_labels: CopyList,
     /// What the Lease carries from one engine to the next.
     pub ledger: Ledger,
+    pub handover: Handover,
     pub approved: Vec<String>,
     /// Every change that was reported, with its cause.
     pub log: Vec<(Change, String)>,
@@ -81,14 +89,17 @@ impl World {
             cloud: Cloud::default(),
             cluster: Cluster::default(),
             claims: Vec::new(),
+            has_owners: true,
             required: Vec::new(),
-            contract: Contract::default(),
+            terms: empty_policy(),
             keeping: Keeping::Watched,
             resync: Some(RESYNC),
             permit: Permit::Always,
             hold_changes: None,
+            reread_after: Duration::ZERO,
             copy_labels: CopyList::All,
             ledger: Ledger::default(),
+            handover: Handover::default(),
             approved: Vec::new(),
             log: Vec::new(),
             warnings: Vec::new(),
@@ -114,17 +125,23 @@ impl World {
         }
     }
 
-    /// Returns how many resources are left with a record that is out of date.
-    pub async fn pause(&mut self) -> usize {
-        self.engine.as_mut().expect("only a running engine is paused").drain().await
+    pub async fn pause(&mut self) {
+        self.engine.as_mut().expect("only a running engine is paused").drain().await;
     }
 
     /// The watches go on during a pause.
     pub fn hear_changes(&mut self) -> &mut Engine {
         let engine = self.engine.as_mut().expect("only a running engine hears of changes");
         let updates = std::mem::take(&mut self.cluster.state().in_transit);
-        updates.into_values().for_each(|update| engine.apply(update));
+        for update in updates.into_values() {
+            engine.apply(update);
+        }
         engine
+    }
+
+    /// The time since 1970.
+    pub fn clock(&self) -> Duration {
+        START + self.began.elapsed()
     }
 
     pub fn is_running(&self) -> bool {
@@ -159,8 +176,9 @@ impl World {
     fn lead(&mut self, mut engine: Engine) {
         self.cluster.state().in_transit.clear();
         self.sync(&mut engine);
+        engine.take_over(self.handover);
         if let Some(limit) = self.hold_changes {
-            engine.hold_changes(limit, self.ledger.clone(), self.began.elapsed());
+            engine.hold_changes(limit, self.ledger.clone());
         }
         engine.start();
         self.engine = Some(engine);
@@ -168,7 +186,7 @@ impl World {
 
     pub fn sync(&self, engine: &mut Engine) {
         for collection in COLLECTIONS {
-            engine.apply(Update::Syncing(Feed { collection, namespace: None }));
+            engine.apply(Update::Watch(Feed { collection, namespace: None }, WatchEvent::Syncing));
             self.list(collection).into_iter().for_each(|update| engine.apply(update));
         }
     }
@@ -188,12 +206,15 @@ impl World {
             keeping: self.keeping,
             api_concurrency: 16,
             resync_interval: self.resync,
-            reread_after: Duration::from_secs(300),
+            reread_after: self.reread_after,
             max_retries: None,
             seed: self.seed,
         };
         let dispatcher = Dispatcher::new(drivers.into(), Budgets::default(), self.permit.clone());
-        Engine::new(Index::default(), Planner::new(settings), dispatcher, Arc::new(self.cluster.clone()), options)
+        let store = Arc::new(self.cluster.clone());
+        let mut engine = Engine::new(Index::default(), Planner::new(settings), dispatcher, store, options);
+        engine.set_clock(self.clock());
+        engine
     }
 
     pub async fn run(&mut self, time: Duration) {
@@ -214,6 +235,7 @@ impl World {
                 engine.ledger_saved(version);
                 engine.approve(&self.approved);
             }
+            self.handover = engine.hand_over();
             for report in engine.take_reports() {
                 let written = match report {
                     Report::Settled(outcome) => {
@@ -222,6 +244,10 @@ impl World {
                         outcome.written
                     }
                     Report::Interrupted(written) => *written,
+                    Report::RecordPutBack(problem, _) => {
+                        self.warnings.push(*problem);
+                        continue;
+                    }
                     _ => continue,
                 };
                 self.log.extend(written.changes.into_iter().map(|change| (change, written.cause.to_string())));

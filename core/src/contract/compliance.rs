@@ -24,7 +24,7 @@ impl Rejection<'_> {
 
 /// The rules that are in force, each with its key as written.
 fn rules(policy: &Policy) -> impl Iterator<Item = (&String, &Rule)> {
-    policy.contract().rules.iter().filter_map(|(key, rule)| Some((key, rule.as_ref().ok()?)))
+    policy.rules.iter().filter_map(|(key, rule)| Some((key, rule.as_ref().ok()?)))
 }
 
 /// A value must pass the rule of every policy that selects the claim.
@@ -59,7 +59,7 @@ pub(crate) fn broken_rules<'a>(
 /// outside one of the policy's rules.
 pub fn complies(policy: &Policy, desired: &Desired<'_>, tags: &Pairs, service: Service) -> bool {
     let retirements = Retirements::of(&desired.policies, service);
-    let may_be_omitted = policy.faults.is_empty() && desired.policies.iter().any(|any| any.contract().omit_empty);
+    let may_be_omitted = policy.faults.is_empty() && desired.policies.iter().any(|any| any.omit_empty);
     let is_in_place = |key: &String| {
         let key = match retirements.get(service, key).map(|retirement| &retirement.successor) {
             Some(Some(successor)) => successor.written,

@@ -1,17 +1,18 @@
-//! What is wrong with a contract, whatever the claim.
+//! What is wrong with a policy's tables, rules, renames and removals, whatever the claim.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use super::{Contract, MAX_ROWS, identity_of};
+use super::{MAX_ROWS, identity_of};
+use crate::policy::Policy;
 use crate::protection::Protection;
 use crate::resource::Service;
 use crate::settings::Settings;
 use crate::text::quoted;
 
-impl Contract {
+impl Policy {
     /// Each names its field. Those of the fallbacks are found with the policy's other tags.
-    pub(crate) fn faults(&self, settings: &Settings) -> Vec<String> {
+    pub(crate) fn faults_of_terms(&self, settings: &Settings) -> Vec<String> {
         let service = settings.cloud.main_kind().service();
         let mut faults = Vec::new();
         for (name, _) in self.tables.sizes().filter(|(_, rows)| *rows > MAX_ROWS) {

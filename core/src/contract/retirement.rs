@@ -15,6 +15,15 @@ pub(crate) struct Retirements<'a> {
     by_key: BTreeMap<String, Retirement<'a>>,
     /// Renames that lead back to their start through several policies, and so are not made.
     pub circular: Vec<(String, &'a ObjectRef)>,
+    pub overruled: Vec<Overruled<'a>>,
+}
+
+/// A removal that is not made, since another policy enforces the key.
+#[derive(Debug)]
+pub(crate) struct Overruled<'a> {
+    pub key: String,
+    pub remover: &'a ObjectRef,
+    pub enforcer: &'a ObjectRef,
 }
 
 #[derive(Clone, Debug)]
@@ -37,27 +46,39 @@ impl<'a> Retirements<'a> {
         let ready = || policies.iter().copied().filter(|policy| policy.faults.is_empty());
         let mut steps = BTreeMap::new();
         for policy in ready() {
-            for key in &policy.contract().remove {
+            for key in &policy.remove {
                 steps.insert(identity_of(service, key), Retirement { policy: &policy.id, successor: None });
             }
         }
         for policy in ready() {
-            for (old, new) in &policy.contract().rename {
+            for (old, new) in &policy.rename {
                 let successor = Some(Successor { written: new, identity: identity_of(service, new) });
                 steps.insert(identity_of(service, old), Retirement { policy: &policy.id, successor });
             }
         }
         // A value that is to be moved once its policy is mended must still be there then.
         for policy in policies.iter().filter(|policy| !policy.faults.is_empty()) {
-            for old in policy.contract().rename.keys() {
+            for old in policy.rename.keys() {
                 steps.remove(&identity_of(service, old));
             }
         }
 
         let mut retirements = Self::default();
+        for policy in policies.iter().filter(|_| !steps.is_empty()).collect::<Vec<_>>() {
+            for key in policy.enforced.keys() {
+                if let Some((key, last)) = last_step(&steps, &identity_of(service, key))
+                    && last.successor.is_none()
+                    && *last.policy != policy.id
+                {
+                    let (key, remover) = (key.clone(), last.policy);
+                    steps.remove(&key);
+                    retirements.overruled.push(Overruled { key, remover, enforcer: &policy.id });
+                }
+            }
+        }
         for (identity, first) in &steps {
-            match last_step(&steps, first) {
-                Some(last) => {
+            match last_step(&steps, identity) {
+                Some((_, last)) => {
                     let retirement = Retirement { policy: first.policy, successor: last.successor.clone() };
                     retirements.by_key.insert(identity.clone(), retirement);
                 }
@@ -100,15 +121,16 @@ impl Retirement<'_> {
     }
 }
 
-/// `None` if the steps go round in a circle.
+/// The last step from the key `start`, and the key that it is for. `None` if there is none, or the steps go round in a
+/// circle.
 fn last_step<'s, 'a>(
     steps: &'s BTreeMap<String, Retirement<'a>>,
-    first: &'s Retirement<'a>,
-) -> Option<&'s Retirement<'a>> {
+    start: &str,
+) -> Option<(&'s String, &'s Retirement<'a>)> {
     let mut visited = BTreeSet::new();
-    let mut step = first;
-    while let Some(successor) = &step.successor
-        && let Some(next) = steps.get(&successor.identity)
+    let mut step = steps.get_key_value(start)?;
+    while let Some(successor) = &step.1.successor
+        && let Some(next) = steps.get_key_value(&successor.identity)
     {
         if !visited.insert(&successor.identity) {
             return None;

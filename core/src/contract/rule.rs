@@ -26,7 +26,6 @@ struct Pattern {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum RuleError {
     #[error("it allows nothing; give it values, a pattern or both")]
     Empty,

@@ -7,29 +7,29 @@ use std::collections::BTreeSet;
 use super::Desired;
 use super::layers::{Layer, Layers, Level};
 use crate::index::{Collection, Index};
-use crate::objects::{Claim, Workload};
+use crate::objects::{Claim, StatefulSet};
 use crate::parse::Entries;
 use crate::problem::{Problem, Reason};
 use crate::settings::Settings;
 use crate::text::quoted;
 
 /// The claim's StatefulSet and the name of its template, if its tags annotation is still that template's.
-fn copied_from<'a>(claim: &Claim, index: &'a Index, settings: &Settings) -> Option<(&'a Workload, &'a str)> {
-    let workload = index.workload(claim)?;
+fn copied_from<'a>(claim: &Claim, index: &'a Index, settings: &Settings) -> Option<(&'a StatefulSet, &'a str)> {
+    let set = index.stateful_set(claim)?;
     let (_, text) = settings.annotations.tags(&claim.annotations)?;
     let (stem, _ordinal) = claim.id.name.rsplit_once('-')?;
-    let template = stem.strip_suffix(&*workload.set.parent.id.name)?.strip_suffix('-')?;
-    let (template, _) = workload.template_tags.iter().find(|pair| *pair == (template, text))?;
-    Some((workload, template))
+    let template = stem.strip_suffix(&*set.parent.id.name)?.strip_suffix('-')?;
+    let (template, _) = set.template_tags.iter().find(|pair| *pair == (template, text))?;
+    Some((set, template))
 }
 
 impl<'a> Layers<'a> {
     /// Lifts above the claim's annotation those of the set's entries that compete with it.
     pub(super) fn override_claim_template(&mut self, claim: &Claim, index: &'a Index, settings: &Settings) {
         if !index.is_complete(Collection::StatefulSets, &claim.id.namespace) {
-            self.unavailable.push(Level::SetOverride);
+            self.gap(Level::SetOverride, index.is_stale(Collection::StatefulSets, &claim.id.namespace));
         }
-        if !copied_from(claim, index, settings).is_some_and(|(workload, _)| workload.overrides_templates) {
+        if !copied_from(claim, index, settings).is_some_and(|(set, _)| set.overrides_templates) {
             return;
         }
         let service = settings.cloud.main_kind().service();
@@ -43,10 +43,10 @@ impl<'a> Layers<'a> {
         let (lifted, rest): (Entries, Entries) =
             entries.into_iter().partition(|(key, _)| contested.contains(&identity(key)));
         set.entries = Cow::Owned(rest);
-        if set.unreadable.is_some() {
-            self.unavailable.push(Level::SetOverride);
-        }
         let origin = set.origin.at(Level::SetOverride);
+        if set.unreadable.is_some() {
+            self.gap(Level::SetOverride, true);
+        }
         self.known.push(Layer { origin, entries: Cow::Owned(lifted), unreadable: None, wildcard: false });
     }
 }

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
 
+use super::{Gap, Unknown};
 use crate::Pairs;
 use crate::index::{Collection, Index};
 use crate::objects::{Claim, Parent};
@@ -39,6 +40,11 @@ pub enum Level {
 }
 
 impl Level {
+    /// Whether its tags are labels or annotations that a flag copies.
+    pub fn is_copy(self) -> bool {
+        matches!(self, Self::NamespaceLabel | Self::OwnerLabel | Self::OuterOwnerLabel | Self::Label | Self::Annotation)
+    }
+
     pub fn source(self) -> Source {
         match self {
             Self::Flag => Source::Flag,
@@ -108,7 +114,7 @@ pub(super) struct Layers<'a> {
     /// Highest precedence first.
     pub known: Vec<Layer<'a>>,
     /// Sources that are forbidden, not installed, gone or broken.
-    pub unavailable: Vec<Level>,
+    pub gaps: Vec<Gap>,
     pub ignored_by: Option<&'a ObjectRef>,
     pub policies: Vec<&'a Policy>,
 }
@@ -122,15 +128,21 @@ impl<'a> Layers<'a> {
 
         layers.list(origin(Level::Flag), &settings.default_tags);
         layers.policies(claim, index, namespace.map(|namespace| &namespace.labels));
-        layers.parent(Level::Class, index.class(&claim.storage_class), is_stale(Collection::Classes));
+        layers.parent(
+            Level::Class,
+            index.class(claim.class.name()).map(|class| &class.parent),
+            is_stale(Collection::Classes),
+        );
         if let Some(namespace) = namespace {
             let origin = Origin { object: &namespace.parent.id, ..origin(Level::NamespaceLabel) };
             layers.copied(origin, &settings.copy_namespace_labels, &namespace.labels);
         }
         let last_seen = index.namespace(&claim.id.namespace).map(|namespace| &namespace.parent);
-        layers.parent(Level::Namespace, last_seen, namespace.is_none());
+        let is_awaited = last_seen.is_none() && index.is_complete(Collection::Namespaces, &claim.id.namespace);
+        layers.parent(Level::Namespace, last_seen, is_stale(Collection::Namespaces) || is_awaited);
         layers.owners(claim, index, settings);
-        layers.parent(Level::StatefulSet, index.stateful_set(claim), is_stale(Collection::StatefulSets));
+        let set = index.stateful_set(claim).map(|set| &set.parent);
+        layers.parent(Level::StatefulSet, set, is_stale(Collection::StatefulSets));
         layers.copied(origin(Level::Label), &settings.copy_labels, &claim.labels);
         layers.copied(origin(Level::Annotation), &settings.copy_annotations, &claim.annotations);
         if let Some((annotation, text)) = settings.annotations.tags(&claim.annotations) {
@@ -153,6 +165,10 @@ impl<'a> Layers<'a> {
         }
     }
 
+    pub(super) fn gap(&mut self, level: Level, is_unavailable: bool) {
+        self.gaps.push(Gap { level, why: if is_unavailable { Unknown::Unavailable } else { Unknown::Absent } });
+    }
+
     fn list(&mut self, origin: Origin<'a>, list: &'a TagList) {
         self.push(origin, Cow::Borrowed(&list.entries), list.unreadable.as_ref().map(ToString::to_string), false);
     }
@@ -160,7 +176,7 @@ impl<'a> Layers<'a> {
     /// A stale parent gives no tags, but its last word on leaving the claim alone stands.
     fn parent(&mut self, level: Level, parent: Option<&'a Parent>, is_stale: bool) {
         self.ignored_by = parent.filter(|parent| parent.ignore).map(|parent| &parent.id).or(self.ignored_by);
-        let Some(parent) = parent.filter(|_| !is_stale) else { return self.unavailable.push(level) };
+        let Some(parent) = parent.filter(|_| !is_stale) else { return self.gap(level, is_stale) };
         if let Some((annotation, list)) = &parent.tags {
             self.list(Origin { level, object: &parent.id, annotation }, list);
         }
@@ -190,11 +206,12 @@ impl<'a> Layers<'a> {
             }
         }
         if doubtful || self.policies.iter().any(|policy| !policy.faults.is_empty()) {
-            self.unavailable.extend([Level::PolicyDefault, Level::Enforced]);
+            self.gap(Level::PolicyDefault, true);
+            self.gap(Level::Enforced, true);
         }
         self.policies.sort_by(|a, b| a.rank().cmp(&b.rank()));
         for policy in self.policies.clone() {
-            let fallbacks = (Level::Fallback, &policy.contract().fallbacks);
+            let fallbacks = (Level::Fallback, &policy.fallbacks);
             for (level, entries) in
                 [fallbacks, (Level::PolicyDefault, &policy.defaults), (Level::Enforced, &policy.enforced)]
             {

@@ -1,14 +1,13 @@
 //! The several spellings of one GCP disk.
 //!
 //! A handle may leave its project or its place [`UNSPECIFIED`]. What is known is filled in, so that volumes of one
-//! disk get one id. The id's hint keeps the handle's own spelling, and the region in which to search.
+//! disk get one id.
 
 use super::{UNSPECIFIED, gcp_disk};
-use crate::resource::{Kind, ResourceId};
+use crate::resource::{Kind, Locator, ResourceId};
 
 /// What is known about a disk besides its handle. It counts only where the handle is silent.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Known<'a> {
     pub project: Option<&'a str>,
     pub zone: Option<&'a str>,
@@ -23,10 +22,11 @@ pub fn complete(id: ResourceId, known: Known<'_>) -> ResourceId {
     }
     let project = or_known(written.project, known.project);
     let place = or_known(written.place, known.zone.filter(|_| written.scope == "zones"));
-    let region = known.region.filter(|region| is_region(region)).unwrap_or_default();
-    match gcp_disk(&format!("projects/{project}/{}/{place}/disks/{}", written.scope, written.name)) {
-        Ok(completed) => completed.with_hint(&format!("{id} {region}")),
-        Err(_) => id,
+    let path = format!("projects/{project}/{}/{place}/disks/{}", written.scope, written.name);
+    let Ok(completed) = gcp_disk(&path) else { return id };
+    match known.region.filter(|region| is_region(region)) {
+        Some(region) => completed.located(Locator::Region(region.into())),
+        None => completed,
     }
 }
 
@@ -36,7 +36,7 @@ fn or_known<'a>(written: &'a str, known: Option<&'a str>) -> &'a str {
 
 /// The region that a disk without a place is in, if [`complete`] was told.
 pub fn region_to_search(id: &ResourceId) -> Option<&str> {
-    hint(id).map(|(_, region)| region).filter(|region| !region.is_empty())
+    if let Some(Locator::Region(region)) = id.locator() { Some(region) } else { None }
 }
 
 /// `europe-west1` for `europe-west1-b`.
@@ -51,11 +51,6 @@ pub fn is_region(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
-/// The id as it was before [`complete`], which is the only spelling that the first release knows.
-pub(crate) fn as_written(id: &ResourceId) -> &str {
-    hint(id).map_or(id.as_str(), |(written, _)| written)
-}
-
 /// Whether `spelling` and `id` name a GCP disk, and agree wherever both say something.
 pub(crate) fn may_be_same_disk(spelling: &str, id: &ResourceId) -> bool {
     let (Some(one), Some(other)) = (Disk::parse(spelling), Disk::parse(id.as_str())) else { return false };
@@ -64,11 +59,6 @@ pub(crate) fn may_be_same_disk(spelling: &str, id: &ResourceId) -> bool {
         && one.scope == other.scope
         && agree(one.project, other.project)
         && agree(one.place, other.place)
-}
-
-/// The handle's own spelling, and the region or nothing. Neither can hold a space.
-fn hint(id: &ResourceId) -> Option<(&str, &str)> {
-    id.hint().filter(|_| id.kind() == Kind::GcpDisk)?.split_once(' ')
 }
 
 struct Disk<'a> {
@@ -91,7 +81,6 @@ impl<'a> Disk<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{self, Owned, Source};
 
     const KNOWN: Known = Known { project: Some("p"), zone: Some("us-east1-b"), region: Some("us-east1") };
     const FULL: &str = "projects/p/zones/us-east1-b/disks/d";
@@ -99,10 +88,6 @@ mod tests {
 
     fn disk(id: &str) -> ResourceId {
         ResourceId::new(Kind::GcpDisk, id)
-    }
-
-    fn keys() -> Owned {
-        [("team".to_owned(), Source::Claim)].into()
     }
 
     #[test]
@@ -130,17 +115,8 @@ mod tests {
     }
 
     #[test]
-    fn a_record_keeps_the_spelling_of_its_handle() {
-        let released = record::encode(&keys(), &disk(IN_TREE));
-        assert_eq!(record::encode(&keys(), &complete(disk(IN_TREE), KNOWN)), released);
-    }
-
-    #[test]
     fn a_record_opens_under_any_spelling_of_its_disk_and_no_other() {
-        let opens = |named: &str, id: &str| {
-            let text = record::encode(&keys(), &disk(named)).unwrap();
-            record::decode(&text, &disk(id)).unwrap() == keys()
-        };
+        let opens = |named: &str, id: &str| may_be_same_disk(named, &disk(id));
         assert!(opens(IN_TREE, FULL));
         assert!(opens(FULL, IN_TREE));
         assert!(!opens(FULL, "projects/q/zones/us-east1-b/disks/d"));

@@ -7,8 +7,6 @@ use crate::resource::ResourceId;
 use crate::text::digest;
 
 const HOUR: u64 = 3600;
-/// A Lease's annotations are limited to 256 KiB. The keys nearest their limit are handed on first.
-const MAX_HANDED_ON: usize = 3000;
 
 /// By digests of key and resource, in seconds since 1970.
 pub(super) type Spent = BTreeMap<u32, BTreeMap<u32, u64>>;
@@ -40,12 +38,13 @@ impl Allowance {
         });
     }
 
-    pub fn to_hand_on(&self) -> Spent {
+    /// At most so many resources. The keys nearest their limit come first.
+    pub fn to_hand_on(&self, most: usize) -> Spent {
         let mut keys: Vec<_> = self.0.iter().collect();
         keys.sort_by_key(|(_, resources)| std::cmp::Reverse(resources.len()));
         let entries = keys.into_iter().flat_map(|(key, resources)| resources.iter().map(move |entry| (key, entry)));
         let mut spent = Spent::new();
-        for (key, (resource, at)) in entries.take(MAX_HANDED_ON) {
+        for (key, (resource, at)) in entries.take(most) {
             spent.entry(*key).or_default().insert(*resource, *at);
         }
         spent

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::ledger::{HeldChange, Sample};
 use super::{Planned, Release};
 use crate::cause::Cause;
-use crate::plan::Change;
+use crate::plan::{Change, Editor, LossKind};
 use crate::problem::ObjectRef;
 use crate::resource::ResourceId;
 use crate::text::{clip, digest};
@@ -29,6 +29,8 @@ pub(super) struct KeyChanges {
 
 pub(super) struct Entry {
     pub change: Change,
+    /// Whose allowance it comes out of.
+    pub editor: Editor,
     pub claim: ObjectRef,
     pub cause: Arc<Cause>,
     pub status: Status,
@@ -56,6 +58,15 @@ pub(super) struct Hold {
 }
 
 impl Entry {
+    pub fn is_protected(&self) -> bool {
+        self.change.loss.is_some_and(|loss| loss.kind == LossKind::ProtectedRemoval)
+    }
+
+    /// Whether tenants have caused it, and by no source that many claims share.
+    pub fn is_by_claims(&self) -> bool {
+        self.editor.is_tenant() && self.cause.shared_source().is_none()
+    }
+
     /// Whether every resource that the same edit or resync may reach has been planned.
     pub fn is_complete(&self, planned: Planned) -> bool {
         self.has_waited(planned, self.arrived, SETTLE)
@@ -73,6 +84,9 @@ impl Entry {
 impl Hold {
     /// Whether `entry` is more of the change that is held here.
     fn reaches(&self, entry: &Entry) -> bool {
+        if self.summary.by_claims && entry.is_by_claims() && entry.change.is_release() {
+            return true;
+        }
         // Removals all look alike, whichever source dropped the key.
         let is_others = entry.change.is_release()
             && entry.cause.shared_source().is_some_and(|source| Some(source) != self.summary.source.as_ref());
@@ -107,15 +121,17 @@ impl KeyChanges {
         self.entries.iter().filter(move |(_, entry)| entry.status == status)
     }
 
-    pub fn holds_alike(&self, change: &Change) -> bool {
-        self.holds.values().any(|hold| hold.summary.signatures.contains(&change.signature))
+    pub fn holds_alike(&self, entry: &Entry) -> bool {
+        self.holds.values().any(|hold| hold.reaches(entry))
     }
 
     /// Puts each new change that is more of a held one into its hold. Returns the holds that have grown.
     pub fn join_holds(&mut self, version: u64) -> BTreeSet<u64> {
         let mut grown = BTreeSet::new();
         for entry in self.entries.values_mut().filter(|entry| entry.status == Status::Unjudged) {
-            let Some((serial, hold)) = self.holds.iter().find(|(_, hold)| hold.reaches(entry)) else { continue };
+            // A hold of the very source goes before the claims' one, which takes any tenant's change after a restart.
+            let reaching = self.holds.iter().filter(|(_, hold)| hold.reaches(entry));
+            let Some((serial, hold)) = reaching.min_by_key(|(_, hold)| hold.summary.by_claims) else { continue };
             (entry.status, entry.judged_in) = (Status::Held(*serial), version);
             // A new leader finds the change again, and not what caused it.
             if let (Cause::Start, Some(source)) = (&*entry.cause, &hold.summary.source) {

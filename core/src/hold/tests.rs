@@ -1,7 +1,6 @@
 use super::*;
-use crate::observed::Presence;
+use crate::plan::Loss;
 use crate::problem::ObjectKind;
-use crate::record::Source;
 use crate::resource::Kind;
 
 const LIMIT: usize = 2;
@@ -24,7 +23,8 @@ fn policy() -> Cause {
 }
 
 fn removal(key: &str) -> Change {
-    Change::release(key, Presence::Present { key, value: "old" }, Source::Namespace, None)
+    let loss = Some(Loss { kind: LossKind::Removal, editor: Editor::Namespace });
+    Change { loss, ..Change::new(key, Some("old"), None, "namespace".to_owned()) }
 }
 
 fn volume(tenant: &str, number: usize) -> ResourceId {
@@ -39,8 +39,14 @@ impl Scene {
     fn plan(&mut self, tenant: &str, volumes: usize, changes: &[Change], cause: Cause) {
         let (claim, cause) = (object(ObjectKind::PersistentVolumeClaim, tenant, "data"), Arc::new(cause));
         for number in 0..volumes {
-            self.holds.review(&volume(tenant, number), changes, &claim, &cause, self.now);
+            let edit = Edit { editor: cause.editor(), cause: &cause, claim: &claim };
+            self.holds.review(&volume(tenant, number), changes, &edit, self.now);
         }
+    }
+
+    fn admits(&self, tenant: &str, change: &Change) -> bool {
+        let (claim, cause) = (object(ObjectKind::PersistentVolumeClaim, tenant, "data"), Arc::new(namespace(tenant)));
+        self.holds.admits(&volume(tenant, 0), change, &Edit { editor: Editor::Namespace, cause: &cause, claim: &claim })
     }
 
     fn wait(&mut self, seconds: u64) -> Vec<News> {
@@ -82,7 +88,7 @@ fn a_small_change_does_not_join_another_sources_hold() {
     scene.plan("b", 1, &[removal("team")], namespace("b"));
     scene.wait(5);
     assert_eq!(scene.held(), [("Namespace/a".to_owned(), 4)]);
-    assert!(scene.holds.admits(&volume("b", 0), &removal("team")));
+    assert!(scene.admits("b", &removal("team")));
 }
 
 #[test]
@@ -94,7 +100,7 @@ fn a_tenant_that_never_stops_editing_delays_another_only_so_long() {
         scene.plan("busy", 1, &[edit], namespace("busy"));
         scene.wait(1);
     }
-    assert!(scene.holds.admits(&volume("calm", 0), &removal("team")));
+    assert!(scene.admits("calm", &removal("team")));
 }
 
 #[test]
@@ -107,6 +113,26 @@ fn a_tenant_cannot_crowd_other_holds_off_the_list() {
     scene.wait(5);
     let causes: Vec<String> = scene.held().into_iter().map(|(cause, _)| cause).collect();
     assert_eq!(causes[..3], ["TagPolicy/backup", "Namespace/loud", "Namespace/quiet"]);
+}
+
+#[test]
+fn no_tenant_can_make_the_ledger_too_large_for_the_lease() {
+    let mut scene = Scene::after(Ledger::default());
+    let long = |number: usize| Change {
+        from: Some("\u{1}".repeat(256)),
+        ..removal(&format!("{number}{}", "\u{7}".repeat(500)))
+    };
+    for tenant in 0..60 {
+        let tenant = format!("{tenant:063}");
+        scene.plan(&tenant, 3, &[long(0), long(1)], namespace(&tenant));
+    }
+    for round in 0..80 {
+        let keys: Vec<Change> = (0..50).map(|number| removal(&format!("key-{round}-{number}"))).collect();
+        scene.plan(&format!("small{round}"), 1, &keys, namespace("small"));
+    }
+    scene.wait(5);
+    let bytes = serde_json::to_string(&scene.holds.ledger()).unwrap().len();
+    assert!((150_000..230_000).contains(&bytes), "{bytes}");
 }
 
 #[test]

@@ -69,7 +69,7 @@ impl Index {
 
     /// Whether a claim may reach `holder` that we cannot see, or see only as it once was.
     pub fn is_out_of_sight(&self, holder: &Holder) -> bool {
-        let Some(namespace) = holder.link.namespace().filter(|_| !holder.released) else { return false };
+        let Some(namespace) = holder.link.namespace().filter(|_| !holder.is_released()) else { return false };
         leading_to(holder).into_iter().any(|collection| self.is_stale(collection, namespace))
     }
 

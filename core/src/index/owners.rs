@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::{Affected, Collection, Feed, Index};
-use crate::objects::{Claim, Parent};
+use crate::objects::{Claim, StatefulSet};
 use crate::owner::{MAX_OWNERS, Owner, OwnerKind, OwnerLink};
 use crate::problem::ObjectRef;
 use crate::settings::Settings;
@@ -20,7 +20,7 @@ pub(super) struct Owners {
     objects: HashMap<OwnerKind, HashMap<Name, Owner>>,
     /// The `kind` of each resource's manifests, as the API server gives it.
     discovered: HashMap<OwnerKind, Box<str>>,
-    of_claims: HashMap<Name, Vec<OwnerLink>>,
+
     /// By the name that they link to, whatever its kind.
     dependents: HashMap<Name, BTreeSet<Dependent>>,
 }
@@ -34,7 +34,6 @@ pub(super) enum Dependent {
 
 /// The owners of one claim.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Lineage<'a> {
     /// Those that are known as they are now, the nearest first.
     pub owners: Vec<&'a Owner>,
@@ -45,7 +44,6 @@ pub struct Lineage<'a> {
 
 /// What lies beyond the last of a lineage's owners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum LineageEnd<'a> {
     /// No owner of a kind that is followed.
     Top,
@@ -70,16 +68,16 @@ impl<'a> Lineage<'a> {
     /// What templates read as `.Owner`: empty for a claim that has none, and `None` if that is not known.
     pub(crate) fn fields(&self) -> Option<OwnerFields<'a>> {
         let fields = |owner: &'a Owner| {
-            let (_, kind, name) = owner.parent.id.cited();
-            OwnerFields { kind, name, labels: Some(&owner.labels) }
+            let id = &owner.parent.id;
+            OwnerFields { kind: id.kind.name(), name: &id.name, labels: Some(&owner.labels) }
         };
         (self.end == LineageEnd::Top).then(|| self.outermost().map(fields).unwrap_or_default())
     }
 
     /// Each owner with its distance from the claim, but for the claim's StatefulSet, which is a source of its own.
-    pub(crate) fn apart_from(&self, set: Option<&Parent>) -> impl Iterator<Item = (usize, &'a Owner)> {
+    pub(crate) fn apart_from(&self, set: Option<&StatefulSet>) -> impl Iterator<Item = (usize, &'a Owner)> {
         let is_set = move |owner: &Owner| {
-            owner.kind == OwnerKind::STATEFUL_SETS && set.is_some_and(|set| *set.id.name == *owner.name())
+            owner.kind == OwnerKind::STATEFUL_SETS && set.is_some_and(|set| set.parent.id.name == owner.parent.id.name)
         };
         self.owners.iter().copied().enumerate().filter(move |(_, owner)| !is_set(owner))
     }
@@ -132,37 +130,23 @@ impl Owners {
             self.dependents.entry((namespace.clone(), link.name.clone())).or_default().insert(dependent.clone());
         }
     }
-
-    /// Returns whether they changed.
-    pub fn link_claim(&mut self, claim: &Name, links: Vec<OwnerLink>) -> bool {
-        if self.of_claims.get(claim).map_or(&[][..], Vec::as_slice) == links {
-            return false;
-        }
-        let old = self.of_claims.remove(claim).unwrap_or_default();
-        self.relink(&claim.0, &Dependent::Claim(claim.1.clone()), &old, &links);
-        if !links.is_empty() {
-            self.of_claims.insert(claim.clone(), links);
-        }
-        true
-    }
 }
 
 impl Index {
     /// Starts from the claim's own links, or else from those of its StatefulSet, whose claims seldom have any.
-    pub fn lineage<'a>(&'a self, claim: &Claim, settings: &Settings) -> Lineage<'a> {
+    pub fn lineage<'a>(&'a self, claim: &'a Claim, settings: &Settings) -> Lineage<'a> {
         let mut lineage = Lineage { owners: Vec::new(), end: LineageEnd::Top, ignored_by: None };
         let (kinds, namespace) = (&settings.owner_kinds, &claim.id.namespace);
         if kinds.is_empty() {
             lineage.stop_at(LineageEnd::NotFollowed);
             return lineage;
         }
-        let own_links = self.owners.of_claims.get(&(namespace.clone(), claim.id.name.clone()));
-        let mut next = own_links.and_then(|links| self.owners.first_followed(links, kinds));
+        let mut next = self.owners.first_followed(&claim.owner_refs, kinds);
         if next.is_none() {
             if self.is_stale(Collection::StatefulSets, namespace) && super::without_ordinal(&claim.id.name).is_some() {
                 lineage.stop_at(LineageEnd::UnwatchedSet);
             }
-            next = self.workload(claim).and_then(|workload| self.owners.first_followed(&workload.links, kinds));
+            next = self.stateful_set(claim).and_then(|set| self.owners.first_followed(&set.links, kinds));
         }
 
         let mut visited: Vec<&ObjectRef> = Vec::new();
@@ -195,11 +179,6 @@ impl Index {
         lineage
     }
 
-    /// Gives owners to a claim that is previewed without being in the index.
-    pub fn link_claim(&mut self, claim: &ObjectRef, links: Vec<OwnerLink>) {
-        self.owners.link_claim(&(claim.namespace.clone(), claim.name.clone()), links);
-    }
-
     pub(super) fn put_owner(&mut self, kind: OwnerKind, name: Name, owner: Option<Owner>) -> Affected {
         let objects = self.owners.objects.entry(kind).or_default();
         if objects.get(&name) == owner.as_ref() {
@@ -228,8 +207,8 @@ impl Index {
                         claims.extend(self.claim(namespace, name).map(|claim| (&*claim.id.name, claim)));
                     }
                     Dependent::Set(name) => {
-                        let Some(workload) = self.sets.get(namespace).and_then(|sets| sets.get(name)) else { continue };
-                        let named = self.claims_of_set(namespace, name, &workload.set.claim_templates);
+                        let Some(set) = self.sets.get(namespace).and_then(|sets| sets.get(name)) else { continue };
+                        let named = self.claims_of_set(namespace, name, &set.claim_templates);
                         claims.extend(named.into_iter().map(|claim| (&*claim.id.name, claim)));
                     }
                     Dependent::Owner(_, name) => {

@@ -7,44 +7,31 @@ use super::feeds::FeedState;
 use super::holders::{ById, HolderIds};
 use super::owners::Dependent;
 use super::{Binding, ByName, Collection, Feed, Index, is_older};
-use crate::objects::{
-    Claim, Holder, HolderId, HolderKind, Link, Namespace, Parent, StatefulSet, StorageClass, Workload,
-};
-use crate::owner::{Owner, OwnerKind, OwnerLink};
+use crate::objects::{Claim, Holder, HolderId, HolderKind, Link, Namespace, Object, StatefulSet, StorageClass};
 use crate::policy::Policy;
+use crate::problem::ObjectRef;
 use crate::resource::ResourceId;
-use crate::usage::{Released, Usage};
 
 /// An object's namespace, empty if it has none, and name.
 type Name = (Arc<str>, Arc<str>);
 
 #[derive(Clone, Debug)]
 pub enum Update {
-    Claim(Box<Claim>),
-    /// As [`Claim`](Self::Claim), with its links [worth following](OwnerLink::worth_following) and what its `Unused`
-    /// condition says. Watches and manifests give this one.
-    DetailedClaim(Box<Claim>, Vec<OwnerLink>, Usage),
-    Holder(Box<Holder>),
-    /// A volume in the phase `Released`.
-    ReleasedVolume(Box<Holder>, Released),
-    Namespace(Namespace),
-    Class(Parent),
-    StatefulSet(StatefulSet),
-    Policy(Box<Policy>),
-    Deleted(Collection, Name),
-    /// A list has ended. After a relist, whatever is not among the names was deleted meanwhile.
-    Listed(Feed, Option<HashSet<Name>>),
-    /// The feed is forbidden, not installed or out of reach. What it delivered earlier is kept.
-    Unavailable(Feed),
+    Upsert(Object),
+    Delete(Collection, Name),
+    Watch(Feed, WatchEvent),
+}
+
+#[derive(Clone, Debug)]
+pub enum WatchEvent {
     /// A list is about to begin, and nothing is to be concluded from the feed until it ends.
-    Syncing(Feed),
-    /// As [`Class`](Self::Class), with all that is known of it. Watches and manifests give this one.
-    StorageClass(Box<StorageClass>),
-    /// Likewise for [`StatefulSet`](Self::StatefulSet).
-    Workload(Box<Workload>),
-    Owner(Box<Owner>),
-    /// The `kind` of a resource's manifests. It comes before the list, which is what takes effect.
-    Discovered(OwnerKind, Box<str>),
+    Syncing,
+    /// The `kind` of an owner resource's manifests. It comes before the list, which is what takes effect.
+    Discovered(Box<str>),
+    /// A list has ended. After a relist, whatever is not among the names was deleted meanwhile.
+    Listed(Option<HashSet<Name>>),
+    /// The feed is forbidden, not installed or out of reach. What it delivered earlier is kept.
+    Unavailable,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -53,81 +40,80 @@ pub struct Affected {
     pub holders: Vec<HolderId>,
     /// Resources that lost a holder.
     pub abandoned: Vec<ResourceId>,
-    /// A holder whose record changed, while its resource and its claim did not.
-    pub recorded: Option<HolderId>,
+    /// A holder whose record changed, while its resource and its claim did not, and the text that it had.
+    pub recorded: Option<(HolderId, Option<Box<str>>)>,
 }
 
 impl Index {
-    pub fn apply(&mut self, mut update: Update) -> Affected {
-        self.share_names(&mut update);
+    pub fn apply(&mut self, update: Update) -> Affected {
         match update {
-            Update::Claim(claim) => self.put_claim_with_usage(claim, Vec::new(), Usage::Unknown),
-            Update::DetailedClaim(claim, links, usage) => self.put_claim_with_usage(claim, links, usage),
-            Update::Owner(owner) => {
-                self.put_owner(owner.kind, (owner.parent.id.namespace.clone(), owner.name().into()), Some(*owner))
-            }
-            Update::Discovered(kind, name) => {
-                self.owners.discover(kind, name);
+            Update::Upsert(object) => self.upsert(object),
+            Update::Delete(collection, name) => self.delete(collection, name),
+            Update::Watch(feed, WatchEvent::Syncing) => self.set_feed(&feed, FeedState::Syncing),
+            Update::Watch(feed, WatchEvent::Unavailable) => self.set_feed(&feed, FeedState::Lost),
+            Update::Watch(feed, WatchEvent::Listed(names)) => self.end_list(&feed, names.as_ref()),
+            Update::Watch(feed, WatchEvent::Discovered(name)) => {
+                if let Collection::Owners(kind) = feed.collection {
+                    self.owners.discover(kind, name);
+                }
                 Affected::default()
             }
-            Update::Holder(holder) => self.put_holder_with_release(holder, None),
-            Update::ReleasedVolume(holder, released) => self.put_holder_with_release(holder, Some(released)),
-            Update::Namespace(namespace) => self.put_namespace(namespace.parent.id.name.clone(), Some(namespace)),
-            Update::Class(class) => self.apply(Update::StorageClass(Box::new(class.into()))),
-            Update::StorageClass(class) => self.put_class(class.parent.id.name.clone(), Some(*class)),
-            Update::StatefulSet(set) => self.apply(Update::Workload(Box::new(set.into()))),
-            Update::Workload(workload) => {
-                let id = &workload.set.parent.id;
-                self.put_set((id.namespace.clone(), id.name.clone()), Some(*workload))
-            }
-            Update::Policy(policy) => self.put_policy(policy.id.name.clone(), Some(*policy)),
-            Update::Deleted(collection, name) => self.delete(collection, name),
-            Update::Listed(feed, names) => {
-                let mut affected = self.set_feed(&feed, FeedState::Live);
-                let known = if names.is_some() { self.names(&feed) } else { Vec::new() };
-                for name in known.into_iter().filter(|name| names.as_ref().is_some_and(|names| !names.contains(name))) {
-                    let deleted = self.delete(feed.collection, name);
-                    affected.holders.extend(deleted.holders);
-                    affected.abandoned.extend(deleted.abandoned);
-                }
-                affected
-            }
-            Update::Unavailable(feed) => self.set_feed(&feed, FeedState::Lost),
-            Update::Syncing(feed) => self.set_feed(&feed, FeedState::Syncing),
         }
     }
 
-    /// The update that would take back `update`, if that gives a Namespace, a StorageClass or a StatefulSet.
-    pub fn undoing(&self, update: &Update) -> Option<Update> {
-        let (collection, id, present) = match update {
-            Update::Namespace(Namespace { parent: Parent { id, .. }, .. }) => {
-                (Collection::Namespaces, id, self.namespace(&id.name).cloned().map(Update::Namespace))
+    pub fn upsert(&mut self, mut object: Object) -> Affected {
+        self.share_names(&mut object);
+        match object {
+            Object::Claim(claim) => self.put_claim(name_of(&claim.id), Some(claim)),
+            Object::Holder(holder) => self.put_holder(holder),
+            Object::Namespace(namespace) => self.put_namespace(namespace.parent.id.name.clone(), Some(*namespace)),
+            Object::Class(class) => self.put_class(class.parent.id.name.clone(), Some(*class)),
+            Object::StatefulSet(set) => self.put_set(name_of(&set.parent.id), Some(*set)),
+            Object::Owner(owner) => self.put_owner(owner.kind, name_of(&owner.parent.id), Some(*owner)),
+            Object::Policy(policy) => self.put_policy(policy.id.name.clone(), Some(*policy)),
+        }
+    }
+
+    fn end_list(&mut self, feed: &Feed, listed: Option<&HashSet<Name>>) -> Affected {
+        let mut affected = self.set_feed(feed, FeedState::Live);
+        let Some(listed) = listed else { return affected };
+        for name in self.names(feed).into_iter().filter(|name| !listed.contains(name)) {
+            let deleted = self.delete(feed.collection, name);
+            affected.holders.extend(deleted.holders);
+            affected.abandoned.extend(deleted.abandoned);
+        }
+        affected
+    }
+
+    /// The update that would take back an upsert of `object`, if that is a Namespace, a StorageClass or a StatefulSet.
+    pub fn undoing(&self, object: &Object) -> Option<Update> {
+        let (collection, id, present) = match object {
+            Object::Namespace(namespace) => {
+                let id = &namespace.parent.id;
+                (Collection::Namespaces, id, self.namespace(&id.name).cloned().map(Box::new).map(Object::Namespace))
             }
-            Update::StorageClass(class) => {
+            Object::Class(class) => {
                 let id = &class.parent.id;
-                (Collection::Classes, id, self.storage_class(&id.name).cloned().map(Box::new).map(Update::StorageClass))
+                (Collection::Classes, id, self.class(&id.name).cloned().map(Box::new).map(Object::Class))
             }
-            Update::Workload(workload) => {
-                let id = &workload.set.parent.id;
+            Object::StatefulSet(set) => {
+                let id = &set.parent.id;
                 let present = self.sets.get(&id.namespace).and_then(|sets| sets.get(&id.name));
-                (Collection::StatefulSets, id, present.cloned().map(Box::new).map(Update::Workload))
+                (Collection::StatefulSets, id, present.cloned().map(Box::new).map(Object::StatefulSet))
             }
             _ => return None,
         };
-        Some(present.unwrap_or_else(|| Update::Deleted(collection, (id.namespace.clone(), id.name.clone()))))
+        Some(present.map_or_else(|| Update::Delete(collection, name_of(id)), Update::Upsert))
     }
 
     fn delete(&mut self, collection: Collection, name: Name) -> Affected {
         match collection {
-            Collection::Claims => {
-                self.take_claim_usage(&name.0, &name.1);
-                self.put_claim(name, None, Vec::new())
-            }
+            Collection::Claims => self.put_claim(name, None),
             Collection::Owners(kind) => self.put_owner(kind, name, None),
             Collection::Holders(kind) => {
                 let id = HolderId { kind, name: name.1 };
                 self.unsaved.remove(&id);
-                self.take_release(&id);
+
                 self.unlink_holder(&id)
             }
             Collection::Namespaces => self.put_namespace(name.1, None),
@@ -139,9 +125,7 @@ impl Index {
 
     fn names(&self, feed: &Feed) -> Vec<Name> {
         let global = |name: &Arc<str>| (Arc::default(), name.clone());
-        let scoped = |id: &crate::problem::ObjectRef| {
-            feed.covers(&id.namespace).then(|| (id.namespace.clone(), id.name.clone()))
-        };
+        let scoped = |id: &ObjectRef| feed.covers(&id.namespace).then(|| name_of(id));
         match feed.collection {
             Collection::Claims => self.claims().filter_map(|claim| scoped(&claim.id)).collect(),
             Collection::Holders(kind) => self
@@ -153,7 +137,7 @@ impl Index {
             Collection::Namespaces => self.namespaces.keys().filter(|name| feed.covers(name)).map(global).collect(),
             Collection::Classes => self.classes.keys().map(global).collect(),
             Collection::StatefulSets => {
-                self.sets.values().flat_map(ByName::values).filter_map(|each| scoped(&each.set.parent.id)).collect()
+                self.sets.values().flat_map(ByName::values).filter_map(|each| scoped(&each.parent.id)).collect()
             }
             Collection::Owners(kind) => self.owners.names(kind, feed),
             Collection::Policies => self.policies.keys().map(global).collect(),
@@ -179,11 +163,11 @@ impl Index {
     }
 
     /// A claim and its volume repeat each other's names, and a fleet repeats its namespaces'. One copy is kept of each.
-    fn share_names(&mut self, update: &mut Update) {
-        match update {
-            Update::Claim(claim) | Update::DetailedClaim(claim, ..) => {
+    fn share_names(&mut self, object: &mut Object) {
+        match object {
+            Object::Claim(claim) => {
                 if let Some(volume) = self.volume_of(claim) {
-                    claim.bound_to = Some(volume.id.name.clone());
+                    claim.volume_name = Some(volume.id.name.clone());
                     if let Link::Claim(reference) = &volume.link
                         && *reference == claim.id
                     {
@@ -194,10 +178,10 @@ impl Index {
                 self.recent_pairs.share(&mut claim.labels);
                 self.recent_pairs.share(&mut claim.annotations);
             }
-            Update::Holder(volume) | Update::ReleasedVolume(volume, _) => {
+            Object::Holder(volume) => {
                 if let Link::Claim(_) = volume.link
                     && let Some(Binding { claim, .. }) = self.binding(volume)
-                    && let (id, Some(name)) = (claim.id.clone(), claim.bound_to.clone())
+                    && let (id, Some(name)) = (claim.id.clone(), claim.volume_name.clone())
                 {
                     (volume.link, volume.id.name) = (Link::Claim(id), name);
                 }
@@ -215,43 +199,38 @@ impl Index {
         }
     }
 
-    pub(super) fn put_claim(
-        &mut self,
-        (namespace, name): Name,
-        claim: Option<Box<Claim>>,
-        links: Vec<OwnerLink>,
-    ) -> Affected {
-        let has_new_owners = self.owners.link_claim(&(namespace.clone(), name.clone()), links);
-        let known = self.claim(&namespace, &name);
-        if known == claim.as_deref() {
-            return self.behind(known.filter(|_| has_new_owners).into_iter());
+    fn put_claim(&mut self, (namespace, name): Name, claim: Option<Box<Claim>>) -> Affected {
+        if self.claim(&namespace, &name) == claim.as_deref() {
+            return Affected::default();
         }
+        let links = claim.as_ref().map(|claim| claim.owner_refs.clone()).unwrap_or_default();
         let old = match claim {
             Some(claim) => self.claims.insert(claim),
             None => self.claims.remove(&namespace, &name),
         };
+        let old_links = old.as_ref().map_or(&[][..], |old| &old.owner_refs);
+        self.owners.relink(&namespace, &Dependent::Claim(name.clone()), old_links, &links);
         let mut affected = self.behind(old.as_deref().into_iter().chain(self.claim(&namespace, &name)));
         affected.holders.dedup();
         affected
     }
 
-    pub(super) fn put_holder(&mut self, mut holder: Box<Holder>) -> Affected {
+    fn put_holder(&mut self, mut holder: Box<Holder>) -> Affected {
         if let Some(ById(mut old)) = self.holders.take(&holder.id) {
             if is_older(&holder.record, &old.record) {
                 holder.record = old.record.clone();
             }
             if (&old.target, &old.link) == (&holder.target, &holder.link) {
-                let recorded = (old.record.text != holder.record.text).then(|| holder.id.clone());
-                // The old one shares its names with the other tables.
-                (old.record, old.bytes, old.released) = (holder.record, holder.bytes, holder.released);
+                let is_rewritten = old.record.text != holder.record.text;
+                let recorded = is_rewritten.then(|| (holder.id.clone(), old.record.text.take()));
                 let mut affected = Affected { recorded, ..Affected::default() };
-                if let (Some(Ok(known)), Some(Ok(latest))) = (&mut old.target, holder.target)
-                    && !known.is_identical(&latest)
-                {
-                    *known = latest;
+                let is_moved = old.resource().map(ResourceId::locator) != holder.resource().map(ResourceId::locator);
+                if is_moved || (&old.released, old.is_provisioned) != (&holder.released, holder.is_provisioned) {
                     affected.holders.extend(self.with_snapshots(&old));
                 }
-                self.holders.insert(ById(old));
+                // The old one shares its names with the other tables.
+                let target = if is_moved { holder.target.take() } else { old.target.take() };
+                self.holders.insert(ById(Box::new(Holder { id: old.id, link: old.link, target, ..*holder })));
                 return affected;
             }
             self.holders.insert(ById(old));
@@ -292,20 +271,20 @@ impl Index {
 
     fn put_class(&mut self, name: Arc<str>, class: Option<StorageClass>) -> Affected {
         match replace(&mut self.classes, name.clone(), class) {
-            Some(_) => self.behind(self.claims().filter(|claim| *claim.storage_class == *name)),
+            Some(_) => self.behind(self.claims().filter(|claim| claim.class.name() == &*name)),
             None => Affected::default(),
         }
     }
 
-    fn put_set(&mut self, (namespace, name): Name, workload: Option<Workload>) -> Affected {
-        let mut templates = workload.as_ref().map(|new| new.set.claim_templates.clone()).unwrap_or_default();
-        let links = workload.as_ref().map(|new| new.links.clone()).unwrap_or_default();
-        let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), workload) else {
+    fn put_set(&mut self, (namespace, name): Name, set: Option<StatefulSet>) -> Affected {
+        let mut templates = set.as_ref().map(|new| new.claim_templates.clone()).unwrap_or_default();
+        let links = set.as_ref().map(|new| new.links.clone()).unwrap_or_default();
+        let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), set) else {
             return Affected::default();
         };
         let old_links = old.as_ref().map_or(&[][..], |old| &old.links);
         self.owners.relink(&namespace, &Dependent::Set(name.clone()), old_links, &links);
-        templates.extend(old.into_iter().flat_map(|old| old.set.claim_templates));
+        templates.extend(old.into_iter().flat_map(|old| old.claim_templates));
         templates.sort();
         templates.dedup();
         self.behind(self.claims_of_set(&namespace, &name, &templates).into_iter())
@@ -334,19 +313,19 @@ impl Index {
         self.volume_of(claim).into_iter().flat_map(|volume| self.with_snapshots(volume))
     }
 
+    /// The volume that the claim asks for or is bound to.
     pub fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
-        self.holder(&HolderId { kind: HolderKind::PersistentVolume, name: claim.bound_to.clone()? })
+        self.holder(&HolderId { kind: HolderKind::PersistentVolume, name: claim.volume_name.clone()? })
     }
 
     fn with_snapshots(&self, holder: &Holder) -> impl Iterator<Item = HolderId> + use<'_> {
-        let resource = holder.target.as_ref().and_then(|target| target.as_ref().ok());
-        let snapshots = resource.and_then(|resource| self.snapshots_of.get(resource));
+        let snapshots = holder.resource().and_then(|resource| self.snapshots_of.get(resource));
         std::iter::once(holder.id.clone()).chain(snapshots.into_iter().flat_map(HolderIds::as_slice).cloned())
     }
 }
 
-pub(super) fn name_of(claim: &Claim) -> Name {
-    (claim.id.namespace.clone(), claim.id.name.clone())
+fn name_of(id: &ObjectRef) -> Name {
+    (id.namespace.clone(), id.name.clone())
 }
 
 /// Stores or deletes an object. Returns what was there before, or `None` if nothing changed.

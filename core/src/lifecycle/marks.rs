@@ -6,7 +6,7 @@
 //! | neither, or not due yet |              | kept                 | removed                 |
 //! | true and due            | written      | kept                 | corrected               |
 
-use super::{History, change, day};
+use super::{History, day};
 use crate::index::Index;
 use crate::observed::{Observed, Presence};
 use crate::plan::{Change, ChangeKind, Plan};
@@ -105,14 +105,7 @@ impl Marks {
     /// The tags that sources ask for have the first call on the resource's room.
     pub(crate) fn add_to(&self, plan: &mut Plan, observed: &Observed, service: Service) {
         let added = plan.changes.iter().filter(|change| change.kind == ChangeKind::Added).count();
-        for change in self.changes_beside(added, observed, service) {
-            let key = change.key.as_str();
-            match (&change.to, &change.from) {
-                (Some(to), _) => plan.set = plan.set.with(&[(key, to.as_str())].into()),
-                (None, from) => plan.remove = plan.remove.with(&[(key, from.as_deref().unwrap_or_default())].into()),
-            }
-            plan.changes.push(change);
-        }
+        plan.changes.extend(self.changes_beside(added, observed, service));
     }
 
     fn changes_beside(&self, added: usize, observed: &Observed, service: Service) -> Vec<Change> {
@@ -136,7 +129,7 @@ impl Marks {
             };
             let to = to.map(day::of);
             if to.is_none() || to.as_deref() != from {
-                changes.push(change(key, from, to.as_deref(), SOURCE));
+                changes.push(Change::new(key, from, to.as_deref(), SOURCE.to_owned()));
             }
         }
         changes

@@ -1,12 +1,12 @@
 //! Volumes and snapshots that no claim speaks for. No record says which of their tags are ours, so apart from the
 //! marks they only gain keys that they lack.
 
-use super::{History, Marks, change};
+use super::{History, Marks};
 use crate::Pairs;
 use crate::index::{Collection, Feed, Index};
 use crate::objects::{Holder, HolderKind, Link};
 use crate::observed::Observed;
-use crate::plan::Change;
+use crate::plan::{Change, to_set};
 use crate::planner::Planner;
 use crate::problem::ObjectRef;
 use crate::resource::{Kind, ResourceId, Service};
@@ -19,7 +19,6 @@ const CSI_SNAPSHOT_KEY: &str = "CSIVolumeSnapshotName";
 
 /// A volume of which the cluster has only PersistentVolumes without a claim.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Unclaimed<'a> {
     /// Of several, the one that was released last.
     pub holder: &'a Holder,
@@ -33,7 +32,7 @@ pub struct Additions(Vec<Change>);
 
 impl Additions {
     pub(crate) fn push(&mut self, key: &str, value: &str, source: &str) {
-        self.0.push(change(key, None, Some(value), source));
+        self.0.push(Change::new(key, None, Some(value), source.to_owned()));
     }
 
     /// Those of a volume's `tags` that have one of `keys`.
@@ -63,12 +62,12 @@ impl<'a> Unclaimed<'a> {
         }
         let mut all = Vec::new();
         for holder in index.holders_of(resource) {
-            let released = index.released(holder);
-            let is_provisioned = matches!(&holder.target, Some(Ok(id)) if id.is_provisioned());
+            let released = holder.released.as_deref();
+
             let is_left_alone = released.is_some_and(|released| {
                 let may_be_deleted =
                     !released.is_retained && released.since.is_none_or(|at| now - at < DELETING_SECONDS);
-                may_be_deleted || (settings.skip_static_volumes && !is_provisioned)
+                may_be_deleted || (settings.skip_static_volumes && !holder.is_provisioned)
             });
             let is_claimed = index.binding(holder).is_some() || (released.is_none() && holder.link != Link::None);
             if is_claimed || is_left_alone || planner.resource(holder).is_err() {
@@ -84,7 +83,7 @@ impl<'a> Unclaimed<'a> {
 
     /// Its last claim, by its `claimRef`.
     pub fn claim(&self) -> Option<&'a ObjectRef> {
-        if let Link::Claim(claim) = &self.holder.link { Some(claim) } else { None }
+        self.holder.link.claim()
     }
 
     /// What is to change on the volume, given its `tags`.
@@ -101,7 +100,7 @@ impl<'a> Unclaimed<'a> {
             changes = inheritance.additions.missing_from(tags, service);
         }
         if options.marks() {
-            let added = changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect();
+            let added = to_set(&changes);
             changes.extend(marks.changes(&Observed::read(tags.with(&added)), service));
         }
         changes
@@ -116,7 +115,7 @@ impl Planner {
             return Vec::new();
         }
         let counts = |holder: &&Holder| {
-            if holder.released { options.tag_released_volumes } else { index.binding(holder).is_some() }
+            if holder.is_released() { options.tag_released_volumes } else { index.binding(holder).is_some() }
         };
         let volumes = index.holders().filter(counts).filter_map(|holder| self.resource(holder).ok());
         let mut volumes: Vec<_> = volumes.filter(|id| id.kind() == Kind::EbsVolume).cloned().collect();

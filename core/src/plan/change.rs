@@ -2,15 +2,18 @@
 
 use serde::Serialize;
 
-use super::judge::{Fate, Judge, Key};
+use super::ReadLag;
+use super::judge::Judge;
+use super::key::{Fate, Key};
+use super::loss::{self, Loss};
+use super::stance::Want;
+use crate::Pairs;
 use crate::contract::Retirement;
-use crate::desired::Level;
 use crate::observed::Presence;
-use crate::record::{Placement, Source};
+use crate::resource::Service;
 use crate::text::digest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     /// As the cloud stores it.
     pub key: String,
@@ -24,22 +27,34 @@ pub struct Change {
     /// Whether `from` is someone else's value.
     #[serde(skip)]
     pub overwrites: bool,
+    /// Whether the read shows `to` already, but may be from before a write of `from`.
     #[serde(skip)]
-    pub risk: Risk,
-    /// Equal on all resources that one edit changes alike, whatever its template makes of each.
+    pub is_precaution: bool,
+    /// Whether it puts back an enforced or protected key that someone else has changed or removed.
+    #[serde(skip)]
+    pub is_guarded_repair: bool,
+    /// For a removal where EC2's tags cannot be read: the key goes only if it has one of these.
+    #[serde(skip)]
+    pub only_values: Vec<String>,
+    /// `None` if no hold has a say in it.
+    #[serde(skip)]
+    pub loss: Option<Loss>,
+    /// Equal on all resources that one edit changes alike, whatever its template makes of each. Holds store it.
     #[serde(skip)]
     pub(crate) signature: u64,
     #[serde(skip)]
     pub(crate) ground: Ground,
 }
 
-/// On whose word a change is made, which decides how sure we must be of the resource and of the record.
+/// Why the change is made. Some reasons need a fresh read, or another write, first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ground {
     /// A source names the key, or the record does and no source.
     Sources,
     /// Likewise, but any value that another tool has written meanwhile must stand.
     Yielding,
+    /// It makes room for the enforced key with this identity.
+    Evicted(String),
     /// A policy removes the key.
     Retired,
     /// A policy renames the key to this one, which must be written first.
@@ -51,18 +66,8 @@ pub enum ChangeKind {
     Added,
     Changed,
     Removed,
-    /// A borrowed value is given back.
+    /// Someone else's value is given back.
     Restored,
-}
-
-/// Whether a change counts towards `--hold-changes`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Risk {
-    /// An addition, or a change whose old or new value is the claim's own.
-    None,
-    /// Tags cannot be read, so this may be a change or may only write what is there already.
-    Unknown,
-    LosesValue,
 }
 
 impl ChangeKind {
@@ -78,7 +83,44 @@ impl ChangeKind {
     }
 }
 
+/// The tags that `changes` set, those that they give back included.
+pub fn to_set(changes: &[Change]) -> Pairs {
+    changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
+}
+
+/// The keys that `changes` remove, with empty values.
+pub fn to_remove(changes: &[Change]) -> Pairs {
+    changes.iter().filter(|change| change.to.is_none()).map(|change| (&change.key, "")).collect()
+}
+
+/// The values that `changes` replace or remove, where they are known.
+pub fn previous(changes: &[Change]) -> Pairs {
+    changes.iter().filter_map(|change| Some((&change.key, change.from.as_ref()?))).collect()
+}
+
 impl Change {
+    /// One that no hold has a say in.
+    pub fn new(key: &str, from: Option<&str>, to: Option<&str>, source: String) -> Self {
+        Self {
+            key: key.to_owned(),
+            from: from.map(str::to_owned),
+            to: to.map(str::to_owned),
+            kind: match (from, to) {
+                (_, None) => ChangeKind::Removed,
+                (None, Some(_)) => ChangeKind::Added,
+                (Some(_), Some(_)) => ChangeKind::Changed,
+            },
+            overwrites: false,
+            is_precaution: false,
+            is_guarded_repair: false,
+            only_values: Vec::new(),
+            loss: None,
+            signature: digest([source.as_str()]),
+            source,
+            ground: Ground::Sources,
+        }
+    }
+
     /// Whether it comes about because nothing names the key any more.
     pub(crate) fn is_release(&self) -> bool {
         matches!(self.kind, ChangeKind::Removed | ChangeKind::Restored)
@@ -89,93 +131,76 @@ impl Change {
         matches!(self.ground, Ground::Retired | Ground::Renamed(_))
     }
 
+    /// The identity of the key under which it is counted and held. All evictions for one key are one change.
+    pub fn hold_key(&self, service: Service) -> String {
+        match &self.ground {
+            Ground::Evicted(enforced) => enforced.clone(),
+            _ => service.identity(&self.key).into_owned(),
+        }
+    }
+
     /// What `key`'s fate does to the resource, if anything.
     pub(super) fn of(key: &Key, judge: &Judge) -> Option<Self> {
-        let recorded = key.recorded_source();
-        // A copied label comes and goes with the flags as well as with the claim, and then on every volume at once.
-        let has_same_flags = judge.caveats.has_same_flags;
-        let was_claims = || {
-            recorded == Some(Source::Claim)
-                && (has_same_flags || !judge.could_copy(key.identity))
-                && !judge.is_rename_changing(key)
-        };
-        let is_fallback = key.placement.as_ref().is_some_and(Placement::is_fallback);
-        let ground = || if is_fallback { Ground::Yielding } else { Ground::Sources };
-        let release = |source, found| {
-            let risk = if source == Source::Claim && was_claims() { Risk::None } else { Risk::LosesValue };
-            Self { risk, ground: ground(), ..Self::release(key.identity, key.presence, source, found) }
-        };
-        match (key.fate, key.presence) {
-            (Fate::Write(_, want), Presence::Present { value, .. }) if value == want.value => None,
-            (Fate::Write(_, want), presence) => {
-                let from = presence.value();
-                let overwrites = key.loan.as_ref().is_some_and(|loan| Some(&*loan.found) == from);
-                let is_claims = match want.level() {
-                    Level::Label | Level::Annotation => has_same_flags || recorded == Some(Source::Claim),
-                    level => level == Level::Claim,
-                };
-                let risk = match presence {
-                    _ if (is_claims && !judge.is_rename_changing(key)) || (!overwrites && was_claims()) => Risk::None,
-                    Presence::Present { .. } => Risk::LosesValue,
-                    Presence::Unknown if recorded.is_some() => Risk::Unknown,
-                    Presence::Unknown | Presence::Absent => Risk::None,
-                };
-                Some(Self {
-                    key: want.tag.key.clone(),
-                    from: from.map(str::to_owned),
-                    to: Some(want.value.to_owned()),
-                    source: want.tag.written.origin.to_string(),
-                    kind: if from.is_some() { ChangeKind::Changed } else { ChangeKind::Added },
-                    overwrites,
-                    risk,
-                    signature: digest([want.level().source().name(), &want.tag.written.template]),
-                    ground: ground(),
-                })
+        let release = |to| Some(Self::release(key, to, key.source()?.name().to_owned(), judge));
+        let change = match key.fate {
+            Fate::Write(_, want) if key.has(want.value) => return None,
+            Fate::Write(_, want) => Self::write(key, want, judge),
+            Fate::Remove => release(None)?,
+            Fate::GiveBack => release(key.history.theirs)?,
+            Fate::Evict(enforced) => {
+                Self { signature: digest(["eviction"]), ground: Ground::Evicted(enforced.to_owned()), ..release(None)? }
             }
-            (Fate::Remove, _) => Some(release(recorded?, None)),
-            (Fate::Evict, _) => Some(Self::release(key.identity, key.presence, key.source()?, None)),
-            (Fate::GiveBack, _) => Some(release(recorded?, Some(&key.loan.as_ref()?.found))),
-            (Fate::Retire(retirement), _) => Some(Self::by_policy(key, retirement, None, judge)),
-            (Fate::Inherit(retirement, value), _) => Some(Self::by_policy(key, retirement, Some(value), judge)),
-            (Fate::Keep | Fate::Adopt | Fate::Avoid | Fate::Leftover | Fate::Disown | Fate::NoRoom, _) => None,
-        }
+            Fate::Retire(retirement) => Self::retirement(key, retirement, judge),
+            Fate::Inherit(retirement, value) => {
+                let stored = judge.service.rewrite_key(retirement.successor.as_ref()?.written);
+                let change = Self::new(&stored, key.presence.value(), Some(value), retirement.source());
+                Self { ground: Ground::Yielding, ..change }
+            }
+            Fate::Keep | Fate::AwaitRead | Fate::Avoid | Fate::Leftover | Fate::LetGo | Fate::NoRoom => return None,
+        };
+        Some(Self { loss: loss::of(key, &change, judge), ..change })
     }
 
-    /// Without a `value` the old key goes. With one, the new key gets it.
-    fn by_policy(key: &Key, retirement: &Retirement, value: Option<&str>, judge: &Judge) -> Self {
-        let source = retirement.source();
-        let removal = Self {
-            signature: digest([source.as_str()]),
-            source,
-            ..Self::release(key.identity, key.presence, Source::Policy, None)
-        };
-        match (&retirement.successor, value) {
-            (None, _) => Self { ground: Ground::Retired, ..removal },
-            (Some(successor), None) => Self { ground: Ground::Renamed(successor.written.to_owned()), ..removal },
-            (Some(successor), Some(value)) => {
-                let (kind, risk) = match removal.from {
-                    Some(_) => (ChangeKind::Changed, Risk::LosesValue),
-                    None => (ChangeKind::Added, Risk::None),
-                };
-                let key = judge.service.rewrite_key(successor.written).into_owned();
-                Self { key, to: Some(value.to_owned()), kind, risk, ground: Ground::Yielding, ..removal }
-            }
-        }
+    /// From what the read shows or, if that is `to` already, from what our last write left.
+    fn towards(key: &Key, name: &str, to: Option<&str>, source: String) -> Self {
+        let is_precaution = key.presence != Presence::Unknown && key.presence.value() == to;
+        let from = if is_precaution { key.expected } else { key.presence };
+        Self { is_precaution, ..Self::new(name, from.value(), to, source) }
     }
 
-    /// A key that `source` no longer names is removed, or given back its `found` value.
-    pub(crate) fn release(identity: &str, presence: Presence, source: Source, found: Option<&str>) -> Self {
-        let key = if let Presence::Present { key, .. } = presence { key } else { identity };
+    fn write(key: &Key, want: Want, judge: &Judge) -> Self {
+        let change = Self::towards(key, &want.tag.key, Some(want.value), want.tag.written.origin.to_string());
+        let may_be_lag = key.expected != key.presence && judge.context.lag == ReadLag::Possible;
+        let is_repair = key.presence != Presence::Unknown
+            && key.recorded.was_brought_to(want.value)
+            && !(key.history.is_ours(key.presence) || may_be_lag || judge.context.unwritten.contains_key(key.identity));
+        let is_guarded = || want.is_enforced() || judge.settings.protection.is_protected(judge.service, key.identity);
         Self {
-            key: key.to_owned(),
-            from: presence.value().map(str::to_owned),
-            to: found.map(str::to_owned),
-            source: source.name().to_owned(),
-            kind: if found.is_some() { ChangeKind::Restored } else { ChangeKind::Removed },
-            overwrites: false,
-            risk: if source == Source::Claim { Risk::None } else { Risk::LosesValue },
-            signature: digest([source.name()]),
-            ground: Ground::Sources,
+            overwrites: change.from.is_some() && change.from.as_deref() == key.history.theirs,
+            is_guarded_repair: is_repair && is_guarded(),
+            signature: digest([want.level().source().name(), &want.tag.written.template]),
+            ground: if want.yields() { Ground::Yielding } else { Ground::Sources },
+            ..change
         }
+    }
+
+    /// A key that `source` no longer names is removed, or gets someone else's value back.
+    fn release(key: &Key, to: Option<&str>, source: String, judge: &Judge) -> Self {
+        let name = if let Presence::Present { key, .. } = key.presence { key } else { key.identity };
+        let mut change = Self::towards(key, name, to, source);
+        if to.is_some() {
+            (change.kind, change.ground) = (ChangeKind::Restored, Ground::Yielding);
+        } else if judge.service == Service::Ec2 && !judge.observed.is_complete() {
+            change.only_values = match &change.from {
+                Some(value) => vec![value.clone()],
+                None => key.history.ours().iter().rev().map(|value| (*value).to_owned()).collect(),
+            };
+        }
+        change
+    }
+
+    fn retirement(key: &Key, retirement: &Retirement, judge: &Judge) -> Self {
+        let renamed = retirement.successor.as_ref().map(|successor| Ground::Renamed(successor.written.to_owned()));
+        Self { ground: renamed.unwrap_or(Ground::Retired), ..Self::release(key, None, retirement.source(), judge) }
     }
 }

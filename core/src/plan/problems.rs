@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::judge::{Fate, Judge, Key};
+use super::judge::Judge;
+use super::key::{Fate, Key};
 use super::retire::Obstacle;
 use super::stance::Stance;
 use crate::Pairs;
@@ -26,7 +27,7 @@ pub(super) fn of(resource: &ResourceId, members: &[Member], keys: &[Key], settin
                     let rival = format!("{}/{}", rival.namespace, rival.name);
                     (Reason::TagConflict, format!("the claim {rival} shares {resource} and its value takes precedence"))
                 }
-                Fate::NoRoom | Fate::Evict => {
+                Fate::NoRoom | Fate::Evict(_) => {
                     let limit = resource.service().max_tags();
                     (Reason::TagLimitReached, format!("{resource} is at its limit of {limit} tags; remove some"))
                 }

@@ -5,19 +5,22 @@
 //! | `team` on the volume | `unit`                    | What happens                                       |
 //! |----------------------|---------------------------|----------------------------------------------------|
 //! | anyone's             | named by a source         | `team` goes once `unit` is written                 |
-//! | foreign or borrowed  | named by a source         | likewise, and `unit` is to give that value back    |
+//! | someone else's       | named by a source         | likewise, and `unit` is to give that value back    |
 //! | anyone's             | frozen, held or refused   | `team` stays                                       |
 //! | foreign, `db`        | absent, empty or fallback | `unit=db` is written and not owned; `team` goes    |
 //! | foreign, `db`        | `db`                      | `team` goes                                        |
 //! | foreign, `db`        | foreign, `web`            | both stay, with a Warning: either may be the truth |
 
-use super::judge::{Fate, Judge, Key};
-use super::stance::Stance;
+use super::judge::Judge;
+use super::key::{Fate, Key};
+use super::stance::{Stance, renamed_from};
 use crate::Pairs;
 use crate::contract::{Retirement, Retirements, Successor, broken_rules};
+use crate::desired::Gap;
 use crate::observed::Presence;
 use crate::policy::Policy;
 use crate::problem::Reason;
+use crate::record::Source;
 use crate::text::quoted;
 
 /// Why a key is not renamed. Every claim of the resource is told.
@@ -45,8 +48,8 @@ enum Way {
 
 /// The policies that select any of the members, the one that wins last.
 pub(super) fn policies<'a>(judge: &Judge<'a>) -> Vec<&'a Policy> {
-    let all = judge.members.iter().flat_map(|member| member.desired.policies.iter().copied());
-    let mut policies: Vec<&Policy> = all.filter(|policy| policy.contract().concerns_foreign_tags()).collect();
+    let all = judge.members().iter().flat_map(|member| member.desired.policies.iter().copied());
+    let mut policies: Vec<&Policy> = all.collect();
     policies.sort_by(|a, b| a.rank().cmp(&b.rank()));
     policies.dedup_by(|a, b| a.id == b.id);
     policies
@@ -57,24 +60,33 @@ pub(super) fn apply<'a>(keys: &mut Vec<Key<'a>>, retirements: &'a Retirements<'a
     let mut obstacles = Vec::new();
     for (identity, retirement) in retirements.iter() {
         let old = position(keys, identity, judge);
-        if keys[old].presence == Presence::Absent && is_at_disposal(&keys[old], retirement, judge) {
-            keys[old].fate = Fate::Disown;
+        if keys[old].expected == Presence::Absent
+            && keys[old].presence == Presence::Absent
+            && is_at_disposal(&keys[old], retirement, judge)
+        {
+            keys[old].fate = Fate::LetGo;
         }
         if !may_retire(&keys[old], retirement, judge) {
             continue;
         }
-        let value = value_to_move(&keys[old], judge);
+
+        let is_held = judge.context.held.contains(identity);
         let way = match &retirement.successor {
+            Some(successor) if is_held => {
+                let new = position(keys, &successor.identity, judge);
+                hold_back(&mut keys[new], identity, judge);
+                Way::Wait
+            }
+            None if is_held => Way::Wait,
             Some(successor) => {
                 let new = position(keys, &successor.identity, judge);
-                let is_frozen = keys[old].is_frozen();
-                make_way(&mut keys[new], Handover { retirement, successor, value, is_frozen }, judge)
+                let Ok([old, new]) = keys.get_disjoint_mut([old, new]) else { continue };
+                make_way(new, Rename { retirement, successor, old, value: value_to_move(old) }, judge)
             }
             None => Way::Clear,
         };
         let key = &mut keys[old];
         match way {
-            Way::Clear if judge.caveats.held.contains(identity) => key.fate = Fate::Keep,
             Way::Clear if judge.is_removal_on() => key.fate = Fate::Retire(retirement),
             Way::Clear => key.fate = Fate::Leftover,
             Way::Unneeded => {}
@@ -84,11 +96,6 @@ pub(super) fn apply<'a>(keys: &mut Vec<Key<'a>>, retirements: &'a Retirements<'a
                 obstacles.push(Obstacle::new(reason, identity, retirement, &why));
             }
         }
-        if let (Fate::Retire(_), Some(successor), Some(found)) = (key.fate, &retirement.successor, value) {
-            let was_borrowed = key.loan.is_some();
-            let new = position(keys, &successor.identity, judge);
-            keys[new].take_over_loan(found, was_borrowed);
-        }
     }
     keys.sort_by_key(|key| key.identity);
     obstacles
@@ -96,7 +103,7 @@ pub(super) fn apply<'a>(keys: &mut Vec<Key<'a>>, retirements: &'a Retirements<'a
 
 /// Keeps each old key whose successor turned out to have no room.
 pub(super) fn keep_where_full(keys: &mut [Key<'_>]) -> Vec<Obstacle> {
-    let lacks_room = |key: &&Key| matches!(key.fate, Fate::NoRoom | Fate::Evict);
+    let lacks_room = |key: &&Key| matches!(key.fate, Fate::NoRoom | Fate::Evict(_));
     let refused: Vec<&str> = keys.iter().filter(lacks_room).map(|key| key.identity).collect();
     let mut obstacles = Vec::new();
     for key in keys {
@@ -112,9 +119,41 @@ pub(super) fn keep_where_full(keys: &mut [Key<'_>]) -> Vec<Obstacle> {
     obstacles
 }
 
+/// Has each new key that a source names owe the old key's foreign value, as if the source had overwritten it there.
+pub(super) fn move_values<'a>(keys: &mut [Key<'a>], judge: &Judge<'a>) {
+    for old in 0..keys.len() {
+        let Some(new) = successor(keys, &keys[old]).map(|new| new.identity) else { continue };
+        let Some(found) = keys[old].history.theirs.filter(|found| !found.is_empty()) else { continue };
+        let is_unrecorded = keys[old].recorded_source().is_none();
+        let Some(new) = keys.iter_mut().find(|key| key.identity == new) else { continue };
+        if let Fate::Write(_, want) = new.fate
+            && !(is_unrecorded && judge.context.adoption.covers(found, want.value, want.level()))
+            && new.history.theirs != Some(found)
+        {
+            (new.history.theirs, new.history.is_moved) = (Some(found), true);
+        }
+    }
+}
+
+/// The key that takes the place of `old`, if that is about to go by a rename.
+pub(super) fn successor<'k, 'a>(keys: &'k [Key<'a>], old: &Key) -> Option<&'k Key<'a>> {
+    let Fate::Retire(Retirement { successor: Some(successor), .. }) = old.fate else { return None };
+    keys.iter().find(|key| key.identity == successor.identity)
+}
+
+/// A rename that is held adds nothing, so that withdrawing it leaves nothing.
+fn hold_back(new: &mut Key, old: &str, judge: &Judge) {
+    if let Fate::Write(_, want) = new.fate
+        && renamed_from(want.tag, judge.service).as_deref() == Some(old)
+        && new.recorded_source().is_none()
+    {
+        new.fate = Fate::Keep;
+    }
+}
+
 fn position<'a>(keys: &mut Vec<Key<'a>>, identity: &'a str, judge: &Judge<'a>) -> usize {
     keys.iter().position(|key| key.identity == identity).unwrap_or_else(|| {
-        keys.push(Key::new(identity, judge.observed.presence(judge.service, identity), Vec::new()));
+        keys.push(judge.key(identity, Vec::new()));
         keys.len() - 1
     })
 }
@@ -128,28 +167,29 @@ fn stay(key: &mut Key<'_>) {
 /// Whether no sharer that the policy does not select has, or may have, a use for the key.
 fn is_at_disposal(key: &Key, retirement: &Retirement, judge: &Judge) -> bool {
     let is_selected =
-        |member: usize| judge.members[member].desired.policies.iter().any(|policy| policy.id == *retirement.policy);
+        |member: usize| judge.members()[member].desired.policies.iter().any(|policy| policy.id == *retirement.policy);
     let lets_go = key.voices.iter().all(|voice| match voice.stance {
         Stance::Wants(_) => false,
-        Stance::Frozen => is_selected(voice.member),
-        Stance::Releases(_) => true,
+        Stance::Frozen => is_selected(voice.member) && voice.recorded() != Some(Source::Enforced),
+        Stance::Releases => true,
     });
-    lets_go && !judge.unseen.is_some_and(|unseen| unseen.contains_key(key.identity))
+    lets_go && judge.unseen_source(key.identity).is_none()
 }
 
 /// Whether the key is ours and would go even if no policy retired it.
-fn is_released(key: &Key, judge: &Judge) -> bool {
-    key.is_own(judge.caveats) && !key.is_frozen()
+fn is_released(key: &Key) -> bool {
+    key.is_own() && !key.is_frozen()
 }
 
 fn may_retire(key: &Key, retirement: &Retirement, judge: &Judge) -> bool {
-    let is_left_alone = || judge.unseen.is_some() || judge.members.iter().any(|any| any.desired.hands_off.is_some());
+    let is_left_alone =
+        || !judge.stakes.unseen.is_empty() || judge.members().iter().any(|any| any.desired.hands_off.is_some());
     // Once reads are denied, a foreign value is only as it was last seen.
     let is_readable = judge.observed.is_complete();
     let is_within_reach = match key.presence {
         Presence::Absent => false,
-        Presence::Unknown => is_released(key, judge),
-        Presence::Present { .. } => is_released(key, judge) || (is_readable && !is_left_alone()),
+        Presence::Unknown => is_released(key),
+        Presence::Present { .. } => is_released(key) || (is_readable && !is_left_alone()),
     };
     is_within_reach
         && is_at_disposal(key, retirement, judge)
@@ -157,49 +197,49 @@ fn may_retire(key: &Key, retirement: &Retirement, judge: &Judge) -> bool {
 }
 
 /// The value that the old key would be left with if nothing named it.
-fn value_to_move<'a>(key: &Key<'a>, judge: &Judge<'a>) -> Option<&'a str> {
-    if is_released(key, judge) {
-        return None;
-    }
-    let borrowed = judge.borrowed;
-    let loan = key.voices.iter().find_map(|voice| borrowed[voice.member].get(key.identity));
-    match loan.filter(|loan| !key.is_frozen() && loan.is_outstanding(key.presence)) {
-        Some(loan) => Some(&loan.found),
-        None => key.presence.value(),
-    }
+fn value_to_move<'a>(key: &Key<'a>) -> Option<&'a str> {
+    if key.is_frozen() { key.presence.value() } else { key.history.theirs }
 }
 
 /// What an old key has to pass on.
-struct Handover<'a> {
+struct Rename<'k, 'a> {
     retirement: &'a Retirement<'a>,
     successor: &'a Successor<'a>,
     value: Option<&'a str>,
-    /// Whether a source that is out of reach may still name the old key.
-    is_frozen: bool,
+    old: &'k Key<'a>,
 }
 
-fn make_way<'a>(new: &mut Key<'a>, handover: Handover<'a>, judge: &Judge<'a>) -> Way {
-    if new.is_frozen() || judge.caveats.held.contains(new.identity) {
+fn make_way<'a>(new: &mut Key<'a>, rename: Rename<'_, 'a>, judge: &Judge<'a>) -> Way {
+    if new.is_frozen() && new.history.is_ours(new.presence) && rename.value.is_some_and(|value| new.has(value)) {
+        return Way::Clear;
+    }
+    if new.is_frozen() || judge.context.held.contains(new.identity) {
         return Way::Wait;
     }
     if new.voices.iter().any(|voice| matches!(voice.stance, Stance::Wants(want) if !want.yields())) {
         return match new.fate {
-            Fate::Write(_, want) if !handover.is_frozen || handover.value == Some(want.value) => Way::Clear,
+            Fate::Write(_, want) if !rename.old.is_frozen() || rename.value == Some(want.value) => {
+                let owed = new.history.theirs.filter(|owed| !owed.is_empty() && !new.history.is_moved);
+                match (rename.old.history.theirs.filter(|value| !value.is_empty()), owed) {
+                    (Some(value), Some(owed)) if value != owed => conflict(value, rename.successor, owed),
+                    _ => Way::Clear,
+                }
+            }
             _ => Way::Wait,
         };
     }
-    let Some(value) = handover.value else {
+    let Some(value) = rename.value else {
         return match (new.fate, new.presence) {
             (Fate::Write(..), _) => Way::Clear,
             (Fate::Avoid, Presence::Unknown) => Way::Wait,
             _ => Way::Unneeded,
         };
     };
-    let has_unreadable_source = judge.members.iter().flat_map(|member| &member.desired.gaps).any(|gap| gap.unreadable);
+    let has_unreadable_source = judge.members().iter().flat_map(|member| &member.desired.gaps).any(Gap::is_unreadable);
     if has_unreadable_source {
         return Way::Wait;
     }
-    if let Some((reason, why)) = objection(handover.successor, value, judge) {
+    if let Some((reason, why)) = objection(rename.successor, value, judge) {
         return Way::Blocked(reason, why);
     }
 
@@ -207,25 +247,35 @@ fn make_way<'a>(new: &mut Key<'a>, handover: Handover<'a>, judge: &Judge<'a>) ->
         (Fate::Inherit(_, other), _) if other == value => Way::Clear,
         // Which way is open shows once the new key has settled.
         (Fate::Inherit(..) | Fate::GiveBack, _) => Way::Wait,
+        (_, Some(present)) if present == value && rename.old.history.is_ours(new.presence) => {
+            // The source of the old key cannot be read, so its entry moves with its value. The old key goes after that.
+            new.voices.clone_from(&rename.old.voices);
+            new.history = rename.old.history.clone();
+            new.history.is_moved = true;
+            (new.history.renamed_from, new.fate) = (Some(rename.old.identity.to_owned()), Fate::Keep);
+            Way::Wait
+        }
         (_, Some(present)) if present == value => {
             // It stands for a foreign value from now on, and must outlast the policy.
-            new.fate = Fate::Disown;
+            (new.history.theirs, new.history.is_moved) = (Some(value), true);
+            new.fate = Fate::LetGo;
             Way::Clear
         }
         (Fate::Remove | Fate::Leftover, _) => Way::Wait,
-        (_, Some(present)) if !present.is_empty() && !new.is_own(judge.caveats) => {
-            let (new_key, present) = (quoted(handover.successor.written), quoted(present));
-            let why = format!("it is {}, and {new_key} is {present} already; remove the wrong one", quoted(value));
-            Way::Blocked(Reason::TagConflict, why)
-        }
+        (_, Some(present)) if !present.is_empty() && !new.is_own() => conflict(value, rename.successor, present),
         _ => {
-            new.fate = Fate::Inherit(handover.retirement, value);
-            new.loan = None;
-            // A fallback stays on record until it is overwritten, or it would pass for another tool's value.
-            new.placement = judge.placement(new.identity, &new.voices).filter(|old| old.is_fallback()).cloned();
+            new.fate = Fate::Inherit(rename.retirement, value);
+
             Way::Clear
         }
     }
+}
+
+/// Someone else has given the old key and the new one different values, and either may be the right one.
+fn conflict(value: &str, successor: &Successor, other: &str) -> Way {
+    let (value, new_key, other) = (quoted(value), quoted(successor.written), quoted(other));
+    let why = format!("it is {value}, and someone has set {new_key} to {other} already; remove the wrong one");
+    Way::Blocked(Reason::TagConflict, why)
 }
 
 /// Why `value` may not be written under the new key, if it may not.

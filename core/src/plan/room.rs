@@ -1,6 +1,6 @@
 //! Fits the wanted tags into the resource's limit, which foreign tags count towards.
 
-use super::judge::{Fate, Key};
+use super::key::{Fate, Key};
 use crate::contract::Retirement;
 use crate::desired::Level;
 use crate::observed::{Observed, Presence};
@@ -31,7 +31,7 @@ pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -
     let mut victims = victims(keys, takes_room);
     let mut added = 0;
     for Addition { is_optional, position, .. } in additions(keys) {
-        if matches!(keys[position].fate, Fate::Evict) {
+        if matches!(keys[position].fate, Fate::Evict(_)) {
             continue;
         }
         let needs = usize::from(!takes_room(&keys[position]));
@@ -39,7 +39,7 @@ pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -
         let may_evict = if is_optional { 0 } else { victims.len() };
         if excess <= may_evict {
             for victim in victims.split_off(victims.len() - excess) {
-                keys[victim].fate = Fate::Evict;
+                keys[victim].fate = Fate::Evict(keys[position].identity);
             }
             used = used + needs - excess;
             added += needs;

@@ -1,39 +1,40 @@
 //! Takes back everything that a resource's records name, whatever its sources say.
 
-use super::Change;
-use crate::observed::{Observed, Presence};
-use crate::record::{Owned, Record, Source};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::judge::Judge;
+use super::key::Voice;
+use super::stance::Stance;
+use super::{Change, Context, ReadLag};
+use crate::observed::Observed;
+use crate::planner::Stakes;
+use crate::record::Record;
 use crate::resource::Service;
 use crate::settings::Settings;
 
-/// The removals and restorations that leave the resource as it was found. `records` are those to be deleted, oldest
-/// claim first, and `kept` has the keys of any other record of the resource, which stay.
+/// The removals and restorations that leave the resource as it would have been. `records` are those to be deleted,
+/// oldest claim first, and `kept` has the keys of any other record of the resource, which stay.
 pub fn undo(
     records: &[Record],
-    kept: &Owned,
+    kept: &BTreeSet<String>,
     observed: &Observed,
     service: Service,
     settings: &Settings,
+    now: i64,
 ) -> Vec<Change> {
-    let mut owned = Owned::new();
-    for record in records.iter().rev() {
-        owned.extend(record.keys.clone());
-    }
-    let change = |(identity, source): (String, Source)| {
-        let presence = observed.presence(service, &identity);
-        match records.iter().find_map(|record| record.borrowed.get(&identity)) {
-            Some(loan) => {
-                loan.is_outstanding(presence).then(|| Change::release(&identity, presence, source, Some(&loan.found)))
-            }
-            None => {
-                let placement = records.iter().find_map(|record| record.placements.get(&identity));
-                if placement.is_some_and(|placement| placement.is_taken_over(presence)) {
-                    return None;
-                }
-                let may_remove = settings.protection.may_remove(service, &identity, source.is_tenant());
-                (may_remove && presence != Presence::Absent).then(|| Change::release(&identity, presence, source, None))
-            }
+    // The controller may have written a moment ago, and without its record nothing would make up for a lagging read.
+    let context = Context { now, lag: ReadLag::Possible, ..Context::default() };
+    let judge = Judge { service, stakes: &Stakes::default(), observed, settings, context: &context };
+    let mut voices: BTreeMap<&str, Vec<Voice>> = BTreeMap::new();
+    for (identity, entry) in records.iter().flat_map(|record| &record.keys) {
+        if !kept.contains(identity) && !entry.is_expired(now) {
+            voices.entry(identity).or_default().push(Voice { member: 0, stance: Stance::Releases, entry: Some(entry) });
         }
+    }
+    let change = |(identity, voices)| {
+        let mut key = judge.key(identity, voices);
+        key.fate = judge.release(&key, true);
+        Change::of(&key, &judge)
     };
-    owned.into_iter().filter(|(identity, _)| !kept.contains_key(identity)).filter_map(change).collect()
+    voices.into_iter().filter_map(change).collect()
 }

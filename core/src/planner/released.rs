@@ -6,12 +6,12 @@ use crate::contract::rejections;
 use crate::desired::{Context, Desired, Level, Tag};
 use crate::index::{Collection, Index};
 use crate::lifecycle::Additions;
-use crate::objects::{Claim, Holder, Link};
+use crate::objects::{Claim, ClaimClass, Holder, Link};
 use crate::policy::Policy;
 use crate::problem::ObjectRef;
 use crate::resource::Service;
 use crate::template::Fields;
-use crate::usage::Released;
+use crate::usage::{Released, Usage};
 
 #[derive(Default)]
 pub(crate) struct Inheritance {
@@ -36,8 +36,11 @@ impl Planner {
             terminating: false,
             labels: Pairs::default(),
             annotations: Pairs::default(),
-            storage_class: released.storage_class.clone(),
-            bound_to: None,
+            class: ClaimClass::Named(released.storage_class.clone()),
+            volume_name: None,
+            is_bound: false,
+            owner_refs: Box::default(),
+            usage: Usage::Unknown,
         };
         let namespace = index.namespace_of(&claim);
         // The claim's labels, annotations and owner are unknown, so a template that reads them fails.
@@ -77,7 +80,7 @@ fn has_lost_a_source(index: &Index, claim: &Claim) -> bool {
     let namespace = &claim.id.namespace;
     let sources = [
         (Collection::Namespaces, index.namespace(namespace).is_some()),
-        (Collection::Classes, index.class(&claim.storage_class).is_some()),
+        (Collection::Classes, index.class(claim.class.name()).is_some()),
         (Collection::Policies, index.policies().next().is_some()),
     ];
     sources.into_iter().any(|(collection, was_seen)| was_seen && index.is_stale(collection, namespace))
@@ -94,7 +97,7 @@ fn would_contest(policy: &Policy, identity: &str, tag: &Tag, service: Service) -
 fn is_certain(desired: &Desired, tag: &Tag) -> bool {
     let origin = tag.written.origin;
     let is_blank = tag.value.as_deref() == Some("") && tag.written.template.contains("{{");
-    let may_be_overridden = desired.gaps.iter().any(|gap| gap.unreadable && gap.level > origin.level);
+    let may_be_overridden = desired.gaps.iter().any(|gap| gap.is_unreadable() && gap.level > origin.level);
     let depends_on_labels = desired.policies.iter().any(|policy| {
         policy.id == *origin.object && policy.selects.as_ref().is_some_and(|selects| !selects.claims.is_empty())
     });

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::contract::{Admission, Retirements, identity_of, rejections};
-use crate::desired::{Desired, Level};
-use crate::index::{Collection, Index, LineageEnd};
+use crate::desired::{Desired, Level, Unknown};
+use crate::index::Index;
 use crate::policy::Policy;
 use crate::resource::Service;
 use crate::settings::Settings;
@@ -13,7 +13,6 @@ use crate::text::quoted;
 
 /// It displays as one sentence, with the reason and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Breach {
     /// The policy's name.
     pub policy: Arc<str>,
@@ -24,7 +23,6 @@ pub struct Breach {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum BreachKind {
     /// The key is required, and nothing gives it a value.
     Missing,
@@ -34,7 +32,7 @@ pub enum BreachKind {
 
 impl Breach {
     fn new(policy: &Policy, key: &str, kind: BreachKind, sentence: String) -> Self {
-        let admission = policy.contract().admission;
+        let admission = policy.admission;
         Self { policy: policy.id.name.clone(), admission, key: key.to_owned(), kind, sentence }
     }
 }
@@ -46,7 +44,7 @@ impl fmt::Display for Breach {
 }
 
 pub(super) fn find(desired: &Desired<'_>, index: &Index, settings: &Settings, service: Service) -> Vec<Breach> {
-    let doubt = highest_unknown_source(desired, index, settings);
+    let doubt = highest_unknown_source(desired, index);
     let mut breaches = Vec::new();
     for rejection in rejections(desired, service) {
         let origin = rejection.tag.written.origin;
@@ -91,23 +89,8 @@ fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -
 }
 
 /// The highest source that may say more than is known. One that does not exist, or is not followed, says nothing.
-fn highest_unknown_source(desired: &Desired<'_>, index: &Index, settings: &Settings) -> Option<Level> {
-    let namespace = &desired.claim.id.namespace;
-    let is_lost = |collection| index.is_stale(collection, namespace);
-    let awaits_namespace = index.is_complete(Collection::Namespaces, namespace) && index.namespace(namespace).is_none();
-    let lacks_owner = !matches!(index.lineage(desired.claim, settings).end, LineageEnd::Top | LineageEnd::NotFollowed);
+fn highest_unknown_source(desired: &Desired<'_>, index: &Index) -> Option<Level> {
     // An override only moves keys of the StatefulSet, which has a gap of its own.
     let gaps = desired.gaps.iter().filter(|gap| gap.level != Level::SetOverride);
-    let unknown = gaps.filter(|gap| {
-        gap.unreadable
-            || index.is_syncing()
-            || match gap.level {
-                Level::Class => is_lost(Collection::Classes),
-                Level::Namespace => is_lost(Collection::Namespaces) || awaits_namespace,
-                Level::OwnerLabel | Level::Owner(_) => lacks_owner,
-                Level::StatefulSet => is_lost(Collection::StatefulSets),
-                _ => true,
-            }
-    });
-    unknown.map(|gap| gap.level).max()
+    gaps.filter(|gap| gap.why != Unknown::Absent || index.is_syncing()).map(|gap| gap.level).max()
 }

@@ -9,7 +9,6 @@ use crate::text::{clip, quoted};
 
 /// A [`Problem`] of something that need not be one of the objects that the controller watches.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Mistake {
     pub reason: Reason,
     pub key: Option<String>,
@@ -26,7 +25,7 @@ impl Mistake {
 /// annotations are taken to be passed on to claims.
 pub fn mistakes(
     planner: &Planner,
-    kind: Option<ObjectKind>,
+    kind: Option<&ObjectKind>,
     subject: &str,
     annotations: &Pairs,
     labels: &Pairs,
@@ -44,7 +43,7 @@ pub fn mistakes(
         let message = format!("Cannot read {origin}: {error}.");
         mistakes.push(Mistake { reason: Reason::UnreadableTags, key: None, message });
     }
-    let by_tenant = kind != Some(ObjectKind::StorageClass);
+    let by_tenant = kind != Some(&ObjectKind::StorageClass);
     for (key, value) in entries.iter() {
         if let Err((reason, why)) = check(planner, key, value, by_tenant) {
             let message = format!("Tag {} from {origin} is not applied: {why}.", quoted(key));
@@ -67,7 +66,7 @@ fn check(
     allowed.map_err(|refusal| (Reason::ProtectedTag, refusal.to_string()))?;
     let value = value.as_ref().map_err(|bad| (Reason::InvalidTag, bad.to_string()))?;
     if value.contains("{{") {
-        planner.templates().check(value).map_err(|error| (Reason::TemplateFailed, error.to_string()))
+        planner.templates().check(value, None).map_err(|error| (Reason::TemplateFailed, error.to_string()))
     } else {
         service.value(value.clone()).map(drop).map_err(|violation| (Reason::InvalidTag, violation.to_string()))
     }

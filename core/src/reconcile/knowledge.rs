@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use super::{Operation, Trigger};
 use crate::Pairs;
-use crate::observed::{Observed, Presence};
-use crate::plan::{Caveats, Change, ChangeKind};
+use crate::observed::Observed;
+use crate::plan::{Change, ChangeKind, Context, ReadLag};
+use crate::record::READ_LAG_SECONDS;
 use crate::resource::Service;
-
-/// For how long after a write a read may still show the state before it.
-const CONSISTENCY_LAG: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub struct Knowledge {
@@ -18,18 +16,21 @@ pub struct Knowledge {
     freshness: Freshness,
     /// Both in whole seconds, to save room.
     last_read: Option<u32>,
+    /// When another process may last have written, if that is later. `None` stands for the time of the next step.
     last_write: Option<u32>,
-    pub(super) record: RecordTrust,
+    reads_since_write: u8,
     pub(super) sight: Sight,
     /// Whether its claim was seen being bound, so that every tag written for the claim was written by this process.
     is_new: bool,
+    /// Whether it was there at the start, and its tags have yet to be read and recorded.
+    awaits_adoption: bool,
     doubts: Option<Box<Doubts>>,
 }
 
 /// Few resources have any.
 #[derive(Debug, Default, PartialEq)]
 struct Doubts {
-    /// Where tags cannot be read: keys that this process put on record and cannot have written.
+    /// By identity, the values that this process put on record and cannot have written.
     unwritten: Pairs,
     /// Changes whose call got no answer. Each is reported if a read shows it.
     unconfirmed: Vec<Change>,
@@ -50,29 +51,14 @@ enum Freshness {
 pub(super) enum Sight {
     /// It was there at the start, so an earlier process may have tagged it under other flags.
     AtStart,
-    /// It, or its want of a record, is new since the start.
+    /// Its claim was bound to it since the start.
     #[default]
     New,
-    /// An attempt has ended that could have adopted what k8s-pvc-tagger left.
+    /// An attempt has ended with nothing held.
     Settled,
 }
 
-/// Whether a key may be removed on the record's word.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum RecordTrust {
-    /// An earlier process left it. If it cannot be updated, it may name keys that were given up long ago.
-    #[default]
-    Inherited,
-    /// This process has seen its keys named, or has found that it can be updated.
-    Current,
-}
-
 impl Knowledge {
-    /// For a resource whose tags were just read, and whose plan someone has approved.
-    pub fn approved(observed: Observed) -> Self {
-        Self { observed: Some(observed), last_read: Some(0), record: RecordTrust::Current, ..Self::default() }
-    }
-
     /// For a resource whose claim is being bound to it now.
     pub fn newly_bound() -> Self {
         Self { is_new: true, ..Self::default() }
@@ -87,30 +73,51 @@ impl Knowledge {
         self.observed.as_ref().is_some_and(|observed| !observed.is_complete())
     }
 
-    /// The record is gone, so what it named is adopted again, as on first sight.
+    /// Someone else has written the record, and may have written tags.
+    pub fn record_replaced(&mut self) {
+        self.edit_doubts(|doubts| doubts.unwritten = Pairs::default());
+        (self.last_write, self.reads_since_write) = (None, 0);
+        self.distrust();
+    }
+
     pub fn record_lost(&mut self) {
-        if self.sight == Sight::Settled {
-            self.sight = Sight::New;
-        }
         // `untag` takes the tags with the record, and no read would show that.
         if self.is_blind() {
             self.observed = None;
         }
         self.is_new = false;
-        self.distrust();
+        self.record_replaced();
     }
 
     pub fn found_at_start(&mut self) {
-        self.sight = Sight::AtStart;
+        (self.sight, self.awaits_adoption) = (Sight::AtStart, true);
     }
 
-    pub(super) fn caveats(&self) -> Caveats {
-        Caveats {
-            was_seen: self.sight == Sight::Settled,
+    pub fn awaits_adoption(&self) -> bool {
+        self.awaits_adoption
+    }
+
+    pub fn end_adoption(&mut self) {
+        self.awaits_adoption = false;
+    }
+
+    pub(super) fn begin_step(&mut self, now: Duration) {
+        self.last_write.get_or_insert(seconds(now));
+    }
+
+    pub(super) fn context(&self, now: Duration) -> Context {
+        let seen_at = self.last_read.filter(|_| !self.is_blind()).unwrap_or(seconds(now));
+        Context {
+            lag: match self.reads_since_write {
+                _ if !self.may_lag(seen_at) => ReadLag::None,
+                ..2 => ReadLag::Possible,
+                2.. => ReadLag::Unlikely,
+            },
             has_same_flags: self.sight != Sight::AtStart,
             is_blind: self.is_blind(),
             is_new: self.is_new,
-            ..Caveats::default()
+            unwritten: self.doubts.as_ref().map(|doubts| doubts.unwritten.clone()).unwrap_or_default(),
+            ..Context::default()
         }
     }
 
@@ -164,13 +171,11 @@ impl Knowledge {
     /// Returns the changes without an answer that turn out to have been made.
     pub(super) fn read(&mut self, service: Service, tags: Pairs, now: Duration) -> Vec<Change> {
         let mut confirmed = self.edit_doubts(|doubts| std::mem::take(&mut doubts.unconfirmed));
-        confirmed.retain(|change| service.lookup(&tags, &change.key) == change.to.as_deref());
+        // The read before a precaution showed the same, so this one proves nothing.
+        confirmed.retain(|change| !change.is_precaution && service.lookup(&tags, &change.key) == change.to.as_deref());
         self.last_read = Some(seconds(now));
-        let may_lag = self.may_lag(now);
-        self.observed = Some(match &self.observed {
-            Some(earlier) if may_lag => Observed::read_soon_after(tags, earlier, service),
-            _ => Observed::read(tags),
-        });
+        self.reads_since_write = self.reads_since_write.saturating_add(1);
+        self.observed = Some(Observed::read(tags));
         self.freshness = Freshness::Fresh;
         confirmed
     }
@@ -181,15 +186,16 @@ impl Knowledge {
         if self.is_stale() || self.doubts.is_some() {
             return false;
         }
-        if !self.may_lag(now) || self.is_blind() || self.observed.is_none() {
-            self.observed = Some(observed);
+        if !self.may_lag(seconds(now)) || self.is_blind() || self.observed.is_none() {
+            (self.observed, self.last_read) = (Some(observed), Some(seconds(now)));
         }
         self.freshness = Freshness::Fresh;
         true
     }
 
-    fn may_lag(&self, now: Duration) -> bool {
-        self.last_write.is_some_and(|at| now < Duration::from_secs(at.into()) + CONSISTENCY_LAG)
+    /// Whether a read at this second may be from before the last write.
+    fn may_lag(&self, read_at: u32) -> bool {
+        self.last_write.is_none_or(|at| read_at < at.saturating_add(READ_LAG_SECONDS))
     }
 
     pub(super) fn read_denied(&mut self) {
@@ -215,10 +221,10 @@ impl Knowledge {
                 change.kind = ChangeKind::Changed;
             }
         }
-        self.note_write(tags, now);
+        self.note_write(service, tags, now);
         match (&mut self.observed, operation) {
             (Some(observed), Operation::Set) => observed.set(service, tags),
-            (Some(observed), Operation::Remove) => observed.removed(service, tags),
+            (Some(observed), Operation::Remove | Operation::RemoveValues) => observed.removed(service, tags),
             (None, _) | (_, Operation::Read) => {}
         }
     }
@@ -234,27 +240,15 @@ impl Knowledge {
                 }
             }
         });
-        self.note_write(tags, now);
+        self.note_write(service, tags, now);
         if let Some(observed) = &mut self.observed {
             observed.unsure_of(service, tags);
         }
     }
 
-    /// The keys that were last seen empty, and that have a value in `tags`.
-    pub(super) fn filled_in<'a>(&'a self, service: Service, tags: &'a Pairs) -> impl Iterator<Item = String> {
-        let was_empty = move |identity: &String| {
-            let before = self.observed.as_ref().map(|observed| observed.presence(service, identity));
-            matches!(before, Some(Presence::Present { value: "", .. }))
-        };
-        let has_empty =
-            self.observed.as_ref().is_some_and(|observed| observed.tags().iter().any(|(_, value)| value.is_empty()));
-        let valued = tags.iter().filter(move |(_, value)| has_empty && !value.is_empty());
-        valued.map(move |(key, _)| service.identity(key).into_owned()).filter(was_empty)
-    }
-
-    fn note_write(&mut self, tags: &Pairs, now: Duration) {
-        self.last_write = Some(seconds(now));
-        self.drop_unwritten(tags);
+    fn note_write(&mut self, service: Service, tags: &Pairs, now: Duration) {
+        (self.last_write, self.reads_since_write) = (Some(seconds(now)), 0);
+        self.drop_unwritten(service, tags);
     }
 
     pub fn set_full(&mut self, is_full: bool) {
@@ -263,25 +257,15 @@ impl Knowledge {
         }
     }
 
-    pub(super) fn add_unwritten(&mut self, keys: &Pairs) {
-        self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.with(keys));
+    /// `values` are about to be put on record, by identity. Those of keys that have left the record are forgotten.
+    pub(super) fn set_unwritten(&mut self, values: &Pairs, is_on_record: impl Fn(&str) -> bool) {
+        self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|key, _| is_on_record(key)).with(values));
     }
 
-    /// Where IAM allows only some keys, a mistyped one can be neither written nor removed. Counts `keys` as absent if
-    /// we know that we never wrote them, and returns whether that is so.
-    pub fn let_go_if_unwritten(&mut self, service: Service, keys: &Pairs) -> bool {
-        let never_written =
-            self.doubts.as_ref().is_some_and(|doubts| keys.keys().all(|key| doubts.unwritten.contains_key(key)));
-        match &mut self.observed {
-            Some(observed) if never_written && !observed.is_complete() => observed.removed(service, keys),
-            _ => return false,
-        }
-        self.drop_unwritten(keys);
-        true
-    }
-
-    fn drop_unwritten(&mut self, keys: &Pairs) {
-        self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|key, _| !keys.contains_key(key)));
+    /// A call with these tags may have reached the resource.
+    pub fn drop_unwritten(&mut self, service: Service, tags: &Pairs) {
+        let is_sent = |identity: &str| tags.keys().any(|key| service.identity(key) == identity);
+        self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|identity, _| !is_sent(identity)));
     }
 
     fn edit_doubts<T>(&mut self, edit: impl FnOnce(&mut Doubts) -> T) -> T {

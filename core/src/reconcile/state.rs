@@ -157,9 +157,7 @@ pub fn step(state: State, event: Event, now: Duration) -> (State, Action) {
 
         (State::Idle, Event::Recheck) => look_again(Trigger::Recheck, None),
 
-        (State::Idle | State::Waiting { why: Wait::Grace | Wait::Unsaved(_), .. }, Event::RecordLost) => {
-            look_again(Trigger::Recheck, None)
-        }
+        (State::Idle | State::Waiting { .. }, Event::RecordLost) => look_again(Trigger::Recheck, None),
         (State::Idle | State::Waiting { why: Wait::Unsaved(_), .. }, Event::RecordReplaced) => {
             (State::Waiting { until: now + GRACE, why: Wait::Grace }, Action::Nothing)
         }
@@ -277,7 +275,7 @@ mod tests {
     }
 
     #[test]
-    fn only_its_timer_or_a_change_ends_a_backoff() {
+    fn a_resync_does_not_end_a_backoff() {
         let again = Action::Queue(Priority::Background);
         let still_urgent = Work { priority: urgent(), ..work(Recheck, Some(Backoff(1))) };
         check([
@@ -285,7 +283,6 @@ mod tests {
             (waiting(0, Backoff(1)), Event::Timer(urgent()), State::Queued(still_urgent), Action::Queue(urgent())),
             (waiting(5, Backoff(2)), Event::Timer(urgent()), waiting(5, Backoff(2)), Action::Nothing),
             (waiting(5, Backoff(2)), Event::Resync, waiting(5, Backoff(2)), Action::Nothing),
-            (waiting(5, Backoff(2)), Event::RecordLost, waiting(5, Backoff(2)), Action::Nothing),
             (
                 in_flight(Recheck, Some(Backoff(2))),
                 Event::Resync,
@@ -303,6 +300,7 @@ mod tests {
             (waiting(5, Grace), Event::RecordReplaced, waiting(5, Grace), Action::Nothing),
             (waiting(5, Grace), Event::Resync, waiting(5, Grace), Action::Nothing),
             (waiting(5, Grace), Event::RecordLost, queued(Recheck, None), again()),
+            (waiting(5, Backoff(2)), Event::RecordLost, queued(Recheck, None), again()),
             (State::Idle, Event::RecordLost, queued(Recheck, None), again()),
             (waiting(5, Unsaved(4)), Event::Resync, queued(Resync, Some(Unsaved(4))), again()),
         ]);

@@ -6,7 +6,6 @@ use crate::Pairs;
 
 /// The outermost owner of a claim. The default stands for a claim that has none.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct OwnerFields<'a> {
     pub kind: &'a str,
     pub name: &'a str,

@@ -1,5 +1,7 @@
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::objects::{Claim, StatefulSet, Workload};
+use pvc_tagger_core::objects::Claim;
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::problem::{ObjectKind, Reason};
 use pvc_tagger_core::settings::CopyList;
 
@@ -10,17 +12,16 @@ const SETS: Feed = Feed { collection: Collection::StatefulSets, namespace: None 
 
 fn scene() -> Scene {
     let mut scene = Scene::ebs([]);
-    scene.annotate(TEMPLATE).index.apply(Update::Listed(SETS, None));
+    scene.annotate(TEMPLATE).index.apply(Update::Watch(SETS, WatchEvent::Listed(None)));
     scene
 }
 
 fn put_set(scene: &mut Scene, tags: &str, overrides: &str) {
-    let parent = scene.parent(ObjectKind::StatefulSet, "db", tags);
-    let mut workload = Workload::from(StatefulSet { parent, claim_templates: vec!["data".to_owned()] });
+    let mut workload = scene.stateful_set(tags, "data");
     workload.template_tags = [("data", TEMPLATE), ("logs", "team=mine")].into();
     let annotations = [("k8s-pvc-tagger/override-claim-templates", overrides)].into();
     workload.overrides_templates = scene.settings.annotations.overrides_templates(&annotations);
-    scene.index.apply(Update::Workload(Box::new(workload)));
+    scene.index.upsert(Object::StatefulSet(Box::new(workload)));
 }
 
 #[test]
@@ -29,7 +30,7 @@ fn the_set_is_told_when_its_template_wins_with_another_value() {
     put_set(&mut scene, "team=new,tier=old", "false");
     scene.expect([("team", "old"), ("tier", "old")]);
     let [problem] = &scene.plan().problems.concat()[..] else { panic!("{:?}", scene.reasons()) };
-    assert_eq!((problem.reason, problem.object.kind), (Reason::ClaimTemplateWins, ObjectKind::StatefulSet));
+    assert_eq!((problem.reason, problem.object.kind.clone()), (Reason::ClaimTemplateWins, ObjectKind::StatefulSet));
     assert!(problem.message.contains("k8s-pvc-tagger/override-claim-templates"), "{}", problem.message);
 
     assert_eq!(scene.annotate("team=mine").reasons(), []);
@@ -56,7 +57,7 @@ fn a_set_that_cannot_be_read_does_not_fall_back_to_its_template() {
     let mishaps: [fn(&mut Scene); 3] = [
         |scene| put_set(scene, "{broken", "true"),
         |scene| put_set(scene, "team={{ .Nope }}", "true"),
-        |scene| _ = scene.index.apply(Update::Unavailable(SETS)),
+        |scene| _ = scene.index.apply(Update::Watch(SETS, WatchEvent::Unavailable)),
     ];
     for mishap in mishaps {
         let mut scene = scene();

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use pvc_tagger_core::Pairs;
-use pvc_tagger_core::contract::{Admission, Contract, Rule, complies};
+use pvc_tagger_core::contract::{Admission, Rule, complies};
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::parse::{Format, TagList};
@@ -18,13 +19,12 @@ use serde_json::json;
 
 use crate::scene::{IGNORE, Scene, TAGS, claim, policy};
 
-fn under(policy: Policy, edit: impl FnOnce(&mut Contract)) -> Policy {
-    let mut selects = Selection::default();
-    edit(&mut selects.contract);
-    Policy { selects: Some(selects), ..policy }
+fn under(mut policy: Policy, edit: impl FnOnce(&mut Policy)) -> Policy {
+    edit(&mut policy);
+    policy
 }
 
-fn terms(edit: impl FnOnce(&mut Contract)) -> Policy {
+fn terms(edit: impl FnOnce(&mut Policy)) -> Policy {
     under(policy("terms", "{}", "{}"), edit)
 }
 
@@ -36,18 +36,18 @@ fn map(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
     pairs.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
-fn add_rule(contract: &mut Contract, key: &str, values: &[&str], pattern: Option<&str>) {
-    contract.rules.insert(key.to_owned(), Rule::new(strings(values), pattern.map(str::to_owned)));
+fn add_rule(policy: &mut Policy, key: &str, values: &[&str], pattern: Option<&str>) {
+    policy.rules.insert(key.to_owned(), Rule::new(strings(values), pattern.map(str::to_owned)));
 }
 
-fn add_codes(contract: &mut Contract) {
+fn add_codes(policy: &mut Policy) {
     let mut rows: BTreeMap<_, _> = (0..5000).map(|number| (format!("team-{number}"), number.to_string())).collect();
     rows.insert("shop".to_owned(), "4200".to_owned());
-    contract.tables = BTreeMap::from([("codes".to_owned(), rows)]).into();
+    policy.tables = BTreeMap::from([("codes".to_owned(), rows)]).into();
 }
 
 fn renaming(pairs: &[(&str, &str)]) -> Policy {
-    terms(|contract| contract.rename = map(pairs))
+    terms(|policy| policy.rename = map(pairs))
 }
 
 fn faults(policy: Policy) -> String {
@@ -58,7 +58,23 @@ fn faults(policy: Policy) -> String {
 
 fn breaches(scene: &Scene, tags: &str) -> Vec<Breach> {
     let planner = Planner::new(scene.settings.clone());
-    preview(&planner, &scene.index, &claim("new", [(TAGS, tags)].into())).breaches().to_vec()
+    preview(&planner, &scene.index, &claim("new", [(TAGS, tags)].into()), None).breaches().to_vec()
+}
+
+#[test]
+fn omit_empty_spares_a_value_that_is_written_out_empty() {
+    let mut scene = Scene::ebs([]);
+    scene.policy(terms(|policy| policy.omit_empty = true));
+    scene.annotate(r#"{"do-not-delete": "", "unit": "{{ .Labels.unit }}"}"#).expect([("do-not-delete", "")]);
+}
+
+#[test]
+fn a_removal_does_not_beat_another_policys_enforcement_and_its_policy_is_told() {
+    let mut scene = Scene::ebs([]);
+    scene.policy(policy("billing", "{}", "cc=4200")).expect([("cc", "4200")]);
+    scene.policy(terms(|policy| policy.remove = strings(&["cc"]))).expect([("cc", "4200")]);
+    let [problem] = &scene.plan().problems.concat()[..] else { panic!("{:?}", scene.reasons()) };
+    assert_eq!((problem.reason, &*problem.object.name), (Reason::TagConflict, "terms"));
 }
 
 #[test]
@@ -80,10 +96,10 @@ fn a_table_serves_both_dialects_and_only_its_own_policy() {
 #[test]
 fn an_omitted_value_gives_way_to_lower_sources() {
     let enforced = json!({"cc": r#"{{ table "codes" .Labels.team }}"#, "gone": "{{ .Labels.none }}"}).to_string();
-    let billing = under(policy("p", "{}", &enforced), |contract| {
-        add_codes(contract);
-        contract.omit_empty = true;
-        contract.fallbacks = TagList::parse("cc=none-{{ .Namespace }}", Format::Json).entries;
+    let billing = under(policy("p", "{}", &enforced), |policy| {
+        add_codes(policy);
+        policy.omit_empty = true;
+        policy.fallbacks = TagList::parse("cc=none-{{ .Namespace }}", Format::Json).entries;
     });
     let mut scene = Scene::ebs([]);
     scene.policy(billing).expect([("cc", "none-shop")]);
@@ -118,9 +134,9 @@ fn each_fault_names_its_field_and_key() {
 
 #[test]
 fn a_value_outside_a_rule_leaves_the_present_one_and_counts_against_the_claim() {
-    let rules = terms(|contract| {
-        add_rule(contract, "env", &["prod", "dev"], Some("pr-[0-9]+"));
-        add_rule(contract, "cc", &[], Some("[0-9]{4}|none"));
+    let rules = terms(|policy| {
+        add_rule(policy, "env", &["prod", "dev"], Some("pr-[0-9]+"));
+        add_rule(policy, "cc", &[], Some("[0-9]{4}|none"));
     });
     let mut scene = Scene::ebs([]);
     scene.policy(rules.clone());
@@ -146,21 +162,21 @@ fn a_value_outside_a_rule_leaves_the_present_one_and_counts_against_the_claim() 
 
 #[test]
 fn rules_and_renames_go_by_keys_and_values_as_the_cloud_stores_them() {
-    let contract = terms(|contract| {
-        add_rule(contract, "Env", &["Prod"], None);
-        contract.rename = map(&[("Team", "Acme/Team")]);
+    let policy = terms(|policy| {
+        add_rule(policy, "Env", &["Prod"], None);
+        policy.rename = map(&[("Team", "Acme/Team")]);
     });
     let mut gcp = Scene::new(Kind::GcpDisk, [("team", "db")].into());
-    gcp.policy(contract.clone()).annotate("env=PROD").expect([("env", "prod"), ("acme_team", "db")]);
+    gcp.policy(policy.clone()).annotate("env=PROD").expect([("env", "prod"), ("acme_team", "db")]);
     let mut azure = Scene::new(Kind::AzureDisk, [("TEAM", "db")].into());
-    azure.policy(contract).annotate("env=PROD").expect([("Acme_Team", "db")]);
+    azure.policy(policy).annotate("env=PROD").expect([("Acme_Team", "db")]);
 }
 
 #[test]
 fn a_rename_never_loses_a_foreign_value() {
-    let contract = terms(|contract| {
-        contract.rename = map(&[("squad", "team"), ("team", "unit")]);
-        add_rule(contract, "unit", &["db", "web"], None);
+    let policy = terms(|policy| {
+        policy.rename = map(&[("squad", "team"), ("team", "unit")]);
+        add_rule(policy, "unit", &["db", "web"], None);
     });
     let cases: [(Pairs, Pairs, &[Reason]); 6] = [
         ([("squad", "db")].into(), [("unit", "db")].into(), &[]),
@@ -172,7 +188,7 @@ fn a_rename_never_loses_a_foreign_value() {
     ];
     for (before, after, reasons) in cases {
         let mut scene = Scene::new(Kind::EbsVolume, before.clone());
-        assert_eq!(*scene.policy(contract.clone()).converge(), after, "from {before:?}");
+        assert_eq!(*scene.policy(policy.clone()).converge(), after, "from {before:?}");
         assert_eq!(scene.reasons(), reasons, "from {before:?}");
     }
 }
@@ -191,9 +207,9 @@ fn a_renamed_key_keeps_its_rank_and_stays_until_the_new_one_has_a_value() {
 
 #[test]
 fn nothing_is_retired_where_removal_is_off_or_unsure() {
-    let tidy = |contract: &mut Contract| {
-        contract.rename = map(&[("team", "unit")]);
-        contract.remove = strings(&["old"]);
+    let tidy = |policy: &mut Policy| {
+        policy.rename = map(&[("team", "unit")]);
+        policy.remove = strings(&["old"]);
     };
     let scene = || {
         let mut scene = Scene::ebs([("team", "db"), ("old", "x")]);
@@ -214,20 +230,20 @@ fn nothing_is_retired_where_removal_is_off_or_unsure() {
     let mut unreadable = scene();
     unreadable.cloud = Observed::default();
     for scene in [ignored, broken, unreadable] {
-        assert!(!scene.plan().changes_tags(), "{:?}", scene.plan());
+        assert!(scene.plan().changes.is_empty(), "{:?}", scene.plan());
     }
 }
 
 #[test]
 fn once_reads_are_denied_foreign_keys_stay_and_so_does_a_fallback_that_cannot_move() {
-    let fall_back = |contract: &mut Contract| contract.fallbacks = TagList::parse("team=nobody", Format::Json).entries;
+    let fall_back = |policy: &mut Policy| policy.fallbacks = TagList::parse("team=nobody", Format::Json).entries;
     let mut scene = Scene::ebs([("old", "x")]);
     scene.policy(terms(fall_back)).expect([("old", "x"), ("team", "nobody")]);
     scene.cloud = scene.cloud.clone().unreadable();
-    scene.policy(terms(|contract| {
-        fall_back(contract);
-        contract.rename = map(&[("team", "unit")]);
-        contract.remove = strings(&["old"]);
+    scene.policy(terms(|policy| {
+        fall_back(policy);
+        policy.rename = map(&[("team", "unit")]);
+        policy.remove = strings(&["old"]);
     }));
     scene.expect([("old", "x"), ("team", "nobody")]);
 }
@@ -269,7 +285,7 @@ fn a_full_volume_keeps_the_old_key() {
 fn renames_that_go_round_through_two_policies_are_not_made() {
     let mut scene = Scene::ebs([("a", "1")]);
     scene.policy(renaming(&[("a", "b")]));
-    scene.policy(under(policy("other", "{}", "{}"), |contract| contract.rename = map(&[("b", "a")])));
+    scene.policy(under(policy("other", "{}", "{}"), |policy| policy.rename = map(&[("b", "a")])));
     scene.expect([("a", "1")]);
     assert_eq!(scene.reasons(), [Reason::TagConflict; 2]);
 }
@@ -277,7 +293,7 @@ fn renames_that_go_round_through_two_policies_are_not_made() {
 #[test]
 fn a_fallback_yields_to_a_younger_sharer() {
     let mut scene = Scene::ebs([]);
-    scene.policy(terms(|contract| contract.fallbacks = TagList::parse("owner=platform", Format::Json).entries));
+    scene.policy(terms(|policy| policy.fallbacks = TagList::parse("owner=platform", Format::Json).entries));
     scene.put(claim("data-db-younger", [(TAGS, "owner=db")].into()));
     scene.expect([("owner", "db")]);
     assert_eq!(scene.reasons(), []);
@@ -285,10 +301,10 @@ fn a_fallback_yields_to_a_younger_sharer() {
 
 #[test]
 fn only_what_is_certain_is_a_breach() {
-    let strict = terms(|contract| {
-        add_rule(contract, "env", &["prod"], None);
-        contract.fallbacks = TagList::parse("owner=platform", Format::Json).entries;
-        contract.admission = Admission::Deny;
+    let strict = terms(|policy| {
+        add_rule(policy, "env", &["prod"], None);
+        policy.fallbacks = TagList::parse("owner=platform", Format::Json).entries;
+        policy.admission = Admission::Deny;
     });
     let mut scene = Scene::ebs([]);
     scene.policy(Policy { required: strings(&["env", "owner"]), ..strict });
@@ -305,16 +321,9 @@ fn only_what_is_certain_is_a_breach() {
         r#"Tag "env" is not allowed: its value is "banana", and TagPolicy terms allows only "prod"; change it in annotation k8s-pvc-tagger/tags."#
     );
 
-    scene.index.apply(Update::Unavailable(Feed { collection: Collection::Namespaces, namespace: None }));
+    scene
+        .index
+        .apply(Update::Watch(Feed { collection: Collection::Namespaces, namespace: None }, WatchEvent::Unavailable));
     assert_eq!(kinds(&scene, "a=1"), []);
     assert_eq!(kinds(&scene, "env=banana").len(), 1, "no Namespace could override the claim's own value");
-}
-
-#[test]
-fn a_record_with_placements_opens_whole() {
-    let (text, resource) =
-        (include_str!("../fixtures/record-v2-placed.json"), ResourceId::new(Kind::EbsVolume, "disk"));
-    let record = Record::decode(text, &resource).expect("the fixture is a record");
-    assert_eq!(record.placements.len(), 2);
-    assert_eq!(record.encode(&resource).as_deref(), Some(text.trim_end()));
 }

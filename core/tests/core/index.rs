@@ -1,5 +1,7 @@
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Affected, Collection, Feed, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::objects::{Claim, Holder, StatefulSet, StoredRecord};
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 
@@ -13,11 +15,11 @@ fn names(affected: &Affected) -> Vec<&str> {
 fn claim_and_volume_must_point_at_each_other() {
     let genuine = claim("data-db-0", Pairs::default());
     let recreated = Claim { id: ObjectRef { uid: "other".into(), ..genuine.id.clone() }, ..genuine.clone() };
-    for (claim, bindings) in [(recreated, 0), (Claim { bound_to: None, ..genuine.clone() }, 0), (genuine, 1)] {
+    for (claim, bindings) in [(recreated, 0), (Claim { is_bound: false, ..genuine.clone() }, 0), (genuine, 1)] {
         let mut scene = Scene::ebs([]);
         scene.put(claim);
-        scene.index.apply(Update::Claim(Box::new(Claim {
-            bound_to: Some("data-db-0".into()),
+        scene.index.upsert(Object::Claim(Box::new(Claim {
+            volume_name: Some("data-db-0".into()),
             ..self::claim("thief", Pairs::default())
         })));
         assert_eq!(scene.index.bindings(&scene.resource).len(), bindings);
@@ -38,9 +40,9 @@ fn the_echo_of_our_own_patch_is_silent_and_an_older_one_is_ignored() {
     let record = |version: &str| StoredRecord { version: version.into(), text: Some(version.into()) };
     let at = |version| Holder { record: record(version), ..volume("data-db-0", &scene.resource) };
     let (nine, ten) = (at("9"), at("10"));
-    scene.index.stored(&ten.id, "", record("10"), true);
+    scene.index.stored(&ten.id, "", record("10"));
     for echo in [nine, ten.clone()] {
-        assert_eq!(scene.index.apply(Update::Holder(Box::new(echo))), Affected::default());
+        assert_eq!(scene.index.upsert(Object::Holder(Box::new(echo))), Affected::default());
         assert_eq!(scene.index.holder(&ten.id), Some(&ten));
     }
 }
@@ -51,8 +53,7 @@ fn a_stateful_set_reaches_only_the_claims_it_names() {
     for name in ["data-db-12", "data-db-x-0", "data-db-01", "data-db", "logs-db-0"] {
         scene.put(claim(name, Pairs::default()));
     }
-    let parent = scene.parent(ObjectKind::StatefulSet, "db", "a=1");
-    scene.index.apply(Update::StatefulSet(StatefulSet { parent, claim_templates: vec!["data".to_owned()] }));
+    scene.put_set("a=1");
     let reached = scene.index.claims().filter(|claim| scene.index.stateful_set(claim).is_some());
     assert_eq!(reached.map(|claim| &*claim.id.name).collect::<Vec<_>>(), ["data-db-0", "data-db-12"]);
 }
@@ -62,9 +63,9 @@ fn a_relist_deletes_what_vanished_from_its_own_namespace() {
     let mut scene = Scene::ebs([]);
     scene.put(claim("kept", Pairs::default()));
     let relist = |namespace: &str| {
-        Update::Listed(
+        Update::Watch(
             Feed { collection: Collection::Claims, namespace: Some(namespace.into()) },
-            Some([("shop".into(), "kept".into())].into()),
+            WatchEvent::Listed(Some([("shop".into(), "kept".into())].into())),
         )
     };
     assert_eq!(scene.index.apply(relist("elsewhere")), Affected::default());
@@ -75,8 +76,10 @@ fn a_relist_deletes_what_vanished_from_its_own_namespace() {
 #[test]
 fn a_claim_waits_for_its_namespace_to_arrive() {
     let mut scene = Scene::ebs([]);
-    scene.index.apply(Update::Listed(Feed { collection: Collection::Namespaces, namespace: None }, None));
-    assert!(!scene.annotate("a=1").plan().changes_tags());
+    scene
+        .index
+        .apply(Update::Watch(Feed { collection: Collection::Namespaces, namespace: None }, WatchEvent::Listed(None)));
+    assert!(scene.annotate("a=1").plan().changes.is_empty());
     scene.namespace("{}", Pairs::default());
-    assert!(scene.plan().changes_tags());
+    assert!(!scene.plan().changes.is_empty());
 }

@@ -5,7 +5,6 @@ mod contracts;
 mod effort;
 mod handles;
 mod index;
-mod loans;
 mod marks;
 mod mounts;
 mod near_misses;

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
 use pvc_tagger_core::lifecycle::{History, Marks, Unclaimed};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::objects::{Claim, Holder, Link};
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::plan::Change;
@@ -35,7 +37,7 @@ fn scene(existing: Pairs, condition: Usage) -> Scene {
     let mut scene = Scene::new(Kind::EbsVolume, existing);
     scene.settings.lifecycle.mark_unused_after = Some(Duration::from_secs(7 * 86_400));
     let claim = Claim { created: days_ago(40), ..claim(NAME, Pairs::default()) };
-    scene.index.apply(Update::DetailedClaim(Box::new(claim), Vec::new(), condition));
+    scene.index.upsert(Object::Claim(Box::new(Claim { usage: condition, ..claim })));
     scene
 }
 
@@ -84,7 +86,7 @@ fn every_day_is_spelled_as_the_calendar_has_it() {
     for (since, date) in [(951_782_400, "2000-02-29"), (1_704_067_199, "2023-12-31"), (4_107_542_400, "2100-03-01")] {
         let mut scene = scene(Pairs::default(), Usage::Unknown);
         let usage = Usage::Unused { since: Some(since) };
-        scene.index.apply(Update::DetailedClaim(Box::new(claim(NAME, Pairs::default())), Vec::new(), usage));
+        scene.index.upsert(Object::Claim(Box::new(Claim { usage, ..claim(NAME, Pairs::default()) })));
         assert_eq!(marked(&scene, History::default(), since + 8 * DAY).get(UNUSED_SINCE), Some(date));
     }
 }
@@ -114,7 +116,7 @@ fn a_mark_that_outlived_a_use_is_removed_although_the_volume_is_detached_again()
 #[test]
 fn no_mark_is_written_for_an_ignored_claim_or_without_room_or_a_read() {
     let mut ignored = scene(Pairs::default(), Usage::Unknown);
-    ignored.index.apply(Update::DetailedClaim(Box::new(claim(NAME, [(IGNORE, "")].into())), Vec::new(), unused(10)));
+    ignored.index.upsert(Object::Claim(Box::new(Claim { usage: unused(10), ..claim(NAME, [(IGNORE, "")].into()) })));
     assert_eq!(marked(&ignored, History::default(), NOW), Pairs::default());
 
     let full = scene((0..50).map(|number| (number.to_string(), "")).collect(), unused(10));
@@ -142,11 +144,10 @@ fn no_source_may_name_a_mark() {
 }
 
 fn release(scene: &mut Scene, since: Option<i64>, is_retained: bool) {
-    let mut released = Released::default();
-    (released.since, released.is_retained) = (since, is_retained);
-    scene.index.apply(Update::Deleted(Collection::Claims, ("shop".into(), NAME.into())));
-    let holder = Holder { released: true, ..volume(NAME, &scene.resource) };
-    scene.index.apply(Update::ReleasedVolume(Box::new(holder), released));
+    let released = Released { since, is_retained, ..Released::default() };
+    scene.index.apply(Update::Delete(Collection::Claims, ("shop".into(), NAME.into())));
+    let holder = Holder { released: Some(Box::new(released)), ..volume(NAME, &scene.resource) };
+    scene.index.upsert(Object::Holder(Box::new(holder)));
 }
 
 /// `None` if the volume is not even looked at.
@@ -185,10 +186,9 @@ fn a_shared_volume_is_unused_only_since_its_last_sharer_left() {
         let deleted = History::default().after_losing_sharer(days_ago(days)).after(Usage::Unknown, NOW);
         assert_eq!(marked(&scene, deleted, NOW).get(UNUSED_SINCE), expected);
 
-        let mut released = Released::default();
-        released.since = Some(days_ago(days));
-        let sharer = Holder { released: true, ..volume("sharer", &scene.resource) };
-        scene.index.apply(Update::ReleasedVolume(Box::new(sharer), released));
+        let released = Released { since: Some(days_ago(days)), ..Released::default() };
+        let sharer = Holder { released: Some(Box::new(released)), ..volume("sharer", &scene.resource) };
+        scene.index.upsert(Object::Holder(Box::new(sharer)));
         assert_eq!(marked(&scene, History::default(), NOW).get(UNUSED_SINCE), expected);
     }
 }
@@ -198,9 +198,9 @@ fn a_volume_that_another_pv_offers_or_binds_is_not_released() {
     let mut scene = scene([(RELEASED_SINCE, "2024-03-07")].into(), Usage::Unknown);
     release(&mut scene, Some(days_ago(3)), true);
     let other = volume("other", &scene.resource);
-    scene.index.apply(Update::Holder(Box::new(Holder { link: Link::None, ..other.clone() })));
+    scene.index.upsert(Object::Holder(Box::new(Holder { link: Link::None, ..other.clone() })));
     assert_eq!(unclaimed(&scene, DETACHED), Some(Pairs::default()));
-    scene.index.apply(Update::Holder(Box::new(other)));
+    scene.index.upsert(Object::Holder(Box::new(other)));
     assert_eq!(unclaimed(&scene, DETACHED), None);
 }
 
@@ -233,7 +233,7 @@ fn without_its_namespace_a_released_volume_gains_no_key_that_a_policy_might_deci
     selective.selects = Some(Selection { namespaces: vec![labelled], ..Selection::default() });
     scene.policy(selective);
     release(&mut scene, Some(days_ago(3)), true);
-    scene.index.apply(Update::Deleted(Collection::Namespaces, ("".into(), "shop".into())));
+    scene.index.apply(Update::Delete(Collection::Namespaces, ("".into(), "shop".into())));
     assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod")].into()));
 
     scene.namespace("{}", [("tier", "gold")].into());
@@ -247,11 +247,11 @@ fn a_released_volume_waits_for_a_source_whose_watch_is_lost() {
     scene.defaults(r#"{"team": "flag"}"#);
     release(&mut scene, Some(days_ago(3)), true);
     let namespaces = Feed { collection: Collection::Namespaces, namespace: None };
-    scene.index.apply(Update::Unavailable(namespaces.clone()));
+    scene.index.apply(Update::Watch(namespaces.clone(), WatchEvent::Unavailable));
     assert_eq!(unclaimed(&scene, DETACHED), Some([("team", "flag")].into()), "it has never been seen");
 
     scene.namespace(r#"{"team": "shop"}"#, Pairs::default());
     assert_eq!(unclaimed(&scene, DETACHED), Some(Pairs::default()));
-    scene.index.apply(Update::Listed(namespaces, None));
+    scene.index.apply(Update::Watch(namespaces, WatchEvent::Listed(None)));
     assert_eq!(unclaimed(&scene, DETACHED), Some([("team", "shop")].into()));
 }

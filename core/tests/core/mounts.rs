@@ -1,12 +1,14 @@
 //! What mount options add to a volume's handle.
 
-use pvc_tagger_core::handle::csi_mount;
+use pvc_tagger_core::handle::csi_volume;
+use pvc_tagger_core::resource::Locator;
 
-/// The id and the hint of the resource, or `None` if the volume is unusable.
+/// The id and the file system of the resource, or `None` if the volume is unusable.
 fn efs(handle: &str, options: &[&str]) -> Option<String> {
     let options: Vec<String> = options.iter().map(ToString::to_string).collect();
-    let id = csi_mount("efs.csi.aws.com", handle, &options).expect("it is a known driver").ok()?;
-    Some(format!("{id} {}", id.hint().unwrap_or("-")))
+    let id = csi_volume("efs.csi.aws.com", handle, &options).expect("it is a known driver").ok()?;
+    let file_system = if let Some(Locator::FileSystem(id)) = id.locator() { id } else { "-" };
+    Some(format!("{id} {file_system}"))
 }
 
 #[test]
@@ -30,6 +32,6 @@ fn an_access_point_comes_from_the_handle_or_else_from_the_mount_options() {
 
 #[test]
 fn other_drivers_have_no_access_points() {
-    let target = csi_mount("fsx.csi.aws.com", "fs-1", &["accesspoint=fsap-2".to_owned()]);
+    let target = csi_volume("fsx.csi.aws.com", "fs-1", &["accesspoint=fsap-2".to_owned()]);
     assert_eq!(target.and_then(Result::ok).map(|id| id.to_string()).as_deref(), Some("fs-1"));
 }

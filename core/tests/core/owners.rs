@@ -1,15 +1,15 @@
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Affected, Collection, Feed, LineageEnd, Update};
-use pvc_tagger_core::objects::{StatefulSet, Workload};
+use pvc_tagger_core::objects::Claim;
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::owner::{MAX_OWNERS, Owner, OwnerKind, OwnerLink};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::policy::Policy;
 use pvc_tagger_core::preview::preview;
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef, Reason};
-use pvc_tagger_core::record::{self, Source};
 use pvc_tagger_core::settings::CopyList;
 use pvc_tagger_core::template::{Budget, Fields, OwnerFields, TemplateError, Templates};
-use pvc_tagger_core::usage::Usage;
 
 use crate::scene::{IGNORE, Scene, TAGS, claim, policy};
 
@@ -17,7 +17,12 @@ const DATABASES: OwnerKind = OwnerKind::new("databases.example.com");
 const FEED: Feed = Feed { collection: Collection::Owners(DATABASES), namespace: None };
 
 fn database(name: &str) -> ObjectRef {
-    ObjectRef::owner("example.com/v1", "Database", "shop".into(), name, name.into())
+    ObjectRef {
+        kind: ObjectKind::owner("example.com/v1", "Database"),
+        namespace: "shop".into(),
+        name: name.into(),
+        uid: name.into(),
+    }
 }
 
 fn link(name: &str) -> OwnerLink {
@@ -36,16 +41,16 @@ fn scene(inner: &str, outer: &str) -> Scene {
 
 impl Scene {
     fn own(&mut self, links: Vec<OwnerLink>) -> Affected {
-        self.index.apply(Update::DetailedClaim(Box::new(claim("data-db-0", Pairs::default())), links, Usage::Unknown))
+        self.put(Claim { owner_refs: links.into(), ..claim("data-db-0", Pairs::default()) })
     }
 
     fn owner(&mut self, name: &str, annotations: Pairs, links: &[OwnerLink]) -> Affected {
         let owner = Owner::new(DATABASES, database(name), &annotations, &[("app", name)].into(), links, &self.settings);
-        self.index.apply(Update::Owner(Box::new(owner)))
+        self.index.upsert(Object::Owner(Box::new(owner)))
     }
 
     fn delete_owner(&mut self, name: &str) {
-        self.index.apply(Update::Deleted(Collection::Owners(DATABASES), ("shop".into(), name.into())));
+        self.index.apply(Update::Delete(Collection::Owners(DATABASES), ("shop".into(), name.into())));
     }
 }
 
@@ -54,8 +59,7 @@ fn the_nearer_owner_wins_between_the_namespace_and_the_stateful_set() {
     let mut scene = scene("c=inner,d=inner", "b=outer,c=outer,d=outer");
     scene.settings.copy_owner_labels = CopyList::All;
     scene.namespace("a=ns,app=ns,b=ns", Pairs::default());
-    let parent = scene.parent(ObjectKind::StatefulSet, "db", "d=set");
-    scene.index.apply(Update::StatefulSet(StatefulSet { parent, claim_templates: vec!["data".to_owned()] }));
+    scene.put_set("d=set");
     scene.expect([("a", "ns"), ("app", "outer"), ("b", "outer"), ("c", "inner"), ("d", "set")]);
 
     scene.owner("inner", Pairs::default(), &[link("outer")]);
@@ -68,8 +72,8 @@ fn an_owner_that_cannot_be_seen_freezes_its_tags() {
     let mishaps: [fn(&mut Scene); 7] = [
         |scene| scene.delete_owner("inner"),
         |scene| scene.delete_owner("outer"),
-        |scene| _ = scene.index.apply(Update::Unavailable(FEED)),
-        |scene| _ = scene.index.apply(Update::Listed(FEED, Some([].into()))),
+        |scene| _ = scene.index.apply(Update::Watch(FEED, WatchEvent::Unavailable)),
+        |scene| _ = scene.index.apply(Update::Watch(FEED, WatchEvent::Listed(Some([].into())))),
         |scene| _ = scene.own(Vec::new()),
         |scene| _ = scene.owner("inner", [(TAGS, "{broken")].into(), &[link("outer")]),
         |scene| scene.settings.owner_kinds.clear(),
@@ -100,7 +104,7 @@ fn an_orphaned_owner_keeps_the_labels_that_were_copied_from_above() {
     scene.settings.copy_owner_labels = CopyList::All;
     let label_outer = |scene: &mut Scene, labels: Pairs| {
         let outer = Owner::new(DATABASES, database("outer"), &Pairs::default(), &labels, &[], &scene.settings);
-        scene.index.apply(Update::Owner(Box::new(outer)));
+        scene.index.upsert(Object::Owner(Box::new(outer)));
     };
     label_outer(&mut scene, [("app", "outer"), ("team", "a"), ("tier", "gold")].into());
     scene.expect([("app", "outer"), ("team", "a"), ("tier", "gold")]);
@@ -116,15 +120,15 @@ fn an_orphaned_owner_keeps_the_labels_that_were_copied_from_above() {
 fn a_link_needs_the_uid_the_kind_and_the_namespace() {
     let impostors = [
         ObjectRef { uid: "earlier".into(), ..database("inner") },
-        ObjectRef::owner("example.com/v1", "Backup", "shop".into(), "inner", "inner".into()),
-        ObjectRef::owner("example.org/v1", "Database", "shop".into(), "inner", "inner".into()),
+        ObjectRef { kind: ObjectKind::owner("example.com/v1", "Backup"), ..database("inner") },
+        ObjectRef { kind: ObjectKind::owner("example.org/v1", "Database"), ..database("inner") },
         database("abroad"),
     ];
     for impostor in impostors {
         let mut scene = scene("a=1", "b=1");
         let abroad = ObjectRef { namespace: "other".into(), ..database("abroad") };
         let abroad = Owner::new(DATABASES, abroad, &[(TAGS, "c=1")].into(), &Pairs::default(), &[], &scene.settings);
-        scene.index.apply(Update::Owner(Box::new(abroad)));
+        scene.index.upsert(Object::Owner(Box::new(abroad)));
         scene.own(vec![OwnerLink::to(&impostor)]);
         scene.expect([]);
     }
@@ -133,9 +137,9 @@ fn a_link_needs_the_uid_the_kind_and_the_namespace() {
 #[test]
 fn an_irregular_plural_is_followed_once_it_is_discovered() {
     let mut scene = scene("a=1", "{}");
-    scene.own(vec![OwnerLink::to(&ObjectRef::owner("example.com/v2", "Db", "shop".into(), "inner", "inner".into()))]);
+    scene.own(vec![OwnerLink::to(&ObjectRef { kind: ObjectKind::owner("example.com/v2", "Db"), ..database("inner") })]);
     scene.expect([]);
-    scene.index.apply(Update::Discovered(DATABASES, "Db".into()));
+    scene.index.apply(Update::Watch(FEED, WatchEvent::Discovered("Db".into())));
     scene.expect([("a", "1")]);
 }
 
@@ -144,10 +148,9 @@ fn a_change_reaches_the_claims_below_it_and_no_others() {
     let mut scene = scene("{}", "{}");
     scene.put(claim("logs-db-0", Pairs::default()));
     scene.put(claim("stranger", Pairs::default()));
-    let parent = scene.parent(ObjectKind::StatefulSet, "db", "{}");
-    let mut workload = Workload::from(StatefulSet { parent, claim_templates: vec!["logs".to_owned()] });
+    let mut workload = scene.stateful_set("{}", "logs");
     workload.links = vec![link("outer")];
-    scene.index.apply(Update::Workload(Box::new(workload)));
+    scene.index.upsert(Object::StatefulSet(Box::new(workload)));
 
     let names = |affected: Affected| affected.holders.iter().map(|id| id.name.to_string()).collect::<Vec<_>>();
     assert_eq!(names(scene.owner("outer", [(TAGS, "a=1")].into(), &[])), ["data-db-0", "logs-db-0"]);
@@ -167,7 +170,7 @@ fn a_circle_ends_and_a_long_chain_is_cut() {
         scene.owner(&number.to_string(), Pairs::default(), &[link(&(number + 1).to_string())]);
     }
     scene.own(vec![link("0")]);
-    let lineage = scene.index.lineage(&claim("data-db-0", Pairs::default()), &scene.settings);
+    let lineage = scene.index.lineage(scene.index.claim("shop", "data-db-0").unwrap(), &scene.settings);
     assert_eq!((lineage.owners.len(), lineage.end), (MAX_OWNERS, LineageEnd::TooLong));
 
     let mut retag = |distance: usize| scene.owner(&distance.to_string(), [(TAGS, "a=1")].into(), &[]).holders.len();
@@ -180,7 +183,7 @@ fn ignore_is_inherited_and_outlasts_a_lost_watch() {
     let mut scene = scene("{}", "{}");
     scene.defaults("a=1").owner("outer", [(IGNORE, "")].into(), &[]);
     scene.expect([]);
-    scene.index.apply(Update::Unavailable(FEED));
+    scene.index.apply(Update::Watch(FEED, WatchEvent::Unavailable));
     scene.expect([]);
     scene.delete_owner("outer");
     scene.expect([("a", "1")]);
@@ -205,20 +208,11 @@ fn a_required_key_is_not_called_missing_while_an_owner_is_unknown() {
     scene.policy(Policy { required: vec!["team".to_owned()], ..policy("base", "{}", "{}") });
     let breaches = |scene: &Scene| {
         let planner = Planner::new(scene.settings.clone());
-        preview(&planner, &scene.index, &claim("data-db-0", Pairs::default())).breaches().len()
+        preview(&planner, &scene.index, scene.index.claim("shop", "data-db-0").unwrap(), None).breaches().len()
     };
     assert_eq!(breaches(&scene), 1);
-    scene.index.apply(Update::Unavailable(FEED));
+    scene.index.apply(Update::Watch(FEED, WatchEvent::Unavailable));
     assert_eq!(breaches(&scene), 0);
-}
-
-#[test]
-fn the_new_sources_are_recorded_in_format_2() {
-    let (text, resource) = (include_str!("../fixtures/record-v2-owners.json"), Scene::ebs([]).resource);
-    let sources = [Source::OwnerLabel, Source::Owner, Source::OuterOwner, Source::SetOverride];
-    let owned: record::Owned = ["app", "db", "team", "tier"].map(str::to_owned).into_iter().zip(sources).collect();
-    assert_eq!(record::decode(text, &resource).as_ref(), Ok(&owned));
-    assert_eq!(record::encode(&owned, &resource).as_deref(), Some(text.trim_end()));
 }
 
 fn render(template: &str, owner: Option<OwnerFields>) -> Result<String, TemplateError> {

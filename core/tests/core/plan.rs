@@ -1,7 +1,10 @@
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::objects::{Claim, StatefulSet, StoredRecord};
+use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::objects::{Claim, ClaimClass, StatefulSet, StoredRecord};
 use pvc_tagger_core::observed::Observed;
+use pvc_tagger_core::plan::{Adoption, previous};
 use pvc_tagger_core::policy::{Policy, Selection};
 use pvc_tagger_core::problem::{ObjectKind, Reason};
 use pvc_tagger_core::resource::{Kind, Service};
@@ -20,10 +23,9 @@ fn each_source_beats_the_ones_before_it() {
     let keys = |value: &'static str, first: char| (first..='j').map(move |key| (key.to_string(), value.to_owned()));
     let mut scene = Scene::ebs([]);
     scene.defaults(&from("flag", 'a')).policy(policy("p", &from("default", 'b'), "j=enforced"));
-    scene.index.apply(Update::Class(scene.parent(ObjectKind::StorageClass, "fast", &from("class", 'c'))));
+    scene.put_class(&from("class", 'c'));
     scene.namespace(&from("namespace", 'e'), keys("namespace label", 'd').collect());
-    let parent = scene.parent(ObjectKind::StatefulSet, "db", &from("set", 'f'));
-    scene.index.apply(Update::StatefulSet(StatefulSet { parent, claim_templates: vec!["data".to_owned()] }));
+    scene.put_set(&from("set", 'f'));
     let annotations = keys("annotation", 'h').chain([(TAGS.to_owned(), from("claim", 'i'))]).collect();
     scene.put(Claim { labels: keys("label", 'g').collect(), ..claim("data-db-0", annotations) });
     (scene.settings.copy_labels, scene.settings.copy_namespace_labels) = (CopyList::All, CopyList::All);
@@ -38,11 +40,11 @@ fn each_source_beats_the_ones_before_it() {
 }
 
 #[test]
-fn a_named_key_is_adopted_and_a_foreign_one_never() {
+fn an_equal_value_is_never_written_and_outlives_its_source() {
     let mut scene = Scene::ebs([("team", "db"), ("finance", "1")]);
-    assert!(!scene.annotate("team=db").plan().changes_tags());
+    assert!(scene.annotate("team=db").plan().changes.is_empty());
     scene.converge();
-    scene.annotate("{}").expect([("finance", "1")]);
+    scene.annotate("{}").expect([("finance", "1"), ("team", "db")]);
 }
 
 #[test]
@@ -59,7 +61,7 @@ fn an_unreadable_source_freezes_its_keys_and_only_those() {
 fn without_reads_an_unreadable_annotation_holds_back_the_defaults() {
     let mut scene = Scene::ebs([]);
     scene.cloud = Observed::default();
-    assert!(!scene.defaults("env=prod").annotate("{env:dev}").plan().changes_tags());
+    assert!(scene.defaults("env=prod").annotate("{env:dev}").plan().changes.is_empty());
     scene.annotate("team=db").expect([("env", "prod"), ("team", "db")]);
 }
 
@@ -75,11 +77,13 @@ fn a_bad_value_freezes_its_key_without_falling_back() {
 #[test]
 fn a_source_that_is_gone_or_forbidden_removes_nothing() {
     let mut scene = Scene::ebs([]);
-    scene.index.apply(Update::Class(scene.parent(ObjectKind::StorageClass, "fast", "tier=gold")));
+    scene.put_class("tier=gold");
     scene.defaults("tier=basic").policy(policy("p", "backup=daily", "payer=ops")).converge();
-    scene.index.apply(Update::Unavailable(Feed { collection: Collection::Policies, namespace: None }));
-    scene.index.apply(Update::Deleted(Collection::Policies, ("".into(), "p".into())));
-    scene.index.apply(Update::Deleted(Collection::Classes, ("".into(), "fast".into())));
+    scene
+        .index
+        .apply(Update::Watch(Feed { collection: Collection::Policies, namespace: None }, WatchEvent::Unavailable));
+    scene.index.apply(Update::Delete(Collection::Policies, ("".into(), "p".into())));
+    scene.index.apply(Update::Delete(Collection::Classes, ("".into(), "fast".into())));
     scene.annotate("payer=me,backup=never").expect([("tier", "gold"), ("payer", "ops"), ("backup", "never")]);
 }
 
@@ -109,7 +113,7 @@ fn ignored_and_terminating_claims_get_only_enforced_tags() {
         scene.annotate("team=db").converge();
         scene.put(claim);
         scene.policy(policy("p", "tier=1", "payer=ops")).expect([("team", "db"), ("payer", "ops")]);
-        scene.index.apply(Update::Deleted(Collection::Policies, ("".into(), "p".into())));
+        scene.index.apply(Update::Delete(Collection::Policies, ("".into(), "p".into())));
         scene.expect([("team", "db")]);
     }
 }
@@ -147,7 +151,7 @@ fn the_oldest_claim_wins_a_shared_resource_and_a_deleted_one_leaves_its_tags() {
         (0, Reason::TagConflict, Some("team"))
     );
     scene.annotate("{}").expect([("team", "web"), ("both", "1"), ("theirs", "1")]);
-    scene.index.apply(Update::Deleted(Collection::Claims, ("shop".into(), "a-younger-claim".into())));
+    scene.index.apply(Update::Delete(Collection::Claims, ("shop".into(), "a-younger-claim".into())));
     assert_eq!(scene.converge().len(), 3);
 }
 
@@ -174,33 +178,24 @@ fn a_newer_record_is_left_intact_and_tags_are_still_added() {
     let mut scene = Scene::ebs([("old", "1")]);
     let mut volume = volume("data-db-0", &scene.resource);
     volume.record =
-        StoredRecord { version: "".into(), text: Some(r#"{"v":2,"resource":"disk","keys":{"old":"claim"}}"#.into()) };
-    scene.index.apply(Update::Holder(Box::new(volume)));
+        StoredRecord { version: "".into(), text: Some(r#"{"v":4,"resource":"disk","keys":{"old":"claim"}}"#.into()) };
+    scene.index.upsert(Object::Holder(Box::new(volume)));
     scene.annotate("new=1").expect([("old", "1"), ("new", "1")]);
     assert_eq!((scene.plan().records, scene.reasons()), (vec![None], vec![Reason::OwnershipRecord]));
-}
-
-#[test]
-fn a_read_that_lags_behind_a_write_does_not_lose_the_key() {
-    let mut scene = Scene::ebs([]);
-    scene.annotate("a=1").converge();
-    scene.cloud = Observed::read_soon_after(Pairs::default(), &scene.cloud, Service::Ec2);
-    assert!(scene.annotate("{}").plan().remove.contains_key("a"));
-    scene.cloud = Observed::read(Pairs::default());
-    assert!(!scene.plan().changes_tags());
 }
 
 #[test]
 fn keys_are_compared_as_the_cloud_stores_them() {
     let mut gcp = Scene::new(Kind::GcpDisk, Pairs::default());
     gcp.annotate("Team=DB").expect([("team", "db")]);
-    assert!(!gcp.annotate("team=db").plan().changes_tags());
+    assert!(gcp.annotate("team=db").plan().changes.is_empty());
     gcp.annotate("a.b=1,a-b=2").expect([("a-b", "2")]);
     assert_eq!(gcp.reasons(), [Reason::InvalidTag]);
 
     let mut azure = Scene::new(Kind::AzureDisk, [("TEAM", "db")].into());
+    azure.adoption = Adoption::OldTool;
     azure.annotate("team=db,a/b=1").expect([("TEAM", "db"), ("a_b", "1")]);
-    assert_eq!(azure.annotate("{}").plan().remove, Pairs::from([("TEAM", "db"), ("a_b", "1")]));
+    assert_eq!(previous(&azure.annotate("{}").plan().changes), Pairs::from([("TEAM", "db"), ("a_b", "1")]));
 }
 
 #[test]
@@ -215,7 +210,7 @@ fn any_tag_with_a_value_satisfies_a_required_key() {
 #[test]
 fn a_broken_enforced_template_does_not_hand_a_shared_resource_to_an_older_claim() {
     let mut scene = Scene::ebs([]);
-    scene.put(Claim { storage_class: "billed".into(), ..claim("a-younger-claim", Pairs::default()) });
+    scene.put(Claim { class: ClaimClass::Named("billed".into()), ..claim("a-younger-claim", Pairs::default()) });
     let selects = Some(Selection { storage_classes: vec!["billed".to_owned()], ..Selection::default() });
     scene.annotate("payer=tenant");
     for enforced in ["payer=ops", "payer={{ .Name"] {
@@ -228,7 +223,7 @@ fn a_deleted_policy_takes_its_value_from_an_ignored_claim_that_names_the_key() {
     let mut scene = Scene::ebs([]);
     scene.put(claim("data-db-0", [(TAGS, "payer=tenant"), (IGNORE, "")].into()));
     scene.policy(policy("p", "{}", "payer=ops")).expect([("payer", "ops")]);
-    scene.index.apply(Update::Deleted(Collection::Policies, ("".into(), "p".into())));
+    scene.index.apply(Update::Delete(Collection::Policies, ("".into(), "p".into())));
     scene.expect([]);
 }
 
@@ -238,12 +233,12 @@ fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
         .map(|collection| Feed { collection, namespace: None });
     let mut scene = Scene::ebs([]);
     scene.namespace("unit=old", [("tier", "old")].into());
-    scene.index.apply(Update::Class(scene.parent(ObjectKind::StorageClass, "fast", "class=old")));
+    scene.put_class("class=old");
     scene.policy(policy("p", "{}", "payer=old")).annotate("payer=mine,tier={{ .NamespaceLabels.tier }}");
-    feeds.iter().for_each(|feed| _ = scene.index.apply(Update::Unavailable(feed.clone())));
+    feeds.iter().for_each(|feed| _ = scene.index.apply(Update::Watch(feed.clone(), WatchEvent::Unavailable)));
     scene.expect([("payer", "mine")]);
     for feed in feeds {
-        assert_eq!(scene.index.apply(Update::Listed(feed, None)).holders.len(), 1);
+        assert_eq!(scene.index.apply(Update::Watch(feed, WatchEvent::Listed(None))).holders.len(), 1);
     }
     scene.expect([("unit", "old"), ("tier", "old"), ("class", "old"), ("payer", "old")]);
 }

@@ -1,17 +1,21 @@
 //! One resource, its claims and its tags, with a driver that takes a plan's steps in the controller's order.
 
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Affected, Collection, Feed, Index, Update};
-use pvc_tagger_core::objects::{Claim, Holder, HolderId, HolderKind, Link, Namespace, Parent, StoredRecord};
+use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::objects::{
+    Claim, ClaimClass, Holder, HolderId, HolderKind, Link, Namespace, Parent, StatefulSet, StorageClass, StoredRecord,
+};
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::parse::{Format, TagList};
-use pvc_tagger_core::plan::Plan;
-use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::policy::{Policy, Selection};
+use pvc_tagger_core::plan::{Adoption, Context, Plan, plan, to_remove, to_set};
+use pvc_tagger_core::planner::{Planner, Renderings};
+use pvc_tagger_core::policy::Policy;
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef, Reason};
-use pvc_tagger_core::record::{Borrowed, Record};
 use pvc_tagger_core::resource::{Kind, ResourceId};
 use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::usage::Usage;
 
 pub const TAGS: &str = "k8s-pvc-tagger/tags";
 pub const IGNORE: &str = "k8s-pvc-tagger/ignore";
@@ -21,6 +25,7 @@ pub struct Scene {
     pub index: Index,
     pub resource: ResourceId,
     pub cloud: Observed,
+    pub adoption: Adoption,
 }
 
 pub fn object(kind: ObjectKind, name: &str) -> ObjectRef {
@@ -38,8 +43,11 @@ pub fn claim(name: &str, annotations: Pairs) -> Claim {
         terminating: false,
         labels,
         annotations,
-        storage_class: "fast".into(),
-        bound_to: Some(name.into()),
+        class: ClaimClass::Named("fast".into()),
+        volume_name: Some(name.into()),
+        is_bound: true,
+        owner_refs: Box::default(),
+        usage: Usage::Unknown,
     }
 }
 
@@ -48,21 +56,15 @@ pub fn volume(name: &str, resource: &ResourceId) -> Holder {
         HolderId { kind: HolderKind::PersistentVolume, name: name.into() },
         Link::Claim(object(ObjectKind::PersistentVolumeClaim, name)),
     );
-    Holder { id, target: Some(Ok(resource.clone())), link, record: StoredRecord::default(), bytes: 0, released: false }
+    Holder::new(id, Some(Ok(resource.clone())), link)
 }
 
 pub fn policy(name: &str, defaults: &str, enforced: &str) -> Policy {
     let entries = |text| TagList::parse(text, Format::Json).entries;
-    let (id, selects) = (object(ObjectKind::TagPolicy, name), Some(Selection::default()));
     Policy {
-        id,
-        generation: 1,
-        priority: 0,
-        selects,
         defaults: entries(defaults),
         enforced: entries(enforced),
-        required: Vec::new(),
-        faults: Vec::new(),
+        ..Policy::new(object(ObjectKind::TagPolicy, name))
     }
 }
 
@@ -74,8 +76,11 @@ impl Scene {
             index: Index::default(),
             resource: ResourceId::new(kind, "disk"),
             cloud: Observed::read(existing),
+            adoption: Adoption::Never,
         };
-        scene.index.apply(Update::Listed(Feed { collection: Collection::Policies, namespace: None }, None));
+        scene
+            .index
+            .apply(Update::Watch(Feed { collection: Collection::Policies, namespace: None }, WatchEvent::Listed(None)));
         scene.put(claim("data-db-0", Pairs::default()));
         scene
     }
@@ -88,9 +93,9 @@ impl Scene {
     pub fn put(&mut self, claim: Claim) -> Affected {
         let volume = volume(&claim.id.name, &self.resource);
         if self.index.holder(&volume.id).is_none() {
-            self.index.apply(Update::Holder(Box::new(volume)));
+            self.index.upsert(Object::Holder(Box::new(volume)));
         }
-        self.index.apply(Update::Claim(Box::new(claim)))
+        self.index.upsert(Object::Claim(Box::new(claim)))
     }
 
     pub fn annotate(&mut self, tags: &str) -> &mut Self {
@@ -104,22 +109,45 @@ impl Scene {
     }
 
     pub fn parent(&self, kind: ObjectKind, name: &str, tags: &str) -> Parent {
-        Parent::new(object(kind, name), &[(TAGS, tags)].into(), &self.settings)
+        Parent::new(object(kind, name), &[(TAGS, tags)].into(), &Pairs::default(), &self.settings)
+    }
+
+    /// The StatefulSet `db`, with one claim template.
+    pub fn stateful_set(&self, tags: &str, template: &str) -> StatefulSet {
+        StatefulSet {
+            parent: self.parent(ObjectKind::StatefulSet, "db", tags),
+            claim_templates: vec![template.to_owned()],
+            template_tags: Pairs::default(),
+            overrides_templates: false,
+            links: Vec::new(),
+        }
+    }
+
+    pub fn put_set(&mut self, tags: &str) {
+        self.index.upsert(Object::StatefulSet(Box::new(self.stateful_set(tags, "data"))));
+    }
+
+    pub fn put_class(&mut self, tags: &str) {
+        let parent = self.parent(ObjectKind::StorageClass, "fast", tags);
+        let class = StorageClass { parent, provisioner: "".into(), is_default: false, created: None };
+        self.index.upsert(Object::Class(Box::new(class)));
     }
 
     pub fn namespace(&mut self, tags: &str, labels: Pairs) -> Affected {
         let parent = self.parent(ObjectKind::Namespace, "shop", tags);
-        self.index.apply(Update::Namespace(Namespace { parent, labels, annotations: Pairs::default() }))
+        self.index.upsert(Object::Namespace(Box::new(Namespace { parent, labels, annotations: Pairs::default() })))
     }
 
     pub fn policy(&mut self, policy: Policy) -> &mut Self {
-        self.index.apply(Update::Policy(Box::new(policy.checked(&self.settings))));
+        self.index.upsert(Object::Policy(Box::new(policy.checked(&self.settings))));
         self
     }
 
     pub fn plan(&self) -> Plan {
         let planner = Planner::new(self.settings.clone());
-        Plan::new(&self.resource, &planner.members(&self.index, &self.resource), &self.cloud, &self.settings)
+        let stakes = planner.stakes(&self.index, &self.resource, &mut Renderings::default());
+        let context = Context { adoption: self.adoption, ..Context::default() };
+        plan(&self.resource, &stakes, &self.cloud, &self.settings, &context)
     }
 
     pub fn reasons(&self) -> Vec<Reason> {
@@ -131,22 +159,20 @@ impl Scene {
         self.record();
         let plan = self.plan();
         assert!(plan.unrecorded.is_empty(), "{plan:?}");
-        self.cloud.removed(self.resource.service(), &plan.remove);
-        self.cloud.set(self.resource.service(), &plan.set);
+        self.cloud.removed(self.resource.service(), &to_remove(&plan.changes));
+        self.cloud.set(self.resource.service(), &to_set(&plan.changes));
         self.record();
-        assert!(!self.plan().changes_tags(), "after {plan:?} comes {:?}", self.plan());
+        assert!(self.plan().changes.is_empty(), "after {plan:?} comes {:?}", self.plan());
         self.cloud.tags()
     }
 
     fn record(&mut self) {
         let holders: Vec<_> =
             self.index.bindings(&self.resource).iter().map(|binding| binding.holder.id.clone()).collect();
-        let Plan { records, placements, .. } = self.plan();
-        for (holder, owned) in holders.iter().zip(records) {
-            if let Some(owned) = owned {
-                let record = Record::new(owned, &Borrowed::new()).placed(&placements);
+        for (holder, record) in holders.iter().zip(self.plan().records) {
+            if let Some(record) = record {
                 let text = record.encode(&self.resource).map(Box::from);
-                self.index.stored(holder, "", StoredRecord { version: "".into(), text }, true);
+                self.index.stored(holder, "", StoredRecord { version: "".into(), text });
             }
         }
     }

@@ -1,8 +1,10 @@
 //! What the index knows of a volume's use.
 
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Affected, Collection, Feed, Update};
-use pvc_tagger_core::objects::Holder;
+use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::objects::{Claim, Holder};
 use pvc_tagger_core::usage::{Released, Usage};
 
 use crate::scene::{Scene, claim, volume};
@@ -14,7 +16,7 @@ fn unused(since: i64) -> Usage {
 }
 
 fn say(scene: &mut Scene, name: &str, usage: Usage) -> Affected {
-    scene.index.apply(Update::DetailedClaim(Box::new(claim(name, Pairs::default())), Vec::new(), usage))
+    scene.index.upsert(Object::Claim(Box::new(Claim { usage, ..claim(name, Pairs::default()) })))
 }
 
 #[test]
@@ -47,7 +49,7 @@ fn a_shared_resource_is_unused_since_its_last_user_left() {
 fn a_claim_that_is_no_longer_watched_says_nothing() {
     let mut scene = Scene::ebs([]);
     say(&mut scene, "data-db-0", unused(100));
-    scene.index.apply(Update::Unavailable(Feed { collection: Collection::Claims, namespace: None }));
+    scene.index.apply(Update::Watch(Feed { collection: Collection::Claims, namespace: None }, WatchEvent::Unavailable));
     assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
 }
 
@@ -55,14 +57,13 @@ fn a_claim_that_is_no_longer_watched_says_nothing() {
 fn a_release_is_known_until_the_volume_is_bound_again() {
     let mut scene = Scene::ebs([]);
     let bound = volume("data-db-0", &scene.resource);
-    let mut released = Released::default();
-    released.since = Some(100);
-    let update = Update::ReleasedVolume(Box::new(Holder { released: true, ..bound.clone() }), released.clone());
+    let released = Some(Box::new(Released { since: Some(100), ..Released::default() }));
+    let update = Update::Upsert(Object::Holder(Box::new(Holder { released, ..bound.clone() })));
 
     assert_eq!(scene.index.apply(update.clone()).holders, std::slice::from_ref(&bound.id));
     assert_eq!(scene.index.apply(update), Affected::default());
-    assert_eq!(scene.index.released(&bound), Some(&released));
+    assert_eq!(scene.index.last_release(&scene.resource), Some(100));
 
-    scene.index.apply(Update::Holder(Box::new(bound.clone())));
-    assert_eq!(scene.index.released(&bound), None);
+    scene.index.upsert(Object::Holder(Box::new(bound.clone())));
+    assert_eq!(scene.index.last_release(&scene.resource), None);
 }

@@ -27,15 +27,13 @@ pub struct ControllerFlags {
         value_parser = values::duration
     )]
     resync_interval: Duration,
-    /// How old the last read may be for a claim's edit to add a key without reading first
+    /// How old the last read may be for a claim's edit to go by it; a value that someone else sets meanwhile is lost
     #[arg(
         long,
         help_heading = CONTROLLER,
         display_order = 1,
         value_name = "DURATION",
-        default_value = "5m",
-        value_parser = values::duration
-    )]
+        default_value = "0", value_parser = values::duration )]
     pub reread_after: Duration,
     /// This process's name in the Lease [default: a random UUID]
     #[arg(long, help_heading = CONTROLLER, display_order = 3, value_name = "ID")]

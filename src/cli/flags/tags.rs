@@ -73,7 +73,7 @@ pub struct TagFlags {
     #[arg(long, help_heading = SAFETY, switch = true)]
     remove_tags: bool,
     /// Hold a change that would remove or overwrite a key on more volumes than this, until it is approved; 0 holds nothing
-    #[arg(long, help_heading = SAFETY, value_name = "VOLUMES", default_value_t = 0)]
+    #[arg(long, help_heading = SAFETY, value_name = "VOLUMES", default_value_t = 20)]
     hold_changes: usize,
     /// Record owned keys on each PV; otherwise they are known only until a restart
     #[arg(long, help_heading = SAFETY, switch = true)]

@@ -108,7 +108,8 @@ impl Ec2 {
     }
 
     async fn delete(&self, ids: &[ResourceId], keys: &Keys, dry_run: Option<bool>) -> Result<(), CloudError> {
-        let tags = keys.as_slice().iter().map(|key| Tag::builder().key(key).build()).collect();
+        let tag = |key: &String| Tag::builder().key(key).set_value(keys.only_value(key).map(str::to_owned)).build();
+        let tags = keys.as_slice().iter().map(tag).collect();
         let request = self.client.delete_tags().set_resources(Some(strings(ids))).set_tags(Some(tags));
         self.meter.pace(Operation::Remove).await;
         self.meter.aws(DELETE, request.set_dry_run(dry_run).send().await).map(drop)

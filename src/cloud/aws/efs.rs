@@ -5,6 +5,7 @@ use aws_sdk_efs::Client;
 use aws_sdk_efs::operation::list_tags_for_resource::ListTagsForResourceOutput;
 use aws_sdk_efs::types::{AccessPointDescription, LifeCycleState, Tag};
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::Locator;
 use pvc_tagger_core::resource::{Kind, ResourceId};
 
 use crate::cloud::meter::Meter;
@@ -54,7 +55,7 @@ impl SingleDriver for Efs {
 
     /// Only an access point has a hint, which is its file system.
     fn list_of(&self, id: &ResourceId) -> Option<String> {
-        id.hint().map(str::to_owned)
+        if let Some(Locator::FileSystem(file_system)) = id.locator() { Some(file_system.to_string()) } else { None }
     }
 
     async fn list(&self, file_system: &str, cursor: Option<&str>) -> Result<ListPage, CloudError> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::{Method, StatusCode};
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::resource::Locator;
 use pvc_tagger_core::resource::{ResourceId, Service};
 use serde::Deserialize;
 use serde_json::json;
@@ -65,7 +66,7 @@ impl Tags {
 
     /// Azure shows an id the way the last write spelled it, so the handle's own spelling is sent.
     fn url(&self, id: &ResourceId) -> Url {
-        let spelling = id.hint().unwrap_or(id.as_str());
+        let spelling = if let Some(Locator::Spelling(spelling)) = id.locator() { spelling } else { id.as_str() };
         self.api.url(&format!("{spelling}/providers/Microsoft.Resources/tags/default"), &[API_VERSION])
     }
 

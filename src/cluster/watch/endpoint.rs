@@ -11,6 +11,7 @@ use kube::api::{ApiResource, DynamicObject, ListParams, WatchParams};
 use kube::core::{ListMeta, Request, WatchEvent};
 use pvc_tagger_core::index::{Collection, Feed, Update};
 use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::{index, objects};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::timeout;
@@ -73,10 +74,10 @@ impl Endpoint {
     }
 
     /// Comes before each list, since an owner's kind may be installed, or change its version, at any time.
-    pub async fn discover(&mut self) -> Result<Option<Update>, ApiError> {
+    pub async fn discover(&mut self) -> Result<Option<index::WatchEvent>, ApiError> {
         let Collection::Owners(kind) = self.collection else { return Ok(None) };
         self.resource = discovery::owner_resource(&self.cluster, kind).await?;
-        Ok(Some(Update::Discovered(kind, self.resource.kind.as_str().into())))
+        Ok(Some(index::WatchEvent::Discovered(self.resource.kind.as_str().into())))
     }
 
     fn requests(&self) -> Request {
@@ -182,12 +183,8 @@ impl Endpoint {
             Collection::Owners(kind) => {
                 let (resource, settings) = (self.resource.clone(), self.settings.clone());
                 let into_update = move |object: Object<IgnoredAny>| {
-                    Update::Owner(Box::new(object.metadata.as_owner(
-                        kind,
-                        &resource.api_version,
-                        &resource.kind,
-                        &settings,
-                    )))
+                    let owner = object.metadata.as_owner(kind, &resource.api_version, &resource.kind, &settings);
+                    Update::Upsert(objects::Object::Owner(Box::new(owner)))
                 };
                 Box::new(Decoder { collection: self.collection, into_update: Box::new(into_update) })
             }
@@ -196,7 +193,7 @@ impl Endpoint {
 
     fn decoder_of<S: Spec>(&self) -> Box<dyn Decode> {
         let settings = self.settings.clone();
-        let into_update = move |object: Object<S>| object.into_live_update(&settings);
+        let into_update = move |object: Object<S>| Update::Upsert(object.decode(&settings));
         Box::new(Decoder { collection: self.collection, into_update: Box::new(into_update) })
     }
 }
@@ -240,7 +237,7 @@ impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
                 Ok(Change { version: version(&object), update: Some((self.into_update)(object)) })
             }
             WatchEvent::Deleted(object) => {
-                Ok(Change { version: version(&object), update: Some(Update::Deleted(self.collection, name(&object))) })
+                Ok(Change { version: version(&object), update: Some(Update::Delete(self.collection, name(&object))) })
             }
             WatchEvent::Bookmark(bookmark) => Ok(Change { version: bookmark.metadata.resource_version, update: None }),
             WatchEvent::Error(status) => Err(kube::Error::Api(status).into()),

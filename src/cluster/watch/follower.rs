@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::settings::Settings;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -116,8 +118,8 @@ impl Follower {
     /// Returns the version from which to watch.
     async fn list(&mut self, endpoint: &mut Endpoint, sink: &mpsc::Sender<Update>) -> Result<String, ApiError> {
         let mut names = self.has_delivered.then(HashSet::new);
-        if let Some(update) = endpoint.discover().await? {
-            self.deliver(update, sink).await;
+        if let Some(event) = endpoint.discover().await? {
+            self.deliver(Update::Watch(self.feed.clone(), event), sink).await;
         }
         let mut pages = Pages::default();
         loop {
@@ -129,7 +131,7 @@ impl Follower {
                 self.deliver(update, sink).await;
             }
             if page.is_last {
-                self.deliver(Update::Listed(self.feed.clone(), names), sink).await;
+                self.deliver(Update::Watch(self.feed.clone(), WatchEvent::Listed(names)), sink).await;
                 self.past = Past::Live;
                 self.streak = Streak::default();
                 self.set_serving(true);
@@ -193,11 +195,11 @@ impl Follower {
     }
 
     async fn deliver(&mut self, mut update: Update, sink: &mpsc::Sender<Update>) {
-        if let Update::Holder(holder) | Update::ReleasedVolume(holder, _) = &mut update
+        if let Update::Upsert(Object::Holder(holder)) = &mut update
             && holder.link.namespace().is_some_and(|namespace| !self.scope.includes(namespace))
         {
             // Not ours, and not worth its memory, unless its claim may use a volume that we would mark.
-            if self.settings.lifecycle.marks() && self.feed.collection == VOLUMES && !holder.released {
+            if self.settings.lifecycle.marks() && self.feed.collection == VOLUMES && !holder.is_released() {
                 holder.record.text = None;
             } else {
                 holder.target = None;
@@ -249,7 +251,7 @@ impl Follower {
             _ if self.streak.loses_feed(self.past) => {
                 self.report_loss(error);
                 self.past = Past::Lost;
-                self.deliver(Update::Unavailable(self.feed.clone()), sink).await;
+                self.deliver(Update::Watch(self.feed.clone(), WatchEvent::Unavailable), sink).await;
                 Phase::Lost
             }
             phase => {

@@ -17,7 +17,7 @@ pub(super) struct Condition {
 
 impl Status {
     /// A volume is `Failed` when it was released and could not be deleted.
-    pub(super) fn has_lost_claim(&self) -> bool {
+    fn has_lost_claim(&self) -> bool {
         matches!(self.phase.as_deref(), Some("Released" | "Failed"))
     }
 
@@ -40,11 +40,11 @@ impl Volume {
             return None;
         }
         let class = metadata.annotations.get(BETA_CLASS).or(self.storage_class_name.as_deref());
-        let mut released = Released::default();
-        released.since = seconds(status.last_phase_transition_time.as_deref());
-        released.storage_class = class.unwrap_or_default().into();
-        released.is_retained = self.persistent_volume_reclaim_policy.as_deref().is_none_or(|policy| policy == "Retain");
-        Some(released)
+        Some(Released {
+            since: seconds(status.last_phase_transition_time.as_deref()),
+            storage_class: class.unwrap_or_default().into(),
+            is_retained: self.persistent_volume_reclaim_policy.as_deref().is_none_or(|policy| policy == "Retain"),
+        })
     }
 }
 

@@ -2,36 +2,26 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::reconcile::Keeping;
 
 use crate::cloud::{Connection, Dispatcher};
 use crate::cluster::record::Annotations;
 use crate::commands::Session;
 use crate::commands::fleet::Fleet;
-use crate::commands::readings::Readings;
-use crate::controller::{Engine, Options, Outcome, Report};
+use crate::controller::{Approval, Engine, Options, Outcome, Report};
 use crate::output::apply::Applied;
-use crate::output::plan::{Change, ClaimProblem, Subject};
+use crate::output::plan::{ClaimProblem, Diff, Subject};
 use crate::output::{self, ReportedProblem};
 
 const MAX_RETRIES: u8 = 2;
 
-/// The engine starts from the `readings` that the plan was made of, so it does what was shown.
-pub async fn run(
-    session: &Session,
-    connection: &Connection,
-    fleet: Fleet,
-    changes: &[Change],
-    readings: &Readings,
-) -> Applied {
+/// The engine reads each resource again, and makes those changes of `diff` that are still called for.
+pub async fn run(session: &Session, connection: &Connection, fleet: Fleet, diff: &Diff) -> Applied {
+    let (approval, handover) = (Approval { changes: diff.to_apply.clone(), adopts: fleet.adopts }, fleet.handover);
     let mut engine = engine(session, connection, fleet);
-    let progress = output::progress("Applying", changes.len());
-    for change in changes {
-        if let Some(Ok(tags)) = readings.get(&change.id) {
-            engine.start_on(&change.id, Observed::read(tags.clone()));
-        }
-    }
+    let progress = output::progress("Applying", approval.changes.len());
+    engine.take_over(handover);
+    engine.carry_out(approval);
 
     let mut result = Applied::default();
     let mut record_refusal = None;
@@ -40,9 +30,11 @@ pub async fn run(
         for report in engine.take_reports() {
             match report {
                 Report::RecordRefused(cause) => record_refusal = Some(cause),
+                Report::Adopted(_, _, tags) => result.adopted += tags.len(),
                 Report::Settled(outcome) if !outcome.will_retry => {
                     progress.inc(1);
-                    add_outcome(&mut result, &outcome);
+                    let had_changes = diff.to_apply.get(&outcome.written.resource).is_some_and(|all| !all.is_empty());
+                    add_outcome(&mut result, &outcome, had_changes);
                 }
                 _ => {}
             }
@@ -58,6 +50,7 @@ pub async fn run(
         output::warning(&format!("ownership was not recorded, so --prune will not find these tags: {cause}"));
     }
     result.failures.sort_by(|a, b| a.subject.cmp(&b.subject));
+    result.unconfirmed.sort();
     result
 }
 
@@ -70,15 +63,19 @@ fn engine(session: &Session, connection: &Connection, fleet: Fleet) -> Engine {
     Engine::new(fleet.index, fleet.planner, dispatcher, store, options)
 }
 
-fn add_outcome(result: &mut Applied, outcome: &Outcome) {
-    if outcome.troubles.is_empty() {
-        result.applied += 1;
-    }
+fn add_outcome(result: &mut Applied, outcome: &Outcome, had_changes: bool) {
     // A shared resource's failures are listed once, under the first of its claims.
     let Some(first) = outcome.claims.first() else { return };
+    let subject = Subject::new(&first.claim, Some(&outcome.written.resource));
+    if had_changes && outcome.troubles.is_empty() {
+        if outcome.is_held || outcome.awaits_read {
+            result.unconfirmed.push(subject.clone());
+        } else {
+            result.applied += 1;
+        }
+    }
     for trouble in &outcome.troubles {
         let (reason, message) = trouble.explain(&outcome.written.resource);
-        let subject = Subject::new(&first.claim, Some(&outcome.written.resource));
-        result.failures.push(ClaimProblem { subject, problem: ReportedProblem::new(reason, message) });
+        result.failures.push(ClaimProblem { subject: subject.clone(), problem: ReportedProblem::new(reason, message) });
     }
 }

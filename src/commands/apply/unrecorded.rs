@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_core::Pairs;
-use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::plan::{Change, to_remove, to_set};
 use pvc_tagger_core::resource::ResourceId;
 
 use crate::cloud::{Connection, Dispatcher, Operation};
 use crate::commands::fleet::Fleet;
-use crate::commands::lifecycle::{Survey, to_remove, to_set};
+use crate::commands::lifecycle::Survey;
 use crate::commands::{readings, writes};
 use crate::output::ReportedProblem;
 use crate::output::apply::Applied;
@@ -25,7 +25,8 @@ pub async fn carry_out(
     planned: &[plan::Change],
     result: &mut Applied,
 ) {
-    let failed: BTreeSet<_> = result.failures.iter().filter_map(|each| each.subject.resource.clone()).collect();
+    let unfinished = result.failures.iter().map(|each| &each.subject).chain(&result.unconfirmed);
+    let failed: BTreeSet<_> = unfinished.filter_map(|subject| subject.resource.clone()).collect();
     let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
     let mut fresh = Survey::default();
     if shown.changes.keys().any(|id| !id.kind().is_snapshot()) {

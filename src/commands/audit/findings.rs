@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use pvc_tagger_core::index::Binding;
 use pvc_tagger_core::objects::{Holder, HolderKind, Link};
-use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::plan::{Change, ChangeKind, Plan};
 use pvc_tagger_core::problem::{Problem, Reason};
 use pvc_tagger_core::resource::ResourceId;
@@ -54,7 +53,8 @@ struct ClaimFindings<'a> {
 
 impl ClaimFindings<'_> {
     fn examine(&mut self, fleet: &Fleet, id: &ResourceId, reading: &Reading, required_keys: &[String]) {
-        let members = fleet.planner.members(&fleet.index, id);
+        let stakes = fleet.stakes(id);
+        let members = &stakes.members;
         // A claim that the settings skip is no member, but its volume must have the required keys all the same.
         let position = members.iter().position(|member| member.holder.id == self.binding.holder.id);
         let tags = match reading {
@@ -82,7 +82,7 @@ impl ClaimFindings<'_> {
         }
 
         if let Some(position) = position {
-            let plan = Plan::new(id, &members, &Observed::read(tags.clone()), fleet.planner.settings());
+            let plan = fleet.plan(id, &stakes, tags);
             self.add_mistakes(&plan.problems[position]);
             self.add_drift(&plan);
         }

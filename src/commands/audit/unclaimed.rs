@@ -54,7 +54,7 @@ pub fn released(fleet: &Fleet, volume: &Holder, descriptions: &Descriptions, req
 /// A claim that has the same resource through another PersistentVolume, in any namespace.
 fn successor<'a>(index: &'a Index, id: &ResourceId) -> Option<(&'a ObjectRef, &'a Holder)> {
     index.holders_of(id).find_map(|holder| match &holder.link {
-        Link::Claim(claim) if !holder.released => Some((claim, holder)),
+        Link::Claim(claim) if !holder.is_released() => Some((claim, holder)),
         _ => None,
     })
 }

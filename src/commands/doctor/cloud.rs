@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use pvc_tagger_core::index::Update;
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::resource::{Kind, ResourceId};
 
@@ -66,7 +67,7 @@ async fn samples(session: &Session, scope: &Scope) -> BTreeMap<Kind, Vec<Resourc
     let mut samples = BTreeMap::from([(settings.cloud.main_kind(), Vec::new())]);
     for feed in scope.feeds().iter().filter(|feed| matches!(feed.collection, VOLUMES | SNAPSHOTS)) {
         let take = |update| {
-            if let Update::Holder(holder) | Update::ReleasedVolume(holder, _) = update
+            if let Update::Upsert(Object::Holder(holder)) = update
                 && holder.link.namespace().is_some_and(|namespace| scope.includes(namespace))
                 && let Ok(id) = planner.resource(&holder)
             {
@@ -87,7 +88,7 @@ async fn check_kind(kind: Kind, driver: &dyn Driver, samples: Vec<ResourceId>) -
     let mut checks = Vec::new();
     for permission in driver.check(sample).await {
         let if_untried = match permission.needed_for {
-            Operation::Set | Operation::Remove => "it has no dry run; --write-test tries it",
+            Operation::Set | Operation::Remove | Operation::RemoveValues => "it has no dry run; --write-test tries it",
             Operation::Read if sample.is_some() => BLOCKED,
             Operation::Read => "there is nothing to try it on",
         };
@@ -147,7 +148,7 @@ pub(super) fn judge(kind: Kind, permission: Permission, if_untried: &str) -> Che
     let lost = match needed_for {
         Operation::Read => Capability::CloudRead.loss(),
         Operation::Set => "no tag is added or changed",
-        Operation::Remove => "no tag is removed",
+        Operation::Remove | Operation::RemoveValues => "no tag is removed",
     };
     match result {
         Some(Ok(())) => check,

@@ -1,6 +1,7 @@
 //! Checks what the marks and the tags of other tools' snapshots need beyond ordinary tagging.
 
 use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::resource::{Cloud, Kind};
 use pvc_tagger_core::usage::Usage;
 
@@ -41,9 +42,9 @@ async fn check_witness(session: &Session, scope: &Scope) -> Check {
     let (mut claims, mut with_condition) = (0, 0);
     for feed in scope.feeds().iter().filter(|feed| feed.collection == Collection::Claims) {
         let take = |update| {
-            if let Update::DetailedClaim(_, _, usage) = update {
+            if let Update::Upsert(Object::Claim(claim)) = update {
                 claims += 1;
-                with_condition += usize::from(usage != Usage::Unknown);
+                with_condition += usize::from(claim.usage != Usage::Unknown);
             }
         };
         if let Err(error) = session.list(feed, None, take).await {

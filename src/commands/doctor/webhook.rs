@@ -6,6 +6,7 @@ use kube::api::{PostParams, Resource};
 use kube::client::Body;
 use pvc_tagger_core::contract::Admission;
 use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::objects::Object;
 use serde_json::json;
 
 use crate::cluster::ApiError;
@@ -37,7 +38,9 @@ async fn check_denials(session: &Session, scope: &Scope) -> Option<Check> {
     let feed = scope.feeds().into_iter().find(|feed| feed.collection == Collection::Policies)?;
     let mut denying = Vec::new();
     let note = |update| match update {
-        Update::Policy(policy) if policy.contract().admission == Admission::Deny => denying.push(policy.id.to_string()),
+        Update::Upsert(Object::Policy(policy)) if policy.admission == Admission::Deny => {
+            denying.push(policy.id.to_string())
+        }
         _ => {}
     };
     session.list(&feed, None, note).await.ok()?;

@@ -43,7 +43,7 @@ impl Findings {
         match operation {
             Operation::Read => None,
             Operation::Set => self.set.clone(),
-            Operation::Remove => self.remove.clone(),
+            Operation::Remove | Operation::RemoveValues => self.remove.clone(),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! `explain` for a volume that is named by its id in the cloud, as a bill names it, or by its PersistentVolume.
 
+use pvc_tagger_core::handle;
 use pvc_tagger_core::objects::{Holder, HolderKind, Link};
+use pvc_tagger_core::record::{Decoded, Record};
 use pvc_tagger_core::resource::{Cloud, ResourceId};
 use pvc_tagger_core::text::quoted;
-use pvc_tagger_core::{handle, record};
 
 use super::{Options, explain_claim};
 use crate::commands::fleet::Fleet;
@@ -14,7 +15,7 @@ pub async fn explain(session: &Session, written: &str, options: &Options) -> Res
     let fleet = Fleet::load(session, &Selection::default()).await?;
     let wanted = bare_id(written);
     let mut volumes: Vec<&Holder> = fleet.index.holders().filter(|holder| is_called(holder, &wanted)).collect();
-    volumes.sort_by_key(|volume| (volume.released, &volume.id));
+    volumes.sort_by_key(|volume| (volume.is_released(), &volume.id));
     if let Some(other) = volumes.iter().find(|volume| volume.target != volumes[0].target) {
         let (written, one, other) = (quoted(written), &volumes[0].id, &other.id);
         return Err(Error::Usage(format!("{written} could mean {one} or {other}; give the whole id")));
@@ -30,12 +31,13 @@ pub async fn explain(session: &Session, written: &str, options: &Options) -> Res
         explanation.namespace = Some(claim.namespace.to_string());
         explanation.claim = Some(claim.name.to_string());
     }
-    explanation.not_handled = Some(why_unclaimed(session, &fleet, volume));
+    explanation.not_handled = Some(why_unclaimed(session, volume));
     if let Ok(id) = fleet.planner.resource(volume) {
         add_cloud_tags(session, id, &mut explanation).await?;
-        let owned = fleet.index.record(volume).and_then(|text| record::decode(text, id).ok()).unwrap_or_default();
+        let decoded = fleet.index.record(volume).and_then(|text| Record::decode(text, id).ok());
+        let record = decoded.map(Decoded::into_own).unwrap_or_default();
         for tag in &mut explanation.others {
-            tag.owned = owned.contains_key(&*id.service().identity(&tag.key));
+            tag.owned = record.source(&id.service().identity(&tag.key)).is_some();
         }
     }
     Ok(explanation)
@@ -62,10 +64,10 @@ fn is_called(holder: &Holder, wanted: &str) -> bool {
     holder.id.kind == HolderKind::PersistentVolume && (names_it || *holder.id.name == *wanted)
 }
 
-fn why_unclaimed(session: &Session, fleet: &Fleet, volume: &Holder) -> String {
-    match (volume.link.namespace(), since::released(&fleet.index, volume)) {
+fn why_unclaimed(session: &Session, volume: &Holder) -> String {
+    match (volume.link.namespace(), since::released(volume)) {
         (_, Some(day)) => format!("its claim is gone, and the volume was released on {day}"),
-        _ if volume.released => "its claim is gone, and the volume is released".to_owned(),
+        _ if volume.is_released() => "its claim is gone, and the volume is released".to_owned(),
         (Some(namespace), _) if !session.config.scope.includes(namespace) => {
             "its namespace is not among those of --watch-namespace".to_owned()
         }
@@ -77,7 +79,7 @@ fn why_unclaimed(session: &Session, fleet: &Fleet, volume: &Holder) -> String {
 async fn explain_stranger(session: &Session, written: &str, wanted: &str) -> Result<Explanation, Error> {
     let target = match session.config.settings.cloud {
         Cloud::Aws => handle::in_tree_ebs(wanted),
-        Cloud::Gcp => handle::csi_volume("pd.csi.storage.gke.io", wanted),
+        Cloud::Gcp => handle::csi_volume("pd.csi.storage.gke.io", wanted, &[]),
         Cloud::Azure => handle::in_tree_azure(wanted),
     };
     let Some(Ok(id)) = target else {

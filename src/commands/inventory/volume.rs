@@ -43,7 +43,7 @@ impl<'a> Volume<'a> {
         let binding = bindings.iter().find(|binding| fleet.selects(binding.claim));
         let last_released = || {
             let selected = index.holders_of(id).filter(|volume| is_selected(fleet, volume));
-            selected.max_by_key(|volume| (since::released(index, volume), &volume.id))
+            selected.max_by_key(|volume| (since::released(volume), &volume.id))
         };
         let holder = binding.map(|binding| binding.holder).or_else(last_released);
         let claim = holder.and_then(|holder| match &holder.link {
@@ -51,8 +51,8 @@ impl<'a> Volume<'a> {
             _ => None,
         });
         let class = match binding {
-            Some(binding) => Some(&*binding.claim.storage_class),
-            None => holder.and_then(|holder| index.released(holder)).map(|released| &*released.storage_class),
+            Some(binding) => Some(binding.claim.class.name()),
+            None => holder.and_then(|holder| holder.released.as_ref()).map(|released| &*released.storage_class),
         };
         let others = bindings.iter().map(|binding| &binding.claim.id).filter(|other| Some(*other) != claim);
         let (state, since) = found.map_or((State::Unknown, None), |found| judge(fleet, id, found));
@@ -150,7 +150,7 @@ impl<'a> Volume<'a> {
 
 fn judge(fleet: &Fleet, id: &ResourceId, found: &Found) -> (State, Option<Date>) {
     let index = &fleet.index;
-    if index.holders_of(id).all(|volume| volume.released || volume.link == Link::None) {
+    if index.holders_of(id).all(|volume| volume.is_released() || volume.link == Link::None) {
         return (State::Released, since::left_behind(index, id, found));
     }
     match index.usage(id, found.attachment) {

@@ -103,13 +103,7 @@ fn read_bounded(source: impl Read) -> Result<Vec<u8>, Cause> {
 
 /// From UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.
 fn to_utf8(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    // YAML lets UTF-16 leave out the byte order mark that the decoder goes by.
-    let implied_mark: &[u8] = match bytes {
-        [1..=0x7f, 0, ..] => b"\xff\xfe",
-        [0, 1..=0x7f, ..] => b"\xfe\xff",
-        _ => b"",
-    };
     let mut utf8 = Vec::with_capacity(bytes.len());
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).build(implied_mark.chain(bytes)).read_to_end(&mut utf8)?;
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes).read_to_end(&mut utf8)?;
     Ok(utf8)
 }

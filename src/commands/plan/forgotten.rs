@@ -23,7 +23,7 @@ pub fn explains(fleet: &Fleet, service: Service, members: &[Member], change: &Ch
     };
     members.iter().any(|member| {
         let claim = member.desired.claim;
-        match member.owned.get(&*service.identity(&change.key)) {
+        match member.record.source(&service.identity(&change.key)) {
             Some(Source::Flag) => settings.default_tags.entries.is_empty(),
             Some(Source::Claim) => {
                 was_copied(&settings.copy_labels, &claim.labels)

@@ -1,19 +1,19 @@
 //! Lays an [`Overlay`] over a snapshot of the cluster, and adds what Kubernetes' own controllers would do about it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pvc_tagger_core::Pairs;
 use pvc_tagger_core::index::{Collection, Index, Update};
 use pvc_tagger_core::objects::{Claim, NAMESPACE_NAME_LABEL};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{Preview, Storage, preview_on};
+use pvc_tagger_core::preview::{Preview, preview};
 use pvc_tagger_core::problem::ObjectRef;
 use pvc_tagger_core::settings::Settings;
 
 use super::kind::{Kind, Target};
 use super::notes::Note;
-use super::overlay::{Overlay, ProposedSet, Request};
+use super::overlay::{Overlay, ProposedSet};
 use crate::cluster::whole::Name;
 use crate::cluster::wire::{self, Metadata, Object};
 
@@ -21,28 +21,22 @@ use crate::cluster::wire::{self, Metadata, Object};
 #[derive(Default)]
 pub struct Laid {
     /// The proposed claims, and those that proposed StatefulSets would create.
-    claims: BTreeMap<Name, Request>,
+    claims: BTreeSet<Name>,
     pub notes: Vec<String>,
 }
 
 impl Laid {
     pub fn claims<'a>(&'a self, index: &'a Index) -> impl Iterator<Item = &'a Claim> {
-        self.claims.keys().filter_map(|(namespace, name)| index.claim(namespace, name))
-    }
-
-    /// What a claim that has no volume would get, on the one that it asks for.
-    pub fn preview(&self, overlay: &Overlay, planner: &Planner, index: &Index, claim: &Claim) -> Preview {
-        let name = (claim.id.namespace.clone(), claim.id.name.clone());
-        let Request { volume, declines_class } = self.claims.get(&name).cloned().unwrap_or_default();
-        let claim = Claim { bound_to: volume, ..claim.clone() };
-        let mut storage = Storage::default();
-        storage.volume = claim.bound_to.as_ref().and_then(|name| overlay.volumes.get(name));
-        storage.declines_class = declines_class;
-        preview_on(planner, index, &claim, storage)
+        self.claims.iter().filter_map(|(namespace, name)| index.claim(namespace, name))
     }
 }
 
 impl Overlay {
+    /// What a claim that has no volume would get, on the one that it asks for.
+    pub fn preview(&self, planner: &Planner, index: &Index, claim: &Claim) -> Preview {
+        preview(planner, index, claim, claim.volume_name.as_ref().and_then(|name| self.volumes.get(name)))
+    }
+
     pub fn lay_over(&self, index: &mut Index, settings: &Settings) -> Laid {
         let (mut claims, mut notes) = (self.claims.clone(), self.notes.clone());
         for update in &self.updates {
@@ -50,13 +44,13 @@ impl Overlay {
         }
         for set in &self.sets {
             for claim in next_claims(set, index) {
-                claims.insert((claim.metadata.namespace.clone(), claim.metadata.name.clone()), Request::of(&claim));
-                index.apply(claim.into_update(settings));
+                claims.insert((claim.metadata.namespace.clone(), claim.metadata.name.clone()));
+                index.upsert(claim.decode(settings));
             }
         }
-        for (name, _) in claims.keys() {
+        for (name, _) in &claims {
             if index.namespace(name).is_none() && index.is_complete(Collection::Namespaces, name) {
-                index.apply(bare_namespace(name).into_update(settings));
+                index.upsert(bare_namespace(name).decode(settings));
                 let target = Target { kind: Kind::Namespace, namespace: Arc::default(), name: name.clone() };
                 notes.add(Note::NoNamespace, target);
             }
@@ -100,8 +94,8 @@ fn delete(index: &mut Index, target: &Target) {
         let ids = index.claims().map(|claim| &claim.id);
         let within: Vec<ObjectRef> = ids.filter(|id| id.namespace == target.name).cloned().collect();
         for id in within {
-            index.apply(Update::Deleted(Collection::Claims, (id.namespace, id.name)));
+            index.apply(Update::Delete(Collection::Claims, (id.namespace, id.name)));
         }
     }
-    index.apply(Update::Deleted(target.kind.collection(), target.key()));
+    index.apply(Update::Delete(target.kind.collection(), target.key()));
 }

@@ -1,6 +1,6 @@
 //! One manifest: which object it is about, and whether the API server would take it.
 
-use pvc_tagger_core::index::Update;
+use pvc_tagger_core::objects;
 use pvc_tagger_core::settings::Settings;
 use pvc_tagger_core::text::quoted;
 use serde::Deserialize;
@@ -95,17 +95,17 @@ impl Proposed {
 }
 
 /// What a watch would deliver for `object`, or why the API server would refuse it.
-pub fn decode(kind: Kind, object: &Value, settings: &Settings) -> Result<Update, String> {
+pub fn decode(kind: Kind, object: &Value, settings: &Settings) -> Result<objects::Object, String> {
     match kind {
         Kind::Policy => decode_policy(object, settings),
-        Kind::Class => Ok(parse::<wire::StorageClass>(object)?.into_update(settings)),
-        Kind::Namespace => Ok(parse::<wire::Namespace>(object)?.into_update(settings)),
-        Kind::StatefulSet => Ok(parse::<wire::StatefulSet>(object)?.into_update(settings)),
-        Kind::Claim => Ok(parse::<wire::Claim>(object)?.into_live_update(settings)),
+        Kind::Class => Ok(parse::<wire::StorageClass>(object)?.decode(settings)),
+        Kind::Namespace => Ok(parse::<wire::Namespace>(object)?.decode(settings)),
+        Kind::StatefulSet => Ok(parse::<wire::StatefulSet>(object)?.decode(settings)),
+        Kind::Claim => Ok(parse::<wire::Claim>(object)?.decode(settings)),
     }
 }
 
-fn decode_policy(object: &Value, settings: &Settings) -> Result<Update, String> {
+fn decode_policy(object: &Value, settings: &Settings) -> Result<objects::Object, String> {
     let policy = parse::<UncheckedSpec>(object)?;
     if let Some(field) = policy.spec.unknown_field() {
         return Err(format!("unknown field {field}"));
@@ -116,10 +116,10 @@ fn decode_policy(object: &Value, settings: &Settings) -> Result<Update, String> 
     if let Some(field) = policy.spec.oversized_field() {
         return Err(format!("spec.{field} has more than the limit of {MAX_ENTRIES} entries"));
     }
-    match policy.into_update(settings) {
+    match policy.decode(settings) {
         // Only a spec that breaks the CRD's schema leaves it unknown what is selected.
-        Update::Policy(policy) if policy.selects.is_none() => Err(plain_words(&policy.faults.join("; "))),
-        update => Ok(update),
+        objects::Object::Policy(policy) if policy.selects.is_none() => Err(plain_words(&policy.faults.join("; "))),
+        policy => Ok(policy),
     }
 }
 

@@ -1,11 +1,12 @@
 //! A proposal merged with the live objects: the updates that the watches would deliver once it is applied.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::objects::{Holder, NAMESPACE_NAME_LABEL};
+use pvc_tagger_core::objects::{self, Holder, NAMESPACE_NAME_LABEL};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
 use pvc_tagger_core::problem::{ObjectKind, Problem, Reason};
@@ -34,7 +35,7 @@ pub struct Overlay {
     pub(super) updates: Vec<Update>,
     pub(super) volumes: HashMap<Arc<str>, Holder>,
     pub(super) sets: Vec<ProposedSet>,
-    pub(super) claims: BTreeMap<Name, Request>,
+    pub(super) claims: BTreeSet<Name>,
     pub(super) deletions: Vec<Target>,
     pub(super) notes: Notes,
 }
@@ -42,22 +43,6 @@ pub struct Overlay {
 pub(super) struct ProposedSet {
     pub set: Object<wire::StatefulSet>,
     pub replicas: u32,
-}
-
-/// The storage that a claim asks for, which the index does not keep while the claim is unbound.
-#[derive(Clone, Default)]
-pub(super) struct Request {
-    pub volume: Option<Arc<str>>,
-    pub declines_class: bool,
-}
-
-impl Request {
-    pub fn of(claim: &Object<wire::Claim>) -> Self {
-        Self {
-            volume: claim.spec.volume_name.clone().filter(|name| !name.is_empty()),
-            declines_class: claim.spec.declines_class(&claim.metadata),
-        }
-    }
 }
 
 impl Overlay {
@@ -85,7 +70,7 @@ impl Overlay {
         for volume in &proposal.volumes {
             let object = object::parse::<wire::Volume>(&volume.manifest);
             let object = object.map_err(|cause| volume.refused("PersistentVolume", &cause))?;
-            if let Update::Holder(holder) = object.into_update(settings) {
+            if let objects::Object::Holder(holder) = object.decode(settings) {
                 overlay.volumes.insert(holder.id.name.clone(), *holder);
             }
         }
@@ -117,7 +102,10 @@ impl Overlay {
                 for target in targets {
                     self.notes.add(Note::NoCrd, target);
                 }
-                self.updates.push(Update::Listed(Feed { collection: Collection::Policies, namespace: None }, None));
+                self.updates.push(Update::Watch(
+                    Feed { collection: Collection::Policies, namespace: None },
+                    WatchEvent::Listed(None),
+                ));
                 Ok(HashMap::new())
             }
             result => result.map_err(|error| Error::Read(api_resource(kind.collection()).plural, error)),
@@ -140,11 +128,11 @@ impl Overlay {
             None => proposed.manifest.clone(),
         };
         let object = as_stored(target, object).map_err(refused)?;
-        let update = object::decode(target.kind, &object, settings).map_err(refused)?;
+        let decoded = object::decode(target.kind, &object, settings).map_err(refused)?;
 
         match target.kind {
             Kind::Claim => {
-                self.claims.insert(target.key(), Request::of(&object::parse(&object).map_err(refused)?));
+                self.claims.insert(target.key());
             }
             Kind::StatefulSet => {
                 let replicas = object["spec"]["replicas"].as_u64().and_then(|number| number.try_into().ok());
@@ -153,11 +141,11 @@ impl Overlay {
             }
             Kind::Policy | Kind::Class | Kind::Namespace => {}
         }
-        for problem in mistakes(planner, target.kind, &object, &update) {
+        for problem in mistakes(planner, target.kind, &object, &decoded) {
             let (file, line) = (proposed.place.file.clone(), proposed.place.line);
             self.problems.push(ManifestProblem { file, line, problem: (&problem).into() });
         }
-        self.updates.push(update);
+        self.updates.push(Update::Upsert(decoded));
         Ok(())
     }
 
@@ -199,8 +187,8 @@ impl Overlay {
 }
 
 /// What is wrong with a source of tags, whichever claims it reaches. A claim's own mistakes show in its plan.
-fn mistakes(planner: &Planner, kind: Kind, object: &Value, update: &Update) -> Vec<Problem> {
-    if let Update::Policy(policy) = update {
+fn mistakes(planner: &Planner, kind: Kind, object: &Value, decoded: &objects::Object) -> Vec<Problem> {
+    if let objects::Object::Policy(policy) = decoded {
         let problem = |fault| Problem::new(Reason::InvalidTag, &policy.id, format!("{}: {fault}.", policy.id));
         return policy.faults.iter().map(problem).collect();
     }
@@ -212,7 +200,7 @@ fn mistakes(planner: &Planner, kind: Kind, object: &Value, update: &Update) -> V
     };
     let metadata = Metadata::deserialize(&object["metadata"]).unwrap_or_default();
     let id = metadata.reference(kind);
-    let found = preview::mistakes(planner, Some(kind), &id.to_string(), &metadata.annotations, &metadata.labels);
+    let found = preview::mistakes(planner, Some(&id.kind), &id.to_string(), &metadata.annotations, &metadata.labels);
     found.into_iter().map(|mistake| mistake.of(&id)).collect()
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::owner::OwnerKind;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
-use pvc_tagger_core::problem::ObjectKind;
 use pvc_tagger_core::text::{clip, quoted};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -138,12 +138,12 @@ impl Overlay {
         // A StatefulSet is checked as such.
         if kind != OwnerKind::STATEFUL_SETS {
             let (id, Metadata { annotations, labels, .. }) = (&owner.parent.id, &metadata);
-            for mistake in preview::mistakes(planner, Some(ObjectKind::Owner), &id.to_string(), annotations, labels) {
+            for mistake in preview::mistakes(planner, Some(&id.kind), &id.to_string(), annotations, labels) {
                 let (file, line) = (proposed.place.file.clone(), proposed.place.line);
                 self.problems.push(ManifestProblem { file, line, problem: (&mistake.of(id)).into() });
             }
         }
-        self.updates.push(Update::Owner(Box::new(owner)));
+        self.updates.push(Update::Upsert(Object::Owner(Box::new(owner))));
         Ok(())
     }
 }

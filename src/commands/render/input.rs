@@ -10,10 +10,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pvc_tagger_core::Pairs;
+use pvc_tagger_core::index::WatchEvent;
 use pvc_tagger_core::index::{Collection, Feed, Index, Update};
-use pvc_tagger_core::objects::{Holder, NAMESPACE_NAME_LABEL};
+use pvc_tagger_core::objects::{self, Claim, Holder, NAMESPACE_NAME_LABEL};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{self, Storage};
+use pvc_tagger_core::preview;
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef, Reason};
 use pvc_tagger_core::text::{clip, quoted};
 
@@ -81,11 +82,9 @@ impl<'a> Input<'a> {
         Ok(skipped)
     }
 
-    pub fn storage(&self, entry: &InputClaim) -> Storage<'_> {
-        let mut storage = Storage::default();
-        storage.volume = entry.claim.bound_to.as_ref().and_then(|name| self.volumes.get(name)).map(Box::as_ref);
-        storage.declines_class = entry.declines_class;
-        storage
+    /// The volume that the claim names, if the input has it.
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
+        self.volumes.get(claim.volume_name.as_ref()?).map(Box::as_ref)
     }
 
     fn takes_tags_from(&self, collection: Collection) -> bool {
@@ -152,7 +151,7 @@ impl<'a> Input<'a> {
     }
 
     fn add_volume(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
-        if let Update::Holder(volume) = self.parse::<wire::Volume>(manifest)?.into_update(&self.config.settings) {
+        if let objects::Object::Holder(volume) = self.parse::<wire::Volume>(manifest)?.decode(&self.config.settings) {
             self.room.take(room::volume(&volume), &manifest.place)?;
             self.volumes.insert(volume.id.name.clone(), volume);
         }
@@ -195,12 +194,12 @@ impl<'a> Input<'a> {
         let Metadata { annotations, labels, .. } = &object.metadata;
         let id = object.metadata.reference(kind);
         let lines = self.lines_of(manifest, manifest.node(), &object.metadata);
-        let found = preview::mistakes(self.planner, Some(kind), &id.to_string(), annotations, labels);
+        let found = preview::mistakes(self.planner, Some(&id.kind), &id.to_string(), annotations, labels);
         self.add_mistakes(found, &cite(manifest), &lines)?;
         self.check_strays(manifest, manifest.node(), &id)?;
         self.room.take(room::parent(&object.metadata, &self.config.settings), &manifest.place)?;
         self.lines.insert(id, lines);
-        self.index.apply(object.into_update(&self.config.settings));
+        self.index.upsert(object.decode(&self.config.settings));
         Ok(())
     }
 
@@ -218,7 +217,7 @@ impl<'a> Input<'a> {
             let line = manifest.node().get(&path).map_or(manifest.place.line, Node::line);
             return Err(refusal(manifest, line, &format!("unknown field {}", clip(&field, 200))));
         }
-        let Update::Policy(policy) = object.into_update(&self.config.settings) else { return Ok(()) };
+        let objects::Object::Policy(policy) = object.decode(&self.config.settings) else { return Ok(()) };
         let lines = Lines::of_policy(manifest.place.clone(), manifest.node());
         let keys: HashMap<String, &String> = policy.keys().map(|key| (quoted(key), key)).collect();
         for fault in &policy.faults {
@@ -229,7 +228,7 @@ impl<'a> Input<'a> {
             self.add_mistake(Mistake { reason: Reason::InvalidTag, object: cite(manifest), key, message, place })?;
         }
         self.lines.insert(policy.id.clone(), lines);
-        self.index.apply(Update::Policy(policy));
+        self.index.upsert(objects::Object::Policy(policy));
         Ok(())
     }
 
@@ -274,7 +273,8 @@ impl<'a> Input<'a> {
     /// The input stands for the whole cluster: there are no other policies, and a Namespace that it lacks has no
     /// labels of its own.
     fn complete(&mut self) -> Result<(), ManifestError> {
-        self.index.apply(Update::Listed(Feed { collection: Collection::Policies, namespace: None }, None));
+        self.index
+            .apply(Update::Watch(Feed { collection: Collection::Policies, namespace: None }, WatchEvent::Listed(None)));
         if !self.takes_tags_from(Collection::Namespaces) {
             return Ok(());
         }
@@ -284,7 +284,7 @@ impl<'a> Input<'a> {
                 let metadata = Metadata { name: name.clone(), ..Metadata::default() };
                 self.room.take(room::parent(&metadata, &self.config.settings), &entry.lines.start)?;
                 let namespace = with_name_label(Object { metadata, ..Object::default() });
-                self.index.apply(namespace.into_update(&self.config.settings));
+                self.index.upsert(namespace.decode(&self.config.settings));
                 self.absent_namespaces.insert(name.clone());
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pvc_tagger_core::index::LineageEnd;
-use pvc_tagger_core::objects::Claim;
+use pvc_tagger_core::objects::{Claim, ClaimClass};
 use pvc_tagger_core::planner::{Planner, Skip};
 use pvc_tagger_core::preview::{Preview, needs_namespace};
 use pvc_tagger_core::text::clip;
@@ -42,8 +42,7 @@ impl Unchecked {
 
     pub fn note_storage(&mut self, input: &Input<'_>, entry: &InputClaim, preview: &Preview) {
         self.reaches_cloud |= !matches!(preview.service, Err(Skip::OtherStorage));
-        let awaits_default_class =
-            preview.storage_class.is_empty() && !entry.declines_class && entry.claim.bound_to.is_none();
+        let awaits_default_class = preview.class == ClaimClass::Default && entry.claim.volume_name.is_none();
         if !awaits_default_class {
             return;
         }
@@ -52,7 +51,7 @@ impl Unchecked {
             let Some(class) = policy.selects.as_ref().and_then(|selects| selects.storage_classes.first()) else {
                 continue;
             };
-            let claim = Claim { storage_class: class.as_str().into(), ..entry.claim.clone() };
+            let claim = Claim { class: ClaimClass::Named(class.as_str().into()), ..entry.claim.clone() };
             if policy.applies_to(&claim, labels) != Some(false) {
                 self.class_policies.insert(policy.id.name.clone());
             }
@@ -64,7 +63,7 @@ impl Unchecked {
         if preview.service.is_err() || !input.absent_namespaces.contains(namespace) {
             return;
         }
-        let claim = Claim { storage_class: preview.storage_class.clone(), ..entry.claim.clone() };
+        let claim = Claim { class: preview.class.clone(), ..entry.claim.clone() };
         for policy in input.index.policies().filter(|policy| needs_namespace(planner, policy, &claim)) {
             let namespaces = self.policies.entry(policy.id.name.clone()).or_default();
             if namespaces.len() <= MAX_NAMED {

@@ -1,14 +1,14 @@
 //! Works out what `untag` does to each resource, from its records and its tags.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use pvc_tagger_core::Pairs;
+use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::lifecycle::Marks;
 use pvc_tagger_core::objects::{Holder, Link};
 use pvc_tagger_core::observed::Observed;
 use pvc_tagger_core::plan::{self, Change};
 use pvc_tagger_core::problem::Reason;
-use pvc_tagger_core::record::{Owned, Record, RecordError};
+use pvc_tagger_core::record::{Decoded, Record, RecordError};
 use pvc_tagger_core::resource::ResourceId;
 
 use crate::cloud::{Connection, Fault};
@@ -28,9 +28,9 @@ pub struct Step<'a> {
     pub id: &'a ResourceId,
     /// The selected ones, whose records are deleted. There is at least one.
     pub holders: Vec<&'a Holder>,
-    changes: Vec<Change>,
+    pub changes: Vec<Change>,
     basis: Basis,
-    has_loans: bool,
+    owes_values: bool,
 }
 
 /// The records of one resource.
@@ -40,7 +40,7 @@ struct Records<'a> {
     /// Those of `holders`.
     to_delete: Vec<Record>,
     /// The keys of the records that are not selected.
-    kept: Owned,
+    kept: BTreeSet<String>,
 }
 
 impl<'a> Survey<'a> {
@@ -57,7 +57,8 @@ impl<'a> Survey<'a> {
         let readings = readings::read(connection, resources.iter().map(|(id, _)| (*id).clone()), |_, _| false).await;
         for (id, Records { holders, to_delete, kept }) in resources {
             let undo = |observed| {
-                let mut changes = plan::undo(&to_delete, &kept, &observed, id.service(), fleet.planner.settings());
+                let (settings, now) = (fleet.planner.settings(), Timestamp::now().as_second());
+                let mut changes = plan::undo(&to_delete, &kept, &observed, id.service(), settings, now);
                 // Nobody would clear a mark that was left behind.
                 if may_have_marks(fleet, holders[0]) {
                     changes.extend(Marks::NONE.changes(&observed, id.service()));
@@ -77,8 +78,9 @@ impl<'a> Survey<'a> {
             if changes.is_empty() && to_delete.is_empty() {
                 continue;
             }
-            let has_loans = to_delete.iter().any(|record| !record.borrowed.is_empty());
-            survey.steps.push(Step { id, holders, changes, basis, has_loans });
+            let owes_values =
+                to_delete.iter().flat_map(|record| record.keys.values()).any(|entry| entry.theirs.is_some());
+            survey.steps.push(Step { id, holders, changes, basis, owes_values });
         }
         survey.problems.sort_by_key(|(holder, ..)| &holder.id);
         survey.check_account(fleet)?;
@@ -122,12 +124,12 @@ impl<'a> Survey<'a> {
                 records.holders.extend(is_selected(fleet, holder).then_some(holder));
                 continue;
             };
-            match (Record::decode(text, id), is_selected(fleet, holder)) {
+            match (Record::decode(text, id).map(Decoded::into_own), is_selected(fleet, holder)) {
                 (Ok(record), true) => {
                     records.holders.push(holder);
                     records.to_delete.push(record);
                 }
-                (Ok(record), false) => records.kept.extend(record.keys),
+                (Ok(record), false) => records.kept.extend(record.sources().map(|(key, _)| key.to_owned())),
                 // It may own or have borrowed any of the keys, so the whole resource is left alone.
                 (Err(error @ RecordError::Newer(_)), _) => {
                     self.add_unreadable(holder, &error);
@@ -144,9 +146,9 @@ impl<'a> Survey<'a> {
         self.problems.push((holder, Reason::OwnershipRecord, format!("The record on {} {error}.", holder.id)));
     }
 
-    /// In the wrong account or region every volume seems gone, and its record is the only copy of what was borrowed.
+    /// In the wrong account or region every volume seems gone, and its record is the only copy of the values to give back.
     fn check_account(&self, fleet: &Fleet) -> Result<(), Error> {
-        let matters = |step: &Step| step.has_loans || fleet.index.binding(step.holders[0]).is_some();
+        let matters = |step: &Step| step.owes_values || fleet.index.binding(step.holders[0]).is_some();
         if self.steps.iter().any(matters) && self.steps.iter().all(|step| step.basis == Basis::Gone) {
             return Err(Error::Usage(format!(
                 "nothing was changed: no volume that has a record exists in this account and region; check the \
@@ -168,21 +170,13 @@ impl Step<'_> {
         self.holders.iter().copied().filter(|holder| holder.record.text.is_some())
     }
 
-    pub fn to_give_back(&self) -> Pairs {
-        self.changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
-    }
-
-    /// With empty values, so that removals of the same keys share a call.
-    pub fn to_remove(&self) -> Pairs {
-        self.changes.iter().filter(|change| change.to.is_none()).map(|change| (change.key.as_str(), "")).collect()
-    }
-
     fn describe(&self) -> untag::Change {
+        let shown: Vec<Change> = self.changes.iter().filter(|change| !change.is_precaution).cloned().collect();
         untag::Change {
             subject: subject(self.holders[0]),
-            set: self.to_give_back(),
-            remove: self.to_remove().keys().map(str::to_owned).collect(),
-            previous: self.changes.iter().filter_map(|change| Some((&change.key, change.from.as_ref()?))).collect(),
+            set: plan::to_set(&shown),
+            remove: plan::to_remove(&shown).keys().map(str::to_owned).collect(),
+            previous: plan::previous(&shown),
             records: self.recorded().map(cite).collect(),
             basis: self.basis,
         }

@@ -1,17 +1,13 @@
-//! Takes in what the cloud and the API server answer.
+//! Takes in what the cloud answers.
 
-use pvc_tagger_core::reconcile::{Event, Operation, WriteKind};
+use pvc_tagger_core::reconcile::{Event, Operation};
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::usage::Usage;
 
 use super::Engine;
 use crate::cloud::{Failure, Fault, Reply};
-use crate::cluster::record::WriteError;
 use crate::controller::probing::Probing;
-use crate::controller::recorder::Recorded;
 use crate::controller::report::{Report, Trouble};
-
-const MAX_CONFLICTS: u8 = 5;
 
 impl Engine {
     pub(super) fn on_replies(&mut self, replies: Vec<(ResourceId, Reply)>) {
@@ -41,6 +37,7 @@ impl Engine {
                 self.probing = Probing::AllNext;
                 self.schedule.resync_now();
             }
+            self.has_found_any |= matches!(reply, Reply::Read(_) | Reply::Glimpse(_));
             match reply {
                 Reply::Read(found) => active.attempt.read(knowledge, service, found.tags, now),
                 Reply::Glimpse(tags) => active.attempt.glimpse(tags),
@@ -48,6 +45,10 @@ impl Engine {
                 Reply::Setback(operation, tags, fault) => {
                     if fault == Fault::Unavailable && operation != Operation::Read {
                         active.attempt.may_have_written(knowledge, service, &tags, now);
+                    }
+                    // EC2 does not say whether a batch with a missing id was written to the others.
+                    if fault == Fault::NotFound {
+                        knowledge.drop_unwritten(service, &tags);
                     }
                     // Finding the cause can be slow, and must not keep untried resources in the backlog.
                     if let Some(window) = active.window.take() {
@@ -70,45 +71,18 @@ impl Engine {
                 self.reports.push(Report::ReadDenied(id, failure.error));
                 return;
             }
-            (Operation::Remove, Fault::Denied) if knowledge.let_go_if_unwritten(service, &failure.tags) => return,
-            (Operation::Set | Operation::Remove, Fault::Unavailable) => {
+            // In the wrong region every volume seems gone, and is still to be adopted once that is put right.
+            (Operation::Read, Fault::NotFound) if self.has_found_any => knowledge.end_adoption(),
+            // IAM may allow only some keys, so that this one was never written in the first place.
+            (operation, Fault::Denied) if active.attempt.is_precaution(&failure.tags) => {
+                return active.attempt.call_failed(operation);
+            }
+            (Operation::Set | Operation::Remove | Operation::RemoveValues, Fault::Unavailable) => {
                 active.attempt.may_have_written(knowledge, service, &failure.tags, self.schedule.now());
             }
             _ => {}
         }
         active.attempt.call_failed(failure.operation);
         active.troubles.push(Trouble::Cloud(failure));
-    }
-
-    pub(super) fn on_recorded(&mut self, Recorded { resource: id, write, result }: Recorded) {
-        let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else { return };
-        let mut failure = None;
-        match result {
-            Some(Ok(stored)) => {
-                active.attempt.records.accepted(&mut resource.knowledge);
-                if write.kind != WriteKind::Trial {
-                    self.index.stored(&write.holder, &write.version, stored, true);
-                }
-            }
-            Some(Err(WriteError::Conflict(current))) => {
-                self.index.stored(&write.holder, &write.version, current, false);
-                let conflicts = active.conflicts.entry(write.holder.clone()).or_default();
-                *conflicts = conflicts.saturating_add(1);
-                failure = (*conflicts >= MAX_CONFLICTS).then(|| "the object keeps changing".to_owned());
-            }
-            Some(Err(WriteError::Forbidden(cause) | WriteError::Refused(cause))) => {
-                active.attempt.records.refused();
-                self.reports.push(Report::RecordRefused(cause));
-            }
-            Some(Err(WriteError::Failed(cause))) => failure = Some(cause),
-            None => active.attempt.records.refused(),
-        }
-        if let Some(cause) = failure {
-            active.attempt.records.failed(write.holder.clone());
-            active.troubles.push(Trouble::Record(write.holder, cause));
-        }
-        if !self.recorder.has_writes(&id) {
-            self.send(&id, Event::Answered);
-        }
     }
 }

@@ -18,8 +18,7 @@ const JUDGING_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Holding {
     pub holds: Holds,
-    /// The time since 1970 at which the engine's clock was zero. The ledger outlives the process.
-    pub epoch: Duration,
+
     next_judging: Duration,
 }
 
@@ -31,11 +30,11 @@ impl Holding {
 
 impl Engine {
     /// Holds changes that reach more than `limit` resources, going on from an earlier leader's `ledger`.
-    /// Call it just before [`start`](Self::start), with the time since 1970.
-    pub fn hold_changes(&mut self, limit: usize, ledger: Ledger, time: Duration) {
+    /// Call it just before [`start`](Self::start).
+    pub fn hold_changes(&mut self, limit: usize, ledger: Ledger) {
         let now = self.schedule.now();
-        let holds = Holds::new(limit, ledger, time);
-        self.holding = Some(Holding { holds, epoch: time.saturating_sub(now), next_judging: now });
+        let holds = Holds::new(limit, ledger, self.epoch + now);
+        self.holding = Some(Holding { holds, next_judging: now });
     }
 
     pub fn holds(&self) -> Option<&Holds> {
@@ -60,12 +59,11 @@ impl Engine {
 
     pub(super) fn judge_holds(&mut self) {
         let now = self.schedule.now();
-        let is_due = |holding: &&mut Holding| holding.next_wake().is_some_and(|wake| wake <= now);
-        let Some(holding) = self.holding.as_mut().filter(is_due) else { return };
+        let Some(holding) = self.holding.as_mut().filter(|holding| holding.next_judging <= now) else { return };
         holding.next_judging = now + JUDGING_INTERVAL;
         let (changes, resyncs) = self.unplanned.planned_until(now);
-        let planned = Planned { changes: holding.epoch + changes, resyncs: holding.epoch + resyncs };
-        let news = holding.holds.judge(planned, holding.epoch + now);
+        let planned = Planned { changes: self.epoch + changes, resyncs: self.epoch + resyncs };
+        let news = holding.holds.judge(planned, self.epoch + now);
         self.reports.extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
     }
 

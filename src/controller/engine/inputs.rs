@@ -5,14 +5,14 @@ use std::sync::Arc;
 use pvc_tagger_core::cause::Cause;
 use pvc_tagger_core::index::{Collection, Update};
 use pvc_tagger_core::objects::HolderId;
-use pvc_tagger_core::observed::Observed;
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::planner::Skip;
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::{Event, Knowledge, Trigger};
-use pvc_tagger_core::record;
 use pvc_tagger_core::resource::ResourceId;
+use pvc_tagger_core::usage::Usage;
 
-use super::{Engine, Phase, Resource};
+use super::{Approval, Engine, Phase, Resource};
 use crate::cloud::Standing;
 use crate::controller::report::Report;
 use crate::controller::waves::{Unplanned, Wave, tenths};
@@ -22,16 +22,16 @@ pub(super) const FEW: usize = 8;
 
 impl Engine {
     /// Takes in a change. Until [`start`](Self::start), that only keeps the index warm.
-    pub fn apply(&mut self, update: Update) {
-        let heeds_usage = self.planner.settings().lifecycle.concerns_released_volumes();
-        let update = if heeds_usage { update } else { update.without_usage() };
+    pub fn apply(&mut self, mut update: Update) {
+        // Pods come and go, and only the marks care.
+        if let Update::Upsert(Object::Claim(claim)) = &mut update
+            && !self.planner.settings().lifecycle.marks()
+        {
+            claim.usage = Usage::Unknown;
+        }
         let is_direct = matches!(
             update,
-            Update::Claim(_)
-                | Update::DetailedClaim(..)
-                | Update::Holder(_)
-                | Update::ReleasedVolume(..)
-                | Update::Deleted(Collection::Claims, _)
+            Update::Upsert(Object::Claim(_) | Object::Holder(_)) | Update::Delete(Collection::Claims, _)
         );
         let cause = self.index.cause_of(&update);
         let affected = self.index.apply(update);
@@ -52,8 +52,8 @@ impl Engine {
         for id in &affected.abandoned {
             self.change(id, Trigger::Bulk, Priority::Background, &wave);
         }
-        if let Some(holder) = &affected.recorded {
-            self.on_record_changed(holder);
+        if let Some((holder, replaced)) = affected.recorded {
+            self.on_record_changed(&holder, replaced);
         }
     }
 
@@ -62,21 +62,27 @@ impl Engine {
     pub fn start(&mut self) {
         let is_resumed = self.phase.has_started();
         self.phase = Phase::Working;
+        self.started.get_or_insert(self.schedule.now());
         self.begin_pass(Trigger::Bulk);
         for resource in self.resources.values_mut() {
             if is_resumed {
-                resource.knowledge.distrust();
+                resource.knowledge.record_replaced();
             } else {
                 resource.knowledge.found_at_start();
             }
         }
     }
 
-    /// Works on one resource whose tags have been read and whose plan is approved, without starting on the others.
-    pub fn start_on(&mut self, id: &ResourceId, observed: Observed) {
-        self.resources.entry(id.clone()).or_default().knowledge = Knowledge::approved(observed);
+    /// Reads and plans the approved resources again, and makes those of the approved changes that are still called for.
+    pub fn carry_out(&mut self, approval: Approval) {
+        let mut ids: Vec<ResourceId> = approval.changes.keys().cloned().collect();
+        ids.sort_unstable();
+        self.approval = Some(approval);
         let wave = self.new_wave(Arc::new(Cause::Start), false);
-        self.change(id, Trigger::Bulk, Priority::Background, &wave);
+        for id in &ids {
+            self.resources.entry(id.clone()).or_default().knowledge.found_at_start();
+            self.change(id, Trigger::Bulk, Priority::Background, &wave);
+        }
     }
 
     pub(super) fn new_wave(&mut self, cause: Arc<Cause>, is_bulk: bool) -> Arc<Wave> {
@@ -165,6 +171,7 @@ impl Engine {
         let Some(resource) = self.resources.get_mut(id) else { return };
         resource.behind = Some(wave.reaching(resource.behind.as_deref(), priority.clone()));
         resource.is_awaited = wave.is_bulk;
+        resource.editor = resource.editor.max(Some(wave.cause.editor()));
         // Other tags may well be accepted.
         resource.refusal.take_if(|(_, standing)| *standing == Standing::Refused);
         if let Some(active) = self.active.get_mut(id) {
@@ -180,23 +187,6 @@ impl Engine {
         };
         if std::mem::take(is_awaited) && self.awaited.leave(wave.serial) {
             self.reports.push(Report::WaveEnded(wave.clone()));
-        }
-    }
-
-    /// A record that is gone or damaged is restored at once. One that `apply` or another installation wrote names
-    /// keys that they are about to add: trimming it now would leave those without an owner, or start a fight.
-    fn on_record_changed(&mut self, holder: &HolderId) {
-        let Some(holder) = self.index.holder(holder) else { return };
-        let Ok(id) = self.planner.resource(holder).cloned() else { return };
-        let keys = holder.record.text.as_deref().and_then(|text| record::decode(text, &id).ok());
-        // While we write the record ourselves, this is the echo of our patch, or a conflict that its answer will show.
-        let Some(resource) = self.resources.get_mut(&id).filter(|_| !self.recorder.has_writes(&id)) else { return };
-        if keys.is_some_and(|keys| !keys.is_empty()) {
-            resource.knowledge.distrust();
-            self.send(&id, Event::RecordReplaced);
-        } else {
-            resource.knowledge.record_lost();
-            self.send(&id, Event::RecordLost);
         }
     }
 }

@@ -107,7 +107,7 @@ impl Engine {
             self.lifecycle.search = None;
             self.lifecycle.unsearched.clear();
             self.book_look();
-            let released = self.index.holders().filter(|holder| holder.released);
+            let released = self.index.holders().filter(|holder| holder.is_released());
             let released = released.filter_map(|holder| self.planner.resource(holder).ok());
             for id in released.cloned().collect::<Vec<_>>() {
                 self.note_unclaimed(&id);
@@ -230,7 +230,7 @@ impl Engine {
     }
 
     fn is_released(&self, id: &ResourceId) -> bool {
-        self.index.holders_of(id).all(|holder| holder.released)
+        self.index.holders_of(id).all(|holder| holder.is_released())
     }
 
     /// Each of the cloud's volumes once, with the first of its PersistentVolumes.

@@ -41,6 +41,7 @@ pub(super) fn outcome(situation: &Situation, plan: Plan, active: &mut Active, re
         failures: 0,
         will_retry: false,
         waited: None,
+        awaits_read: plan.awaits_read,
         is_held: attempt.is_held,
         withholds_tags: plan.withholds_tags,
         is_blind: knowledge.is_blind(),
@@ -51,7 +52,7 @@ pub(super) fn outcome(situation: &Situation, plan: Plan, active: &mut Active, re
 /// `None` while a write may or may not have worked, since unknown is not absent.
 fn applied(member: &Member, observed: &Observed, service: Service, has_failed: bool) -> Option<Pairs> {
     let mut tags = Vec::new();
-    for identity in member.owned.keys() {
+    for (identity, _) in member.record.sources() {
         match observed.presence(service, identity) {
             Presence::Present { key, value } => tags.push((key, value)),
             Presence::Unknown if has_failed => return None,

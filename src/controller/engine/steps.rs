@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pvc_tagger_core::cause::Cause;
+use pvc_tagger_core::hold::Edit;
 use pvc_tagger_core::lifecycle::{Marks, is_mark};
-use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::reconcile::{Ending, Event, Keeping, Operation, Situation, State, Step, Trigger, Work};
+use pvc_tagger_core::plan::{Change, Editor};
+use pvc_tagger_core::reconcile::{Ending, Event, Gate, Keeping, Operation, Situation, State, Step, Trigger, Work};
 use pvc_tagger_core::resource::{Cloud, ResourceId};
 
-use super::lifecycle::wall_clock;
 use super::outcome::outcome;
 use super::{Engine, Resource};
 use crate::cloud::{Request, Standing, Verdict};
@@ -28,7 +28,14 @@ impl Engine {
             }
             self.start_afresh(id);
         }
-        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return };
+        let wall_clock = self.wall_clock();
+        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return }; // A stripped record goes back first, whether or not the volume has a claim or the cloud answers.
+        let stripped = if active.has_put_back { Vec::new() } else { self.index.stripped(id) };
+        if !stripped.is_empty() && self.options.keeping == Keeping::Watched {
+            active.has_put_back = true;
+            self.recorder.submit(id, stripped, &work.priority);
+            return self.send(id, Event::Sent);
+        }
         let renderings = self.renderings.entry(id.clone()).or_default();
         if !self.planner.render_ahead(&self.index, id, renderings) {
             self.ready.push(id.clone(), (), work.priority);
@@ -38,34 +45,40 @@ impl Engine {
         // A command plans the marks by itself, since it has no history to go by.
         if self.phase.has_started() && self.planner.settings().lifecycle.marks() {
             let (settings, history) = (self.planner.settings(), self.lifecycle.history(id));
-            stakes.marks = Marks::of_claimed(&self.index, settings, id, &stakes.members, history, wall_clock());
+            stakes.marks = Marks::of_claimed(&self.index, settings, id, &stakes.members, history, wall_clock);
         }
         self.crowds.planned(id, stakes.members.len(), self.schedule.now());
         if stakes.members.is_empty() {
             // A claim that cannot be seen is not deleted. The resource is touched again when it can.
-            return if stakes.unseen.is_some() { self.suspend(id) } else { self.forget(id) };
+            return if stakes.unseen.is_empty() { self.forget(id) } else { self.suspend(id) };
         }
         self.lifecycle.unclaimed.remove(id);
         let (now, cause) = (self.schedule.now(), resource.cause());
-        let trusts_reads_for = match &*cause {
-            // A command carries out the plan that it has shown.
-            _ if !self.phase.has_started() => Duration::MAX,
-            cause if cause.is_claim() => self.options.reread_after,
-            _ => Duration::ZERO,
+        let claim = stakes.members[0].desired.claim.id.clone();
+        let editor = resource.editor.unwrap_or(Editor::Operator);
+        let edit = || Edit { editor, cause: &cause, claim: &claim };
+        let gate = match (&self.approval, &self.holding) {
+            (Some(approval), _) => {
+                Gate::Approval { changes: approval.changes.get(id).map_or(&[], Vec::as_slice), adopts: approval.adopts }
+            }
+            (None, Some(holding)) => Gate::Holds(&holding.holds, edit()),
+            (None, None) => Gate::Open,
         };
         let situation = Situation {
             resource: id,
             index: &self.index,
             stakes: &stakes,
             settings: self.planner.settings(),
-            holds: self.holding.as_ref().map(|holding| &holding.holds),
+            gate,
+            handover: self.handover,
             keeping: self.options.keeping,
             trigger: work.trigger,
-            trusts_reads_for,
+            trusts_reads_for: if cause.is_claim() { self.options.reread_after } else { Duration::ZERO },
             now,
+            wall_clock,
         };
         let step = active.attempt.next_step(&situation, &mut resource.knowledge);
-        let risks = active.attempt.risks.take().map(|risks| (risks, stakes.members[0].desired.claim.id.clone()));
+        let losses = active.attempt.losses.take();
         match step {
             Step::Read { may_list } => {
                 active.claimants = stakes.members.iter().map(Claimant::of).collect();
@@ -98,12 +111,16 @@ impl Engine {
                 let mut policies = stakes.members.iter().flat_map(|member| &member.desired.policies);
                 let is_full = active.troubles.iter().any(Trouble::is_lack_of_room);
                 resource.knowledge.set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
+                let adopted = std::mem::take(&mut active.attempt.adopted);
+                if !adopted.is_empty() {
+                    self.reports.push(Report::Adopted(id.clone(), Box::new(claim.clone()), adopted));
+                }
                 let outcome = outcome(&situation, *plan, active, resource);
                 self.settle(outcome, &work);
             }
         }
-        if let (Some((risks, claim)), Some(holding)) = (risks, &mut self.holding) {
-            holding.holds.review(id, &risks, &claim, &cause, holding.epoch + now);
+        if let (Some(losses), Some(holding)) = (losses, &mut self.holding) {
+            holding.holds.review(id, &losses, &edit(), self.epoch + now);
             self.set_unplanned(id, None);
         }
     }
@@ -130,7 +147,7 @@ impl Engine {
     fn settle(&mut self, mut outcome: Outcome, work: &Work) {
         let id = outcome.written.resource.clone();
         let Some(resource) = self.resources.get_mut(&id) else { return };
-        let has_failed = !outcome.troubles.is_empty();
+        let has_failed = !outcome.troubles.is_empty() || outcome.awaits_read;
         resource.refusal = refusal(&outcome).or(resource.refusal.filter(|_| has_failed));
         if has_failed {
             outcome.failures = work.failures().saturating_add(1);
@@ -157,7 +174,7 @@ impl Engine {
         self.reports.push(Report::Settled(Box::new(outcome)));
         self.end_attempt(&id, ending, now);
         if let Some(resource) = self.resources.get_mut(&id).filter(|_| !has_failed) {
-            resource.behind = None;
+            (resource.behind, resource.editor) = (None, None);
         }
         if owes_read {
             self.send(&id, Event::Resync);

@@ -9,7 +9,7 @@ use pvc_tagger_core::cause::Cause;
 use pvc_tagger_core::lifecycle::{Marks, Unclaimed};
 use pvc_tagger_core::objects::Link;
 use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::plan::{Change, ChangeKind};
+use pvc_tagger_core::plan::{self, Change, ChangeKind};
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::{Keeping, Operation, State, Trigger};
@@ -38,7 +38,7 @@ impl Engine {
     /// Whether a volume that had no claim now has one for which nothing is planned: a static or an unwatched one.
     fn is_taken_over(&self, id: &ResourceId) -> bool {
         self.lifecycle.unclaimed.contains_key(id)
-            && self.index.holders_of(id).any(|holder| !holder.released && holder.link != Link::None)
+            && self.index.holders_of(id).any(|holder| !holder.is_released() && holder.link != Link::None)
             && self.planner.members(&self.index, id).is_empty()
     }
 
@@ -191,11 +191,9 @@ fn as_removals(mut changes: Vec<Change>) -> Vec<Change> {
 
 /// A false mark goes before anything is added.
 fn next_write(changes: &[Change], standing: Standing) -> Request {
-    let removals = changes.iter().filter(|change| change.to.is_none());
-    let keys: Pairs = removals.map(|change| (change.key.as_str(), "")).collect();
+    let keys = plan::to_remove(changes);
     if !keys.is_empty() {
         return Request::write(Operation::Remove, keys, standing);
     }
-    let tags = changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect();
-    Request::write(Operation::Set, tags, standing)
+    Request::write(Operation::Set, plan::to_set(changes), standing)
 }

@@ -5,7 +5,9 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use lru::LruCache;
-use pvc_tagger_core::plan::{Change, ChangeKind};
+use pvc_tagger_core::Pairs;
+use pvc_tagger_core::plan::{Change, ChangeKind, to_set};
+use pvc_tagger_core::problem::ObjectRef;
 use pvc_tagger_core::resource::ResourceId;
 use pvc_tagger_core::text::quoted;
 use serde::Serialize;
@@ -20,7 +22,7 @@ const FIGHT_WINDOW: Duration = Duration::from_secs(24 * 3600);
 const MAX_FIGHTS: NonZeroUsize = NonZeroUsize::new(20_000).expect("it is not zero");
 
 pub fn log(written: &Written, message: &str) {
-    let set = json(&written.set());
+    let set = json(&to_set(&written.changes));
     let removed = json(&written.removed().collect::<Vec<_>>());
     let (changes, cause) = (json(&written.changes), written.cause.to_string());
     for claim in written.claimants.iter().map(|claimant| &claimant.claim) {
@@ -35,6 +37,28 @@ pub fn log(written: &Written, message: &str) {
             "{message}"
         );
     }
+}
+
+pub fn log_adoption(resource: &ResourceId, claim: &ObjectRef, tags: &Pairs) {
+    tracing::info!(
+        namespace = &*claim.namespace,
+        pvc = &*claim.name,
+        resource = resource.as_str(),
+        json.adopted = json(tags),
+        "Adopted tags; they are removed once no source names them"
+    );
+}
+
+/// The Warning for a repair of an enforced or protected key.
+pub fn repair_warning(resource: &ResourceId, change: &Change) -> String {
+    let found =
+        change.from.as_deref().map_or_else(|| "removed".to_owned(), |from| format!("changed to {}", quoted(from)));
+    format!(
+        "Tag {} of {resource} had been {found} by someone else, and is {} again, as {} sets it.",
+        quoted(&change.key),
+        quoted(change.to.as_deref().unwrap_or_default()),
+        change.source
+    )
 }
 
 fn json(value: &impl Serialize) -> String {

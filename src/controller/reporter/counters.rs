@@ -40,7 +40,7 @@ pub fn count_actions(metrics: &Metrics, written: &Written, troubles: &[Trouble])
         count(!written.is_empty(), &[Operation::Read, Operation::Set, Operation::Remove]);
     } else {
         count(written.includes(Operation::Set), &[Operation::Read, Operation::Set]);
-        count(written.includes(Operation::Remove), &[Operation::Remove]);
+        count(written.includes(Operation::Remove), &[Operation::Remove, Operation::RemoveValues]);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Tells people of holds.
 
 use pvc_tagger_core::hold::{HeldChange, News};
-use pvc_tagger_core::problem::Reason;
+use pvc_tagger_core::problem::{ObjectKind, Reason};
 use pvc_tagger_core::text::quoted;
 
 use crate::cluster::events::{Notice, Topic};
@@ -12,8 +12,13 @@ pub fn tell(news: News) -> Notice {
     let (topic, note, held, object) = match news {
         News::Held(held, object) => {
             let shown = |value: &Option<String>| value.as_deref().map_or_else(|| "nothing".to_owned(), quoted);
-            let example =
-                held.samples.first().map(|first| format!(", as from {} to {},", shown(&first.from), shown(&first.to)));
+            // Whoever may read the Event must not learn another namespace's value from it.
+            let home = if object.kind == ObjectKind::Namespace { &object.name } else { &object.namespace };
+            let example = held
+                .samples
+                .iter()
+                .find(|sample| *sample.namespace == **home)
+                .map(|first| format!(", as from {} to {},", shown(&first.from), shown(&first.to)));
             let note = format!(
                 "{}{} is held. Put its source right, or run: pvc-tagger approve {}",
                 what(&held),

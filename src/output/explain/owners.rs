@@ -26,7 +26,7 @@ impl From<Lineage<'_>> for Owners {
     fn from(lineage: Lineage<'_>) -> Self {
         let mut owners = Vec::new();
         for owner in &lineage.owners {
-            let (_, kind, name) = owner.parent.id.cited();
+            let (kind, name) = (owner.parent.id.kind.name(), &*owner.parent.id.name);
             owners.push(Owner { kind: kind.to_owned(), name: name.to_owned() });
         }
         let owners_incomplete = match lineage.end {

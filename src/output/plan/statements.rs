@@ -54,7 +54,7 @@ impl Diff {
     }
 
     pub(super) fn groups(&self, detail: Detail) -> Vec<PlanGroup<'_>> {
-        let mut statements = self.statements();
+        let mut statements = self.statements(detail);
         let groups = match detail {
             Detail::Grouped => groups::group(statements),
             Detail::Wide => {
@@ -74,13 +74,13 @@ impl Diff {
         joined
     }
 
-    fn statements(&self) -> Vec<(&Subject, Statement<Effect>)> {
+    fn statements(&self, detail: Detail) -> Vec<(&Subject, Statement<Effect>)> {
         let mut statements = Vec::new();
         let mut unchanged: BTreeMap<_, _> =
             self.marks.iter().map(|marked| ((&marked.subject, marked.key.as_str()), &marked.marks)).collect();
         for change in self.tag_changes() {
             unchanged.remove(&(change.subject, change.key));
-            statements.push((change.subject, change.statement()));
+            statements.push((change.subject, change.statement(detail)));
         }
         let mut say = |subject, kind, topic, text| statements.push((subject, Statement { kind, topic, text }));
 
@@ -89,7 +89,10 @@ impl Diff {
                 say(&claim.subject, Effect::AddLater, format!("+ {key}"), format!("+ {key} = {}", shown(value)));
             }
         }
-        for ((subject, key), marks) in unchanged {
+        // A value that was overwritten earlier is shown only with --wide.
+        for ((subject, key), marks) in
+            unchanged.into_iter().filter(|(_, marks)| marks.adopted || detail == Detail::Wide)
+        {
             say(subject, Effect::Stay, format!("* {key}"), format!("* {key}{}", marks.suffix()));
         }
         let reason = match self.kept_because {
@@ -111,7 +114,7 @@ impl TagChange<'_> {
         self.marks.is_some_and(|marks| marks.hold.is_some())
     }
 
-    fn statement(&self) -> Statement<Effect> {
+    fn statement(&self, detail: Detail) -> Statement<Effect> {
         let key = self.key;
         let new = shown(self.change.set.get(key).unwrap_or_default());
         let old = shown(self.change.previous.get(key).unwrap_or_default());
@@ -120,7 +123,8 @@ impl TagChange<'_> {
             Effect::Add => (format!("+ {key}"), format!("+ {key} = {new}")),
             _ => (format!("~ {key}"), format!("~ {key} = {new} (was {old})")),
         };
-        if let Some(marks) = self.marks {
+        if let Some(mut marks) = self.marks.cloned() {
+            marks.overwritten.take_if(|_| self.effect == Effect::Change && detail == Detail::Grouped);
             topic += &marks.suffix_without_values();
             text += &marks.suffix();
         }

@@ -58,6 +58,9 @@ impl Diff {
                 sum(|total| total.remove),
             ),
         };
+        if self.adopted() > 0 {
+            summary += &format!("; {} to adopt", count(self.adopted(), "tag"));
+        }
         if self.held() > 0 {
             summary += &format!("; {} subject to a hold", self.held());
         }

@@ -8,8 +8,9 @@ use crate::objects::Claim;
 use crate::settings::Settings;
 
 impl<'a> Layers<'a> {
-    pub(super) fn owners(&mut self, claim: &Claim, index: &'a Index, settings: &Settings) {
+    pub(super) fn owners(&mut self, claim: &'a Claim, index: &'a Index, settings: &Settings) {
         let lineage = index.lineage(claim, settings);
+        let lacks_owner = !matches!(lineage.end, LineageEnd::Top | LineageEnd::NotFollowed);
         for (distance, owner) in lineage.apart_from(index.stateful_set(claim)) {
             self.parent(Level::owner(distance), Some(&owner.parent), false);
         }
@@ -21,16 +22,16 @@ impl<'a> Layers<'a> {
                 let origin = Origin { level, object: &owner.parent.id, annotation: "" };
                 self.copied(origin, &settings.copy_owner_labels, &owner.labels);
             }
-            None => self.unavailable.push(Level::OwnerLabel),
+            None => self.gap(Level::OwnerLabel, lacks_owner),
         }
         // An owner that is deleted with --cascade=orphan takes the link to it along, and then only the record shows
         // that it was there. The record tells the nearest owner from the others, so each may be found wanting.
         let known = lineage.owners.len();
         if known == 0 {
-            self.unavailable.push(Level::owner(0));
+            self.gap(Level::owner(0), lacks_owner);
         }
         if known <= 1 || lineage.end != LineageEnd::Top {
-            self.unavailable.push(Level::owner(known.max(1)));
+            self.gap(Level::owner(known.max(1)), lacks_owner);
         }
     }
 }

@@ -142,7 +142,9 @@ impl Budget {
             }
             let reply = match call.operation {
                 Operation::Read => found.remove(&member.id).map_or_else(|| Reply::Failed(absent(call)), Reply::Read),
-                Operation::Set | Operation::Remove => Reply::Written(call.operation, call.tags.clone()),
+                Operation::Set | Operation::Remove | Operation::RemoveValues => {
+                    Reply::Written(call.operation, call.tags.clone())
+                }
             };
             replies.push((member.id.clone(), reply));
         }

@@ -11,8 +11,7 @@ use crate::commands::render::lines::Lines;
 
 pub struct InputClaim {
     pub claim: Claim,
-    /// It has `storageClassName: ""`.
-    pub declines_class: bool,
+
     pub lines: Lines,
 }
 
@@ -68,17 +67,10 @@ impl Input<'_> {
     ) -> Result<(), ManifestError> {
         self.check_strays(manifest, node, &object.metadata.reference(ObjectKind::PersistentVolumeClaim))?;
         let lines = self.lines_of(manifest, node, &object.metadata);
-        let declines_class = object.spec.declines_class(&object.metadata);
-        let links = object.metadata.links(&self.config.settings);
-        let mut claim = object.spec.into_claim(object.metadata, true, &self.config.settings);
-        claim.bound_to.take_if(|name| name.is_empty());
+        let claim = object.into_claim(&self.config.settings);
         self.room.take(room::claim(&claim), &lines.start)?;
 
-        if origin != Origin::StatefulSetTemplate {
-            self.index.link_claim(&claim.id, links);
-        }
-
-        let entry = InputClaim { claim, declines_class, lines };
+        let entry = InputClaim { claim, lines };
         match (origin, self.positions.get(&entry.claim.id)) {
             (Origin::OtherTemplate, _) => self.claims.push(entry),
             (_, None) => {
@@ -100,7 +92,7 @@ impl Input<'_> {
             return Ok(());
         }
         let id = &claim.id;
-        let found = preview::mistakes(self.planner, Some(id.kind), &id.to_string(), &claim.annotations, &claim.labels);
+        let found = preview::mistakes(self.planner, Some(&id.kind), &id.to_string(), &claim.annotations, &claim.labels);
         self.add_mistakes(found, &format!("{}/{}", id.kind.name(), id.name), lines)
     }
 }

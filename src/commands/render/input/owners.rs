@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::index::Update;
+use pvc_tagger_core::objects::Object;
 use pvc_tagger_core::owner::{OwnerKind, OwnerLink};
 use pvc_tagger_core::preview;
 use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
@@ -39,18 +39,18 @@ impl Input<'_> {
         if !KINDS.contains(&manifest.kind()) {
             let (id, lines) = (&owner.parent.id, self.lines_of(manifest, manifest.node(), &metadata));
             let Metadata { annotations, labels, .. } = &metadata;
-            let found = preview::mistakes(self.planner, Some(ObjectKind::Owner), &id.to_string(), annotations, labels);
+            let found = preview::mistakes(self.planner, Some(&id.kind), &id.to_string(), annotations, labels);
             self.add_mistakes(found, &cite(manifest), &lines)?;
             self.lines.insert(id.clone(), lines);
         }
-        self.index.apply(Update::Owner(Box::new(owner)));
+        self.index.upsert(Object::Owner(Box::new(owner)));
         Ok(true)
     }
 
     /// The links of a claim that is made from a template inside `manifest`.
     pub(super) fn links_to(&self, manifest: &Manifest) -> Vec<OwnerLink> {
-        let id =
-            ObjectRef::owner(api_version(manifest), manifest.kind(), Arc::default(), name(manifest), Arc::default());
+        let kind = ObjectKind::owner(api_version(manifest), manifest.kind());
+        let id = ObjectRef { kind, namespace: Arc::default(), name: name(manifest).into(), uid: Arc::default() };
         self.owner_kind(manifest).map(|_| OwnerLink::to(&id)).into_iter().collect()
     }
 }

@@ -34,8 +34,8 @@ impl Room {
 }
 
 pub fn claim(claim: &Claim) -> usize {
-    let names = claim.id.namespace.len() + claim.id.name.len() + claim.storage_class.len();
-    let volume = claim.bound_to.as_deref().map_or(0, str::len);
+    let names = claim.id.namespace.len() + claim.id.name.len() + claim.class.name().len();
+    let volume = claim.volume_name.as_deref().map_or(0, str::len);
     OBJECT_BYTES + names + volume + 2 * (claim.labels.bytes() + claim.annotations.bytes())
 }
 
