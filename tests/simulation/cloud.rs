@@ -19,8 +19,8 @@ pub struct State {
     pub tags: BTreeMap<ResourceId, Tags>,
     pub calls: Vec<(Operation, Vec<ResourceId>)>,
     pub changes: Vec<Change>,
-    /// For each read that was answered, the moment that it showed and the moment of the answer.
-    pub reads: Vec<(Instant, Instant, ResourceId)>,
+    /// For each read that was answered, the moment that it showed, unless it was denied, and that of the answer.
+    pub reads: Vec<(Option<Instant>, Instant, ResourceId)>,
     /// Whether writes take effect and then get no answer.
     pub loses_replies: bool,
     /// The chance that a call fails in some way.
@@ -212,9 +212,11 @@ impl Driver for Simulated {
         };
         // As on EC2, a batch may be read whole or not at all.
         let blame = |error: CloudError| if error.fault == Fault::Denied { error.blaming(ids.to_vec()) } else { error };
-        let (found, shown) = self.cloud.call(Operation::Read, ids, &[], read).await.map_err(blame)?;
-        self.cloud.state().reads.extend(ids.iter().map(|id| (shown, Instant::now(), id.clone())));
-        Ok(found)
+        let answer = self.cloud.call(Operation::Read, ids, &[], read).await.map_err(blame);
+ if answer.as_ref().err().is_none_or(|error| error.fault == Fault::Denied) {
+ let shown = answer.as_ref().ok().map(|(_, shown)| *shown);
+ self.cloud.state().reads.extend(ids.iter().map(|id| (shown, Instant::now(), id.clone()))); }
+ answer.map(|(found, _)| found)
     }
 
     async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {

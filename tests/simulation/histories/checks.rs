@@ -58,11 +58,10 @@ impl History {
     fn is_race(&self, cloud: &State, theirs: &Change) -> bool {
         let is_next = |ours: &&Change| ours.by_tagger && (&ours.id, &ours.key) == (&theirs.id, &theirs.key);
         let Some(ours) = cloud.changes.iter().filter(|ours| ours.at >= theirs.at).find(is_next) else { return false };
-        let last_read = cloud.reads.iter().rfind(|(_, answered, id)| *id == ours.id && *answered <= ours.at);
-        let is_unseen = last_read.is_none_or(|(shown, ..)| *shown <= theirs.at);
-        let is_recent = last_read.is_some_and(|(_, answered, _)| ours.at - *answered < LONGEST_ATTEMPT);
-        let is_conditional = ours.after.is_none() && ours.id.kind() == Kind::EbsVolume;
-        is_unseen && (is_recent || (!self.can_always_read() && !is_conditional))
+        match cloud.reads.iter().rfind(|(_, answered, id)| *id == ours.id && *answered <= ours.at) {
+            Some((Some(shown), answered, _)) => *shown <= theirs.at && ours.at - *answered < LONGEST_ATTEMPT,
+            _ => ours.after.is_some() || ours.id.kind() != Kind::EbsVolume,
+        }
     }
 
     /// Whether the rename accounts for the key not being as the other writer left it.
@@ -120,12 +119,16 @@ impl History {
     /// Each resource has the tags that its sources name, and no other of ours.
     pub(super) fn check_tags(&self) -> Result<(), String> {
         let renames = !self.world.terms.rename.is_empty();
-        for (id, tags) in &self.world.cloud.state().tags {
+        let cloud = self.world.cloud.state();
+ for (id, tags) in &cloud.tags {
             let mut desired = self.world.model.desired(&self.claims_of(id));
             if let Some(value) = renames.then(|| desired.remove(RENAME[0])).flatten() {
                 desired.insert(RENAME[1].to_owned(), value);
             }
-            // The old key stays if another writer has given it and the new one different values.
+            // Without reads, drift is not repaired.
+ let is_drift = |key: &String| cloud.changes.iter().rfind(|change| (&change.id, &change.key) == (id, key)).is_some_and(|last| !last.by_tagger);
+ desired.retain(|key, _| self.handicap != Handicap::NoReads || !is_drift(key));
+ // The old key stays if another writer has given it and the new one different values.
             let is_left = |key: &str, value: &str| value.starts_with("theirs") || (renames && key == RENAME[0]);
             let ours: Tags = tags
                 .clone()
