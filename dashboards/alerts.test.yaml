@@ -258,6 +258,22 @@ tests:
               runbook: docs/monitoring.md#pvctaggerchangeheld
       - {alertname: PvcTaggerChangeHeld, eval_time: 31m}
 
+  - name: a repaired tag that is enforced or protected alerts for a while
+    interval: 1m
+    input_series:
+      - series: k8s_pvc_tagger_guarded_tags_repaired_total{namespace="ops", job="k8s-pvc-tagger", pod="a"}
+        values: 0x9 1x30
+    alert_rule_test:
+      - {alertname: PvcTaggerTagRepaired, eval_time: 5m}
+      - alertname: PvcTaggerTagRepaired
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger}
+            exp_annotations:
+              summary: Someone changed an enforced or protected tag in the cloud, and pvc-tagger put it back.
+              runbook: docs/monitoring.md#pvctaggertagrepaired
+      - {alertname: PvcTaggerTagRepaired, eval_time: 30m}
+
   - name: a long pause alerts across a failover, a short one does not
     interval: 1m
     input_series:

@@ -29,9 +29,8 @@ unusedAfter: ""
 tagReleasedVolumes: false
 # Keys to copy from an EBS volume to the snapshots that other tools made of it: [team, env].
 tagOtherSnapshots: []
-# Hold a change that would remove or overwrite a key on more volumes than this, until it is approved. 0 holds nothing;
-# 20 is a good start.
-holdChanges: 0
+# Hold a change that would remove or overwrite a key on more volumes than this, until it is approved. 0 holds nothing.
+holdChanges: 20
 # Record the owned keys on each PersistentVolume, so that removals survive a restart. Off drops the right to patch.
 recordOwnership: true
 # Show each claim its tags in an annotation, for those who cannot read volumes. Adds the right to patch claims.

@@ -3,7 +3,6 @@ region: eu-west-1
 serviceAccount:
   annotations:
     eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/pvc-tagger
-holdChanges: 20
 defaultTags:
   environment: production
   claim: "{{ .Namespace }}/{{ .Name }}"

@@ -2,7 +2,6 @@
 cloud: azure
 azure:
   clientId: 00000000-0000-0000-0000-000000000000
-holdChanges: 20
 defaultTags:
   environment: production
   claim: "{{ .Namespace }}/{{ .Name }}"

@@ -1,6 +1,5 @@
 # No more rights than k8s-pvc-tagger has, in two namespaces: read claims and volumes, and hold the Lease.
 watchNamespace: payments,search
-holdChanges: 20
 recordOwnership: false
 events: false
 sources:

@@ -100,6 +100,18 @@ groups:
           summary: "{{ $value }} tag changes are held until they are approved or taken back."
           runbook: docs/monitoring.md#pvctaggerchangeheld
 
+      - alert: PvcTaggerTagRepaired
+        expr: >-
+          sum by (namespace, job) (
+          k8s_pvc_tagger_guarded_tags_repaired_total{job=~".*pvc-tagger.*"}
+          and (time() - process_start_time_seconds{job=~".*pvc-tagger.*"} < 900)
+          or increase(k8s_pvc_tagger_guarded_tags_repaired_total{job=~".*pvc-tagger.*"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Someone changed an enforced or protected tag in the cloud, and pvc-tagger put it back.
+          runbook: docs/monitoring.md#pvctaggertagrepaired
+
       # Looking back 5 minutes keeps a restart or a failover from starting the hour again.
       - alert: PvcTaggerPaused
         expr: >-

@@ -158,7 +158,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               omitEmpty:
-                description: A source that gives a key an empty value counts as not naming it.
+                description: >-
+                  A template, or a copied label or annotation, that comes out empty counts as not
+                  naming its key.
                 nullable: true
                 type: boolean
               priority:

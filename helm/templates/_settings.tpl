@@ -18,7 +18,8 @@
 {{- with .Values.unusedAfter }}{{ $_ := set $flags "unused-after" . }}{{ end }}
 {{- if .Values.tagReleasedVolumes }}{{ $_ := set $flags "tag-released-volumes" "true" }}{{ end }}
 {{- with .Values.tagOtherSnapshots }}{{ $_ := set $flags "tag-other-snapshots" (join "," .) }}{{ end }}
-{{- with .Values.holdChanges }}{{ $_ := set $flags "hold-changes" (int64 . | toString) }}{{ end }}
+{{- $hold := ternary 20 .Values.holdChanges (kindIs "invalid" .Values.holdChanges) | int64 }}
+{{- if ne $hold 20 }}{{ $_ := set $flags "hold-changes" (toString $hold) }}{{ end }}
 {{- if .Values.annotateClaims }}{{ $_ := set $flags "annotate-claims" "true" }}{{ end }}
 {{- if (.Values.webhook).enabled }}
   {{- $_ := set $flags "webhook-port" (.Values.webhook.port | default 9443 | int64 | toString) }}

@@ -28,6 +28,6 @@ fn check_limit(limit: Option<usize>) -> Check {
         Some(limit) => Check::new(Area::Cluster, format!("a change to more than {} is held", count(limit, "volume"))),
         None => Check::new(Area::Cluster, "--hold-changes is off")
             .noting("one mistaken edit can remove or overwrite a tag on every volume")
-            .with_fix("pass --hold-changes=20, or set the chart's holdChanges"),
+            .with_fix("drop --hold-changes=0, or the chart's holdChanges: 0"),
     }
 }

@@ -132,13 +132,13 @@ fn cloud_values_set_flags_and_workload_identity() {
 }
 
 #[test]
-fn changes_are_held_only_when_asked() {
+fn changes_are_held_unless_that_is_turned_off() {
     // Null drops the default, which is how `--reuse-values` leaves a release from before the value existed.
-    for values in ["{}", "holdChanges: 0", "holdChanges: null"] {
+    for values in ["{}", "holdChanges: 20", "holdChanges: null"] {
         assert_eq!(render(values).args(), ["--lease-id=$(POD_NAME)"], "{values}");
     }
     // Helm reads numbers as floats, and would print a million as 1e+06.
-    for limit in [20, 1_000_000] {
+    for limit in [0, 5, 1_000_000] {
         assert_eq!(render(&format!("holdChanges: {limit}")).args()[1..], [format!("--hold-changes={limit}")]);
     }
 }
