@@ -44,8 +44,8 @@ pub struct Stakes<'a> {
     /// The PersistentVolumes that have lost their claim and still have a record. The members take it over.
     pub released: Vec<(&'a Holder, Record)>,
     /// The records of volumes whose claim is coming or going. They tell which values are ours, and are left as they are.
- pub unbound: Vec<Record>,
- /// The record of each claim that is [out of sight](Index::is_out_of_sight).
+    pub unbound: Vec<Record>,
+    /// The record of each claim that is [out of sight](Index::is_out_of_sight).
     pub unseen: Vec<Record>,
     /// Left to the controller, which has a clock and has watched the volume.
     pub marks: Option<Marks>,
@@ -136,12 +136,15 @@ impl Planner {
         let can_take_over = !stakes.members.is_empty() && !stakes.members.iter().any(Member::has_newer_record);
         for holder in index.holders_of(resource) {
             let is_unbound = index.binding(holder).is_none();
- let has_no_claim = is_unbound && (holder.is_released() || holder.link == Link::None);
+            let has_no_claim = is_unbound && (holder.is_released() || holder.link == Link::None);
             if index.is_out_of_sight(holder) {
                 stakes.unseen.push(own_record(holder).unwrap_or_default());
             } else if has_no_claim && can_take_over {
                 let record = own_record(holder).or_else(|| index.is_unsaved(&holder.id).then(Record::default));
-                stakes.released.extend(record.map(|record| (holder, record))); } else if is_unbound { stakes.unbound.extend(own_record(holder)); }
+                stakes.released.extend(record.map(|record| (holder, record)));
+            } else if is_unbound {
+                stakes.unbound.extend(own_record(holder));
+            }
         }
         stakes.take_over_released();
         stakes

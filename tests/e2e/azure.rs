@@ -53,7 +53,7 @@ fn keys_are_compared_and_removed_ignoring_case() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a"), ("env", "prod")]);
     aks.cloud.add(&claim.resource, &[("TEAM", "A"), ("Env", "prod")]);
-    aks.apply();
+    aks.command(&["apply", "--yes", "--adopt"]).run().expect_code(0);
     assert_eq!(aks.cloud.tags(&claim.resource), tags(&[("TEAM", "a"), ("Env", "prod")]));
     claim.set_tags(&[("Team", "a")]);
     aks.apply();

@@ -40,7 +40,7 @@ fn a_backfill_is_read_and_written_in_batches() {
     assert!(world.aws.calls(&Calls::all()).iter().all(|call| call.error.is_none()));
     assert!(world.api.events(&world.namespace).len() < claims.len() / 2, "a bulk change floods the API server");
 
-    let tagger = controller.arg("--default-tags=env=staging").start();
+    let tagger = controller.args(["--default-tags=env=staging", "--hold-changes=0"]).start();
     tagger.expect_metric("resources", &[("state", "synced")], 240);
     world.assert_tags(&claims[0], &[("env", "staging"), ("team", "t0")]);
     let changes = &world.aws.calls(&Calls::writes())[writes.len()..];
@@ -98,17 +98,17 @@ fn a_new_claim_overtakes_a_backfill() {
 }
 
 #[test]
-fn a_lone_edit_is_one_write_that_follows_no_read() {
+fn a_lone_edit_is_one_read_and_one_write() {
     let world = world();
     let claim = world.claim(&[("a", "1")]);
     let tagger = world.controller().start();
     tagger.expect_metric("resources", &[("state", "synced")], 1);
     let before = world.aws.count(&Calls::all());
-    world.aws.inject(Fault::HoldReply, Calls::reads());
     claim.set_tags(&[("a", "1"), ("b", "2")]);
     world.expect_tags(&claim, &[("a", "1"), ("b", "2")]);
-    let first = &world.aws.calls(&Calls::all())[before];
-    assert_eq!((first.action.as_str(), Vec::from_iter(first.set.keys())), ("CreateTags", vec![&"b".to_owned()]));
+    let calls = &world.aws.calls(&Calls::all())[before..];
+    assert_eq!(Vec::from_iter(calls.iter().map(|call| call.action.as_str())), ["DescribeVolumes", "CreateTags"]);
+    assert_eq!(Vec::from_iter(calls[1].set.keys()), ["b"]);
 }
 
 #[test]

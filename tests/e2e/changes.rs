@@ -12,7 +12,7 @@ fn a_value_is_given_back_after_a_kill_and_each_step_is_told() {
     let claim = world.bind_with(world.spec().tags(&[("owner", "a"), ("new", "1")]), &[("owner", "terraform")]);
     let tagger = world.controller().start();
     claim.expect_event("TagsUpdated", &[r#"owner=a (was "terraform")"#]);
-    assert_eq!(claim.record()["borrowed"], json!({"owner": {"found": "terraform", "written": ["a"]}}));
+    assert_eq!(claim.record()["keys"]["owner"], json!({"source": "claim", "ours": ["a"], "theirs": "terraform"}));
     tagger.stop();
 
     let tagger = world.controller().args(["--lease-duration=4s", "--lease-renew-deadline=3s"]).start();
@@ -24,7 +24,7 @@ fn a_value_is_given_back_after_a_kill_and_each_step_is_told() {
     claim.set_tags(&[]);
     world.expect_tags(&claim, &[("owner", "terraform")]);
     claim.expect_event("TagsUpdated", &[r#"gave back owner=terraform (was "b"); removed new (was "1")"#]);
-    wait::until_eq("the record", Value::Null, || claim.record());
+    wait::until_eq("the record", json!({}), || claim.sources());
 
     let line: Value = serde_json::from_str(&tagger.expect_log(&["Changed tags", "terraform"])).unwrap();
     let changes = json!([

@@ -83,8 +83,8 @@ fn a_cloud_that_has_none_of_the_clusters_volumes_is_a_failure() {
 fn holding_changes_is_recommended_and_not_required() {
     let world = world();
     world.claim(&[("a", "1")]);
-    assert_mentions(&doctor(&world).run().expect_code(0).stdout, &["--hold-changes=20"]);
-    assert!(!doctor(&world).arg("--hold-changes=5").run().expect_code(0).stdout.contains("--hold-changes"));
+    assert_mentions(&doctor(&world).arg("--hold-changes=0").run().expect_code(0).stdout, &["--hold-changes is off"]);
+    assert!(!doctor(&world).run().expect_code(0).stdout.contains("--hold-changes"));
 }
 
 #[test]

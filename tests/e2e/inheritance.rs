@@ -55,7 +55,7 @@ fn each_source_gives_way_to_the_one_below_it() {
         [("claim", claim.path()), ("statefulset", set), ("namespace", world.namespace_path()), ("class", class_path)];
     for (source, path) in layers {
         world.expect_tags(&claim, &[("from", source)]);
-        wait::until_eq("the record", json!({"from": source}), || claim.record()["keys"].clone());
+        wait::until_eq("the record", json!({"from": source}), || claim.sources());
         world.api.annotate(&path, TAGS, None);
     }
     world.expect_tags(&claim, &[("from", "policy")]);

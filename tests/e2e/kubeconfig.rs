@@ -115,7 +115,7 @@ fn a_command_comes_back_when_the_server_says_when() {
     apply.run().expect_code(0);
     assert_eq!(proxy.count(Requests::all().refused_with(429)), 3);
     world.assert_tags(&claim, &[("a", "1")]);
-    assert_eq!(claim.record()["keys"], json!({"a": "claim"}));
+    assert_eq!(claim.sources(), json!({"a": "claim"}));
 
     proxy.refuse(StatusCode::SERVICE_UNAVAILABLE, Requests::all());
     assert_mentions(&apply.run().expect_code(2).stderr, &["the proxy answered 503"]);

@@ -23,6 +23,12 @@ pub fn path(world: &World) -> String {
     format!("{}/k8s-pvc-tagger", collection(world))
 }
 
+/// As k8s-pvc-tagger leaves it when it stops.
+pub fn leave_as_the_old_tool(world: &World) {
+    let spec = json!({"holderIdentity": "", "leaseDurationSeconds": 1});
+    world.api.create(&collection(world), json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": spec}));
+}
+
 fn spec(world: &World) -> Value {
     world.api.find(&path(world)).map_or(Value::Null, |lease| lease["spec"].clone())
 }

@@ -98,7 +98,7 @@ fn tags_follow_a_chain_of_owners_and_outlast_them() {
     let controller = operator.controller().arg("--copy-owner-labels=app");
     let tagger = controller.clone().start();
     world.expect_tags(&claim, &[("app", "outer"), ("of", "Db/outer"), ("team", "a"), ("tier", "inner")]);
-    assert_eq!(claim.record()["v"], 2);
+    assert_eq!(claim.sources()["tier"], "owner");
 
     world.api.annotate(&outer, TAGS, Some("{broken"));
     assert_eq!(world.api.expect_event(&world.namespace, "outer", "UnreadableTags", &["Db outer"]).kind, "Db");

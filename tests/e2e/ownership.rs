@@ -11,7 +11,7 @@ use pvc_tagger_testbed::wait;
 use serde_json::{Value, json};
 
 use crate::permissions::expect_patch_status;
-use crate::world;
+use crate::{assert_mentions, lease, policies, world};
 
 #[test]
 fn the_record_names_the_resource_and_each_keys_source_and_the_claim_is_not_written() {
@@ -20,20 +20,62 @@ fn the_record_names_the_resource_and_each_keys_source_and_the_claim_is_not_writt
     let before = world.api.get(&claim.path());
     let tagger = world.controller().arg("--default-tags=env=prod").start();
     world.settle(&tagger);
-    assert_eq!(claim.record(), json!({"v": 1, "resource": claim.resource, "keys": {"env": "flag", "team": "claim"}}));
+    let keys = json!({"env": {"source": "flag", "ours": ["prod"]}, "team": {"source": "claim", "ours": ["a"]}});
+    assert_eq!(claim.record(), json!({"v": 3, "resource": claim.resource, "claim": claim.uid, "keys": keys}));
     assert_eq!(world.api.get(&claim.path()), before);
     assert_eq!(world.api.get(&claim.volume_path())["metadata"]["finalizers"], Value::Null);
 }
 
 #[test]
-fn tags_that_the_old_tool_wrote_are_adopted_without_a_write() {
+fn tags_that_the_old_tool_wrote_are_adopted_without_a_write_and_only_once() {
     let world = world();
-    let claim = world.bind_with(world.spec().tags(&[("team", "a")]), &[("team", "a"), ("foreign", "1")]);
+    let bind = || world.bind_with(world.spec().tags(&[("team", "a")]), &[("team", "a"), ("foreign", "1")]);
+    let claim = bind();
+    lease::leave_as_the_old_tool(&world);
     let tagger = world.controller().start();
     world.settle(&tagger);
+    tagger.expect_log(&["Adopted tags", &claim.resource]);
     assert_eq!(world.aws.count(&Calls::writes().to(&claim.resource)), 0);
     claim.set_tags(&[]);
     world.expect_tags(&claim, &[("foreign", "1")]);
+    tagger.stop();
+
+    let later = bind();
+    let tagger = world.controller().start();
+    world.settle(&tagger);
+    later.set_tags(&[]);
+    world.settle(&tagger);
+    world.assert_tags(&later, &[("team", "a"), ("foreign", "1")]);
+}
+
+#[test]
+fn without_evidence_an_equal_value_stays_unless_apply_adopts_it() {
+    let world = world();
+    let claim = world.bind_with(world.spec().tags(&[("team", "a"), ("env", "x")]), &[("team", "a"), ("env", "x")]);
+    let tagger = world.controller().start();
+    world.settle(&tagger);
+    claim.set_tags(&[("team", "a")]);
+    world.settle(&tagger);
+    tagger.stop();
+    world.assert_tags(&claim, &[("team", "a"), ("env", "x")]);
+
+    assert_mentions(&world.command(&["apply", "--yes", "--adopt"]).run().expect_code(0).stdout, &["1 tag adopted"]);
+    claim.set_tags(&[]);
+    world.command(&["apply", "--yes", "--prune"]).run().expect_code(0);
+    world.assert_tags(&claim, &[("env", "x")]);
+}
+
+#[test]
+fn a_repair_of_an_enforced_key_is_warned_of_and_counted() {
+    let world = world();
+    policies::create(&world, "backup", json!({"enforced": {"backup": "daily"}}));
+    let claim = world.claim(&[("team", "a")]);
+    let tagger = world.controller().arg("--resync-interval=1s").start();
+    world.expect_tags(&claim, &[("backup", "daily"), ("team", "a")]);
+    world.aws.add(&claim.resource, &[("backup", "never"), ("team", "b")]);
+    world.expect_tags(&claim, &[("backup", "daily"), ("team", "a")]);
+    claim.expect_event("TagRepaired", &["backup", "never"]);
+    tagger.expect_metric("guarded_tags_repaired_total", &[], 1);
 }
 
 #[test]
@@ -46,7 +88,7 @@ fn keys_dropped_from_claims_and_flags_while_it_is_down_are_removed() {
     claim.set_tags(&[("kept", "1")]);
     let _tagger = world.controller().start();
     world.expect_tags(&claim, &[("kept", "1")]);
-    wait::until_eq("the record", json!({"kept": "claim"}), || claim.record()["keys"].clone());
+    wait::until_eq("the record", json!({"kept": "claim"}), || claim.sources());
 }
 
 #[test]
@@ -77,7 +119,7 @@ fn a_crash_just_after_adding_a_tag_does_not_orphan_it() {
     let claim = world.claim(&[("short-lived", "1")]);
     world.expect_tags(&claim, &[("short-lived", "1")]);
     tagger.kill();
-    assert_eq!(claim.record()["keys"], json!({"short-lived": "claim"}));
+    assert_eq!(claim.sources(), json!({"short-lived": "claim"}));
 
     world.aws.heal();
     claim.set_tags(&[]);
@@ -86,10 +128,10 @@ fn a_crash_just_after_adding_a_tag_does_not_orphan_it() {
 }
 
 #[test]
-fn while_the_record_cannot_be_written_only_new_keys_wait() {
+fn while_the_record_cannot_be_written_only_removals_go_ahead() {
     let world = world();
     let tagger = world.controller().start();
-    let claim = world.claim(&[("owned", "1")]);
+    let claim = world.claim(&[("owned", "1"), ("old", "1")]);
     world.settle(&tagger);
     // A webhook that is down is a passing failure, unlike one that refuses.
     let closed = Port::reserve();
@@ -109,7 +151,7 @@ fn while_the_record_cannot_be_written_only_new_keys_wait() {
 
     claim.set_tags(&[("owned", "2"), ("new", "1")]);
     claim.expect_event("OwnershipRecord", &[]);
-    world.expect_tags(&claim, &[("owned", "2")]);
+    world.expect_tags(&claim, &[("owned", "1")]);
     assert_eq!(world.aws.count(&Calls::writes().with_key("new")), 0);
     world.api.delete(&path);
     world.expect_tags(&claim, &[("owned", "2"), ("new", "1")]);
@@ -126,7 +168,7 @@ fn a_key_stays_recorded_until_its_removal_has_succeeded() {
     claim.set_tags(&[("kept", "1")]);
     world.aws.expect_calls(&Calls::action("DeleteTags"), 2);
     tagger.kill();
-    assert_eq!(claim.record()["keys"], json!({"kept": "claim", "dropped": "claim"}));
+    assert_eq!(claim.sources(), json!({"kept": "claim", "dropped": "claim"}));
 
     world.aws.heal();
     let _tagger = controller.start();
@@ -140,7 +182,7 @@ fn a_removed_key_is_foreign_again() {
     let claim = world.claim(&[("kept", "1"), ("handed-over", "ours")]);
     world.settle(&tagger);
     claim.set_tags(&[("kept", "1")]);
-    wait::until_eq("the record", json!({"kept": "claim"}), || claim.record()["keys"].clone());
+    wait::until_eq("the record", json!({"kept": "claim"}), || claim.sources());
     world.aws.add(&claim.resource, &[("handed-over", "theirs")]);
     tagger.wait_for_resync();
     world.assert_tags(&claim, &[("kept", "1"), ("handed-over", "theirs")]);
@@ -171,7 +213,7 @@ fn records_of_another_resource_a_newer_version_or_no_sense_remove_nothing() {
         |version: u32, resource: &str| json!({"v": version, "resource": resource, "keys": {"listed": "claim"}});
     let current = bind(&|resource| record(1, resource).to_string());
     let restored = bind(&|_| record(1, &aws_id("vol")).to_string());
-    let newer = bind(&|resource| record(2, resource).to_string());
+    let newer = bind(&|resource| record(99, resource).to_string());
     let damaged = bind(&|_| r#"{"v": 1, "keys": {"listed"#.to_owned());
     let tagger = world.controller().start();
     world.settle(&tagger);
@@ -181,7 +223,7 @@ fn records_of_another_resource_a_newer_version_or_no_sense_remove_nothing() {
         world.assert_tags(claim, &[("wanted", "1"), ("listed", "1")]);
     }
     assert_eq!(restored.record()["resource"], restored.resource);
-    assert_eq!(newer.record(), record(2, &newer.resource));
+    assert_eq!(newer.record(), record(99, &newer.resource));
     newer.expect_event("OwnershipRecord", &[]);
 }
 

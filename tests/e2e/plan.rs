@@ -165,7 +165,7 @@ fn apply_records_ownership_and_removes_only_with_prune() {
 
     world.command(&["apply", "--yes", "--prune"]).run().expect_code(0);
     world.assert_tags(&claim, &applied);
-    assert_eq!(claim.record()["keys"], json!({"added": "claim", "changed": "claim", "same": "claim"}));
+    assert_eq!(claim.sources(), json!({"added": "claim", "changed": "claim", "same": "claim"}));
     world.command(&["plan"]).run().expect_code(0);
     assert!(world.api.find(&lease::path(&world)).is_none());
 }
@@ -232,7 +232,7 @@ fn a_value_is_marked_before_and_after_it_is_overwritten_and_when_it_is_given_bac
     let claim = world.bind_with(world.spec().tags(&[("owner", "claim")]), &[("owner", "terraform")]);
     let target = format!("{}/{}", claim.namespace, claim.name);
     let assert_marked = |plan_code, field: &str, remark: &str| {
-        assert_mentions(&world.command(&["plan"]).run().expect_code(plan_code).stdout, &[remark]);
+        assert_mentions(&world.command(&["plan", "--wide"]).run().expect_code(plan_code).stdout, &[remark]);
         assert_mentions(&world.command(&["explain", &target]).run().stdout, &[remark]);
         let marked = &world.command(&["plan", "-o=json"]).run().json()["marks"][0];
         assert_eq!((&marked["key"], &marked[field]), (&json!("owner"), &json!("terraform")));
@@ -240,6 +240,7 @@ fn a_value_is_marked_before_and_after_it_is_overwritten_and_when_it_is_given_bac
     assert_marked(1, "overwritten", r#"overwrites "terraform""#);
     world.command(&["apply", "--yes"]).run().expect_code(0);
     assert_marked(0, "overwritten", r#"overwrites "terraform""#);
+    assert!(!world.command(&["plan"]).run().stdout.contains("terraform"));
     world.command(&["audit"]).run().expect_code(0);
 
     claim.annotate(TAGS, None);

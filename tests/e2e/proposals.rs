@@ -267,12 +267,13 @@ fn a_hold_is_foreseen_over_all_watched_claims_whatever_is_selected() {
 }
 
 #[test]
-fn a_running_controller_borrows_what_a_new_one_would_adopt() {
+fn a_running_controller_saves_what_the_old_tools_successor_would_adopt() {
     let world = world();
     let live = world.bind_with(world.spec(), &[("unit", "R&amp;D")]);
     let tags = r#"{"unit": "R&D"}"#;
     let plan = plan_of(&world, &[edit(&live, tags)]).flag("lease-lock-namespace", &world.namespace);
-    assert_eq!(plan.run().expect_code(1).json()["marks"], json!([]));
+    crate::lease::leave_as_the_old_tool(&world);
+    assert_eq!(plan.run().expect_code(1).json()["marks"][0]["adopted"], true);
 
     let tagger = world.controller().start();
     world.settle(&tagger);

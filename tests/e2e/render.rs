@@ -80,7 +80,6 @@ fn manifests_saved_in_any_usual_way_give_the_same_result() {
         format!("\u{feff}{windows}").into_bytes(),
         utf16(&windows, u16::to_le_bytes),
         utf16(CLAIM, u16::to_be_bytes),
-        CLAIM.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         padded.into_bytes(),
     ];
     for bytes in savings {

@@ -33,7 +33,7 @@ fn snapshots_follow_their_claim_with_a_record_on_the_content() {
         world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a"), ("old", "1")]);
         let content = world.api.get(&snapshot.content);
         let record: Value = serde_json::from_str(content["metadata"]["annotations"][OWNED].as_str().unwrap()).unwrap();
-        assert_eq!(record, json!({"v": 1, "resource": snapshot.id, "keys": {"team": "claim", "old": "claim"}}));
+        assert_eq!((&record["resource"], &record["keys"]["team"]["ours"]), (&json!(snapshot.id), &json!(["a"])));
     }
     claim.set_tags(&[("team", "b")]);
     snapshots.iter().for_each(|snapshot| world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "b")]));

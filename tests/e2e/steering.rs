@@ -125,6 +125,23 @@ fn an_approval_does_not_release_a_later_look_alike() {
 }
 
 #[test]
+fn holds_are_approved_by_key_or_all_at_once_after_a_question() {
+    let world = world();
+    let claims = three_claims(&world);
+    let policy = policies::create(&world, "three", json!({"defaults": {"a": "1", "b": "1", "c": "1"}}));
+    let _tagger = holding(&world).start();
+    expect_all(&world, &claims, &[("a", "1"), ("b", "1"), ("c", "1")]);
+    world.api.delete(&policy);
+    wait::until_eq("the holds", Some(3), || status(&world)["held"].as_array().map(Vec::len));
+
+    assert_mentions(&command(&world, &["approve", "--all"]).run().expect_code(2).stderr, &["--yes"]);
+    assert_mentions(&command(&world, &["approve", "--key=b", "--yes"]).run().expect_code(0).stdout, &[&claims[0].name]);
+    expect_all(&world, &claims, &[("a", "1"), ("c", "1")]);
+    command(&world, &["approve", "--all"]).in_terminal().stdin("y\n").run().expect_code(0);
+    expect_all(&world, &claims, &[]);
+}
+
+#[test]
 fn a_corrected_typo_ends_its_hold() {
     let world = world();
     let claims = three_claims(&world);

@@ -61,7 +61,7 @@ fn it_needs_a_pause_and_leaves_no_trace_on_volumes_or_snapshots() {
 
     command(&world, &["resume"]).run().expect_code(0);
     world.expect_tags(&live, TAGGED);
-    assert_eq!(live.record()["borrowed"]["owner"]["found"], "terraform");
+    assert_eq!(live.record()["keys"]["owner"]["theirs"], "terraform");
 }
 
 #[test]

@@ -213,10 +213,11 @@ impl Driver for Simulated {
         // As on EC2, a batch may be read whole or not at all.
         let blame = |error: CloudError| if error.fault == Fault::Denied { error.blaming(ids.to_vec()) } else { error };
         let answer = self.cloud.call(Operation::Read, ids, &[], read).await.map_err(blame);
- if answer.as_ref().err().is_none_or(|error| error.fault == Fault::Denied) {
- let shown = answer.as_ref().ok().map(|(_, shown)| *shown);
- self.cloud.state().reads.extend(ids.iter().map(|id| (shown, Instant::now(), id.clone()))); }
- answer.map(|(found, _)| found)
+        if answer.as_ref().err().is_none_or(|error| error.fault == Fault::Denied) {
+            let shown = answer.as_ref().ok().map(|(_, shown)| *shown);
+            self.cloud.state().reads.extend(ids.iter().map(|id| (shown, Instant::now(), id.clone())));
+        }
+        answer.map(|(found, _)| found)
     }
 
     async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {

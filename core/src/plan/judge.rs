@@ -51,7 +51,13 @@ impl<'a> Judge<'a> {
     /// The key with its history up to date.
     pub fn key(&self, identity: &'a str, voices: Vec<Voice<'a>>) -> Key<'a> {
         let (context, presence) = (self.context, self.observed.presence(self.service, identity));
-        let others = self.stakes.released.iter().map(|(_, record)| record).chain(&self.stakes.unbound).chain(&self.stakes.unseen);
+        let others = self
+            .stakes
+            .released
+            .iter()
+            .map(|(_, record)| record)
+            .chain(&self.stakes.unbound)
+            .chain(&self.stakes.unseen);
         let others =
             others.filter_map(|record| record.keys.get(identity)).filter(|entry| !entry.is_expired(context.now));
         let members = voices.iter().filter_map(|voice| voice.entry);

@@ -230,6 +230,13 @@ impl Claim {
         serde_json::from_str(text).expect("the record is JSON")
     }
 
+    /// The source of each key on the record that has not been taken back.
+    pub fn sources(&self) -> Value {
+        let keys = self.record()["keys"].as_object().cloned().unwrap_or_default();
+        let live = keys.into_iter().filter(|(_, entry)| entry["undoneAt"].is_null());
+        Value::Object(live.map(|(key, entry)| (key, entry["source"].clone())).collect())
+    }
+
     pub fn events(&self) -> Vec<Event> {
         self.api.events_about(&self.namespace, &self.name)
     }

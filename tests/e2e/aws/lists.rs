@@ -91,7 +91,8 @@ fn a_list_of_fsx_file_systems_gives_their_tags_and_their_arns() {
     claims.iter().for_each(|claim| world.assert_tags(claim, WANTED));
     let describes = world.aws.calls(&Calls::action("DescribeFileSystems"));
     assert!(describes.iter().all(|call| call.resources.is_empty()), "an ARN was asked for: {describes:?}");
-    assert_eq!((describes.len(), count(&world, "ListTagsForResource")), (2, 0));
+    // Two pages for the plan, and two again before the writes.
+    assert_eq!((describes.len(), count(&world, "ListTagsForResource")), (4, 0));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_record_of_the_file_system_removes_nothing_from_either_resource() {
     let tagger = world.controller().arg("--tag-efs-file-systems").start();
     world.settle(&tagger);
     world.expect_tags(&claim, &[("team", "red"), ("old", "foreign")]);
-    assert_eq!(claim.record(), json!({"v": 1, "resource": claim.resource, "keys": {"team": "claim"}}));
+    assert_eq!((&claim.record()["resource"], claim.sources()), (&json!(claim.resource), json!({"team": "claim"})));
     assert_eq!(world.aws.tags(&file_system), tags(&[("team", "red"), ("old", "1")]));
 }
 

@@ -33,7 +33,7 @@ fn a_removal_that_shows_late_takes_one_delete_and_no_warning() {
     aks.cloud.lag_writes(2);
     claim.set_tags(&[("team", "a")]);
     aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
-    wait::until("the record to be trimmed", || claim.record()["keys"].get("old").is_none());
+    wait::until("the record to be trimmed", || claim.sources().get("old").is_none());
     aks.expect_synced_without_failure(&tagger, 1);
     assert_eq!(aks.operations(), ["Merge", "Delete"]);
     assert!(claim.events().iter().all(|event| event.reason != "CloudError"), "{:#?}", claim.events());

@@ -230,7 +230,7 @@ fn a_namespaced_installation_tags_inherits_and_reports_with_its_own_token() {
     claim.expect_event("TagsUpdated", &[]);
     world.api.annotate(&world.namespace_path(), TAGS, Some("{broken"));
     world.api.expect_event("default", &world.namespace, "UnreadableTags", &[]);
-    assert_eq!(claim.record()["keys"]["team"], "claim");
+    assert_eq!(claim.sources()["team"], "claim");
     expect_nothing_missing(&world, &release, &tagger);
 }
 

@@ -83,10 +83,10 @@ fn the_plain_manifests_tag_and_stay_confined_in_another_namespace() {
     let deployment = world.api.get("/apis/apps/v1/namespaces/elsewhere/deployments/k8s-pvc-tagger");
     let container = &deployment["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["image"], concat!("localhost/mine:", env!("CARGO_PKG_VERSION")));
-    assert!(items(&container["args"]).any(|argument| argument == "--hold-changes=20"), "{container}");
+    assert!(items(&container["args"]).any(|argument| argument == "--default-tags=env=prod"), "{container}");
     let tagger = pod_of(&world, &deployment).start();
     let claim = world.claim(&[("team", "a")]);
-    world.expect_tags(&claim, &[("policy", "yes"), ("team", "a")]);
+    world.expect_tags(&claim, &[("env", "prod"), ("policy", "yes"), ("team", "a")]);
     tagger.expect_metric("degraded", &[], 0);
 
     let account = world.cluster.service_account("elsewhere", "k8s-pvc-tagger");

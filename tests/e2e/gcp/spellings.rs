@@ -103,16 +103,15 @@ fn in_tree_and_csi_volumes_of_one_disk_are_one_resource() {
     let tagger = gke.controller().start();
     gke.cloud.expect_tags(&id, &[("team", "a"), ("csi", "1")]);
     gke.expect_synced_without_failure(&tagger, 1);
-    let without_project = id.replace(PROJECT, "UNSPECIFIED");
-    assert_eq!(by_csi.record()["resource"], id);
-    assert_eq!(in_tree_claims[0].record()["resource"], without_project);
-    assert_eq!(in_tree_claims[1].record()["resource"], without_project.replace(ZONE, "UNSPECIFIED"));
+    for claim in in_tree_claims.iter().chain([&by_csi]) {
+        assert_eq!(claim.record()["resource"], id);
+    }
     by_csi.set_tags(&[]);
     gke.cloud.expect_tags(&id, WANTED);
 }
 
 #[test]
-fn a_record_of_the_first_release_is_obeyed_and_keeps_its_spelling() {
+fn a_record_of_the_first_release_is_obeyed() {
     let gke = Gke::new();
     let id = disk_id();
     gke.cloud.add(&id, &[("team", "a"), ("env", "prod")]);
@@ -120,17 +119,16 @@ fn a_record_of_the_first_release_is_obeyed_and_keeps_its_spelling() {
     let record = json!({"v": 1, "resource": spelling, "keys": {"env": "claim", "team": "claim"}}).to_string();
     let spec = gke.world.spec().source(&id, in_tree(&id)).volume_label(ZONE_LABEL, ZONE);
     let claim = spec.volume_annotation(OWNED, &record).tags(&[("team", "a"), ("env", "prod")]).create(&gke.world.api);
-    let before = gke.world.api.get(&claim.volume_path());
     let tagger = gke.controller().start();
     gke.expect_synced_without_failure(&tagger, 1);
-    assert_eq!(gke.world.api.get(&claim.volume_path()), before);
+    assert_eq!(claim.record()["keys"]["env"], json!({"source": "claim", "ours": ["prod"]}));
     tagger.stop();
 
     // With no controller looking on, only the record can tell that the key is ours.
     claim.set_tags(WANTED);
     gke.command(&["apply", "--yes", "--prune"]).run().expect_code(0);
     assert_eq!(gke.cloud.tags(&id), tags(WANTED));
-    assert_eq!(claim.record(), json!({"v": 1, "resource": spelling, "keys": {"team": "claim"}}));
+    assert_eq!(claim.sources(), json!({"team": "claim"}));
 }
 
 #[test]

@@ -120,15 +120,21 @@ impl History {
     pub(super) fn check_tags(&self) -> Result<(), String> {
         let renames = !self.world.terms.rename.is_empty();
         let cloud = self.world.cloud.state();
- for (id, tags) in &cloud.tags {
+        for (id, tags) in &cloud.tags {
             let mut desired = self.world.model.desired(&self.claims_of(id));
             if let Some(value) = renames.then(|| desired.remove(RENAME[0])).flatten() {
                 desired.insert(RENAME[1].to_owned(), value);
             }
             // Without reads, drift is not repaired.
- let is_drift = |key: &String| cloud.changes.iter().rfind(|change| (&change.id, &change.key) == (id, key)).is_some_and(|last| !last.by_tagger);
- desired.retain(|key, _| self.handicap != Handicap::NoReads || !is_drift(key));
- // The old key stays if another writer has given it and the new one different values.
+            let is_drift = |key: &String| {
+                cloud
+                    .changes
+                    .iter()
+                    .rfind(|change| (&change.id, &change.key) == (id, key))
+                    .is_some_and(|last| !last.by_tagger)
+            };
+            desired.retain(|key, _| self.handicap != Handicap::NoReads || !is_drift(key));
+            // The old key stays if another writer has given it and the new one different values.
             let is_left = |key: &str, value: &str| value.starts_with("theirs") || (renames && key == RENAME[0]);
             let ours: Tags = tags
                 .clone()

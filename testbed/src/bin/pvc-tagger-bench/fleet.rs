@@ -113,7 +113,7 @@ impl Bench {
     fn persistent_volume(&self, index: usize, claim: &Claim, volume: &Volume) -> Value {
         let mut annotations = tags(&[("pv.kubernetes.io/provisioned-by", volume.driver)]);
         if self.options.tagged {
-            annotations.insert(OWNED.to_owned(), self.record(index, volume));
+            annotations.insert(OWNED.to_owned(), self.record(index, claim, volume));
         }
         json!({
             "metadata": {"name": claim.volume, "annotations": annotations},
@@ -133,9 +133,17 @@ impl Bench {
     }
 
     /// The ownership record that a backfill would have left.
-    fn record(&self, index: usize, volume: &Volume) -> String {
-        let keys: Tags = self.wanted(index).into_keys().map(|key| (key, "flag".to_owned())).collect();
-        format!(r#"{{"v":1,"resource":{},"keys":{}}}"#, json!(volume.id.to_lowercase()), json!(keys))
+    fn record(&self, index: usize, claim: &Claim, volume: &Volume) -> String {
+        let entry =
+            |(key, value): (String, String)| format!(r#"{}:{{"source":"flag","ours":[{}]}}"#, json!(key), json!(value));
+        let keys: Vec<String> = self.wanted(index).into_iter().map(entry).collect();
+        // In the controller's own spelling, so that it has nothing to rewrite.
+        format!(
+            r#"{{"v":3,"resource":{},"claim":{},"keys":{{{}}}}}"#,
+            json!(volume.id.to_lowercase()),
+            json!(claim.uid),
+            keys.join(",")
+        )
     }
 }
 
