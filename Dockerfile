@@ -8,19 +8,21 @@ WORKDIR /src
 
 # Dependencies take nearly all of the time, so they get a layer that only a change of manifest invalidates.
 COPY Cargo.toml Cargo.lock ./
-COPY core/Cargo.toml core/
+COPY crates/aws/Cargo.toml crates/aws/
+COPY crates/cloud/Cargo.toml crates/cloud/
+COPY crates/core/Cargo.toml crates/core/
+COPY crates/engine/Cargo.toml crates/engine/
 COPY testbed/Cargo.toml testbed/
 # Cargo refuses a manifest whose benchmarks it cannot find.
-COPY core/benches core/benches
-RUN mkdir src core/src testbed/src \
+COPY crates/core/benches crates/core/benches
+RUN for crate in . crates/* testbed; do mkdir $crate/src && touch $crate/src/lib.rs; done \
  && echo 'fn main() {}' > src/main.rs \
- && touch src/lib.rs core/src/lib.rs testbed/src/lib.rs \
  && cargo build --release --locked --package pvc-tagger --bin pvc-tagger
 
-COPY core/src core/src
+COPY crates crates
 COPY src src
 # COPY keeps modification times, by which Cargo would take the placeholders' build to be fresh.
-RUN touch src/main.rs src/lib.rs core/src/lib.rs \
+RUN touch src/main.rs src/lib.rs crates/*/src/lib.rs \
  && cargo build --release --locked --package pvc-tagger --bin pvc-tagger
 
 FROM ${RUNTIME_IMAGE}

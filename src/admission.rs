@@ -13,8 +13,8 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pvc_tagger_core::model::Settings;
 use pvc_tagger_core::reconcile::Keeping;
-use pvc_tagger_core::settings::Settings;
 
 use self::certificate::Certificate;
 use self::judge::Judge;

@@ -1,17 +1,13 @@
-//! pvc-tagger's impure half. It is a library for the sake of its tests, and promises no Rust API.
+//! The program around the engine. It promises no Rust API.
 //!
-//! Imports run one way: `cli` -> `commands` -> `controller` -> `admission` -> `cluster`, `cloud` -> `pvc_tagger_core`.
-//! The commands print through `output`, which knows only `pvc_tagger_core` and `prices`.
+//! Imports run one way: `cli` -> `commands` -> `controller` -> `admission` -> `cluster`, `cloud` -> the other crates.
+//! The commands print through `output`, which imports none of those modules.
 
 mod admission;
-mod cause;
 pub mod cli;
-pub mod cloud;
-pub mod cluster;
+mod cloud;
+mod cluster;
 mod commands;
-pub mod controller;
+mod controller;
 mod output;
-pub mod pace;
-pub mod permit;
-mod prices;
 mod telemetry;

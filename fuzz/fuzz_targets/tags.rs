@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use pvc_tagger_core::parse::{Format, MAX_ENTRIES, TagList};
+use pvc_tagger_core::model::Format;
+use pvc_tagger_core::parse::MAX_ENTRIES;
+use pvc_tagger_core::model::TagList;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for format in [Format::Json, Format::Csv] {

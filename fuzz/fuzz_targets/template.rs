@@ -8,8 +8,12 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::template::{Budget, Fields, MAX_BYTES, MAX_OUTPUT, Templates};
+use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::template::Budget;
+use pvc_tagger_core::template::Fields;
+use pvc_tagger_core::template::MAX_BYTES;
+use pvc_tagger_core::template::MAX_OUTPUT;
+use pvc_tagger_core::template::Templates;
 
 /// Ten times the aim for a release build, as coverage counters and debug assertions slow this one several times.
 const TOO_SLOW: Duration = Duration::from_millis(100);

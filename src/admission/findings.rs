@@ -1,15 +1,14 @@
 //! What the preview says of the object under review, gathered into one verdict.
 
-use pvc_tagger_core::contract::Admission;
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::objects::{Claim, ClaimClass, Parent};
+use pvc_tagger_core::model::{Admission, Claim, ClaimClass, ObjectKind, Parent, Problem, Reason, Settings};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{self, Breach, BreachKind};
-use pvc_tagger_core::problem::{ObjectKind, Problem, Reason};
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::preview;
+use pvc_tagger_core::preview::{Breach, BreachKind};
 
 use super::review::Verdict;
-use crate::cluster::wire::{self, Metadata, Object};
+use crate::cluster::wire;
+use crate::cluster::wire::{Metadata, Object};
 
 #[derive(Default)]
 pub struct Findings {

@@ -1,18 +1,18 @@
 //! What to say of one object: its mistakes, and whether it newly breaks a policy that denies.
 
 use pvc_tagger_core::index::{Collection, Index};
-use pvc_tagger_core::objects;
+use pvc_tagger_core::model;
+use pvc_tagger_core::model::{ObjectKind, Settings};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::problem::ObjectKind;
 use pvc_tagger_core::reconcile::Keeping;
-use pvc_tagger_core::settings::Settings;
 
 use super::findings::Findings;
 use super::mirror::Mirror;
 use super::review::{Author, Edit, MAX_NAME_BYTES, Obstacle, Request, Verdict};
 use crate::cluster::policy::UncheckedSpec;
 use crate::cluster::watch::Scope;
-use crate::cluster::wire::{self, Metadata, Object, Spec};
+use crate::cluster::wire;
+use crate::cluster::wire::{Metadata, Object, Spec};
 
 /// A StatefulSet's further claim templates are not looked at, since each may cost some milliseconds.
 const MAX_CLAIM_TEMPLATES: usize = 8;
@@ -143,7 +143,7 @@ impl Judge {
     }
 
     fn policy(&mut self, Edit { new, .. }: Edit<UncheckedSpec>) -> Verdict {
-        let objects::Object::Policy(policy) = new.decode(self.planner.settings()) else { return Verdict::Allowed };
+        let model::Object::Policy(policy) = new.decode(self.planner.settings()) else { return Verdict::Allowed };
         Verdict::warning_of(
             policy.faults.iter().map(|fault| format!("{} will not be Ready: {fault}.", policy.id)).collect(),
         )

@@ -1,10 +1,7 @@
 //! The webhook's copy of the index. It has no claims, and of each volume only what kind of storage it is.
 
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Collection, Index, Update};
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::objects::{Holder, Link, StoredRecord};
-
+use pvc_tagger_core::index::{Collection, Index, Update, WatchEvent};
+use pvc_tagger_core::model::{Holder, Link, Object, StoredRecord};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::cluster::watch::SNAPSHOTS;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::text::{clip, printable};
+use pvc_tagger_core::model::{clip, printable};
 use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::value::RawValue;

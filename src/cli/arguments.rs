@@ -7,9 +7,12 @@ use clap::Args;
 
 use super::flags::Flags;
 use super::flags::values::{self, List, Qualified, Switch};
-use crate::commands::proposal::{self, Deletion, Depth};
-use crate::commands::{Error, Selection, apply, approve, audit, doctor, explain, inventory, plan, render, untag};
-use crate::output::{self, Detail, Format};
+use crate::commands::proposal::{Deletion, Depth};
+use crate::commands::{
+    Error, Selection, apply, approve, audit, doctor, explain, inventory, plan, proposal, render, untag,
+};
+use crate::output;
+use crate::output::{Detail, Format};
 
 /// Where a command that looks at a cluster takes its settings from.
 #[derive(Args)]

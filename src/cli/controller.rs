@@ -4,15 +4,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use pvc_tagger_core::policy::operator_faults;
+use pvc_tagger_core::policy_check::operator_faults;
 
 use super::flags::Flags;
 use super::flags::values::given;
-use crate::admission;
 use crate::cluster::lease;
 use crate::commands::Error;
-use crate::controller::{self, Config};
+use crate::controller::Config;
 use crate::telemetry::logs;
+use crate::{admission, controller};
 
 pub async fn run(flags: Flags) -> ExitCode {
     let log = logs::init(flags.controller.log_format(), flags.controller.log_level());

@@ -11,14 +11,14 @@ mod tags;
 pub mod values;
 
 use clap::Args;
+use pvc_tagger_core::reconcile::Keeping;
 
 use self::connection::ConnectionFlags;
 use self::controller::ControllerFlags;
 use self::tags::TagFlags;
 use self::values::given;
-use crate::commands::{self, Error};
-use crate::{cloud, output};
-use pvc_tagger_core::reconcile::Keeping;
+use crate::commands::Error;
+use crate::{cloud, commands, output};
 
 #[derive(Args, Clone, Debug)]
 pub struct Flags {
@@ -48,13 +48,13 @@ impl Flags {
         }
     }
 
-    pub fn engine(&self) -> crate::controller::Options {
+    pub fn engine(&self) -> pvc_tagger_engine::Options {
         let keeping = match (self.controller.dry_run, self.tags.record_ownership) {
             (true, _) => Keeping::DryRun,
             (false, true) => Keeping::Watched,
             (false, false) => Keeping::InMemory,
         };
-        crate::controller::Options {
+        pvc_tagger_engine::Options {
             keeping,
             reread_after: self.controller.reread_after,
             api_concurrency: self.connection.api_concurrency.into(),

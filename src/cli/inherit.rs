@@ -7,8 +7,8 @@ use super::flags::{self, Flags};
 use super::grammar::Command;
 use super::invocation::Invocation;
 use super::spelling::{self, flag_name};
-use crate::cluster::deployment::{self, Installation};
-use crate::cluster::{Cluster, OnThrottling};
+use crate::cluster::deployment::Installation;
+use crate::cluster::{Cluster, OnThrottling, deployment};
 use crate::commands::{Error, Session};
 use crate::output;
 

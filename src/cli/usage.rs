@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
 use super::flags::values::NotBoolean;
 use crate::output;

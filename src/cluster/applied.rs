@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
-use pvc_tagger_core::problem::ObjectRef;
+use pvc_tagger_core::model::ObjectRef;
 use serde_json::json;
 
 use super::{ApiError, Cluster};

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
-use pvc_tagger_core::text::clip;
+use pvc_tagger_cloud::cause::root_cause;
+use pvc_tagger_core::model::clip;
 
 use self::connector::Connector;
 use self::kubeconfig::{Choice, Surroundings};
-use crate::cause::root_cause;
 
 const SILENCE: &str = "no answer within";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);

@@ -2,8 +2,7 @@
 
 use kube::api::ApiResource;
 use kube::discovery::{self, Scope};
-use pvc_tagger_core::owner::OwnerKind;
-use pvc_tagger_core::text::clip;
+use pvc_tagger_core::model::{OwnerKind, clip};
 
 use super::{ApiError, Cluster};
 

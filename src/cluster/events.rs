@@ -13,16 +13,15 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use kube::api::{Api, ObjectMeta, Patch, PatchParams, PostParams};
 use lru::LruCache;
-use pvc_tagger_core::problem::{ObjectRef, Reason};
+use pvc_tagger_cloud::pace::{Pacer, Rate};
+use pvc_tagger_core::model::{ObjectRef, Reason, clip, printable};
 use pvc_tagger_core::queue::{FairQueue, Priority};
-use pvc_tagger_core::text::{clip, printable};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::{ApiError, Cluster};
-use crate::pace::{Pacer, Rate};
 use crate::telemetry::{Capability, Health};
 
 const NOTE_BYTES: usize = 1024;

@@ -4,12 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
-use pvc_tagger_core::parse::Entries;
-use pvc_tagger_core::policy::{Policy, Requirement, Selection};
-use pvc_tagger_core::problem::ObjectKind;
-use pvc_tagger_core::settings::Settings;
-use pvc_tagger_core::text::quoted;
-use pvc_tagger_core::{contract, objects};
+use pvc_tagger_core::model;
+use pvc_tagger_core::model::{Entries, ObjectKind, Policy, Requirement, Selection, Settings, quoted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_ignored::Path;
@@ -160,7 +156,7 @@ fn entries(tags: Option<BTreeMap<String, String>>) -> Entries {
 
 impl TagPolicySpec {
     fn into_policy(self, metadata: &Metadata) -> Policy {
-        let rule = |spec: RuleSpec| contract::Rule::new(spec.values.unwrap_or_default(), spec.pattern);
+        let rule = |spec: RuleSpec| model::Rule::new(spec.values.unwrap_or_default(), spec.pattern);
         let selects = requirements(self.namespace_selector).and_then(|namespaces| {
             let storage_classes = self.storage_class_names.unwrap_or_default();
             Ok(Selection { namespaces, claims: requirements(self.claim_selector)?, storage_classes })
@@ -181,8 +177,8 @@ impl TagPolicySpec {
             rename: self.rename.unwrap_or_default(),
             remove: self.remove.unwrap_or_default(),
             admission: match self.admission {
-                None | Some(Admission::Warn) => contract::Admission::Warn,
-                Some(Admission::Deny) => contract::Admission::Deny,
+                None | Some(Admission::Warn) => model::Admission::Warn,
+                Some(Admission::Deny) => model::Admission::Deny,
             },
         }
     }
@@ -225,7 +221,7 @@ fn spell(path: &Path) -> String {
 }
 
 impl Spec for UncheckedSpec {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
         let policy = match serde_json::from_value::<TagPolicySpec>(self.0.into()) {
             Ok(spec) => spec.into_policy(&metadata),
             Err(error) => Policy {
@@ -234,7 +230,7 @@ impl Spec for UncheckedSpec {
                 ..TagPolicySpec::default().into_policy(&metadata)
             },
         };
-        objects::Object::Policy(Box::new(policy.checked(settings)))
+        model::Object::Policy(Box::new(policy.checked(settings)))
     }
 }
 

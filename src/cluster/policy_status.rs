@@ -8,15 +8,14 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Api, ListParams, Patch, PatchParams};
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::text::clip;
+use pvc_tagger_cloud::pace::{Pacer, Rate};
+use pvc_tagger_core::model::{ObjectRef, clip};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::policy::{TagPolicy, TagPolicyStatus};
 use super::{ApiError, Cluster};
-use crate::pace::{Pacer, Rate};
 use crate::telemetry::{Capability, Health};
 
 /// Every new claim moves the counts of every policy that selects it, so writes of mere counts are rationed.
@@ -151,7 +150,7 @@ async fn write(api: &Api<TagPolicy>, finding: &Finding) -> Result<(), ApiError> 
 
 #[cfg(test)]
 mod tests {
-    use pvc_tagger_core::problem::ObjectKind;
+    use pvc_tagger_core::model::ObjectKind;
 
     use super::*;
 

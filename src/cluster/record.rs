@@ -5,31 +5,14 @@ use kube::api::{DynamicObject, GetParams, Patch, PatchParams};
 use kube::core::Request;
 use kube::{Client, Resource};
 use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::objects::RecordWrite;
-use pvc_tagger_core::objects::StoredRecord;
+use pvc_tagger_core::model::{RecordWrite, StoredRecord};
+use pvc_tagger_engine::{RecordStore, WriteError};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::watch::api_resource;
 use super::wire::Metadata;
 use super::{ApiError, Cluster};
-
-#[derive(Clone, Debug)]
-pub enum WriteError {
-    /// The object has changed since the given version, and now holds this.
-    Conflict(StoredRecord),
-    /// RBAC says no, and so would for any other object of the kind.
-    Forbidden(String),
-    /// Admission says no, perhaps to this object alone.
-    Refused(String),
-    Failed(String),
-}
-
-#[async_trait]
-pub trait RecordStore: Send + Sync {
-    /// Sets or, without a text, removes the record, provided that the object is still at the write's version.
-    async fn write(&self, write: &RecordWrite) -> Result<StoredRecord, WriteError>;
-}
 
 pub struct Annotations {
     client: Client,

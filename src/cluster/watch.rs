@@ -9,9 +9,8 @@ use std::sync::Arc;
 
 use endpoint::{Endpoint, Pages};
 use follower::{Follower, Session};
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Feed, Update};
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::index::{Feed, Update, WatchEvent};
+use pvc_tagger_core::model::Settings;
 pub use scope::{SNAPSHOTS, Scope, VOLUMES, api_resource, resource_name};
 use tokio::sync::{mpsc, watch};
 

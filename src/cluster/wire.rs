@@ -8,12 +8,11 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::handle::gcp;
-use pvc_tagger_core::objects::{self, ClaimClass, Holder, HolderId, HolderKind, Link, Parent, StoredRecord};
-use pvc_tagger_core::owner::{Owner, OwnerKind, OwnerLink};
-use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::settings::Settings;
-use pvc_tagger_core::{Pairs, handle};
+use pvc_tagger_core::model::{
+    ClaimClass, Holder, HolderId, HolderKind, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, Pairs, Parent,
+    ResourceId, Settings, StoredRecord,
+};
+use pvc_tagger_core::{handle, model};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -29,7 +28,7 @@ const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 /// The body of one kind of object.
 pub trait Spec: DeserializeOwned + Default + Clone + Debug + Send + 'static {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object;
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object;
 
     /// A StorageClass has no `spec`, and keeps this beside its metadata.
     fn set_provisioner(&mut self, _provisioner: &str) {}
@@ -49,7 +48,7 @@ pub struct Object<S> {
 }
 
 impl<S: Spec> Object<S> {
-    pub fn decode(mut self, settings: &Settings) -> objects::Object {
+    pub fn decode(mut self, settings: &Settings) -> model::Object {
         if let Some(provisioner) = &self.provisioner {
             self.spec.set_provisioner(provisioner);
         }
@@ -101,7 +100,7 @@ impl Metadata {
     }
 
     fn links(&self, settings: &Settings) -> Vec<OwnerLink> {
-        OwnerLink::worth_following(&self.owner_references, settings)
+        OwnerLink::worth_following(&self.owner_references, &settings.owner_kinds)
     }
 
     /// Makes it, and its owners, the same object as any other of that name.
@@ -143,9 +142,9 @@ pub struct Claim {
 }
 
 impl Object<Claim> {
-    pub fn into_claim(self, settings: &Settings) -> objects::Claim {
+    pub fn into_claim(self, settings: &Settings) -> model::Claim {
         let Self { metadata, spec, status, .. } = self;
-        objects::Claim {
+        model::Claim {
             id: metadata.reference(ObjectKind::PersistentVolumeClaim),
             created: metadata.created().unwrap_or(0),
             terminating: metadata.deletion_timestamp.is_some(),
@@ -167,10 +166,8 @@ impl Object<Claim> {
 }
 
 impl Spec for Claim {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object {
-        objects::Object::Claim(Box::new(
-            Object { metadata, spec: self, status, provisioner: None }.into_claim(settings),
-        ))
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object {
+        model::Object::Claim(Box::new(Object { metadata, spec: self, status, provisioner: None }.into_claim(settings)))
     }
 }
 
@@ -216,7 +213,7 @@ fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Err
 }
 
 impl Volume {
-    pub fn target(&self, metadata: &Metadata) -> handle::Target {
+    pub fn target(&self, metadata: &Metadata) -> model::Target {
         let zones = || {
             ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"]
                 .iter()
@@ -236,14 +233,14 @@ fn complete(id: ResourceId, zone: Option<&str>, region: Option<&str>, settings: 
 }
 
 impl Spec for Volume {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object {
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object {
         // Without a uid, a claimRef is only a reservation.
         let claim = self.claim_ref.as_ref().filter(|claim| !claim.uid.is_empty());
         let topology = Topology { labels: &metadata.labels, affinity: &self.node_affinity };
         // Snapshots name their CSI volume by its handle alone, so its topology must not change its id.
         let zone = self.gce_persistent_disk.as_ref().and_then(|_| topology.zone());
         let completed = |id| complete(id, zone, topology.region(), settings);
-        objects::Object::Holder(Box::new(Holder {
+        model::Object::Holder(Box::new(Holder {
             target: self.target(&metadata).map(|target| target.map(completed)),
             link: claim.map_or(Link::None, |claim| Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))),
             record: metadata.record(&settings.annotations.owned),
@@ -275,13 +272,13 @@ pub struct SnapshotContent {
 }
 
 impl Spec for SnapshotContent {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> objects::Object {
+    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object {
         let Metadata { namespace, name, .. } = self.volume_snapshot_ref;
         let source = handle::csi_volume(&self.driver, &self.source.handle, &[]).and_then(Result::ok);
         let source = source.map(|id| complete(id, None, None, settings));
         // The cloud snapshot of a content that is being deleted may be gone already.
         let snapshot = status.snapshot_handle.filter(|_| metadata.deletion_timestamp.is_none());
-        objects::Object::Holder(Box::new(Holder {
+        model::Object::Holder(Box::new(Holder {
             target: snapshot.and_then(|snapshot| handle::csi_snapshot(&self.driver, &snapshot)),
             link: source.map_or(Link::None, |of| Link::Snapshot { of, namespace, name }),
             record: metadata.record(&settings.annotations.owned),
@@ -298,8 +295,8 @@ impl Spec for SnapshotContent {
 pub struct Namespace {}
 
 impl Spec for Namespace {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
-        objects::Object::Namespace(Box::new(objects::Namespace {
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
+        model::Object::Namespace(Box::new(model::Namespace {
             parent: metadata.parent(ObjectKind::Namespace, settings),
             annotations: metadata.lean_annotations(),
             labels: metadata.labels,
@@ -314,8 +311,8 @@ pub struct StorageClass {
 }
 
 impl Spec for StorageClass {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
-        objects::Object::Class(Box::new(objects::StorageClass {
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
+        model::Object::Class(Box::new(model::StorageClass {
             parent: metadata.parent(ObjectKind::StorageClass, settings),
             provisioner: self.provisioner,
             is_default: DEFAULT_CLASS.iter().any(|key| metadata.annotations.get(key) == Some("true")),
@@ -364,11 +361,11 @@ impl Object<StatefulSet> {
 }
 
 impl Spec for StatefulSet {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> objects::Object {
+    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
         let parent = metadata.parent(ObjectKind::StatefulSet, settings);
         let templates = || self.volume_claim_templates.iter().map(|template| &template.metadata);
         let is_owner_kind = settings.owner_kinds.contains(&OwnerKind::STATEFUL_SETS);
-        objects::Object::StatefulSet(Box::new(objects::StatefulSet {
+        model::Object::StatefulSet(Box::new(model::StatefulSet {
             claim_templates: templates().map(|template| template.name.to_string()).collect(),
             template_tags: templates()
                 .filter_map(|template| Some((&*template.name, settings.annotations.tags(&template.annotations)?.1)))

@@ -8,9 +8,10 @@ use super::holds::{Asked, Holds};
 use super::lifecycle::Survey;
 use super::prompt::{Consent, Prompt};
 use super::{Error, Selection, Session, Status, lease, plan};
+use crate::output;
 use crate::output::apply::Applied;
 use crate::output::plan::{Diff, KeptBecause};
-use crate::output::{self, Detail, Format};
+use crate::output::{Detail, Format};
 
 pub struct Options {
     pub selection: Selection,

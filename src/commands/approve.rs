@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use pvc_tagger_core::hold::{HeldChange, Ledger};
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::quoted;
 
 use super::lease::Lease;
 use super::prompt::{Consent, Prompt};
 use super::{Error, Session, Status};
 use crate::cluster::steering::LeaseView;
-use crate::output::{self, Format, count, status};
+use crate::output;
+use crate::output::{Format, count, status};
 
 pub struct Options {
     pub choice: Choice,

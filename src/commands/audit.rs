@@ -6,15 +6,14 @@ mod unclaimed;
 use std::collections::BTreeMap;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::objects::{Holder, HolderKind, Link};
-use pvc_tagger_core::resource::Service;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{Holder, HolderKind, Link, Service, quoted};
 
 use super::fleet::Fleet;
 use super::orphans::{self, Orphans};
 use super::{Error, Selection, Session, Status, readings};
+use crate::output;
+use crate::output::Detail;
 use crate::output::audit::{Audit, Coverage, Finding, Format, Kind};
-use crate::output::{self, Detail};
 
 pub struct Options {
     pub selection: Selection,

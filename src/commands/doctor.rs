@@ -11,7 +11,7 @@ mod steering;
 mod webhook;
 mod write_test;
 
-use pvc_tagger_core::resource::ResourceId;
+use pvc_tagger_core::model::ResourceId;
 use tokio_util::sync::CancellationToken;
 
 use super::fleet::Fleet;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::manifests::ManifestError;
-use crate::cloud::{self, CloudError};
-use crate::cluster::{self, ApiError};
-use crate::output;
+use crate::cloud::CloudError;
+use crate::cluster::ApiError;
+use crate::{cloud, cluster, output};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,18 +2,17 @@
 
 mod volume;
 
-use pvc_tagger_core::Pairs;
 use pvc_tagger_core::desired::{Desired, Tag, Written};
-use pvc_tagger_core::objects::Claim;
+use pvc_tagger_core::model::{Claim, Pairs, ResourceId, Service};
 use pvc_tagger_core::plan::Plan;
-use pvc_tagger_core::resource::{ResourceId, Service};
 
 use super::fleet::Fleet;
 use super::holds::{Asked, Holds};
 use super::{Error, Selection, Session, Status, marks, proposal, readings};
+use crate::output;
 use crate::output::explain::{DroppedTag, ExplainedTag, Explanation, OtherTag, Overridden, State};
 use crate::output::marks::Marks;
-use crate::output::{self, Format, ReportedProblem};
+use crate::output::{Format, ReportedProblem};
 
 pub struct Options {
     pub subject: Subject,

@@ -4,19 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::HeldChange;
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Binding, Collection, Feed, Index, Update};
-use pvc_tagger_core::objects::Claim;
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::plan::{self, Adoption, Context, Plan};
-use pvc_tagger_core::planner::{Planner, Renderings, Stakes};
+use pvc_tagger_core::index::{Binding, Collection, Feed, Index, Update, WatchEvent};
+use pvc_tagger_core::model::{Claim, Object, ObjectRef, Observed, Pairs, ResourceId};
+use pvc_tagger_core::plan;
+use pvc_tagger_core::plan::{Adoption, Context, Plan};
+use pvc_tagger_core::planner::{Planner, Stakes};
 use pvc_tagger_core::preview::Preview;
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::resource::ResourceId;
 
 use super::lease::Lease;
 use super::proposal::{Laid, Overlay};

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use pvc_tagger_core::hold::HeldChange;
+use pvc_tagger_core::model::Service;
 use pvc_tagger_core::plan::{Change, LossKind};
-use pvc_tagger_core::resource::Service;
 
 use super::fleet::Fleet;
 use super::readings::Readings;

@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use pvc_tagger_core::contract::Rule;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{Rule, quoted};
 use serde::Serialize;
 use serde_json::json;
 

@@ -7,18 +7,17 @@ mod volume;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use pvc_tagger_core::objects::HolderKind;
+use pvc_tagger_core::model::{HolderKind, ResourceId, quoted};
 use pvc_tagger_core::planner::Skip;
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::text::quoted;
 
 use self::volume::Volume;
 use super::fleet::Fleet;
 use super::orphans::{self, Orphans};
 use super::readings::{self, Descriptions};
 use super::{Error, Selection, Session, Status, since};
+use crate::output;
 use crate::output::inventory::{Context, Format, Inventory, Row};
-use crate::output::{self, Detail, count};
+use crate::output::{Detail, count};
 
 pub struct Options {
     pub selection: Selection,

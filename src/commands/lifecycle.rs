@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::Pairs;
 use pvc_tagger_core::lifecycle::{Additions, History, Marks, Unclaimed};
-use pvc_tagger_core::observed::Observed;
+use pvc_tagger_core::model::{Observed, Pairs, ResourceId, Usage};
 use pvc_tagger_core::plan::{Change, previous, to_remove, to_set};
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::usage::Usage;
 
 use super::fleet::Fleet;
 use super::readings;
-use crate::cloud::Connection;
-use crate::cloud::snapshots::{self, VOLUMES_PER_SEARCH};
-use crate::output::ReportedProblem;
-use crate::output::plan::{self, ClaimProblem, Diff, Subject};
+use crate::cloud::snapshots::VOLUMES_PER_SEARCH;
+use crate::cloud::{Connection, snapshots};
+use crate::output::plan::{ClaimProblem, Diff, Subject};
+use crate::output::{ReportedProblem, plan};
 
 /// The changes that no record covers.
 #[derive(Default)]

@@ -1,8 +1,7 @@
 //! What `plan` and `explain` say about a key besides its value: whose value it displaces, and whether it is held.
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::{Pairs, Service};
 use pvc_tagger_core::plan::{ChangeKind, Plan};
-use pvc_tagger_core::resource::Service;
 
 use super::holds::Holds;
 use crate::output::marks::Marks;

@@ -1,7 +1,6 @@
 //! Finds the disks that are marked as a cluster's and that none of its PVs names.
 
-use pvc_tagger_core::resource::{Cloud, ResourceId};
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{Cloud, ResourceId, quoted};
 
 use super::fleet::Fleet;
 use super::{Error, Session};

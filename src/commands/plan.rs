@@ -4,11 +4,10 @@ mod forgotten;
 
 use std::collections::{BTreeMap, HashSet};
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::plan::{self, Plan};
+use pvc_tagger_core::model::{Pairs, Problem, ResourceId};
+use pvc_tagger_core::plan;
+use pvc_tagger_core::plan::Plan;
 use pvc_tagger_core::planner::Member;
-use pvc_tagger_core::problem::Problem;
-use pvc_tagger_core::resource::ResourceId;
 
 use super::fleet::Fleet;
 use super::holds::{Asked, Holds};

@@ -15,8 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pvc_tagger_core::owner::OwnerKind;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{OwnerKind, quoted};
 
 pub use self::kind::Deletion;
 use self::kind::{Kind, Target};

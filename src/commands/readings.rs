@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::problem::Reason;
+use pvc_tagger_core::model::{Pairs, Reason, ResourceId};
 use pvc_tagger_core::queue::Priority;
-use pvc_tagger_core::resource::ResourceId;
 
 use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Outlook, Reply, Request, Standing};
-use crate::output::{self, ReportedProblem};
+use crate::output;
+use crate::output::ReportedProblem;
 
 /// A resource's tags, or why they could not be read.
 pub type Reading = Result<Pairs, Failure>;

@@ -8,15 +8,16 @@ mod unchecked;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use pvc_tagger_core::model::ObjectKind;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview::{Preview, preview};
-use pvc_tagger_core::problem::ObjectKind;
 
 use self::input::{Input, InputClaim};
 use self::unchecked::Unchecked;
 use super::manifests::{Depth, ManifestError, Place};
 use super::{Config, Error, Status};
-use crate::output::render::{self as output, Format, PlacedProblem, Printer, RenderedClaim, Severity};
+use crate::output::render as output;
+use crate::output::render::{Format, PlacedProblem, Printer, RenderedClaim, Severity};
 
 pub struct Options {
     /// Files, directories, or `-` for standard input.

@@ -1,6 +1,6 @@
 //! `-l` for claims that the API server does not have as they are proposed, and so cannot match.
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::Pairs;
 
 /// `selector` must be one that the API server has accepted.
 pub fn matches(selector: &str, labels: &Pairs) -> bool {

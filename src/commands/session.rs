@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::model::Settings;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::Error;
-use crate::cloud::{self, CloudError, Connection, Fault, Pacing};
+use crate::cloud::{CloudError, Connection, Fault, Pacing};
 use crate::cluster::access::ServiceAccount;
 use crate::cluster::watch::{Scope, Watcher};
 use crate::cluster::{ApiError, Cluster};
-use crate::{controller, output};
+use crate::{cloud, output};
 
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -23,7 +23,7 @@ pub struct Config {
     pub scope: Scope,
     pub cloud: cloud::Options,
     pub pacing: Pacing,
-    pub engine: controller::Options,
+    pub engine: pvc_tagger_engine::Options,
     pub hold_changes: Option<usize>,
     pub lease_name: String,
     /// `None` outside a pod, unless a flag or a Deployment gives it.
@@ -56,7 +56,7 @@ impl Session {
 
     /// Sets up the cloud's drivers without trying the credentials.
     pub async fn connect(&self) -> Result<Connection, cloud::ConnectError> {
-        cloud::connect(&self.config.cloud, self.config.pacing, &Arc::default()).await
+        cloud::connect(&self.config.cloud, self.config.pacing, &crate::telemetry::Metrics::default()).await
     }
 
     /// A connection to the cloud whose credentials work.

@@ -4,9 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use k8s_openapi::jiff::civil::Date;
 use k8s_openapi::jiff::tz::Offset;
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::objects::Holder;
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE, Usage};
+use pvc_tagger_core::model::{Holder, RELEASED_SINCE, ResourceId, UNUSED_SINCE, Usage};
 
 use crate::cloud::Found;
 

@@ -10,7 +10,8 @@ use super::fleet::Fleet;
 use super::prompt::{Consent, Prompt};
 use super::{Error, Selection, Session, Status, lease};
 use crate::cluster::watch::{SNAPSHOTS, api_resource};
-use crate::output::{self, Format};
+use crate::output;
+use crate::output::Format;
 
 pub struct Options {
     pub selection: Selection,

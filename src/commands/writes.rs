@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::{Pairs, ResourceId};
 use pvc_tagger_core::queue::Priority;
-use pvc_tagger_core::resource::ResourceId;
 
 use super::readings;
 use crate::cloud::{Dispatcher, Failure, Fault, Operation, Outlook, Reply, Request, Standing};

@@ -11,17 +11,15 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Collection, Update};
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::{Pairs, backoff};
+use pvc_tagger_cloud::permit::Permit;
+use pvc_tagger_core::backoff;
+use pvc_tagger_core::index::{Collection, Update, WatchEvent};
+use pvc_tagger_core::model::{Object, ObjectRef, Pairs};
+use pvc_tagger_engine::Outcome;
 use tokio::sync::Semaphore;
 
-use super::report::Outcome;
 use crate::cluster::ApiError;
 use crate::cluster::applied::AppliedAnnotation;
-use crate::permit::Permit;
 use crate::telemetry::{Capability, Health};
 
 /// Few, since tagging waits for the same API server.

@@ -4,25 +4,24 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pvc_tagger_cloud::permit::Permit;
+use pvc_tagger_core::model::Settings;
 use pvc_tagger_core::reconcile::Keeping;
-use pvc_tagger_core::settings::Settings;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::engine;
 use super::steering::Steering;
 use super::worker::{self, DRAIN_TIMEOUT, Worker};
-use crate::admission;
-use crate::cloud::{self, Dispatcher, Pacing};
-use crate::cluster::lease::{self, Election};
+use crate::cloud::{Dispatcher, Pacing};
+use crate::cluster::lease::Election;
 use crate::cluster::steering::{Heard, Told};
 use crate::cluster::watch::Scope;
-use crate::cluster::{self, Cluster, OnThrottling};
-use crate::permit::Permit;
+use crate::cluster::{Cluster, OnThrottling, lease};
 use crate::telemetry::{Health, Metrics, http};
+use crate::{admission, cloud, cluster};
 
 /// With the drain, well within a pod's default grace period.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +33,7 @@ pub struct Config {
     pub cluster: cluster::Options,
     pub cloud: cloud::Options,
     pub pacing: Pacing,
-    pub engine: engine::Options,
+    pub engine: pvc_tagger_engine::Options,
     pub hold_changes: Option<usize>,
     /// `None` in a dry run.
     pub lease: Option<lease::Options>,

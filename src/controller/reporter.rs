@@ -11,15 +11,11 @@ use std::sync::Arc;
 
 use changes::{Fights, Summaries};
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::cause::Cause;
-use pvc_tagger_core::lifecycle::is_mark;
-use pvc_tagger_core::problem::{ObjectRef, Problem, Reason};
+use pvc_tagger_core::model::{Cause, ObjectRef, Problem, Reason, ResourceId, is_mark};
 use pvc_tagger_core::reconcile::Trigger;
-use pvc_tagger_core::resource::ResourceId;
+use pvc_tagger_engine::{Depth, Outcome, Report, Written};
 use tally::{Details, State, Status, Tally, Warning};
 
-use super::engine::Depth;
-use super::report::{Outcome, Report, Written};
 use crate::cluster::events::{Events, Notice, Topic};
 use crate::cluster::policy_status::Counts;
 use crate::telemetry::{Capability, Health, Metrics};

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::Ledger;
 use pvc_tagger_core::index::Index;
+use pvc_tagger_engine::Engine;
 use tokio::sync::watch;
 
-use super::engine::Engine;
 use crate::cluster::steering::{Heard, Status, Told};
 
 pub struct Steering {

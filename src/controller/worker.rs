@@ -4,30 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Feed, Index, Update};
+use pvc_tagger_cloud::permit::Permit;
+use pvc_tagger_core::index::{Feed, Index, Update, WatchEvent};
+use pvc_tagger_core::model::Settings;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::reconcile::Keeping;
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_engine::{Engine, Report};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::annotator::Annotator;
-use super::engine::{self, Engine};
-use super::report::Report;
 use super::reporter::Reporter;
 use super::steering::Steering;
 use crate::admission::Relay;
 use crate::cloud::Dispatcher;
-use crate::cluster::Cluster;
 use crate::cluster::applied::AppliedAnnotation;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Takeover;
-use crate::cluster::policy_status::{self, Finding};
+use crate::cluster::policy_status::Finding;
 use crate::cluster::record::Annotations;
 use crate::cluster::watch::{Scope, UPDATE_BUFFER, Watcher, Watches};
-use crate::permit::Permit;
+use crate::cluster::{Cluster, policy_status};
 use crate::telemetry::{Health, Metrics, Readiness};
 
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,7 +36,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct Setup {
     pub settings: Settings,
     pub scope: Scope,
-    pub engine: engine::Options,
+    pub engine: pvc_tagger_engine::Options,
     pub hold_changes: Option<usize>,
     pub steering: Steering,
     /// The name under which Events are published, if they are.

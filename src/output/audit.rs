@@ -4,7 +4,7 @@ mod totals;
 
 use std::fmt;
 
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::quoted;
 use serde::Serialize;
 
 use self::totals::Total;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
 use super::terminal::{self, Error};
 

@@ -9,12 +9,12 @@ mod totals;
 
 use std::cmp::Reverse;
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_cloud::prices::Money;
+use pvc_tagger_core::model::Pairs;
 use serde::Serialize;
 
 use self::totals::{Group, Totals};
 use super::{Detail, Error, json, terminal};
-use crate::prices::Money;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {

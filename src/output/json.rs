@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io;
 
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 use serde::Serialize;
 
 use super::terminal::{self, Error};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
 /// `text` as code that can stand anywhere, a table's cell included. It makes no link, and on GitHub no mention.
 ///

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write as _};
 use std::io::Write as _;
 
 use anstyle::Style;
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
 use super::groups::Group;
 use super::table;

@@ -9,9 +9,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::{Pairs, plan};
+use pvc_tagger_core::model::{ObjectRef, Pairs, ResourceId};
+use pvc_tagger_core::plan;
 use serde::Serialize;
 
 use self::totals::KeyTotal;

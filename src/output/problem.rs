@@ -1,6 +1,6 @@
 //! A problem as every command's JSON has it.
 
-use pvc_tagger_core::problem::{ObjectKind, ObjectRef, Problem, Reason};
+use pvc_tagger_core::model::{ObjectKind, ObjectRef, Problem, Reason};
 use serde::Serialize;
 
 #[derive(Clone, Serialize)]

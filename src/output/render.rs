@@ -5,7 +5,7 @@ mod github;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::Pairs;
 use serde::Serialize;
 
 pub use self::github::Severity;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write as _};
 use anstyle::Style;
 use comfy_table::Table;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
 use super::wrap::wrap;
 

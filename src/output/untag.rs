@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::Pairs;
 use serde::Serialize;
 
 use super::page::{Page, count};

@@ -8,7 +8,7 @@ use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};

@@ -8,8 +8,8 @@ use prometheus::{
     Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
 };
+use pvc_tagger_core::model::Reason;
 use pvc_tagger_core::plan::ChangeKind;
-use pvc_tagger_core::problem::Reason;
 
 /// A claim may name any storage class.
 const MAX_STORAGE_CLASSES: usize = 200;

@@ -10,7 +10,8 @@ use crate::cluster::{Api, Cluster};
 use crate::process::{Process, log_tail};
 use crate::reaper::scratch_dir;
 use crate::tags::{Pairs, tags};
-use crate::tools::{self, Tool};
+use crate::tools;
+use crate::tools::Tool;
 
 /// A control-plane program that acts on the whole cluster, so the cluster must be a private one.
 pub struct ControlLoop {

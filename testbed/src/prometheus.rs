@@ -12,8 +12,8 @@ use crate::port::Port;
 use crate::process::{Process, log_tail};
 use crate::reaper::scratch_dir;
 use crate::tagger::{Launch, Tagger};
-use crate::tools::{self, Tool};
-use crate::wait;
+use crate::tools::Tool;
+use crate::{tools, wait};
 
 const PROMETHEUS: Tool = Tool { program: "prometheus", package: "prometheus" };
 

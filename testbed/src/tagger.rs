@@ -20,7 +20,8 @@ use crate::port::Port;
 use crate::process::{Process, Signal, log_tail};
 use crate::reaper::scratch_dir;
 use crate::tags::Pairs;
-use crate::wait::{self, PATIENCE};
+use crate::wait;
+use crate::wait::PATIENCE;
 
 /// A command line and an environment. Nothing is inherited, and `HOME` is an empty directory.
 #[derive(Clone)]

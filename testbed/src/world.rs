@@ -7,8 +7,8 @@ use http::Method;
 use serde_json::Value;
 
 use crate::aws::{Calls, FakeAws};
-use crate::cluster::rbac::{self, User};
-use crate::cluster::{Api, Claim, ClaimSpec, Cluster};
+use crate::cluster::rbac::User;
+use crate::cluster::{Api, Claim, ClaimSpec, Cluster, rbac};
 use crate::tagger::{Launch, Tagger};
 use crate::tags::{Pairs, tags};
 use crate::wait;

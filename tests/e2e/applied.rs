@@ -1,9 +1,8 @@
 //! `--annotate-claims` shows a claim's tags to those who can read only the claim.
 
 use pvc_tagger_testbed::aws::{Calls, Fault};
-use pvc_tagger_testbed::cluster::Claim;
-use pvc_tagger_testbed::cluster::rbac::{self, Rule, User};
-use pvc_tagger_testbed::cluster::{Proxy, Requests};
+use pvc_tagger_testbed::cluster::rbac::{Rule, User};
+use pvc_tagger_testbed::cluster::{Claim, Proxy, Requests, rbac};
 use pvc_tagger_testbed::{World, wait};
 use serde_json::{Value, json};
 

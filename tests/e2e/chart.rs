@@ -12,10 +12,9 @@ mod webhook;
 use std::path::{Path, PathBuf};
 
 use http::Method;
-use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::helm::{Manifests, Release, as_pod, helm};
 use pvc_tagger_testbed::tagger::Launch;
-use pvc_tagger_testbed::{tools, wait};
+use pvc_tagger_testbed::{World, tools, wait};
 use serde_json::{Value, json};
 
 use crate::BINARY;

@@ -1,6 +1,7 @@
 //! The test cluster must enforce the rights it hands out, or tests of missing rights prove nothing.
 
-use pvc_tagger_testbed::cluster::rbac::{self, User};
+use pvc_tagger_testbed::cluster::rbac;
+use pvc_tagger_testbed::cluster::rbac::User;
 use pvc_tagger_testbed::tagger::Launch;
 use pvc_tagger_testbed::tools::KUBECTL;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 use pvc_tagger_testbed::aws::Calls;
-use pvc_tagger_testbed::cluster::rbac::{self, Grant, Rule, User};
-use pvc_tagger_testbed::cluster::{Claim, ClaimSpec, Proxy, Requests};
+use pvc_tagger_testbed::cluster::rbac::{Grant, Rule, User};
+use pvc_tagger_testbed::cluster::{Claim, ClaimSpec, Proxy, Requests, rbac};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::tagger::Launch;
 use pvc_tagger_testbed::tags::Pairs;

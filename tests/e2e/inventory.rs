@@ -4,7 +4,7 @@ mod gcp;
 mod prices;
 mod report;
 
-use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE};
+use pvc_tagger_core::model::{RELEASED_SINCE, UNUSED_SINCE};
 use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::aws::{Calls, Disk, Fault};
 use pvc_tagger_testbed::cluster::{ClaimSpec, EBS, EFS};

@@ -4,7 +4,7 @@ mod unclaimed;
 
 use std::time::{Duration, SystemTime};
 
-use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE};
+use pvc_tagger_core::model::{RELEASED_SINCE, UNUSED_SINCE};
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{ClaimSpec, EBS, IGNORE, csi};
 use pvc_tagger_testbed::gcp::{Compute, DRIVER, disk_id};

@@ -1,8 +1,8 @@
 //! Tags from a claim's owners, and from a StatefulSet over its claim template.
 
 use pvc_tagger_testbed::World;
-use pvc_tagger_testbed::cluster::rbac::{self, Rule};
-use pvc_tagger_testbed::cluster::{Claim, IGNORE, TAGS};
+use pvc_tagger_testbed::cluster::rbac::Rule;
+use pvc_tagger_testbed::cluster::{Claim, IGNORE, TAGS, rbac};
 use pvc_tagger_testbed::tagger::Launch;
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! Missing rights degrade a feature and never stop the tagging.
 
 use pvc_tagger_testbed::aws::{Calls, Fault};
-use pvc_tagger_testbed::cluster::rbac::{self, Rule};
-use pvc_tagger_testbed::cluster::{Claim, ClaimSpec, TAGS};
+use pvc_tagger_testbed::cluster::rbac::Rule;
+use pvc_tagger_testbed::cluster::{Claim, ClaimSpec, TAGS, rbac};
 use pvc_tagger_testbed::names::{aws_id, unique_name};
 use pvc_tagger_testbed::{World, wait};
 use serde_json::{Value, json};

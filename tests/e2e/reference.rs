@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pvc_tagger_core::problem::Reason;
+use pvc_tagger_core::model::Reason;
 use pvc_tagger_testbed::cluster::IGNORE;
 use pvc_tagger_testbed::metrics::Metrics;
 use serde_json::Value;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use pvc_tagger_testbed::aws::{Calls, Fault};
-use pvc_tagger_testbed::cluster::rbac::{self, READ, Rule};
-use pvc_tagger_testbed::cluster::{Claim, EFS};
+use pvc_tagger_testbed::cluster::rbac::{READ, Rule};
+use pvc_tagger_testbed::cluster::{Claim, EFS, rbac};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::process::Signal;
 use pvc_tagger_testbed::wait;

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use pvc_tagger_core::lifecycle::Options;
-use pvc_tagger_core::protection::Protection;
-use pvc_tagger_core::resource::{Cloud, Service};
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{Cloud, LifecycleOptions, Protection, Service, quoted};
 
 use super::headings::VOLUMES;
 use super::values::{self, List, Switch, items};
@@ -28,8 +25,13 @@ pub struct LifecycleFlags {
 }
 
 impl LifecycleFlags {
-    pub fn options(&self, cloud: Cloud, protection: &Protection, warnings: &mut Vec<String>) -> Result<Options, Error> {
-        let mut options = Options::default();
+    pub fn options(
+        &self,
+        cloud: Cloud,
+        protection: &Protection,
+        warnings: &mut Vec<String>,
+    ) -> Result<LifecycleOptions, Error> {
+        let mut options = LifecycleOptions::default();
         options.mark_unused_after = self.lifecycle_tags.then_some(self.unused_after);
         options.tag_released_volumes = self.tag_released_volumes;
         let keys = items(&self.tag_other_snapshots);

@@ -1,12 +1,9 @@
 //! The flags that describe an installation: which volumes it tags, with what, and under which Lease.
 
 use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::owner::OwnerKind;
-use pvc_tagger_core::parse::{BadValue, Format, TagList};
-use pvc_tagger_core::protection::Protection;
-use pvc_tagger_core::resource::Cloud;
-use pvc_tagger_core::settings::{AnnotationKeys, CopyList, DEFAULT_PREFIX, Settings};
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{
+    AnnotationKeys, BadValue, Cloud, CopyList, DEFAULT_PREFIX, Format, OwnerKind, Protection, Settings, TagList, quoted,
+};
 
 use super::headings::{CLOUD, CLUSTER, CONTROLLER, SAFETY, TAGS, VOLUMES};
 use super::lifecycle::LifecycleFlags;

@@ -5,8 +5,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction};
 use pvc_tagger_core::handle::gcp;
 use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::owner::OwnerKind;
-use pvc_tagger_core::resource::Cloud;
+use pvc_tagger_core::model::{Cloud, OwnerKind};
 
 /// To Go's flags, an empty value means none.
 pub fn given(value: &Option<String>) -> Option<String> {

@@ -10,12 +10,12 @@ use kube::client::middleware::AuthLayer;
 use kube::client::{AuthError, Body, ConfigExt};
 use kube::config::ExecConfig;
 use kube::{Client, Config};
-use pvc_tagger_core::text::clip;
+use pvc_tagger_cloud::cause::root_cause;
+use pvc_tagger_core::model::clip;
 use tower::{BoxError, Layer};
 
 use super::oidc::Oidc;
 use super::{ConnectError, OnThrottling, throttling};
-use crate::cause::root_cause;
 
 pub(super) struct Connector {
     config: Config,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use pvc_tagger_cloud::cause::root_cause;
 
 use super::{ConnectError, Options};
-use crate::cause::root_cause;
 
 /// What the process finds around it.
 pub(super) struct Surroundings {

@@ -12,14 +12,14 @@ use std::time::Duration;
 use http::HeaderValue;
 use k8s_openapi::ByteString;
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::text::clip;
+use pvc_tagger_cloud::cause::root_cause;
+use pvc_tagger_core::model::clip;
 use reqwest::{Certificate, Client, Response};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::form_urlencoded::byte_serialize;
 
 use super::deadline;
-use crate::cause::root_cause;
 
 const ID_TOKEN: &str = "id-token";
 const REFRESH_TOKEN: &str = "refresh-token";

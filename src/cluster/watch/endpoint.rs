@@ -10,15 +10,15 @@ use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ListParams, WatchParams};
 use kube::core::{ListMeta, Request, WatchEvent};
 use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::settings::Settings;
-use pvc_tagger_core::{index, objects};
+use pvc_tagger_core::model::Settings;
+use pvc_tagger_core::{index, model};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::timeout;
 
 use super::scope::{SNAPSHOTS, VOLUMES, api_resource};
-use crate::cluster::wire::{self, Object, Spec};
-use crate::cluster::{ApiError, Cluster, discovery, policy};
+use crate::cluster::wire::{Object, Spec};
+use crate::cluster::{ApiError, Cluster, discovery, policy, wire};
 
 /// For the start of an answer, and again for the rest of a page.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -184,7 +184,7 @@ impl Endpoint {
                 let (resource, settings) = (self.resource.clone(), self.settings.clone());
                 let into_update = move |object: Object<IgnoredAny>| {
                     let owner = object.metadata.as_owner(kind, &resource.api_version, &resource.kind, &settings);
-                    Update::Upsert(objects::Object::Owner(Box::new(owner)))
+                    Update::Upsert(model::Object::Owner(Box::new(owner)))
                 };
                 Box::new(Decoder { collection: self.collection, into_update: Box::new(into_update) })
             }

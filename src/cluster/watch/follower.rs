@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::model::{Object, Settings};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::api::{ApiResource, GroupVersionKind};
 use pvc_tagger_core::index::{Collection, Feed};
-use pvc_tagger_core::objects::HolderKind;
+use pvc_tagger_core::model::HolderKind;
 
 use crate::cluster::policy;
 use crate::telemetry::Capability;

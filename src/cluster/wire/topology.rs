@@ -1,7 +1,7 @@
 //! The zones and regions that a PV's labels and node affinity name.
 
-use pvc_tagger_core::Pairs;
 use pvc_tagger_core::handle::gcp::region_of;
+use pvc_tagger_core::model::Pairs;
 use serde::Deserialize;
 
 use super::or_default;

@@ -1,7 +1,7 @@
 //! What the status of a claim or a volume says about its use.
 
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::usage::{Released, Usage};
+use pvc_tagger_core::model::{Released, Usage};
 use serde::Deserialize;
 
 use super::{BETA_CLASS, Metadata, Status, Volume};

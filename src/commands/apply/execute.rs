@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_engine::{Approval, Engine, Options, Outcome, Report};
 
 use crate::cloud::{Connection, Dispatcher};
 use crate::cluster::record::Annotations;
 use crate::commands::Session;
 use crate::commands::fleet::Fleet;
-use crate::controller::{Approval, Engine, Options, Outcome, Report};
+use crate::output;
+use crate::output::ReportedProblem;
 use crate::output::apply::Applied;
 use crate::output::plan::{ClaimProblem, Diff, Subject};
-use crate::output::{self, ReportedProblem};
 
 const MAX_RETRIES: u8 = 2;
 

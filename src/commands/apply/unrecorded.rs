@@ -5,17 +5,16 @@
 
 use std::collections::BTreeSet;
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::{Pairs, ResourceId};
 use pvc_tagger_core::plan::{Change, to_remove, to_set};
-use pvc_tagger_core::resource::ResourceId;
 
 use crate::cloud::{Connection, Dispatcher, Operation};
 use crate::commands::fleet::Fleet;
 use crate::commands::lifecycle::Survey;
 use crate::commands::{readings, writes};
-use crate::output::ReportedProblem;
 use crate::output::apply::Applied;
-use crate::output::plan::{self, ClaimProblem};
+use crate::output::plan::ClaimProblem;
+use crate::output::{ReportedProblem, plan};
 
 /// `fleet` must have been listed anew. `result` is that of the `planned` changes, and comes to cover those of `shown` too.
 pub async fn carry_out(

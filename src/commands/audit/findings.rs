@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::objects::{Holder, HolderKind, Link};
+use pvc_tagger_core::model::{Holder, HolderKind, Link, Problem, Reason, ResourceId, quoted};
 use pvc_tagger_core::plan::{Change, ChangeKind, Plan};
-use pvc_tagger_core::problem::{Problem, Reason};
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::text::quoted;
 
 use crate::commands::fleet::Fleet;
-use crate::commands::readings::{self, Reading, Readings};
+use crate::commands::readings;
+use crate::commands::readings::{Reading, Readings};
 use crate::output::audit::{Finding, Kind};
 
 pub fn of_claim(fleet: &Fleet, binding: Binding, readings: &Readings, required_keys: &[String]) -> Vec<Finding> {
@@ -26,7 +24,7 @@ pub fn of_claim(fleet: &Fleet, binding: Binding, readings: &Readings, required_k
 }
 
 pub fn gib(volume: &Holder) -> f64 {
-    crate::prices::gib(volume.bytes)
+    pvc_tagger_cloud::prices::gib(volume.bytes)
 }
 
 pub fn about(holder: &Holder, kind: Kind, detail: String) -> Finding {

@@ -3,20 +3,16 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::civil::Date;
+use pvc_tagger_cloud::prices::gib;
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::objects::{Holder, Link};
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::text::quoted;
-use pvc_tagger_core::usage::Usage;
+use pvc_tagger_core::model::{Holder, Link, ObjectRef, ResourceId, Usage, quoted};
 
 use super::findings::about;
 use crate::cloud::{ClusterDisk, Found};
 use crate::commands::fleet::Fleet;
-use crate::commands::readings::{self, Descriptions};
-use crate::commands::since;
+use crate::commands::readings::Descriptions;
+use crate::commands::{readings, since};
 use crate::output::audit::{Finding, Kind};
-use crate::prices::gib;
 
 /// A released volume still costs money, so it needs the `required_keys` as any other does.
 pub fn released(fleet: &Fleet, volume: &Holder, descriptions: &Descriptions, required_keys: &[String]) -> Vec<Finding> {

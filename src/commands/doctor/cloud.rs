@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use pvc_tagger_core::index::Update;
-use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::model::{Kind, Object, ResourceId};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::resource::{Kind, ResourceId};
 
 use super::{NOTHING_WORKS, Subject, fix_denial, interrupt, lifecycle, lists, prices, write_test};
 use crate::cloud::{Driver, Fault, Operation, Permission};

@@ -1,7 +1,7 @@
 //! Checks that the cluster has the CRDs that the settings rely on.
 
 use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::owner::OwnerKind;
+use pvc_tagger_core::model::OwnerKind;
 
 use crate::cluster::watch::{SNAPSHOTS, Scope, api_resource};
 use crate::cluster::{access, discovery};

@@ -1,9 +1,7 @@
 //! Checks what the marks and the tags of other tools' snapshots need beyond ordinary tagging.
 
 use pvc_tagger_core::index::{Collection, Update};
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::resource::{Cloud, Kind};
-use pvc_tagger_core::usage::Usage;
+use pvc_tagger_core::model::{Cloud, Kind, Object, Usage};
 
 use super::cloud::judge;
 use crate::cloud::{Connection, Operation};

@@ -1,6 +1,6 @@
 //! Checks reading in bulk. It saves calls, and tagging works without it.
 
-use pvc_tagger_core::resource::{Kind, ResourceId};
+use pvc_tagger_core::model::{Kind, ResourceId};
 
 use crate::cloud::{Driver, Fault};
 use crate::output::doctor::{Area, Check};

@@ -4,7 +4,8 @@ use futures::future::join_all;
 use pvc_tagger_core::index::{Collection, Feed};
 
 use super::NOTHING_WORKS;
-use crate::cluster::access::{self, Right};
+use crate::cluster::access;
+use crate::cluster::access::Right;
 use crate::cluster::watch::{Scope, api_resource};
 use crate::commands::{Config, Session};
 use crate::output::doctor::{Area, Check};

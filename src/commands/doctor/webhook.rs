@@ -4,9 +4,8 @@ use http::header::WARNING;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{PostParams, Resource};
 use kube::client::Body;
-use pvc_tagger_core::contract::Admission;
 use pvc_tagger_core::index::{Collection, Update};
-use pvc_tagger_core::objects::Object;
+use pvc_tagger_core::model::{Admission, Object};
 use serde_json::json;
 
 use crate::cluster::ApiError;

@@ -11,9 +11,7 @@ use std::slice;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{Pairs, ResourceId, quoted};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

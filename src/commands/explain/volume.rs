@@ -1,10 +1,8 @@
 //! `explain` for a volume that is named by its id in the cloud, as a bill names it, or by its PersistentVolume.
 
 use pvc_tagger_core::handle;
-use pvc_tagger_core::objects::{Holder, HolderKind, Link};
+use pvc_tagger_core::model::{Cloud, Holder, HolderKind, Link, ResourceId, quoted};
 use pvc_tagger_core::record::{Decoded, Record};
-use pvc_tagger_core::resource::{Cloud, ResourceId};
-use pvc_tagger_core::text::quoted;
 
 use super::{Options, explain_claim};
 use crate::commands::fleet::Fleet;

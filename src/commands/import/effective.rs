@@ -1,6 +1,6 @@
 //! Reads an effective tag policy, in each of the wrappings that the AWS CLI's `--query` and `--output` can leave it in.
 
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::quoted;
 use serde_json::Value;
 
 const ASSIGN: &str = "@@assign";

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_cloud::prices::{PriceList, Rate, Tier};
+use pvc_tagger_core::model::quoted;
 use rust_decimal::Decimal;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 
-use crate::commands::manifests::{self, ManifestError, Place, plain_words};
-use crate::prices::{PriceList, Rate, Tier};
+use crate::commands::manifests;
+use crate::commands::manifests::{ManifestError, Place, plain_words};
 
 const MAX_BYTES: usize = 1 << 20;
 const DEFAULT_CURRENCY: &str = "USD";

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use pvc_tagger_cloud::prices::PriceList;
+
 use super::volume::Volume;
 use crate::cloud::{Connection, Fault};
-use crate::output::{self, count};
-use crate::prices::PriceList;
+use crate::output;
+use crate::output::count;
 
 const FROM_AWS: &str = "Costs are monthly estimates at AWS's list prices.";
 const FROM_FILE: &str = "Costs are monthly estimates at the prices supplied.";

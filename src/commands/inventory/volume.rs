@@ -1,17 +1,15 @@
 //! Puts together what the cluster and the cloud say of one resource.
 
 use k8s_openapi::jiff::civil::Date;
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::objects::{Holder, Link};
-use pvc_tagger_core::protection::Protection;
-use pvc_tagger_core::resource::{Kind, ResourceId, Service};
-use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE, Usage};
+use pvc_tagger_cloud::prices::{PriceList, Provisioned, gib};
+use pvc_tagger_core::model::{
+    Holder, Kind, Link, Pairs, Protection, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE, Usage,
+};
 
 use crate::cloud::{ClusterDisk, Found};
 use crate::commands::fleet::Fleet;
 use crate::commands::since;
 use crate::output::inventory::{Row, State};
-use crate::prices::{PriceList, Provisioned, gib};
 
 pub struct Volume<'a> {
     pub id: &'a ResourceId,

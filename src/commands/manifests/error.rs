@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
-use pvc_tagger_core::text::clip;
+use pvc_tagger_core::model::clip;
 
 use super::{MAX_FILE_BYTES, MAX_LIST_NESTING, MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES, Place};
 

@@ -1,11 +1,9 @@
 //! Recognises the tags that a plan takes away only because it was not given the controller's flags.
 
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::{CopyList, Pairs, Service};
 use pvc_tagger_core::plan::{Change, ChangeKind};
 use pvc_tagger_core::planner::Member;
 use pvc_tagger_core::record::Source;
-use pvc_tagger_core::resource::Service;
-use pvc_tagger_core::settings::CopyList;
 
 use crate::commands::fleet::Fleet;
 use crate::output::count;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::quoted;
 
 use crate::cluster::watch::api_resource;
 use crate::cluster::whole::Name;

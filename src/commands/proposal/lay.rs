@@ -3,19 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pvc_tagger_core::Pairs;
 use pvc_tagger_core::index::{Collection, Index, Update};
-use pvc_tagger_core::objects::{Claim, NAMESPACE_NAME_LABEL};
+use pvc_tagger_core::model::{Claim, NAMESPACE_NAME_LABEL, ObjectRef, Pairs, Settings};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview::{Preview, preview};
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::settings::Settings;
 
 use super::kind::{Kind, Target};
 use super::notes::Note;
 use super::overlay::{Overlay, ProposedSet};
 use crate::cluster::whole::Name;
-use crate::cluster::wire::{self, Metadata, Object};
+use crate::cluster::wire;
+use crate::cluster::wire::{Metadata, Object};
 
 /// What came of it.
 #[derive(Default)]

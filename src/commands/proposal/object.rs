@@ -1,8 +1,7 @@
 //! One manifest: which object it is about, and whether the API server would take it.
 
-use pvc_tagger_core::objects;
-use pvc_tagger_core::settings::Settings;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model;
+use pvc_tagger_core::model::{Settings, quoted};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,7 +9,8 @@ use super::kind::{Kind, Target, is_name};
 use super::merge;
 use crate::cluster::policy::{MAX_ENTRIES, UncheckedSpec};
 use crate::cluster::watch::api_resource;
-use crate::cluster::wire::{self, Object, Spec};
+use crate::cluster::wire;
+use crate::cluster::wire::{Object, Spec};
 use crate::commands::manifests::{Manifest, ManifestError, Place, plain_words};
 
 /// Where an object that names no namespace goes.
@@ -95,7 +95,7 @@ impl Proposed {
 }
 
 /// What a watch would deliver for `object`, or why the API server would refuse it.
-pub fn decode(kind: Kind, object: &Value, settings: &Settings) -> Result<objects::Object, String> {
+pub fn decode(kind: Kind, object: &Value, settings: &Settings) -> Result<model::Object, String> {
     match kind {
         Kind::Policy => decode_policy(object, settings),
         Kind::Class => Ok(parse::<wire::StorageClass>(object)?.decode(settings)),
@@ -105,7 +105,7 @@ pub fn decode(kind: Kind, object: &Value, settings: &Settings) -> Result<objects
     }
 }
 
-fn decode_policy(object: &Value, settings: &Settings) -> Result<objects::Object, String> {
+fn decode_policy(object: &Value, settings: &Settings) -> Result<model::Object, String> {
     let policy = parse::<UncheckedSpec>(object)?;
     if let Some(field) = policy.spec.unknown_field() {
         return Err(format!("unknown field {field}"));
@@ -118,7 +118,7 @@ fn decode_policy(object: &Value, settings: &Settings) -> Result<objects::Object,
     }
     match policy.decode(settings) {
         // Only a spec that breaks the CRD's schema leaves it unknown what is selected.
-        objects::Object::Policy(policy) if policy.selects.is_none() => Err(plain_words(&policy.faults.join("; "))),
+        model::Object::Policy(policy) if policy.selects.is_none() => Err(plain_words(&policy.faults.join("; "))),
         policy => Ok(policy),
     }
 }

@@ -3,14 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::objects::{self, Holder, NAMESPACE_NAME_LABEL};
+use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::model::{Holder, NAMESPACE_NAME_LABEL, ObjectKind, Pairs, Problem, Reason, Settings};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview;
-use pvc_tagger_core::problem::{ObjectKind, Problem, Reason};
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::{model, preview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,8 +15,9 @@ use super::notes::{Note, Notes};
 use super::object::{self, Proposed};
 use super::{Proposal, ProposalError, merge};
 use crate::cluster::watch::api_resource;
-use crate::cluster::whole::{self, Name};
-use crate::cluster::wire::{self, Metadata, Object};
+use crate::cluster::whole::Name;
+use crate::cluster::wire::{Metadata, Object};
+use crate::cluster::{whole, wire};
 use crate::commands::manifests::ManifestError;
 use crate::commands::{Error, Session, lease};
 use crate::output::plan::ManifestProblem;
@@ -70,7 +67,7 @@ impl Overlay {
         for volume in &proposal.volumes {
             let object = object::parse::<wire::Volume>(&volume.manifest);
             let object = object.map_err(|cause| volume.refused("PersistentVolume", &cause))?;
-            if let objects::Object::Holder(holder) = object.decode(settings) {
+            if let model::Object::Holder(holder) = object.decode(settings) {
                 overlay.volumes.insert(holder.id.name.clone(), *holder);
             }
         }
@@ -187,8 +184,8 @@ impl Overlay {
 }
 
 /// What is wrong with a source of tags, whichever claims it reaches. A claim's own mistakes show in its plan.
-fn mistakes(planner: &Planner, kind: Kind, object: &Value, decoded: &objects::Object) -> Vec<Problem> {
-    if let objects::Object::Policy(policy) = decoded {
+fn mistakes(planner: &Planner, kind: Kind, object: &Value, decoded: &model::Object) -> Vec<Problem> {
+    if let model::Object::Policy(policy) = decoded {
         let problem = |fault| Problem::new(Reason::InvalidTag, &policy.id, format!("{}: {fault}.", policy.id));
         return policy.faults.iter().map(problem).collect();
     }

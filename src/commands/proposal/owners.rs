@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pvc_tagger_core::index::{Collection, Update};
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::owner::OwnerKind;
+use pvc_tagger_core::model::{Object, OwnerKind, clip, quoted};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
-use pvc_tagger_core::text::{clip, quoted};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,9 +14,9 @@ use super::merge;
 use super::notes::Note;
 use super::object::{DefaultNamespace, Proposed};
 use super::overlay::Overlay;
-use crate::cluster::discovery;
-use crate::cluster::whole::{self, Name};
+use crate::cluster::whole::Name;
 use crate::cluster::wire::Metadata;
+use crate::cluster::{discovery, whole};
 use crate::commands::manifests::{Manifest, ManifestError, plain_words};
 use crate::commands::{Error, Session};
 use crate::output::plan::ManifestProblem;

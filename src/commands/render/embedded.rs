@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::near_miss::NearMiss;
-use pvc_tagger_core::settings::AnnotationKeys;
+use pvc_tagger_core::model::{AnnotationKeys, NearMiss, Pairs};
 
 use crate::commands::manifests::Node;
 

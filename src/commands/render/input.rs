@@ -9,14 +9,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::index::WatchEvent;
-use pvc_tagger_core::index::{Collection, Feed, Index, Update};
-use pvc_tagger_core::objects::{self, Claim, Holder, NAMESPACE_NAME_LABEL};
+use pvc_tagger_core::index::{Collection, Feed, Index, Update, WatchEvent};
+use pvc_tagger_core::model::{Claim, Holder, NAMESPACE_NAME_LABEL, ObjectKind, ObjectRef, Pairs, Reason, clip, quoted};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview;
-use pvc_tagger_core::problem::{ObjectKind, ObjectRef, Reason};
-use pvc_tagger_core::text::{clip, quoted};
+use pvc_tagger_core::{model, preview};
 
 pub use self::claims::InputClaim;
 use self::room::Room;
@@ -24,9 +20,10 @@ use super::embedded::{self, Embedded};
 use super::lines::{Lines, Mistake, Written};
 use crate::cluster::policy::{MAX_ENTRIES, UncheckedSpec};
 use crate::cluster::watch::api_resource;
-use crate::cluster::wire::{self, Metadata, Object, Spec};
-use crate::commands::Config;
-use crate::commands::manifests::{self, Depth, Manifest, ManifestError, Node, Skipped, plain_words};
+use crate::cluster::wire;
+use crate::cluster::wire::{Metadata, Object, Spec};
+use crate::commands::manifests::{Depth, Manifest, ManifestError, Node, Skipped, plain_words};
+use crate::commands::{Config, manifests};
 
 const KINDS: [&str; 6] =
     ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "StorageClass", "TagPolicy", "StatefulSet"];
@@ -151,7 +148,7 @@ impl<'a> Input<'a> {
     }
 
     fn add_volume(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
-        if let objects::Object::Holder(volume) = self.parse::<wire::Volume>(manifest)?.decode(&self.config.settings) {
+        if let model::Object::Holder(volume) = self.parse::<wire::Volume>(manifest)?.decode(&self.config.settings) {
             self.room.take(room::volume(&volume), &manifest.place)?;
             self.volumes.insert(volume.id.name.clone(), volume);
         }
@@ -217,7 +214,7 @@ impl<'a> Input<'a> {
             let line = manifest.node().get(&path).map_or(manifest.place.line, Node::line);
             return Err(refusal(manifest, line, &format!("unknown field {}", clip(&field, 200))));
         }
-        let objects::Object::Policy(policy) = object.decode(&self.config.settings) else { return Ok(()) };
+        let model::Object::Policy(policy) = object.decode(&self.config.settings) else { return Ok(()) };
         let lines = Lines::of_policy(manifest.place.clone(), manifest.node());
         let keys: HashMap<String, &String> = policy.keys().map(|key| (quoted(key), key)).collect();
         for fault in &policy.faults {
@@ -228,7 +225,7 @@ impl<'a> Input<'a> {
             self.add_mistake(Mistake { reason: Reason::InvalidTag, object: cite(manifest), key, message, place })?;
         }
         self.lines.insert(policy.id.clone(), lines);
-        self.index.upsert(objects::Object::Policy(policy));
+        self.index.upsert(model::Object::Policy(policy));
         Ok(())
     }
 

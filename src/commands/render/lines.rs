@@ -2,10 +2,8 @@
 
 use std::convert::Infallible;
 
-use pvc_tagger_core::near_miss::NearMiss;
-use pvc_tagger_core::problem::Reason;
-use pvc_tagger_core::settings::AnnotationKeys;
-use pvc_tagger_core::{Pairs, preview};
+use pvc_tagger_core::model::{AnnotationKeys, NearMiss, Pairs, Reason};
+use pvc_tagger_core::preview;
 
 use crate::commands::manifests::{Node, Place};
 use crate::output::ReportedProblem;

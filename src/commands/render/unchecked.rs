@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pvc_tagger_core::index::LineageEnd;
-use pvc_tagger_core::objects::{Claim, ClaimClass};
+use pvc_tagger_core::model::{Claim, ClaimClass, clip};
 use pvc_tagger_core::planner::{Planner, Skip};
 use pvc_tagger_core::preview::{Preview, needs_namespace};
-use pvc_tagger_core::text::clip;
 
 use super::input::{Input, InputClaim};
 use crate::commands::manifests::Skipped;

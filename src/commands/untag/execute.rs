@@ -1,15 +1,13 @@
 //! Carries out a survey. A record goes only once its resource's tags are done, so a failed run can be repeated.
 
 use futures::{StreamExt, stream};
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::objects::Holder;
-use pvc_tagger_core::objects::RecordWrite;
+use pvc_tagger_core::model::{Holder, Pairs, Reason, RecordWrite};
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::problem::Reason;
+use pvc_tagger_engine::{RecordStore, WriteError};
 
 use super::survey::{Step, problem};
 use crate::cloud::{Connection, Dispatcher, Failure, Fault, Operation};
-use crate::cluster::record::{Annotations, RecordStore, WriteError};
+use crate::cluster::record::Annotations;
 use crate::commands::writes::{Failures, write};
 use crate::commands::{Session, readings};
 use crate::output;

@@ -4,18 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::lifecycle::Marks;
-use pvc_tagger_core::objects::{Holder, Link};
-use pvc_tagger_core::observed::Observed;
-use pvc_tagger_core::plan::{self, Change};
-use pvc_tagger_core::problem::Reason;
+use pvc_tagger_core::model::{Holder, Link, Observed, Reason, ResourceId};
+use pvc_tagger_core::plan;
+use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::record::{Decoded, Record, RecordError};
-use pvc_tagger_core::resource::ResourceId;
 
 use crate::cloud::{Connection, Fault};
 use crate::commands::fleet::Fleet;
 use crate::commands::{Error, readings};
-use crate::output::ReportedProblem;
-use crate::output::untag::{self, Basis, HolderProblem, Subject, Undoing};
+use crate::output::untag::{Basis, HolderProblem, Subject, Undoing};
+use crate::output::{ReportedProblem, untag};
 
 #[derive(Default)]
 pub struct Survey<'a> {

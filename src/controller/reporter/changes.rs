@@ -5,15 +5,11 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use lru::LruCache;
-use pvc_tagger_core::Pairs;
+use pvc_tagger_core::model::{ObjectRef, Pairs, ResourceId, quoted};
 use pvc_tagger_core::plan::{Change, ChangeKind, to_set};
-use pvc_tagger_core::problem::ObjectRef;
-use pvc_tagger_core::resource::ResourceId;
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_engine::Written;
 use serde::Serialize;
 use tokio::time::Instant;
-
-use crate::controller::report::Written;
 
 /// How many different changes a summary lists.
 const MAX_LISTED: usize = 8;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use pvc_tagger_core::cause::Cause;
+use pvc_tagger_core::model::{Cause, Cloud, Service};
 use pvc_tagger_core::reconcile::{Operation, Trigger};
-use pvc_tagger_core::resource::{Cloud, Service};
+use pvc_tagger_engine::{ClaimOutcome, Trouble, Written};
 
-use crate::controller::report::{ClaimOutcome, Trouble, Written};
 use crate::telemetry::Metrics;
 
 pub fn count_claim(metrics: &Metrics, claim: &ClaimOutcome, storage_class: &str) {

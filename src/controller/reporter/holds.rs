@@ -1,8 +1,7 @@
 //! Tells people of holds.
 
 use pvc_tagger_core::hold::{HeldChange, News};
-use pvc_tagger_core::problem::{ObjectKind, Reason};
-use pvc_tagger_core::text::quoted;
+use pvc_tagger_core::model::{ObjectKind, Reason, quoted};
 
 use crate::cluster::events::{Notice, Topic};
 

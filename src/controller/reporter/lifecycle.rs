@@ -1,8 +1,9 @@
 //! Logs and counts what concerns idle volumes and resources without a claim. There is no claim to give an Event.
 
+use pvc_tagger_engine::{ErrandEnd, Idle, Trouble, Written};
+
 use super::{Reporter, changes};
 use crate::cloud::CloudError;
-use crate::controller::report::{ErrandEnd, Idle, Trouble, Written};
 
 const GIB: f64 = (1u64 << 30) as f64;
 

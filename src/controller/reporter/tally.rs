@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use pvc_tagger_core::problem::{ObjectRef, Reason};
-use pvc_tagger_core::resource::{Kind, ResourceId};
+use pvc_tagger_core::model::{Kind, ObjectRef, Reason, ResourceId};
 
 use crate::cluster::policy_status::Counts;
 use crate::telemetry::{Capability, Health, Metrics};

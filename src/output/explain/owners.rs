@@ -1,7 +1,7 @@
 //! The chain of a claim's owners, as `explain` shows it.
 
 use pvc_tagger_core::index::{Lineage, LineageEnd};
-use pvc_tagger_core::owner::MAX_OWNERS;
+use pvc_tagger_core::model::MAX_OWNERS;
 use serde::Serialize;
 
 use crate::output::page::Page;

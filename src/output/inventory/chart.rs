@@ -1,7 +1,7 @@
 //! A bar chart in inline SVG. It is laid out in percent, so that its text keeps its size on any screen.
 
 use maud::{Markup, html};
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
 use super::figures;
 use super::totals::Total;

@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use crate::prices::Money;
+use pvc_tagger_cloud::prices::Money;
 
 pub const UNPRICED: &str = "no price";
 

@@ -5,7 +5,7 @@
 use std::io;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 use serde_json::{Value, json};
 
 use super::chart::{Bar, Measure, chart};

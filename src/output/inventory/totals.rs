@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use pvc_tagger_cloud::prices::Money;
 use serde::Serialize;
 
 use super::{Row, State};
-use crate::prices::Money;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]

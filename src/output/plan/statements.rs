@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Change, ClaimProblem, Diff, KeptBecause, Subject, shown};
-use crate::output::groups::{self, Detail, Group, Line, Statement};
+use crate::output::groups;
+use crate::output::groups::{Detail, Group, Line, Statement};
 use crate::output::marks::Marks;
 use crate::output::page::count;
 

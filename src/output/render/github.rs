@@ -1,9 +1,9 @@
 //! Workflow commands, which GitHub Actions shows beside the lines of a pull request.
 
-use pvc_tagger_core::text::printable;
+use pvc_tagger_core::model::printable;
 
-use crate::output::STANDARD_INPUT;
-use crate::output::terminal::{self, Error};
+use crate::output::terminal::Error;
+use crate::output::{STANDARD_INPUT, terminal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {

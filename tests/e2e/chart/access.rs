@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::cluster::rbac::{Rule, User};
 use pvc_tagger_testbed::cluster::{EBS, OWNED, TAGS, csi};
 use pvc_tagger_testbed::control_loops::ControlLoop;
 use pvc_tagger_testbed::helm::{Manifests, Release, items};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::tagger::{Launch, Tagger};
-use pvc_tagger_testbed::{tools, wait};
+use pvc_tagger_testbed::{World, tools, wait};
 use serde_json::{Value, json};
 
 use super::{POLICY, create_policy, full_name, installed, read, release, render, sample};

@@ -1,8 +1,7 @@
 //! Installing, upgrading, taking over from k8s-pvc-tagger, rolling back and uninstalling.
 
-use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::helm::{Manifests, Release, helm};
-use pvc_tagger_testbed::wait;
+use pvc_tagger_testbed::{World, wait};
 use serde_json::json;
 
 use super::{POLICY, create_policy, deployment_path, full_name, installed, kubectl, path, read, release};

@@ -1,6 +1,6 @@
 //! Released volumes and other tools' snapshots gain the keys that they lack.
 
-use pvc_tagger_core::usage::{RELEASED_SINCE, UNUSED_SINCE};
+use pvc_tagger_core::model::{RELEASED_SINCE, UNUSED_SINCE};
 use pvc_tagger_testbed::World;
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{Claim, EBS, IGNORE, TAGS};

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::resource::ResourceId;
+use pvc_tagger_core::model::{Pairs, ResourceId};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{KEY, is_passing};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use pvc_tagger_core::resource::Kind;
+use pvc_tagger_core::model::Kind;
 use serde_json::Value;
 
 use super::*;

@@ -1,11 +1,11 @@
 //! The claims of the input: those with a manifest, and those that would be made from a template.
 
-use pvc_tagger_core::objects::Claim;
+use pvc_tagger_core::model::{Claim, ObjectKind};
 use pvc_tagger_core::preview;
-use pvc_tagger_core::problem::ObjectKind;
 
 use super::{Input, parse_part, room};
-use crate::cluster::wire::{self, Object};
+use crate::cluster::wire;
+use crate::cluster::wire::Object;
 use crate::commands::manifests::{Manifest, ManifestError, Node};
 use crate::commands::render::lines::Lines;
 

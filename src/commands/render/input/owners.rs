@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::objects::Object;
-use pvc_tagger_core::owner::{OwnerKind, OwnerLink};
+use pvc_tagger_core::model::{Object, ObjectKind, ObjectRef, OwnerKind, OwnerLink};
 use pvc_tagger_core::preview;
-use pvc_tagger_core::problem::{ObjectKind, ObjectRef};
 
 use super::{Input, KINDS, cite, name, refusal, room};
 use crate::cluster::wire::Metadata;

@@ -1,7 +1,6 @@
 //! Bounds the memory of what is kept until all the input has been read. The sizes are estimates, on the high side.
 
-use pvc_tagger_core::objects::{Claim, Holder};
-use pvc_tagger_core::settings::Settings;
+use pvc_tagger_core::model::{Claim, Holder, Settings};
 use serde_json::Value;
 
 use crate::cluster::wire::Metadata;

@@ -1,9 +1,6 @@
 //! Finds a tags annotation that wrong indentation, or a misspelt field, has put where nothing reads it.
 
-use pvc_tagger_core::Pairs;
-use pvc_tagger_core::problem::{ObjectRef, Reason};
-use pvc_tagger_core::settings::AnnotationKeys;
-use pvc_tagger_core::text::clip;
+use pvc_tagger_core::model::{AnnotationKeys, ObjectRef, Pairs, Reason, clip};
 
 use super::Input;
 use crate::commands::manifests::{Manifest, ManifestError, Node};

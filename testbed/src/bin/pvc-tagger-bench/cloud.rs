@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
-use pvc_tagger_testbed::aws::{self, FakeAws};
-use pvc_tagger_testbed::azure::{self, FakeAzure};
+use pvc_tagger_testbed::aws::FakeAws;
+use pvc_tagger_testbed::azure::FakeAzure;
 use pvc_tagger_testbed::cluster::{EBS, EFS};
-use pvc_tagger_testbed::gcp::{self, FakeGcp};
+use pvc_tagger_testbed::gcp::FakeGcp;
 use pvc_tagger_testbed::names::aws_id;
-use pvc_tagger_testbed::rest;
 use pvc_tagger_testbed::tagger::Launch;
 use pvc_tagger_testbed::tags::{Pairs, Tags};
+use pvc_tagger_testbed::{aws, azure, gcp, rest};
 use serde::Serialize;
 
 const LATENCY: Duration = Duration::from_millis(50);

@@ -1,0 +1,35 @@
+//! Paces and counts the requests of the SDK's paginators, which send one each time they are asked for a page.
+
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use aws_smithy_async::future::pagination_stream::PaginationStream;
+use pvc_tagger_cloud::{CloudError, Fault, Operation};
+
+use crate::AwsMeter;
+
+impl AwsMeter {
+    /// Hands every page to `take`. `next_token` tells the last page, so that no turn is waited for after it.
+    pub(super) async fn read_pages<Page, E>(
+        &self,
+        action: &'static str,
+        mut pages: PaginationStream<Result<Page, SdkError<E>>>,
+        next_token: fn(&Page) -> Option<&str>,
+        mut take: impl FnMut(Page),
+    ) -> Result<(), CloudError>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        loop {
+            self.pace(Operation::Read).await;
+            // The paginator stops at a token that repeats. What has come so far must not pass for everything.
+            let Some(result) = pages.next().await else {
+                return Err(CloudError::new(Fault::Unavailable, action, "RepeatedPage", "the pages do not end"));
+            };
+            let page = self.aws(action, result)?;
+            let is_last = next_token(&page).is_none_or(str::is_empty);
+            take(page);
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}

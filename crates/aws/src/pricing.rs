@@ -1,0 +1,162 @@
+//! The list prices of EBS, from the AWS Pricing API.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use aws_config::retry::RetryConfig;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_pricing::Client;
+use aws_sdk_pricing::types::{Filter, FilterType};
+use futures::future::try_join_all;
+use pvc_tagger_cloud::prices::{PriceList, Rate, Tier};
+use pvc_tagger_cloud::{CloudError, Fault, ListPrices};
+use rust_decimal::Decimal;
+use serde::Deserialize;
+
+use super::classify;
+
+const GET_PRODUCTS: &str = "pricing:GetProducts";
+const MIB_PER_GIB: u64 = 1024;
+
+/// Where each charge for IOPS begins, by the end of its usage type. The API has the prices, and not these bounds.
+const IOPS_TIERS: [(&str, u64); 5] = [
+    ("VolumeP-IOPS.gp3", 3000),
+    ("VolumeP-IOPS.piops", 0),
+    ("VolumeP-IOPS.io2", 0),
+    ("VolumeP-IOPS.io2.tier2", 32_000),
+    ("VolumeP-IOPS.io2.tier3", 64_000),
+];
+/// The same for throughput, in MiB/s.
+const THROUGHPUT_TIERS: [(&str, u64); 1] = [("VolumeP-Throughput.gp3", 125)];
+
+pub(super) struct Pricing {
+    pub config: SdkConfig,
+    /// That of the volumes.
+    pub region: String,
+}
+
+#[derive(Deserialize)]
+struct Offer {
+    product: Product,
+    terms: Terms,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Product {
+    #[serde(default)]
+    product_family: String,
+    attributes: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Terms {
+    #[serde(default, rename = "OnDemand")]
+    on_demand: BTreeMap<String, Term>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Term {
+    price_dimensions: BTreeMap<String, Dimension>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Dimension {
+    unit: String,
+    /// By currency.
+    price_per_unit: BTreeMap<String, Decimal>,
+}
+
+#[async_trait]
+impl ListPrices for Pricing {
+    async fn of_ebs(&self, types: &BTreeSet<&str>) -> Result<PriceList, CloudError> {
+        let Some((api_region, currency)) = price_list_for(&self.region) else {
+            let message = format!("the partition of {} has no Pricing API", self.region);
+            return Err(CloudError::new(Fault::NotFound, GET_PRODUCTS, "NoEndpoint", &message));
+        };
+        // These few calls pass no queue, so the SDK repeats them.
+        let config = aws_sdk_pricing::config::Builder::from(&self.config).retry_config(RetryConfig::standard());
+        let client = Client::from_conf(config.region(Region::from_static(api_region)).build());
+        let offers = try_join_all(types.iter().map(|name| self.offers(&client, name))).await?;
+
+        let mut prices = PriceList { currency: currency.to_owned(), ..PriceList::default() };
+        for (name, offers) in types.iter().zip(offers) {
+            if let Some(rate) = rate(&offers, currency) {
+                prices.listed_ebs.insert((*name).to_owned(), rate);
+            }
+        }
+        Ok(prices)
+    }
+}
+
+impl Pricing {
+    async fn offers(&self, client: &Client, volume_type: &str) -> Result<Vec<Offer>, CloudError> {
+        let malformed = |why: String| CloudError::new(Fault::Invalid, GET_PRODUCTS, "Malformed", &why);
+        let mut request = client.get_products().service_code("AmazonEC2");
+        // Outposts have the code of their region, and prices of their own.
+        let wanted = [("regionCode", &*self.region), ("locationType", "AWS Region"), ("volumeApiName", volume_type)];
+        for (field, value) in wanted {
+            let filter = Filter::builder().r#type(FilterType::TermMatch).field(field).value(value).build();
+            request = request.filters(filter.map_err(|error| malformed(error.to_string()))?);
+        }
+        let texts = request.into_paginator().items().send().try_collect().await;
+        let texts = texts.map_err(|error| classify(GET_PRODUCTS, &error))?;
+        texts.iter().map(|text| serde_json::from_str(text).map_err(|error| malformed(error.to_string()))).collect()
+    }
+}
+
+/// The region that serves the prices of `region`, and their currency. Credentials work in one partition only.
+fn price_list_for(region: &str) -> Option<(&'static str, &'static str)> {
+    let (area, rest) = region.split_once('-')?;
+    match area {
+        _ if rest.starts_with("gov-") || rest.starts_with("iso") => None,
+        "eusc" => None,
+        "cn" => Some(("cn-northwest-1", "CNY")),
+        "eu" => Some(("eu-central-1", "USD")),
+        "ap" => Some(("ap-south-1", "USD")),
+        _ => Some(("us-east-1", "USD")),
+    }
+}
+
+/// `None` if a charge is not understood, since the sum of the others would be too low.
+fn rate(offers: &[Offer], currency: &str) -> Option<Rate> {
+    let (mut gib, mut iops, mut throughput) = (None, Vec::new(), Vec::new());
+    for Offer { product, terms } in offers {
+        let usage = product.attributes.get("usagetype")?;
+        let start = |tiers: &[(&str, u64)]| tiers.iter().find(|(end, _)| usage.ends_with(end)).map(|(_, above)| *above);
+        for dimension in terms.on_demand.values().flat_map(|term| term.price_dimensions.values()) {
+            let price = *dimension.price_per_unit.get(currency)?;
+            match (product.product_family.as_str(), dimension.unit.to_ascii_lowercase().as_str()) {
+                ("Storage", "gb-mo" | "gb-month") if gib.is_none() => gib = Some(price),
+                // Magnetic volumes are also charged by the request, which no description of a volume shows.
+                ("System Operation", "ios") => {}
+                ("System Operation", "iops-mo") => iops.push(Tier { above: start(&IOPS_TIERS)?, each: price }),
+                ("Provisioned Throughput", "gibps-mo") => {
+                    throughput
+                        .push(Tier { above: start(&THROUGHPUT_TIERS)?, each: price / Decimal::from(MIB_PER_GIB) });
+                }
+                ("Storage" | "System Operation" | "Provisioned Throughput", _) => return None,
+                _ => {}
+            }
+        }
+    }
+    iops.sort_by_key(|tier| tier.above);
+    Some(Rate { gib: gib?, iops, throughput })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prices_are_asked_for_within_the_partition_or_not_at_all() {
+        assert_eq!(price_list_for("sa-east-1"), Some(("us-east-1", "USD")));
+        assert_eq!(price_list_for("eu-west-3"), Some(("eu-central-1", "USD")));
+        assert_eq!(price_list_for("cn-north-1"), Some(("cn-northwest-1", "CNY")));
+        for region in ["us-gov-west-1", "us-isob-east-1", "eu-isoe-west-1", "eusc-de-east-1"] {
+            assert_eq!(price_list_for(region), None, "{region}");
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Turns requests about single resources into paced, batched calls, and their results back into replies.
+//!
+//! ```text
+//! request -> gathered -> cut into calls -> budget's queue -> sent -> triage -> reply
+//!                                               ^                      |
+//!                                               `------- pieces -------'
+//! ```
+//!
+//! A resource has at most one request here, and is part of at most one call under way.
+
+mod breaker;
+mod budget;
+mod call;
+mod gather;
+mod jobs;
+mod listing;
+mod queue;
+mod suspects;
+mod triage;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use breaker::Breaker;
+use budget::Budget;
+use call::{Call, Origin};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use jobs::Jobs;
+use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::queue::Priority;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::budgets::BudgetId;
+use super::{Budgets, CloudError, Driver, Drivers, Fault, Found, Keys, ListPage, Operation};
+use crate::permit::Permit;
+
+/// Drivers time out their own requests sooner; this bounds a call made of many.
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug)]
+pub struct Request {
+    pub operation: Operation,
+    /// Nothing for a read; keys with empty values for a removal by key.
+    pub tags: Pairs,
+    /// `tags` and those that are right already, where IAM could demand some key in every request.
+    pub whole_set: Option<Pairs>,
+    /// Whether a read may be answered from a list.
+    pub may_list: bool,
+    pub standing: Standing,
+}
+
+impl Request {
+    pub fn read(standing: Standing) -> Self {
+        Self { may_list: true, ..Self::write(Operation::Read, Pairs::default(), standing) }
+    }
+
+    pub fn write(operation: Operation, tags: Pairs, standing: Standing) -> Self {
+        Self { operation, tags, whole_set: None, may_list: false, standing }
+    }
+}
+
+/// How the resource's last request of this kind went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Good,
+    /// It failed, and nothing pointed at the resource or its tags.
+    Unlucky,
+    /// It was refused, and likely will be again, so it gives way to others.
+    Refused,
+    /// It was refused because of this very resource, which would only spoil a batch.
+    Outcast,
+}
+
+/// Whether further background requests are on their way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outlook {
+    NoMore,
+    /// Resources are being looked at, which may well need nothing.
+    MaybeMore,
+    More,
+}
+
+/// A request gets a reply for each call that it was part of, and then [`Reply::Finished`].
+#[derive(Debug)]
+pub enum Reply {
+    Read(Found),
+    /// From a list that may be out of date.
+    Glimpse(Pairs),
+    Written(Operation, Arc<Pairs>),
+    /// A call failed, and this part of it is being tried again.
+    Setback(Operation, Arc<Pairs>, Fault),
+    Failed(Failure),
+    Finished,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub operation: Operation,
+    pub tags: Arc<Pairs>,
+    pub error: Arc<CloudError>,
+    pub verdict: Verdict,
+}
+
+/// Whose failure it turned out to be. It is never another resource's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Service,
+    ThisResource,
+    TheseTags,
+    /// A batch was refused, and its tags have been on other resources. One of its members is trying them alone.
+    LikelyTheseTags,
+    /// A read worked, and the resource was not in its answer.
+    Absent,
+}
+
+type Replies = Vec<(ResourceId, Reply)>;
+
+pub struct Dispatcher {
+    drivers: Drivers,
+    limits: Budgets,
+    budgets: BTreeMap<BudgetId, Budget>,
+    jobs: Jobs,
+    running: FuturesUnordered<BoxFuture<'static, (Call, Result<ListPage, CloudError>)>>,
+    wake: Option<Instant>,
+    permit: Permit,
+    gives_up: bool,
+}
+
+impl Dispatcher {
+    pub fn new(drivers: Drivers, limits: Budgets, permit: Permit) -> Self {
+        Self {
+            drivers,
+            limits,
+            budgets: BTreeMap::new(),
+            jobs: Jobs::default(),
+            running: FuturesUnordered::new(),
+            wake: None,
+            permit,
+            gives_up: false,
+        }
+    }
+
+    /// For a command, which someone is waiting for: when every call fails, the rest are not tried, and say so.
+    pub fn for_command(drivers: Drivers, limits: Budgets) -> Self {
+        Self { gives_up: true, ..Self::new(drivers, limits, Permit::Always) }
+    }
+
+    /// # Panics
+    /// If there is no driver for the resource: the planner only yields resources of the connected cloud.
+    pub fn submit(&mut self, id: ResourceId, request: Request, priority: Priority) {
+        let driver = self.drivers.get(&id.kind()).expect("every kind of the cloud has a driver");
+        let (service, operation) = (id.service(), request.operation);
+        let budget = self.budgets.entry(Budgets::id(service, operation));
+        let breaker = if self.gives_up { Breaker::for_command() } else { Breaker::default() };
+        let budget = budget.or_insert_with(|| Budget::new(self.limits.bucket(service, operation), breaker));
+        budget.submit(id, request, priority, driver, &mut self.jobs);
+    }
+
+    /// Whether the resource can be read in a list, which is the cheaper the more of its like are asked for at once.
+    pub fn is_listed(&self, id: &ResourceId) -> bool {
+        self.drivers.get(&id.kind()).is_some_and(|driver| driver.list_of(id).is_some())
+    }
+
+    /// Takes back the resource's request. Returns false if a call is under way; [`Reply::Finished`] then follows it.
+    pub fn withdraw(&mut self, id: &ResourceId) -> bool {
+        self.jobs.withdraw(id)
+    }
+
+    pub fn drivers(&self) -> &Drivers {
+        &self.drivers
+    }
+
+    pub fn permit(&self) -> &Permit {
+        &self.permit
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Starts every call that may start now. The `outlook` of each operation decides how long it lingers to fill its
+    /// batches.
+    pub fn launch(&mut self, outlook: impl Fn(Operation) -> Outlook) {
+        let now = Instant::now();
+        let reading = self.jobs.kinds_being_read();
+        let outlooks = |kind: Kind, operation: Operation| {
+            let may_follow_read = operation != Operation::Read && reading.contains(&kind);
+            outlook(operation).max(if may_follow_read { Outlook::MaybeMore } else { Outlook::NoMore })
+        };
+        self.wake = None;
+        for budget in self.budgets.values_mut() {
+            while let Some(call) = budget.next_call(&mut self.jobs, now, &outlooks) {
+                let (driver, permit) = (self.drivers[&call.kind].clone(), self.permit.clone());
+                self.running.push(Box::pin(async move {
+                    let result = permit.guard(send(&*driver, &call)).await;
+                    (call, result)
+                }));
+            }
+            self.wake = self.wake.into_iter().chain(budget.wake_at(now, &outlooks)).min();
+        }
+    }
+
+    /// Waits for a call to end, or for the moment when [`launch`](Self::launch) can start another. Cancel-safe.
+    pub async fn next(&mut self) -> Vec<(ResourceId, Reply)> {
+        let (call, result) = tokio::select! {
+            biased;
+            Some(ended) = self.running.next() => ended,
+            () = sleep_until(self.wake.unwrap_or_else(Instant::now)), if self.wake.is_some() => {
+                self.wake = None;
+                return Vec::new();
+            }
+            else => std::future::pending().await,
+        };
+        let mut replies = Replies::new();
+        let Some(budget) = self.budgets.get_mut(&Budgets::id(call.kind.service(), call.operation)) else {
+            return replies;
+        };
+        let error = result.as_ref().err().filter(|_| self.gives_up).cloned();
+        budget.finish(call, result, &mut self.jobs, &mut replies);
+        if let Some(error) = error {
+            budget.give_up_if_hopeless(error, &mut self.jobs, &mut replies);
+        }
+        replies
+    }
+}
+
+async fn send(driver: &dyn Driver, call: &Call) -> Result<ListPage, CloudError> {
+    let ids: Vec<ResourceId> = call.members.iter().map(|member| member.id.clone()).collect();
+    let request = async {
+        if let Origin::Listing(listing) = &call.origin {
+            return driver.list(&listing.name, listing.cursor.as_deref()).await;
+        }
+        match (call.operation, Keys::new(call.tags.keys())) {
+            (Operation::Read, _) => return Ok(ListPage { found: driver.read(&ids).await?, next: None }),
+            (Operation::Set, Some(_)) => driver.set(&ids, &call.tags).await?,
+            (Operation::Remove, Some(keys)) => driver.remove(&ids, &keys).await?,
+            (Operation::RemoveValues, Some(keys)) => driver.remove(&ids, &keys.only_with(&call.tags)).await?,
+            (_, None) => {}
+        }
+        Ok(ListPage::default())
+    };
+    let timed_out = |_| Err(CloudError::new(Fault::Unavailable, call.kind.service().name(), "Timeout", ""));
+    timeout(CALL_TIMEOUT, request).await.unwrap_or_else(timed_out)
+}

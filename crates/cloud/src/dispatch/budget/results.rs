@@ -1,0 +1,232 @@
+//! What a call's result means for its members, and for the calls that follow it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Budget;
+use crate::dispatch::call::{Background, Call, Line, Member, Origin};
+use crate::dispatch::gather::Sharing;
+use crate::dispatch::jobs::Jobs;
+use crate::dispatch::listing::{Listing, is_worth_repeating};
+use crate::dispatch::suspects::Suspicion;
+use crate::dispatch::triage::{Evidence, Part, triage};
+use crate::dispatch::{Failure, Outlook, Replies, Reply, Standing, Verdict};
+use crate::{CloudError, Fault, ListPage, Operation};
+
+/// For how long whole sets are sent, once one was accepted where a part of it was denied.
+const WHOLE_SETS_FOR: Duration = Duration::from_secs(3600);
+
+impl Budget {
+    pub fn finish(&mut self, call: Call, result: Result<ListPage, CloudError>, jobs: &mut Jobs, replies: &mut Replies) {
+        self.running -= 1;
+        self.running_pieces -= usize::from(call.line == Line::Background(Background::Pieces));
+        self.running_batched_reads -= usize::from(call.is_batched_read());
+        self.bucket.keep_prepaid(self.running);
+        match (&call.origin, result) {
+            (Origin::Listing(listing), result) => self.turn_page(&call, listing, result, jobs, replies),
+            (_, Ok(page)) => self.succeed(&call, page, jobs, replies),
+            (_, Err(error)) if self.widen(&call, &error, jobs) => {}
+            // The other tags made no difference, so the refusal is about those that were asked for.
+            (Origin::Widened(tags), Err(error))
+                if matches!(error.fault, Fault::Denied | Fault::Invalid | Fault::Full) =>
+            {
+                self.fail(&call.piece(call.members.clone(), tags.clone()), &error, jobs, replies);
+            }
+            (_, Err(error)) => self.fail(&call, &error, jobs, replies),
+        }
+        self.stop(&call, jobs);
+        jobs.retire(&call.members, replies);
+    }
+
+    fn stop(&mut self, call: &Call, jobs: &mut Jobs) {
+        for parked in jobs.stop(&call.members).into_iter().rev() {
+            self.queue.put_back(parked);
+        }
+    }
+
+    /// Whatever a list does not give is read singly, so its failure is nobody's.
+    fn turn_page(
+        &mut self,
+        call: &Call,
+        listing: &Listing,
+        result: Result<ListPage, CloudError>,
+        jobs: &mut Jobs,
+        replies: &mut Replies,
+    ) {
+        let mut page = match result {
+            Ok(page) => page,
+            Err(error) => {
+                self.heed_rate(&error);
+                if is_worth_repeating(call, error.fault) {
+                    jobs.expect(&call.members);
+                    self.queue.put_back(Call { repeats: call.repeats + 1, ..call.clone() });
+                } else {
+                    tracing::debug!(list = listing.name, %error, "Cannot list; reading singly");
+                    self.read_singly(call.members.clone(), jobs);
+                }
+                return;
+            }
+        };
+        self.bucket.speed_up();
+        self.breaker.succeeded(Instant::now());
+        let may_lag = self.drivers.get(&call.kind).is_some_and(|driver| driver.capacity().lists_lag);
+        let mut missing = Vec::new();
+        for member in &call.members {
+            match page.found.remove(&member.id) {
+                Some(found) if may_lag => replies.push((member.id.clone(), Reply::Glimpse(found.tags))),
+                Some(found) => replies.push((member.id.clone(), Reply::Read(found))),
+                None => missing.push(member.clone()),
+            }
+        }
+        match listing.next(page.next, missing.len()) {
+            Some(next) => {
+                jobs.expect(&missing);
+                self.queue.put_back(Call {
+                    origin: Origin::Listing(next),
+                    members: missing,
+                    repeats: 0,
+                    ..call.clone()
+                });
+            }
+            None => self.read_singly(missing, jobs),
+        }
+    }
+
+    /// IAM can demand a key in every request, so a denied write is tried once more with the resource's other tags.
+    /// One resource finds that out, and batches follow it. Returns whether the call is tried again so.
+    fn widen(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) -> bool {
+        if error.fault != Fault::Denied || self.suspects.suspicion(&call.tags) != Suspicion::Clear {
+            return false;
+        }
+        let is_batch = call.members.len() > 1;
+        let has_more = |member: &Member| {
+            let is_wanted = jobs.is_wanted(member);
+            let Some(job) = jobs.get(member).filter(|_| is_wanted) else { return false };
+            job.whole_set.take_if(|whole_set| !is_batch && *whole_set == *call.tags);
+            job.whole_set.is_some()
+        };
+        if (is_batch && !self.sends_whole_sets()) || !call.members.iter().all(has_more) {
+            return false;
+        }
+        self.stop(call, jobs);
+        for member in &call.members {
+            let Some(job) = jobs.get(member) else { continue };
+            let (asked, whole_set) = (Arc::new(job.tags.clone()), job.whole_set.take().unwrap_or_default());
+            // The whole set takes the place of any other calls that the request was spread over.
+            let members = vec![jobs.start_over(member)];
+            if is_batch && !matches!(call.line, Line::Urgent(_)) {
+                jobs.expect(&members);
+                self.gather(members[0].clone(), Operation::Set, whole_set, Sharing::WholeChanges);
+            } else {
+                self.enqueue(Call { origin: Origin::Widened(asked), ..call.piece(members, Arc::new(whole_set)) }, jobs);
+            }
+        }
+        true
+    }
+
+    fn succeed(&mut self, call: &Call, ListPage { mut found, .. }: ListPage, jobs: &mut Jobs, replies: &mut Replies) {
+        if let Origin::Widened(_) = call.origin {
+            self.sends_whole_sets_until = Some(Instant::now() + WHOLE_SETS_FOR);
+        }
+        self.bucket.speed_up();
+        self.breaker.succeeded(Instant::now());
+        self.suspects.accepted(&call.tags);
+        for member in &call.members {
+            if let Some(job) = jobs.get(member) {
+                job.is_accepted = true;
+                for refused in job.refused.drain(..) {
+                    self.suspects.refused(&refused, &member.id);
+                }
+            }
+            let reply = match call.operation {
+                Operation::Read => found.remove(&member.id).map_or_else(|| Reply::Failed(absent(call)), Reply::Read),
+                Operation::Set | Operation::Remove | Operation::RemoveValues => {
+                    Reply::Written(call.operation, call.tags.clone())
+                }
+            };
+            replies.push((member.id.clone(), reply));
+        }
+    }
+
+    fn fail(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs, replies: &mut Replies) {
+        self.learn_from(call, error, jobs);
+        let suspicion = self.suspects.suspicion(&call.tags);
+        let evidence = Evidence { is_outage: self.breaker.is_outage(), suspicion, serial: self.sent };
+        for part in triage(call, error, evidence) {
+            match part {
+                Part::Repeat(again) => {
+                    jobs.expect(&again.members);
+                    self.queue.put_back(again);
+                }
+                Part::Retry(piece) => {
+                    let setback = || Reply::Setback(call.operation, piece.tags.clone(), error.fault);
+                    replies.extend(piece.members.iter().map(|member| (member.id.clone(), setback())));
+                    self.enqueue(piece, jobs);
+                }
+                Part::Fail(members, verdict) => {
+                    // The cloud's words about a batch may name any of its resources.
+                    let names_others = call.members.len() > 1 && verdict != Verdict::Service;
+                    let message = if names_others { String::new() } else { error.message.clone() };
+                    let error = Arc::new(CloudError { message, ..error.clone() });
+                    let failure = Failure { operation: call.operation, tags: call.tags.clone(), error, verdict };
+                    replies.extend(members.into_iter().map(|member| (member.id, Reply::Failed(failure.clone()))));
+                }
+            }
+        }
+    }
+
+    fn heed_rate(&self, error: &CloudError) {
+        if error.fault == Fault::Throttled || (error.retry_after.is_some() && error.fault != Fault::Busy) {
+            self.bucket.slow_down(error.retry_after);
+        }
+    }
+
+    fn learn_from(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) {
+        let now = Instant::now();
+        self.heed_rate(error);
+        let is_outcast = call.members.iter().all(|member| member.standing == Standing::Outcast);
+        match error.fault {
+            // An outcast's silence is old news, and no sign of an outage.
+            Fault::Unavailable if is_outcast => self.breaker.refused(now),
+            Fault::Unavailable | Fault::Credentials => self.breaker.unanswered(),
+            Fault::Denied | Fault::Invalid => self.breaker.refused(now),
+            Fault::Throttled | Fault::Busy | Fault::NotFound | Fault::Full => {}
+        }
+        if let (Fault::Denied | Fault::Invalid, [member], 1) = (error.fault, &call.members[..], call.tags.len())
+            && let Some(job) = jobs.get(member)
+        {
+            if job.is_accepted {
+                self.suspects.refused(&call.tags, &member.id);
+            } else if call.origin == Origin::Piece {
+                job.refused.push(call.tags.clone());
+            }
+        }
+    }
+
+    /// Fails everything that waits, if every call of late has failed like `error`.
+    pub fn give_up_if_hopeless(&mut self, error: CloudError, jobs: &mut Jobs, replies: &mut Replies) {
+        if !self.breaker.is_hopeless() {
+            return;
+        }
+        while let Some(topic) = self.gatherings.keys().next().copied() {
+            self.cut(topic, Outlook::NoMore, Instant::now(), jobs);
+        }
+        let message = "this resource was not tried, since the calls before it all failed so".to_owned();
+        let error = Arc::new(CloudError { message, ..error });
+        while let Some(mut call) = self.queue.pop(|_| true) {
+            call.members.retain(|member| jobs.is_wanted(member));
+            let (operation, tags) = (call.operation, call.tags);
+            let failure = Failure { operation, tags, error: error.clone(), verdict: Verdict::Service };
+            replies.extend(call.members.iter().map(|member| (member.id.clone(), Reply::Failed(failure.clone()))));
+            jobs.retire(&call.members, replies);
+        }
+    }
+}
+
+fn absent(call: &Call) -> Failure {
+    let message = format!("there is no such {}", call.kind.noun());
+    let error = Arc::new(CloudError::new(Fault::NotFound, "The lookup", "NotFound", &message));
+    Failure { operation: Operation::Read, tags: call.tags.clone(), error, verdict: Verdict::Absent }
+}

@@ -1,0 +1,165 @@
+//! Each resource's open request: how many calls it still waits for, and whether one of them is under way.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::queue::Priority;
+
+use super::call::{Call, Member};
+use super::{Replies, Reply, Request, Standing};
+use crate::Operation;
+
+#[derive(Default)]
+pub struct Jobs {
+    open: HashMap<ResourceId, Box<Job>>,
+    tickets: u64,
+    /// How many reads that may lead to a write are open, for each kind that has any.
+    reads: BTreeMap<Kind, usize>,
+}
+
+pub struct Job {
+    ticket: u64,
+    pub priority: Priority,
+    calls_left: usize,
+    progress: Progress,
+    counts_as_read: bool,
+    /// Whether any of its calls worked, which shows that the resource itself is not refused.
+    pub is_accepted: bool,
+    pub tags: Pairs,
+    /// Until it has been tried.
+    pub whole_set: Option<Pairs>,
+    /// Single tags that were refused while that was still unknown.
+    pub refused: Vec<Arc<Pairs>>,
+}
+
+enum Progress {
+    Waiting,
+    /// A call is under way, and these others wait for it to end.
+    Running(Vec<Call>),
+    /// The same, and the request has been withdrawn.
+    Withdrawn(Vec<Call>),
+}
+
+impl Jobs {
+    /// The new job waits for one call.
+    pub fn open(&mut self, id: ResourceId, request: &Request, priority: Priority) -> Member {
+        self.tickets += 1;
+        let counts_as_read = request.operation == Operation::Read && request.standing == Standing::Good;
+        if counts_as_read {
+            *self.reads.entry(id.kind()).or_default() += 1;
+        }
+        let job = Job {
+            ticket: self.tickets,
+            priority,
+            calls_left: 1,
+            progress: Progress::Waiting,
+            counts_as_read,
+            is_accepted: false,
+            tags: request.tags.clone(),
+            whole_set: request.whole_set.clone(),
+            refused: Vec::new(),
+        };
+        self.open.insert(id.clone(), Box::new(job));
+        Member { id, ticket: self.tickets, standing: request.standing }
+    }
+
+    pub fn kinds_being_read(&self) -> Vec<Kind> {
+        self.reads.iter().filter(|(_, count)| **count > 0).map(|(kind, _)| *kind).collect()
+    }
+
+    /// Returns whether the request is gone, which it is not while a call is under way.
+    pub fn withdraw(&mut self, id: &ResourceId) -> bool {
+        let Some(job) = self.open.get_mut(id) else { return true };
+        if let Progress::Running(parked) | Progress::Withdrawn(parked) = &mut job.progress {
+            job.progress = Progress::Withdrawn(std::mem::take(parked));
+            return false;
+        }
+        self.close(id);
+        true
+    }
+
+    pub fn is_wanted(&self, member: &Member) -> bool {
+        let is_current = |job: &Job| job.ticket == member.ticket && !matches!(job.progress, Progress::Withdrawn(_));
+        self.open.get(&member.id).is_some_and(|job| is_current(job))
+    }
+
+    pub fn get(&mut self, member: &Member) -> Option<&mut Job> {
+        self.open.get_mut(&member.id).map(Box::as_mut).filter(|job| job.ticket == member.ticket)
+    }
+
+    /// Drops every call that the member waits for. The member that is returned waits for none yet.
+    pub fn start_over(&mut self, member: &Member) -> Member {
+        self.tickets += 1;
+        let ticket = self.tickets;
+        if let Some(job) = self.get(member) {
+            job.ticket = ticket;
+            job.calls_left = 0;
+        }
+        Member { ticket, ..member.clone() }
+    }
+
+    /// The members wait for one more call.
+    pub fn expect(&mut self, members: &[Member]) {
+        for member in members {
+            if let Some(job) = self.get(member) {
+                job.calls_left += 1;
+            }
+        }
+    }
+
+    /// Gives `call` back to be sent, unless one of its members is in another call: then it waits for that to end.
+    pub fn start(&mut self, call: Call) -> Option<Call> {
+        for member in &call.members {
+            if let Some(Job { progress: Progress::Running(parked), .. }) = self.get(member) {
+                parked.push(call);
+                return None;
+            }
+        }
+        for member in &call.members {
+            if let Some(job) = self.get(member) {
+                job.progress = Progress::Running(Vec::new());
+            }
+        }
+        Some(call)
+    }
+
+    /// The members' call has ended. Returns the calls that waited for it.
+    pub fn stop(&mut self, members: &[Member]) -> Vec<Call> {
+        let mut freed = Vec::new();
+        for member in members {
+            let Some(job) = self.get(member) else { continue };
+            match std::mem::replace(&mut job.progress, Progress::Waiting) {
+                Progress::Waiting => {}
+                Progress::Running(parked) => freed.extend(parked),
+                Progress::Withdrawn(parked) => {
+                    job.calls_left = 1;
+                    freed.extend(parked);
+                }
+            }
+        }
+        freed
+    }
+
+    /// The members wait for one call fewer. Those that wait for none are finished.
+    pub fn retire(&mut self, members: &[Member], replies: &mut Replies) {
+        for member in members {
+            let Some(job) = self.get(member) else { continue };
+            job.calls_left -= 1;
+            if job.calls_left == 0 {
+                self.close(&member.id);
+                replies.push((member.id.clone(), Reply::Finished));
+            }
+        }
+    }
+
+    fn close(&mut self, id: &ResourceId) {
+        if self.open.remove(id).is_some_and(|job| job.counts_as_read) {
+            self.reads.entry(id.kind()).and_modify(|count| *count -= 1);
+        }
+        if self.open.is_empty() {
+            // A backfill's worth of capacity would otherwise be held for good.
+            self.open.shrink_to(64);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Reading and writing tags in the clouds: one [`Driver`] per kind of resource, behind one [`Dispatcher`].
+//! The drivers for GCP and Azure are here; those for AWS have a crate of their own.
+
+#[cfg(feature = "azure")]
+pub mod azure;
+mod budgets;
+pub mod cause;
+pub mod disk;
+mod dispatch;
+mod driver;
+mod error;
+#[cfg(feature = "gcp")]
+pub mod gcp;
+pub mod meter;
+pub mod pace;
+pub mod permit;
+pub mod prices;
+#[cfg(any(feature = "gcp", feature = "azure"))]
+mod rest;
+pub mod single;
+pub mod snapshots;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+pub use budgets::{Budgets, Pacing};
+pub use disk::{ClusterDisk, Disk};
+pub use dispatch::{Dispatcher, Failure, Outlook, Reply, Request, Standing, Verdict};
+pub use driver::{Capacity, Driver, Found, Keys, ListPage, Permission};
+pub use error::{Blame, CloudError, ConnectError, Fault};
+use pvc_tagger_core::model::{Cloud, Kind};
+pub use pvc_tagger_core::reconcile::Operation;
+
+use crate::prices::PriceList;
+
+/// For a program that fetches credentials. It may wait a minute for a person, as for the touch of a security key.
+pub const HELPER_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Proves that credentials are to be had.
+#[async_trait]
+pub trait Credentials: Send + Sync {
+    async fn check(&self) -> Result<(), CloudError>;
+
+    /// For people: the program that may be run for them, if there is one.
+    async fn helper(&self) -> Option<&'static str>;
+}
+
+/// What a cloud charges anyone.
+#[async_trait]
+pub trait ListPrices: Send + Sync {
+    /// A type whose price is not known is left out.
+    async fn of_ebs(&self, types: &BTreeSet<&str>) -> Result<PriceList, CloudError>;
+}
+
+pub type Drivers = BTreeMap<Kind, Arc<dyn Driver>>;
+
+pub struct Connection {
+    pub drivers: Drivers,
+    /// What the drivers pace their requests by.
+    pub budgets: Budgets,
+    pub credentials: Arc<dyn Credentials>,
+    pub list_prices: Option<Arc<dyn ListPrices>>,
+    /// Where calls go, for people: "AWS region us-east-1".
+    pub description: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub cloud: Cloud,
+    pub region: Option<String>,
+    pub gcp_project: Option<String>,
+    pub gcp_endpoint: Option<url::Url>,
+    pub azure_cloud: AzureCloud,
+    pub azure_endpoint: Option<url::Url>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum AzureCloud {
+    #[default]
+    Public,
+    Usgovernment,
+    China,
+}

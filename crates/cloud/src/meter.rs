@@ -1,0 +1,54 @@
+//! Paces and counts every request that a driver sends.
+
+use prometheus::{IntCounterVec, IntGaugeVec};
+use pvc_tagger_core::model::Service;
+
+use super::{Budgets, CloudError, Fault, Operation};
+
+/// What all drivers share.
+#[derive(Clone)]
+pub struct Meters {
+    /// By service, action and result.
+    pub calls: IntCounterVec,
+    /// By service.
+    pub driver_up: IntGaugeVec,
+    pub budgets: Budgets,
+}
+
+#[derive(Clone)]
+pub struct Meter {
+    meters: Meters,
+    service: Service,
+}
+
+impl Meter {
+    pub fn new(meters: &Meters, service: Service) -> Self {
+        meters.driver_up.with_label_values(&[service.name()]).set(1);
+        Self { meters: meters.clone(), service }
+    }
+
+    /// Waits until the budget allows one more request. Every request must be preceded by this.
+    pub async fn pace(&self, operation: Operation) {
+        self.meters.budgets.bucket(self.service, operation).take(operation).await;
+    }
+
+    /// `action` is the call's name without its service's prefix.
+    pub fn count<T>(&self, action: &str, result: Result<T, CloudError>) -> Result<T, CloudError> {
+        let label = match result.as_ref().map_err(|error| error.fault) {
+            Ok(_) => "success",
+            Err(Fault::Throttled) => "throttled",
+            Err(Fault::Busy) => "busy",
+            Err(Fault::Denied) => "denied",
+            Err(Fault::NotFound) => "not_found",
+            Err(Fault::Invalid | Fault::Full) => "invalid",
+            Err(Fault::Credentials | Fault::Unavailable) => "error",
+        };
+        let service = self.service.name();
+        self.meters.calls.with_label_values(&[service, action, label]).inc();
+        self.meters
+            .driver_up
+            .with_label_values(&[service])
+            .set(i64::from(!result.as_ref().is_err_and(CloudError::is_outage)));
+        result
+    }
+}

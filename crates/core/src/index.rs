@@ -1,0 +1,239 @@
+//! The present state of the cluster, arranged so that a change leads straight to the resources it affects.
+
+mod claims;
+mod feeds;
+mod holders;
+mod owners;
+mod sharing;
+mod update;
+mod usage;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use claims::Claims;
+use feeds::Feeds;
+pub use feeds::{Collection, Feed};
+use holders::{ById, HolderIds};
+use owners::Owners;
+pub use owners::{Lineage, LineageEnd};
+use sharing::RecentPairs;
+pub use update::{Affected, Update, WatchEvent};
+
+use crate::model::{
+    Cause, Claim, Holder, HolderId, Link, Namespace, Object, Policy, RecordWrite, ResourceId, StatefulSet,
+    StorageClass, StoredRecord,
+};
+
+type ByName<T> = BTreeMap<Arc<str>, T>;
+
+#[derive(Default)]
+pub struct Index {
+    claims: Claims,
+    holders: HashSet<ById>,
+    /// Records that could not be written, which stand in for the stored ones.
+    unsaved: HashMap<HolderId, Unsaved>,
+    holders_of: HashMap<ResourceId, HolderIds>,
+    snapshots_of: HashMap<ResourceId, HolderIds>,
+    namespaces: ByName<Namespace>,
+    classes: ByName<StorageClass>,
+    sets: ByName<ByName<StatefulSet>>,
+    owners: Owners,
+    policies: ByName<Policy>,
+    feeds: Feeds,
+    recent_pairs: RecentPairs,
+}
+
+struct Unsaved {
+    text: Option<Box<str>>,
+    /// Whether it was stored, until someone else deleted or damaged it.
+    was_stripped: bool,
+}
+
+/// A holder and the live claim whose tags it gets.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding<'a> {
+    pub holder: &'a Holder,
+    pub claim: &'a Claim,
+}
+
+impl Index {
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        self.claims.get(namespace, name)
+    }
+
+    /// Every claim, by namespace and name.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.iter()
+    }
+
+    pub fn holder(&self, id: &HolderId) -> Option<&Holder> {
+        self.holders.get(id).map(|holder| &*holder.0)
+    }
+
+    /// Every holder, in no fixed order.
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.holders.iter().map(|holder| &*holder.0)
+    }
+
+    /// The holders that a claim may lead to. Those of one namespace come together, since they tend to share tags.
+    pub fn claimed_holders(&self) -> Vec<HolderId> {
+        self.claims().flat_map(|claim| self.holders_behind(claim)).collect()
+    }
+
+    pub fn is_named(&self, resource: &ResourceId) -> bool {
+        self.holders_of.contains_key(resource)
+    }
+
+    /// The holders that name `resource`, with or without a claim.
+    pub fn holders_of(&self, resource: &ResourceId) -> impl Iterator<Item = &Holder> + use<'_> {
+        self.holders_of.get(resource).into_iter().flat_map(HolderIds::as_slice).filter_map(|id| self.holder(id))
+    }
+
+    /// The live claims that reach `resource`, oldest first.
+    pub fn bindings(&self, resource: &ResourceId) -> Vec<Binding<'_>> {
+        let mut bindings: Vec<_> = self.holders_of(resource).filter_map(|holder| self.binding(holder)).collect();
+        bindings.sort_by_key(|binding| (binding.claim.created, &binding.claim.id, &binding.holder.id));
+        bindings
+    }
+
+    /// Anyone can name a volume in a claim, so the two must point at each other.
+    pub fn binding<'a>(&'a self, holder: &'a Holder) -> Option<Binding<'a>> {
+        let claim = match &holder.link {
+            Link::None => None,
+            Link::Claim(reference) => self
+                .claim(&reference.namespace, &reference.name)
+                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to() == Some(&holder.id.name)),
+            Link::Snapshot { of, namespace, .. } => {
+                self.bindings(of).into_iter().map(|source| source.claim).find(|claim| claim.id.namespace == *namespace)
+            }
+        };
+        Some(Binding { holder, claim: claim? })
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.namespaces.get(name)
+    }
+
+    pub fn class(&self, name: &str) -> Option<&StorageClass> {
+        self.classes.get(name)
+    }
+
+    /// The class that Kubernetes gives a claim that names none: of several, the newest, and then the first by name.
+    pub fn default_class(&self) -> Option<&StorageClass> {
+        let defaults = self.classes.values().filter(|class| class.is_default);
+        defaults.min_by_key(|class| std::cmp::Reverse(class.created.unwrap_or(i64::MAX)))
+    }
+
+    /// The StatefulSet that names its claims `<template>-<set>-<ordinal>` and so names this one.
+    pub fn stateful_set(&self, claim: &Claim) -> Option<&StatefulSet> {
+        let sets = self.sets.get(&claim.id.namespace)?;
+        let stem = without_ordinal(&claim.id.name)?;
+        stem.match_indices('-').find_map(|(dash, _)| {
+            let set = sets.get(&stem[dash + 1..])?;
+            set.claim_templates.iter().any(|template| *template == stem[..dash]).then_some(set)
+        })
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.values()
+    }
+
+    /// The object that `update` is about, as far as it is known before the update is applied.
+    pub fn cause_of(&self, update: &Update) -> Cause {
+        let object = match update {
+            Update::Upsert(object) => match object {
+                Object::Holder(holder) => return Cause::Holder(holder.id.clone()),
+                Object::Claim(claim) => Some(&claim.id),
+                Object::Namespace(namespace) => Some(&namespace.parent.id),
+                Object::Class(class) => Some(&class.parent.id),
+                Object::StatefulSet(set) => Some(&set.parent.id),
+                Object::Owner(owner) => Some(&owner.parent.id),
+                Object::Policy(policy) => Some(&policy.id),
+            },
+            Update::Delete(collection, (namespace, name)) => match collection {
+                Collection::Holders(kind) => return Cause::Holder(HolderId { kind: *kind, name: name.clone() }),
+                Collection::Claims => self.claim(namespace, name).map(|claim| &claim.id),
+                Collection::Namespaces => self.namespace(name).map(|namespace| &namespace.parent.id),
+                Collection::Classes => self.class(name).map(|class| &class.parent.id),
+                Collection::StatefulSets => self.sets.get(namespace).and_then(|sets| Some(&sets.get(name)?.parent.id)),
+                Collection::Owners(kind) => self.owners.get(*kind, namespace, name).map(|owner| &owner.parent.id),
+                Collection::Policies => self.policies.get(name).map(|policy| &policy.id),
+            },
+            Update::Watch(..) => None,
+        };
+        object.cloned().map_or(Cause::Relist, Cause::Object)
+    }
+
+    /// The claim's Namespace, unless it is stale.
+    pub fn namespace_of(&self, claim: &Claim) -> Option<&Namespace> {
+        self.namespace(&claim.id.namespace).filter(|_| !self.is_stale(Collection::Namespaces, &claim.id.namespace))
+    }
+
+    /// The record in force: the one kept in memory if there is one, else the stored one.
+    pub fn record<'a>(&'a self, holder: &'a Holder) -> Option<&'a str> {
+        self.unsaved.get(&holder.id).map_or(&holder.record.text, |unsaved| &unsaved.text).as_deref()
+    }
+
+    pub fn is_unsaved(&self, holder: &HolderId) -> bool {
+        self.unsaved.contains_key(holder)
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    /// Owns keys in memory, for a holder that may not be patched.
+    pub fn keep_unsaved(&mut self, id: &HolderId, text: Option<Box<str>>) {
+        match self.holder(id) {
+            Some(holder) if holder.record.text != text => {
+                self.unsaved.entry(id.clone()).or_insert(Unsaved { text: None, was_stripped: false }).text = text;
+            }
+            _ => _ = self.unsaved.remove(id),
+        }
+    }
+
+    /// Keeps in memory the record that someone else has deleted or damaged, so that it is written again.
+    pub fn keep_stripped(&mut self, id: &HolderId, text: Box<str>) {
+        self.unsaved.entry(id.clone()).or_insert(Unsaved { text: Some(text), was_stripped: true }).was_stripped = true;
+    }
+
+    /// The writes that would put the stripped records of `resource` back.
+    pub fn stripped(&self, resource: &ResourceId) -> Vec<RecordWrite> {
+        let put_back = |holder: &Holder| {
+            let text = self.unsaved.get(&holder.id).filter(|unsaved| unsaved.was_stripped)?.text.clone();
+            Some(RecordWrite {
+                holder: holder.id.clone(),
+                version: holder.record.version.clone(),
+                text,
+                is_retry: false,
+            })
+        };
+        self.holders_of(resource).filter_map(put_back).collect()
+    }
+
+    /// Takes in that a patch was accepted. Returns whether that has put a stripped record back.
+    pub fn saved(&mut self, id: &HolderId) -> bool {
+        self.unsaved.remove(id).is_some_and(|unsaved| unsaved.was_stripped)
+    }
+
+    /// Takes in the API server's answer to a patch that was based on version `sent`. Returns the record that it replaces.
+    pub fn stored(&mut self, id: &HolderId, sent: &str, record: StoredRecord) -> Option<Box<str>> {
+        let ById(mut holder) = self.holders.take(id)?;
+        let is_news = *holder.record.version == *sent || !is_older(&record, &holder.record);
+        let replaced = is_news.then(|| std::mem::replace(&mut holder.record, record));
+        self.holders.insert(ById(holder));
+        replaced?.text
+    }
+}
+
+/// The start of a name that ends as those of a StatefulSet's claims do.
+fn without_ordinal(name: &str) -> Option<&str> {
+    let (stem, ordinal) = name.rsplit_once('-')?;
+    ordinal.parse::<u32>().is_ok_and(|number| number.to_string() == ordinal).then_some(stem)
+}
+
+/// The answer to a patch and the watch race each other, and a record must not move backwards.
+fn is_older(record: &StoredRecord, than: &StoredRecord) -> bool {
+    matches!((record.version.parse::<u128>(), than.version.parse::<u128>()), (Ok(a), Ok(b)) if a < b)
+}

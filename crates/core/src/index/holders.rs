@@ -1,0 +1,59 @@
+//! The tables of holders, laid out to take little room.
+
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
+
+use crate::model::{Holder, HolderId};
+
+/// A holder in a set, found by the id that it contains instead of by a second copy of it.
+pub(super) struct ById(pub Box<Holder>);
+
+impl Borrow<HolderId> for ById {
+    fn borrow(&self) -> &HolderId {
+        &self.0.id
+    }
+}
+
+impl PartialEq for ById {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.id == other.0.id
+    }
+}
+
+impl Eq for ById {}
+
+impl Hash for ById {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.id.hash(state);
+    }
+}
+
+/// The holders of one resource. Nearly every resource has exactly one.
+pub(super) enum HolderIds {
+    One(HolderId),
+    Several(Box<[HolderId]>),
+}
+
+impl HolderIds {
+    pub fn as_slice(&self) -> &[HolderId] {
+        match self {
+            Self::One(id) => std::slice::from_ref(id),
+            Self::Several(ids) => ids,
+        }
+    }
+
+    pub fn push(&mut self, id: HolderId) {
+        let mut ids = match std::mem::replace(self, Self::Several(Box::default())) {
+            Self::One(first) => vec![first],
+            Self::Several(ids) => ids.into_vec(),
+        };
+        ids.push(id);
+        *self = Self::Several(ids.into());
+    }
+
+    /// Returns whether any are left.
+    pub fn remove(&mut self, id: &HolderId) -> bool {
+        *self = Self::Several(self.as_slice().iter().filter(|other| *other != id).cloned().collect());
+        !self.as_slice().is_empty()
+    }
+}

@@ -1,0 +1,366 @@
+//! Changes to the index, and which holders each one affects.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::feeds::FeedState;
+use super::holders::{ById, HolderIds};
+use super::owners::Dependent;
+use super::{Binding, ByName, Collection, Feed, Index, is_older};
+use crate::model::{
+    Claim, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectRef, Policy, ResourceId, StatefulSet,
+    StorageClass,
+};
+
+/// An object's namespace, empty if it has none, and name.
+type Name = (Arc<str>, Arc<str>);
+
+#[derive(Clone, Debug)]
+pub enum Update {
+    Upsert(Object),
+    Delete(Collection, Name),
+    Watch(Feed, WatchEvent),
+}
+
+#[derive(Clone, Debug)]
+pub enum WatchEvent {
+    /// A list is about to begin, and nothing is to be concluded from the feed until it ends.
+    Syncing,
+    /// The `kind` of an owner resource's manifests. It comes before the list, which is what takes effect.
+    Discovered(Box<str>),
+    /// A list has ended. After a relist, whatever is not among the names was deleted meanwhile.
+    Listed(Option<HashSet<Name>>),
+    /// The feed is forbidden, not installed or out of reach. What it delivered earlier is kept.
+    Unavailable,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Affected {
+    /// Holders whose tags may have to change.
+    pub holders: Vec<HolderId>,
+    /// Resources that lost a holder.
+    pub abandoned: Vec<ResourceId>,
+    /// A holder whose record changed, while its resource and its claim did not, and the text that it had.
+    pub recorded: Option<(HolderId, Option<Box<str>>)>,
+}
+
+impl Index {
+    pub fn apply(&mut self, update: Update) -> Affected {
+        match update {
+            Update::Upsert(object) => self.upsert(object),
+            Update::Delete(collection, name) => self.delete(collection, name),
+            Update::Watch(feed, WatchEvent::Syncing) => self.set_feed(&feed, FeedState::Syncing),
+            Update::Watch(feed, WatchEvent::Unavailable) => self.set_feed(&feed, FeedState::Lost),
+            Update::Watch(feed, WatchEvent::Listed(names)) => self.end_list(&feed, names.as_ref()),
+            Update::Watch(feed, WatchEvent::Discovered(name)) => {
+                if let Collection::Owners(kind) = feed.collection {
+                    self.owners.discover(kind, name);
+                }
+                Affected::default()
+            }
+        }
+    }
+
+    pub fn upsert(&mut self, mut object: Object) -> Affected {
+        self.share_names(&mut object);
+        match object {
+            Object::Claim(claim) => self.put_claim(name_of(&claim.id), Some(claim)),
+            Object::Holder(holder) => self.put_holder(holder),
+            Object::Namespace(namespace) => self.put_namespace(namespace.parent.id.name.clone(), Some(*namespace)),
+            Object::Class(class) => self.put_class(class.parent.id.name.clone(), Some(*class)),
+            Object::StatefulSet(set) => self.put_set(name_of(&set.parent.id), Some(*set)),
+            Object::Owner(owner) => self.put_owner(owner.kind, name_of(&owner.parent.id), Some(*owner)),
+            Object::Policy(policy) => self.put_policy(policy.id.name.clone(), Some(*policy)),
+        }
+    }
+
+    fn end_list(&mut self, feed: &Feed, listed: Option<&HashSet<Name>>) -> Affected {
+        let mut affected = self.set_feed(feed, FeedState::Live);
+        let Some(listed) = listed else { return affected };
+        for name in self.names(feed).into_iter().filter(|name| !listed.contains(name)) {
+            let deleted = self.delete(feed.collection, name);
+            affected.holders.extend(deleted.holders);
+            affected.abandoned.extend(deleted.abandoned);
+        }
+        affected
+    }
+
+    /// The update that would take back an upsert of `object`, if that is a Namespace, a StorageClass or a StatefulSet.
+    pub fn undoing(&self, object: &Object) -> Option<Update> {
+        let (collection, id, present) = match object {
+            Object::Namespace(namespace) => {
+                let id = &namespace.parent.id;
+                (Collection::Namespaces, id, self.namespace(&id.name).cloned().map(Box::new).map(Object::Namespace))
+            }
+            Object::Class(class) => {
+                let id = &class.parent.id;
+                (Collection::Classes, id, self.class(&id.name).cloned().map(Box::new).map(Object::Class))
+            }
+            Object::StatefulSet(set) => {
+                let id = &set.parent.id;
+                let present = self.sets.get(&id.namespace).and_then(|sets| sets.get(&id.name));
+                (Collection::StatefulSets, id, present.cloned().map(Box::new).map(Object::StatefulSet))
+            }
+            _ => return None,
+        };
+        Some(present.map_or_else(|| Update::Delete(collection, name_of(id)), Update::Upsert))
+    }
+
+    fn delete(&mut self, collection: Collection, name: Name) -> Affected {
+        match collection {
+            Collection::Claims => self.put_claim(name, None),
+            Collection::Owners(kind) => self.put_owner(kind, name, None),
+            Collection::Holders(kind) => {
+                let id = HolderId { kind, name: name.1 };
+                self.unsaved.remove(&id);
+
+                self.unlink_holder(&id)
+            }
+            Collection::Namespaces => self.put_namespace(name.1, None),
+            Collection::Classes => self.put_class(name.1, None),
+            Collection::StatefulSets => self.put_set(name, None),
+            Collection::Policies => self.put_policy(name.1, None),
+        }
+    }
+
+    fn names(&self, feed: &Feed) -> Vec<Name> {
+        let global = |name: &Arc<str>| (Arc::default(), name.clone());
+        let scoped = |id: &ObjectRef| feed.covers(&id.namespace).then(|| name_of(id));
+        match feed.collection {
+            Collection::Claims => self.claims().filter_map(|claim| scoped(&claim.id)).collect(),
+            Collection::Holders(kind) => self
+                .holders()
+                .map(|holder| &holder.id)
+                .filter(|id| id.kind == kind)
+                .map(|id| global(&id.name))
+                .collect(),
+            Collection::Namespaces => self.namespaces.keys().filter(|name| feed.covers(name)).map(global).collect(),
+            Collection::Classes => self.classes.keys().map(global).collect(),
+            Collection::StatefulSets => {
+                self.sets.values().flat_map(ByName::values).filter_map(|each| scoped(&each.parent.id)).collect()
+            }
+            Collection::Owners(kind) => self.owners.names(kind, feed),
+            Collection::Policies => self.policies.keys().map(global).collect(),
+        }
+    }
+
+    fn set_feed(&mut self, feed: &Feed, state: FeedState) -> Affected {
+        let before = self.feeds.insert(feed.clone(), state);
+        if before == Some(state) || state == FeedState::Syncing {
+            return Affected::default();
+        }
+        if !matches!(feed.collection, Collection::Claims | Collection::Holders(_)) {
+            return self.behind(self.claims().filter(|claim| feed.covers(&claim.id.namespace)));
+        }
+        if state != FeedState::Lost && before != Some(FeedState::Lost) {
+            return Affected::default();
+        }
+        // The claims themselves are in doubt, so the holders are found by what they point at.
+        let is_covered = |holder: &&Holder| holder.link.namespace().is_some_and(|namespace| feed.covers(namespace));
+        let mut holders: Vec<&Holder> = self.holders().filter(is_covered).collect();
+        holders.sort_unstable_by_key(|holder| (holder.link.namespace(), &holder.id));
+        Affected { holders: holders.into_iter().map(|holder| holder.id.clone()).collect(), ..Affected::default() }
+    }
+
+    /// A claim and its volume repeat each other's names, and a fleet repeats its namespaces'. One copy is kept of each.
+    fn share_names(&mut self, object: &mut Object) {
+        match object {
+            Object::Claim(claim) => {
+                if let Some(volume) = self.volume_of(claim) {
+                    claim.volume_name = Some(volume.id.name.clone());
+                    if let Link::Claim(reference) = &volume.link
+                        && *reference == claim.id
+                    {
+                        claim.id = reference.clone();
+                    }
+                }
+                self.share_namespace(&mut claim.id.namespace);
+                self.recent_pairs.share(&mut claim.labels);
+                self.recent_pairs.share(&mut claim.annotations);
+            }
+            Object::Holder(volume) => {
+                if let Link::Claim(_) = volume.link
+                    && let Some(Binding { claim, .. }) = self.binding(volume)
+                    && let (id, Some(name)) = (claim.id.clone(), claim.volume_name.clone())
+                {
+                    (volume.link, volume.id.name) = (Link::Claim(id), name);
+                }
+                if let Link::Claim(reference) = &mut volume.link {
+                    self.share_namespace(&mut reference.namespace);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn share_namespace(&self, namespace: &mut Arc<str>) {
+        if let Some(shared) = self.claims.shared_namespace(namespace) {
+            *namespace = shared.clone();
+        }
+    }
+
+    fn put_claim(&mut self, (namespace, name): Name, claim: Option<Box<Claim>>) -> Affected {
+        if self.claim(&namespace, &name) == claim.as_deref() {
+            return Affected::default();
+        }
+        let links = claim.as_ref().map(|claim| claim.owner_refs.clone()).unwrap_or_default();
+        let old = match claim {
+            Some(claim) => self.claims.insert(claim),
+            None => self.claims.remove(&namespace, &name),
+        };
+        let old_links = old.as_ref().map_or(&[][..], |old| &old.owner_refs);
+        self.owners.relink(&namespace, &Dependent::Claim(name.clone()), old_links, &links);
+        let mut affected = self.behind(old.as_deref().into_iter().chain(self.claim(&namespace, &name)));
+        affected.holders.dedup();
+        affected
+    }
+
+    fn put_holder(&mut self, mut holder: Box<Holder>) -> Affected {
+        if let Some(ById(mut old)) = self.holders.take(&holder.id) {
+            if is_older(&holder.record, &old.record) {
+                holder.record = old.record.clone();
+            }
+            if (&old.target, &old.link) == (&holder.target, &holder.link) {
+                let is_rewritten = old.record.text != holder.record.text;
+                let recorded = is_rewritten.then(|| (holder.id.clone(), old.record.text.take()));
+                let mut affected = Affected { recorded, ..Affected::default() };
+                let is_moved = old.resource().map(ResourceId::locator) != holder.resource().map(ResourceId::locator);
+                if is_moved || (&old.released, old.is_provisioned) != (&holder.released, holder.is_provisioned) {
+                    affected.holders.extend(self.with_snapshots(&old));
+                }
+                // The old one shares its names with the other tables.
+                let target = if is_moved { holder.target.take() } else { old.target.take() };
+                self.holders.insert(ById(Box::new(Holder { id: old.id, link: old.link, target, ..*holder })));
+                return affected;
+            }
+            self.holders.insert(ById(old));
+        }
+        let mut affected = self.unlink_holder(&holder.id);
+        let Some(target) = &holder.target else { return affected };
+        if let Ok(resource) = target {
+            link(&mut self.holders_of, resource, &holder.id);
+        }
+        if let Link::Snapshot { of, .. } = &holder.link {
+            link(&mut self.snapshots_of, of, &holder.id);
+        }
+        affected.holders.extend(self.with_snapshots(&holder));
+        self.holders.insert(ById(holder));
+        affected
+    }
+
+    fn unlink_holder(&mut self, id: &HolderId) -> Affected {
+        let Some(ById(old)) = self.holders.take(id) else { return Affected::default() };
+        if let Link::Snapshot { of, .. } = &old.link {
+            unlink(&mut self.snapshots_of, of, id);
+        }
+        let Some(Ok(resource)) = &old.target else { return Affected::default() };
+        unlink(&mut self.holders_of, resource, id);
+        Affected {
+            holders: self.with_snapshots(&old).skip(1).collect(),
+            abandoned: vec![resource.clone()],
+            recorded: None,
+        }
+    }
+
+    fn put_namespace(&mut self, name: Arc<str>, namespace: Option<Namespace>) -> Affected {
+        match replace(&mut self.namespaces, name.clone(), namespace) {
+            Some(_) => self.behind(self.claims.in_namespace(&name)),
+            None => Affected::default(),
+        }
+    }
+
+    fn put_class(&mut self, name: Arc<str>, class: Option<StorageClass>) -> Affected {
+        match replace(&mut self.classes, name.clone(), class) {
+            Some(_) => self.behind(self.claims().filter(|claim| claim.class.name() == &*name)),
+            None => Affected::default(),
+        }
+    }
+
+    fn put_set(&mut self, (namespace, name): Name, set: Option<StatefulSet>) -> Affected {
+        let mut templates = set.as_ref().map(|new| new.claim_templates.clone()).unwrap_or_default();
+        let links = set.as_ref().map(|new| new.links.clone()).unwrap_or_default();
+        let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), set) else {
+            return Affected::default();
+        };
+        let old_links = old.as_ref().map_or(&[][..], |old| &old.links);
+        self.owners.relink(&namespace, &Dependent::Set(name.clone()), old_links, &links);
+        templates.extend(old.into_iter().flat_map(|old| old.claim_templates));
+        templates.sort();
+        templates.dedup();
+        self.behind(self.claims_of_set(&namespace, &name, &templates).into_iter())
+    }
+
+    /// The claims whose names start as those that the set `name` makes from `templates`.
+    pub(super) fn claims_of_set(&self, namespace: &str, name: &str, templates: &[String]) -> Vec<&Claim> {
+        let stems = templates.iter().map(|template| format!("{template}-{name}-"));
+        stems.flat_map(|stem| self.claims.starting_with(namespace, &stem)).collect()
+    }
+
+    fn put_policy(&mut self, name: Arc<str>, policy: Option<Policy>) -> Affected {
+        let Some(old) = replace(&mut self.policies, name.clone(), policy) else { return Affected::default() };
+        self.behind(self.claims().filter(|claim| {
+            let labels = self.namespace(&claim.id.namespace).map(|namespace| &namespace.labels);
+            old.iter().chain(self.policies.get(&name)).any(|policy| policy.applies_to(claim, labels) != Some(false))
+        }))
+    }
+
+    pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
+        Affected { holders: claims.flat_map(|claim| self.holders_behind(claim)).collect(), ..Affected::default() }
+    }
+
+    /// The claim's volume and that volume's snapshots.
+    pub(super) fn holders_behind(&self, claim: &Claim) -> impl Iterator<Item = HolderId> + use<'_> {
+        self.volume_of(claim).into_iter().flat_map(|volume| self.with_snapshots(volume))
+    }
+
+    /// The volume that the claim asks for or is bound to.
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
+        self.holder(&HolderId { kind: HolderKind::PersistentVolume, name: claim.volume_name.clone()? })
+    }
+
+    fn with_snapshots(&self, holder: &Holder) -> impl Iterator<Item = HolderId> + use<'_> {
+        let snapshots = holder.resource().and_then(|resource| self.snapshots_of.get(resource));
+        std::iter::once(holder.id.clone()).chain(snapshots.into_iter().flat_map(HolderIds::as_slice).cloned())
+    }
+}
+
+fn name_of(id: &ObjectRef) -> Name {
+    (id.namespace.clone(), id.name.clone())
+}
+
+/// Stores or deletes an object. Returns what was there before, or `None` if nothing changed.
+fn replace<T: PartialEq>(objects: &mut ByName<T>, name: Arc<str>, new: Option<T>) -> Option<Option<T>> {
+    if objects.get(&name) == new.as_ref() {
+        return None;
+    }
+    let old = objects.remove(&name);
+    objects.extend(new.map(|new| (name, new)));
+    Some(old)
+}
+
+fn replace_within<T: PartialEq>(
+    namespaces: &mut ByName<ByName<T>>,
+    namespace: &Arc<str>,
+    name: Arc<str>,
+    new: Option<T>,
+) -> Option<Option<T>> {
+    let objects = namespaces.entry(namespace.clone()).or_default();
+    let old = replace(objects, name, new);
+    if objects.is_empty() {
+        namespaces.remove(namespace);
+    }
+    old
+}
+
+fn link(links: &mut HashMap<ResourceId, HolderIds>, resource: &ResourceId, holder: &HolderId) {
+    links
+        .entry(resource.clone())
+        .and_modify(|ids| ids.push(holder.clone()))
+        .or_insert_with(|| HolderIds::One(holder.clone()));
+}
+
+fn unlink(links: &mut HashMap<ResourceId, HolderIds>, resource: &ResourceId, holder: &HolderId) {
+    if links.get_mut(resource).is_some_and(|holders| !holders.remove(holder)) {
+        links.remove(resource);
+    }
+}

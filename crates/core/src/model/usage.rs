@@ -1,0 +1,54 @@
+//! Whether a volume is in use, as its claim, its PersistentVolume and the cloud tell it.
+
+/// The tag that holds the day since which a bound volume has not been used.
+pub const UNUSED_SINCE: &str = "pvc-tagger-unused-since";
+/// The tag that holds the day on which a volume lost its claim.
+pub const RELEASED_SINCE: &str = "pvc-tagger-released-since";
+
+pub fn is_mark(key: &str) -> bool {
+    [UNUSED_SINCE, RELEASED_SINCE].iter().any(|mark| key.eq_ignore_ascii_case(mark))
+}
+
+/// What one witness says: a claim's `Unused` condition, or the cloud's attachment state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Usage {
+    #[default]
+    Unknown,
+    InUse,
+    Unused {
+        /// Seconds since the epoch. EC2 keeps no such time.
+        since: Option<i64>,
+    },
+}
+
+impl Usage {
+    /// Judges a resource by the conditions of all its `claims`, or else by its `attachment` in the cloud.
+    /// A shared resource is unused only since its last user left.
+    pub fn judge(claims: impl IntoIterator<Item = Self>, attachment: Self) -> Self {
+        match claims.into_iter().reduce(Self::shared_with) {
+            None | Some(Self::Unknown) => attachment,
+            Some(known) => known,
+        }
+    }
+
+    fn shared_with(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::InUse, _) | (_, Self::InUse) => Self::InUse,
+            (Self::Unknown, _) | (_, Self::Unknown) => Self::Unknown,
+            (Self::Unused { since: one }, Self::Unused { since: other }) => {
+                Self::Unused { since: one.zip(other).map(|(one, other)| one.max(other)) }
+            }
+        }
+    }
+}
+
+/// What a PersistentVolume that has lost its claim still says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Released {
+    /// Seconds since the epoch, where Kubernetes records them.
+    pub since: Option<i64>,
+    /// Empty when it has none.
+    pub storage_class: Box<str>,
+    /// Whether its reclaim policy keeps the storage.
+    pub is_retained: bool,
+}

@@ -1,0 +1,104 @@
+//! Which changes count towards `--hold-changes`, and on whose count.
+//!
+//! | Counts                                                       | Never waits                                      |
+//! |--------------------------------------------------------------|--------------------------------------------------|
+//! | Removing a key or giving a value back                        | Adding a key                                     |
+//! | Overwriting for the flags, a policy, a class or a Namespace  | Overwriting for a claim, StatefulSet or owner    |
+//! | A policy's `rename` and `remove`                             | Repairs, and a newly bound volume's first tags   |
+
+use super::Change;
+use super::judge::Judge;
+use super::key::{Fate, Key};
+use super::stance::{Want, renamed_from};
+use crate::model::{Editor, Presence};
+use crate::record::Source;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Loss {
+    pub kind: LossKind,
+    /// The widest edit that can have caused it. A policy's template may also change because a claim's label did.
+    pub editor: Editor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LossKind {
+    /// Neither a read nor the record tells the present value, so the write may well change nothing.
+    PossibleOverwrite,
+    Overwrite,
+    /// A value that is given back is a removal too.
+    Removal,
+    /// Of a key under `--protect-tags`. It always waits.
+    ProtectedRemoval,
+}
+
+impl Editor {
+    fn of(source: Source) -> Self {
+        match source {
+            Source::Namespace => Self::Namespace,
+            _ if source.is_tenant() => Self::Claim,
+            _ => Self::Operator,
+        }
+    }
+}
+
+pub(super) fn of(key: &Key, change: &Change, judge: &Judge) -> Option<Loss> {
+    let editor = match key.fate {
+        Fate::Write(_, want) => return overwrite(key, want, change, judge),
+        Fate::Inherit(..) => {
+            return change.from.is_some().then_some(Loss { kind: LossKind::Overwrite, editor: Editor::Operator });
+        }
+        // It was admitted before, and a read has yet to show it.
+        _ if key.recorded.undone_at.is_some() && key.history.is_ours(key.presence) => return None,
+        Fate::Remove | Fate::GiveBack if key.is_inherited() => Editor::Claim,
+        Fate::Remove | Fate::GiveBack if !is_rename_changing(key, judge) && !may_have_been_copied(key, judge) => {
+            Editor::of(key.source()?)
+        }
+        _ => Editor::Operator,
+    };
+    let is_protected = judge.settings.protection.is_protected(judge.service, key.identity);
+    Some(Loss { kind: if is_protected { LossKind::ProtectedRemoval } else { LossKind::Removal }, editor })
+}
+
+fn overwrite(key: &Key, want: Want, change: &Change, judge: &Judge) -> Option<Loss> {
+    let (old, new) = (key.recorded_source(), want.level().source());
+    let is_addition = change.from.is_none() && (key.presence != Presence::Unknown || old.is_none());
+    let is_first = key.is_inherited() || (judge.context.is_untagged && old.is_none());
+    if is_addition || is_first || key.is_adopted || key.recorded.was_brought_to(want.value) {
+        return None;
+    }
+    let is_newly_copied = want.level().is_copy() && !judge.context.has_same_flags;
+    let may_be_new_flags = old != Some(new) && (is_newly_copied || may_have_been_copied(key, judge));
+    // Of two sources, it is the higher that has begun or ceased to name the key.
+    let editor = if may_be_new_flags || is_rename_changing(key, judge) {
+        Editor::Operator
+    } else {
+        Editor::of(old.map_or(new, |old| old.max(new)))
+    };
+    let kind = if key.recorded.lacks_values() && change.from.is_none() {
+        LossKind::PossibleOverwrite
+    } else {
+        LossKind::Overwrite
+    };
+    (editor != Editor::Claim).then_some(Loss { kind, editor })
+}
+
+/// A copied label comes and goes with the flags as well as with its object, and then on every volume at once.
+fn may_have_been_copied(key: &Key, judge: &Judge) -> bool {
+    let claims = judge.members().iter().map(|member| member.desired.claim);
+    let mut names = claims.flat_map(|claim| claim.labels.keys().chain(claim.annotations.keys()));
+    !judge.context.has_same_flags
+        && match key.recorded_source() {
+            Some(Source::Claim) => names.any(|name| judge.service.key_id(name) == key.identity),
+            source => source == Some(Source::OwnerLabel),
+        }
+}
+
+/// Whether the key comes or goes because a policy has begun or ceased to rename, and not because of its source.
+fn is_rename_changing(key: &Key, judge: &Judge) -> bool {
+    let recorded = key.recorded.renamed_from.as_ref();
+    if let Fate::Write(_, want) = key.fate {
+        return renamed_from(want.tag, judge.service).as_ref() != recorded;
+    }
+    let mut tags = judge.members().iter().flat_map(|member| member.desired.tags.values());
+    recorded.is_some_and(|old| tags.any(|tag| judge.service.key_id(&tag.written.key) == *old))
+}

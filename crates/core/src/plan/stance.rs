@@ -1,0 +1,154 @@
+//! What one member says about each key it names or owns. This is where unknown is kept apart from empty.
+//!
+//! A claim in a Namespace that says `team=unit`, with `--default-tags=team=flag`:
+//!
+//! | The claim's annotation | Record says | The volume has | `team` is                                        |
+//! |------------------------|-------------|----------------|--------------------------------------------------|
+//! | `team=db`              | anything    | anything       | wanted as `db`                                   |
+//! | `team={{ .Nope }}`     | anything    | anything       | frozen: no value                                 |
+//! | unreadable             | `claim`     | `db`           | frozen: the unreadable text may still say `db`   |
+//! | unreadable             | `namespace` | anything       | wanted as `unit`: the annotation did not name it |
+//! | unreadable             | nothing     | `db`           | left alone: the annotation may have set it       |
+//! | unreadable             | nothing     | no such key    | wanted as `unit`                                 |
+//! | unreadable             | nothing     | unknown        | withheld, unless the volume was seen being bound |
+//! | a value outside a rule | anything    | anything       | frozen: the present value stays                  |
+//! | any, with `ignore`     | `claim`     | anything       | frozen: hands off                                |
+
+use std::collections::BTreeSet;
+
+use crate::desired::{Desired, Gap, Level, Tag, Unknown, rejections};
+use crate::model::Service;
+use crate::planner::Member;
+use crate::record::{Entry, Source};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stance<'a> {
+    Wants(Want<'a>),
+    /// The key is neither written nor removed.
+    Frozen,
+    /// The key is on record and no longer named.
+    Releases,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Want<'a> {
+    pub tag: &'a Tag<'a>,
+    pub value: &'a str,
+    /// A higher source is unreadable, so a value that is already on the resource may be that source's.
+    pub only_if_absent: bool,
+}
+
+impl Want<'_> {
+    pub fn level(&self) -> Level {
+        self.tag.written.origin.level
+    }
+
+    /// A template that came out empty says "I have no value", which an empty value that is written out does not.
+    pub fn is_blank(&self) -> bool {
+        self.value.is_empty() && self.tag.written.template.contains("{{")
+    }
+
+    pub fn is_fallback(&self) -> bool {
+        self.level() == Level::Fallback
+    }
+
+    /// Whether it gives way to a value that someone else has put on the resource.
+    pub fn yields(&self) -> bool {
+        self.is_blank() || self.is_fallback()
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.level() == Level::Enforced
+    }
+}
+
+/// The identity of the key that the tag's source names, if a policy has renamed it.
+pub(super) fn renamed_from(tag: &Tag, service: Service) -> Option<String> {
+    if tag.written.key == tag.key {
+        return None;
+    }
+    Some(service.key_id(&tag.written.key)).filter(|old| *old != service.identity(&tag.key))
+}
+
+/// Whether a key is frozen. `tag` is what the readable sources say of it, and `entry` where it came from.
+fn is_frozen(desired: &Desired, tag: Option<&Tag>, entry: Option<&Entry>, is_absent: bool) -> bool {
+    // Its template failed, or the cloud would refuse its value.
+    if tag.is_some_and(|tag| tag.value.is_none()) {
+        return true;
+    }
+    let Some(entry) = entry else { return false };
+    // That this claim lacks a StatefulSet, say, is no reason to keep the tags of an earlier claim's.
+    let may_be_its = |gap: &Gap| may_name(gap, entry.source) && !(entry.is_inherited && gap.why == Unknown::Absent);
+    let Some(level) = tag.map(|tag| tag.written.origin.level) else {
+        let is_left_alone = desired.hands_off.is_some() && entry.source != Source::Enforced;
+        return is_left_alone || desired.gaps.iter().any(may_be_its);
+    };
+    // The record does not tell a copied label from the annotation beside it. There is no value to protect here,
+    // and the key may have been recorded a moment ago for this very tag.
+    let is_same_source = is_absent && level.source() == entry.source;
+    !is_same_source && higher_gaps(desired, level).any(may_be_its)
+}
+
+/// The old and new keys of each rename on record that a policy which is broken or out of sight may still ask for.
+/// Taking the rename back would remove the new key.
+fn renames_in_doubt<'a>(member: &'a Member, service: Service) -> BTreeSet<&'a str> {
+    let mut keys = BTreeSet::new();
+    if member.desired.gaps.iter().any(|gap| gap.level == Level::PolicyDefault) {
+        for (new, entry) in member.record.keys.iter().filter(|(_, entry)| entry.undone_at.is_none()) {
+            let is_still_renamed = member.desired.tags.get(new).is_some_and(|tag| renamed_from(tag, service).is_some());
+            if let Some(old) = entry.renamed_from.as_ref().filter(|_| !is_still_renamed) {
+                keys.extend([old.as_str(), new.as_str()]);
+            }
+        }
+    }
+    keys
+}
+
+/// Whether a key recorded from `source` may be one of `gap`'s: it came from there, or it overrode an annotation that
+/// cannot be read now. A tenant's typo must not keep a policy's key, nor a flag that is tolerated for good every key.
+fn may_name(gap: &Gap, source: Source) -> bool {
+    let lies_beneath = gap.level != Level::Flag && gap.level.source() < source && source != Source::Enforced;
+    gap.level.source() == source || (gap.why == Unknown::Unreadable && lies_beneath)
+}
+
+fn higher_gaps<'a>(desired: &'a Desired, level: Level) -> impl Iterator<Item = &'a Gap> {
+    desired.gaps.iter().filter(move |gap| gap.level > level)
+}
+
+/// Each key that the member names or has on record, with its entry. `is_vacant` tells whether a key has no value to
+/// protect.
+pub(super) fn stances<'a>(
+    member: &'a Member<'a>,
+    service: Service,
+    now: i64,
+    is_vacant: impl Fn(&str) -> bool,
+) -> Vec<(&'a str, Stance<'a>, Option<&'a Entry>)> {
+    let Member { desired, record, .. } = member;
+    let (rejections, in_doubt) = (rejections(desired, service), renames_in_doubt(member, service));
+    let stance = |identity: &str, entry: Option<&Entry>| {
+        let live = entry.filter(|entry| entry.undone_at.is_none());
+        let tag = desired.tags.get(identity).filter(|tag| is_heeded(desired, tag, live.is_some()));
+        let is_absent = !desired.gaps.is_empty() && is_vacant(identity);
+        let is_rejected = rejections.iter().any(|rejection| rejection.identity == identity);
+        let is_enforced = tag.is_some_and(|tag| tag.written.origin.level == Level::Enforced);
+        let is_in_doubt = in_doubt.contains(identity) && !is_enforced && (tag.is_some() || live.is_some());
+        if is_rejected || is_in_doubt || is_frozen(desired, tag, live, is_absent) {
+            return Some(Stance::Frozen);
+        }
+        let Some(tag) = tag else { return entry.map(|_| Stance::Releases) };
+        let is_shadowed = higher_gaps(desired, tag.written.origin.level).any(|gap| gap.why == Unknown::Unreadable);
+        Some(Stance::Wants(Want { tag, value: tag.value.as_deref()?, only_if_absent: live.is_none() && is_shadowed }))
+    };
+    let identities: BTreeSet<&str> = record.keys.keys().chain(desired.tags.keys()).map(String::as_str).collect();
+    let with_entry = |identity| {
+        let entry = record.keys.get(identity).filter(|entry| !entry.is_expired(now));
+        Some((identity, stance(identity, entry)?, entry))
+    };
+    identities.into_iter().filter_map(with_entry).collect()
+}
+
+/// A claim that is left alone has a say only in what a policy enforces.
+fn is_heeded(desired: &Desired, tag: &Tag, is_recorded: bool) -> bool {
+    let is_enforced = tag.written.origin.level == Level::Enforced;
+    desired.hands_off.is_none() || (is_enforced && (tag.value.is_some() || is_recorded))
+}

@@ -1,0 +1,93 @@
+//! How a claim falls short of the policies that select it, for certain.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::desired::{Desired, Level, Unknown, rejections};
+use crate::index::Index;
+use crate::model::{Admission, Policy, Service, Settings, quoted};
+use crate::renames::Retirements;
+
+/// It displays as one sentence, with the reason and the cure.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Breach {
+    /// The policy's name.
+    pub policy: Arc<str>,
+    pub admission: Admission,
+    pub key: String,
+    pub kind: BreachKind,
+    sentence: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum BreachKind {
+    /// The key is required, and nothing gives it a value.
+    Missing,
+    /// The key would have this value, which a rule does not allow.
+    BadValue(String),
+}
+
+impl Breach {
+    fn new(policy: &Policy, key: &str, kind: BreachKind, sentence: String) -> Self {
+        let admission = policy.admission;
+        Self { policy: policy.id.name.clone(), admission, key: key.to_owned(), kind, sentence }
+    }
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.sentence)
+    }
+}
+
+pub(super) fn find(desired: &Desired<'_>, index: &Index, settings: &Settings, service: Service) -> Vec<Breach> {
+    let doubt = highest_unknown_source(desired, index);
+    let mut breaches = Vec::new();
+    for rejection in rejections(desired, service) {
+        let origin = rejection.tag.written.origin;
+        if doubt.is_none_or(|unknown| unknown < origin.level) {
+            let key = &rejection.tag.key;
+            let sentence = format!("Tag {} is not allowed: {}; change it in {origin}.", quoted(key), rejection.why());
+            let kind = BreachKind::BadValue(rejection.value.to_owned());
+            breaches.push(Breach::new(rejection.policy, key, kind, sentence));
+        }
+    }
+    if doubt.is_some() {
+        return breaches;
+    }
+    let retirements = Retirements::of(&desired.policies, service);
+    for policy in &desired.policies {
+        // Nothing that a tenant writes could bring back a key that is retired.
+        for key in policy.required.iter().filter(|key| retirements.get(service, key).is_none()) {
+            if let Some(cure) = cure_if_missing(desired, &service.key_id(key), settings) {
+                let sentence =
+                    format!("Tag {} is missing or empty, and {} requires it; {cure}.", quoted(key), policy.id);
+                breaches.push(Breach::new(policy, key, BreachKind::Missing, sentence));
+            }
+        }
+    }
+    breaches
+}
+
+fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -> Option<String> {
+    let tag = desired.tags.get(identity);
+    let enforced = tag.filter(|tag| tag.written.origin.level == Level::Enforced);
+    if let (Some(why), None) = (desired.hands_off, enforced) {
+        return Some(format!("it is not written while {why}"));
+    }
+    match tag {
+        None => Some(format!("give it a value in the annotation {}/tags", settings.annotations.prefix())),
+        Some(tag) if tag.value.as_deref() == Some("") => {
+            Some(format!("it comes out empty from {}, so give it a value there", tag.written.origin))
+        }
+        // Without a value its template has failed, and what it should be is unknown.
+        Some(_) => None,
+    }
+}
+
+/// The highest source that may say more than is known. One that does not exist, or is not followed, says nothing.
+fn highest_unknown_source(desired: &Desired<'_>, index: &Index) -> Option<Level> {
+    // An override only moves keys of the StatefulSet, which has a gap of its own.
+    let gaps = desired.gaps.iter().filter(|gap| gap.level != Level::SetOverride);
+    gaps.filter(|gap| gap.why != Unknown::Absent || index.is_syncing()).map(|gap| gap.level).max()
+}

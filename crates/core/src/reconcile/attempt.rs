@@ -1,0 +1,445 @@
+//! The next step of one attempt: read, record, add, remove, and record what was undone.
+//!
+//! It is always derived from present state. Nothing is queued behind a step, so nothing can go stale.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::knowledge::Sight;
+use super::{Knowledge, Operation, Records, Trigger};
+use crate::handover::Handover;
+use crate::hold::{Edit, Holds};
+use crate::index::Index;
+use crate::model::{Observed, Pairs, RecordWrite, ResourceId, Service, Settings, is_mark};
+use crate::plan;
+use crate::plan::{Adoption, Change, Context, Ground, Plan};
+use crate::planner::{Member, Stakes};
+use crate::record::Entry;
+
+/// Where ownership is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keeping {
+    /// On the holders, which are watched.
+    Watched,
+    /// On the holders, which are not watched. A controller may trim a record meanwhile, so each write of tags is
+    /// followed by a look at the record.
+    Unwatched,
+    InMemory,
+    /// Nothing is written at all.
+    DryRun,
+}
+
+/// Everything that decides the next step, but for what earlier steps found.
+pub struct Situation<'a> {
+    pub resource: &'a ResourceId,
+    pub index: &'a Index,
+    pub stakes: &'a Stakes<'a>,
+    pub settings: &'a Settings,
+    pub gate: Gate<'a>,
+    /// What the last leader left, or this one has come to know.
+    pub handover: Handover,
+    pub keeping: Keeping,
+    pub trigger: Trigger,
+    /// How old a read may be for a write to go by it.
+    pub trusts_reads_for: Duration,
+    pub now: Duration,
+    /// Seconds since 1970.
+    pub wall_clock: i64,
+}
+
+/// What decides which changes may be made.
+pub enum Gate<'a> {
+    Open,
+    Holds(&'a Holds, Edit<'a>),
+    /// A command makes only the `changes` that it has shown.
+    Approval {
+        changes: &'a [Change],
+        adopts: bool,
+    },
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Read {
+        /// Whether a list of many resources will do.
+        may_list: bool,
+    },
+    Write {
+        operation: Operation,
+        /// A removal by key has empty values.
+        tags: Pairs,
+        /// The other wanted tags, which are right already and may be written again.
+        unchanged: Pairs,
+    },
+    /// All at once, since planning again after each would take the square of their number.
+    Record(Vec<RecordWrite>),
+    /// Keep these in memory, in place of the stored ones.
+    Remember(Vec<RecordWrite>),
+    /// Nothing more can be done. What is left of the plan has failed or, in a dry run, is not to be done.
+    Settle(Box<Plan>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Reading {
+    /// None since an input last changed.
+    #[default]
+    None,
+    /// It has come back, and no step has gone by it yet.
+    Unused,
+    Used,
+}
+
+#[derive(Debug, Default)]
+pub struct Attempt {
+    /// What has been changed so far.
+    pub changes: Vec<Change>,
+    /// The tags that have been taken for ours so far.
+    pub adopted: Pairs,
+    /// The changes that a hold has a say in, admitted or not. Set by each step that has a plan to go by.
+    pub losses: Option<Vec<Change>>,
+    /// Whether some of them were left out.
+    pub is_held: bool,
+    pub records: Records,
+    /// What the write under way would change.
+    writing: Vec<Change>,
+    /// By key, whether its change was a guarded repair when it was first planned.
+    repairs: BTreeMap<String, bool>,
+    /// These two are as in [`Context`].
+    last_writes: BTreeMap<String, Option<String>>,
+    own_entries: BTreeMap<String, Entry>,
+    removed_values: BTreeSet<(String, String)>,
+    /// Tags from a list that may lag, which have yet to be looked at.
+    glimpse: Option<Pairs>,
+    has_glimpsed: bool,
+    reading: Reading,
+
+    last_write: Option<Operation>,
+
+    failed_calls: Vec<Operation>,
+}
+
+impl Attempt {
+    pub fn next_step(&mut self, situation: &Situation, knowledge: &mut Knowledge) -> Step {
+        knowledge.begin_step(situation.now);
+        self.look_at_glimpse(situation, knowledge);
+        let read = Step::Read { may_list: !self.has_glimpsed };
+        let may_read = !self.has_failed(Operation::Read);
+        if situation.stakes.marks.is_none() && !situation.stakes.members.iter().any(Member::needs_observation) {
+            knowledge.stop_observing();
+        } else if may_read && knowledge.wants_read(situation.trigger) {
+            return read;
+        }
+        if self.reading == Reading::Unused {
+            self.reading = Reading::Used;
+        }
+        let unknown = Observed::default();
+        let observed = knowledge.observed().unwrap_or(&unknown);
+        let mut context = self.context(situation, knowledge);
+        let plan = situation.plan(observed, &context);
+        if !may_read {
+            let unread = situation.plan(&unknown, &context);
+            // Nothing is written, but holds go by the tags last seen, or one would outlive its cause.
+            if knowledge.observed().is_some() {
+                self.leave_out_held(situation, plan, observed, &mut context);
+            }
+            return Step::Settle(Box::new(unread));
+        }
+        self.remember_first_sight(situation.resource.service(), &plan);
+        if knowledge.may_be_readable() && !self.has_read() && needs_fresh_read(situation, &plan, knowledge) {
+            return read;
+        }
+        let plan = self.leave_out_held(situation, plan, observed, &mut context);
+        if situation.keeping == Keeping::DryRun {
+            return Step::Settle(Box::new(plan));
+        }
+        if let Some(step) = self.records.next_step(situation, &plan) {
+            note_unwritten(situation, &plan, knowledge);
+            self.adopted = self.adopted.with(&plan.adopted);
+            return step;
+        }
+        if let Some(step) = self.write_step(situation, &plan) {
+            return step;
+        }
+        if self.records.failed.is_empty() {
+            knowledge.end_adoption();
+            if !self.is_held {
+                knowledge.sight = Sight::Settled;
+            }
+        }
+        Step::Settle(Box::new(plan))
+    }
+
+    fn context(&self, situation: &Situation, knowledge: &Knowledge) -> Context {
+        let Situation { handover, stakes, .. } = situation;
+        let is_unsaved = self.records.is_in_memory(situation);
+        let may_have_unrecorded_tags =
+            is_unsaved || stakes.members.iter().any(|member| handover.may_have_unrecorded_tags(member));
+        let was_bound_unseen = |member: &Member| {
+            let bound = member.holder.created.max(member.desired.claim.created);
+            member.record.keys.is_empty() && handover.planned_until.is_some_and(|until| until < bound)
+        };
+        Context {
+            now: situation.wall_clock,
+            adoption: match situation.gate {
+                Gate::Approval { adopts: true, .. } => Adoption::Requested,
+                _ if knowledge.awaits_adoption() && may_have_unrecorded_tags => Adoption::OldTool,
+                _ => Adoption::Never,
+            },
+            is_untagged: match knowledge.sight {
+                Sight::New => true,
+                Sight::AtStart => stakes.members.iter().all(was_bound_unseen),
+                Sight::Settled => false,
+            },
+            is_unsaved,
+            last_writes: self.last_writes.clone(),
+            own_entries: self.own_entries.clone(),
+            ..knowledge.context(situation.now)
+        }
+    }
+
+    /// Once a change is on record, the record no longer shows what made it necessary.
+    fn remember_first_sight(&mut self, service: Service, plan: &Plan) {
+        for change in &plan.changes {
+            if change.is_precaution {
+                self.last_writes.insert(service.identity(&change.key).into_owned(), change.from.clone());
+            }
+            self.repairs.entry(change.key.clone()).or_insert(change.is_guarded_repair);
+        }
+    }
+
+    /// A list that may lag is believed only if it leaves nothing to do. Otherwise the resource is read by itself.
+    fn look_at_glimpse(&mut self, situation: &Situation, knowledge: &mut Knowledge) {
+        let Some(tags) = self.glimpse.take() else { return };
+        let observed = Observed::read(tags);
+        let plan = situation.plan(&observed, &self.context(situation, knowledge));
+        // Taking a key on record is harmless. Letting one go, or changing the value to give back, is not.
+        let is_harmless = situation.stakes.members.iter().zip(&plan.records).all(|(member, wanted)| {
+            let Some(wanted) = wanted else { return true };
+            let is_as_before =
+                |key| wanted.source(key).is_some() && wanted.keys[key].theirs == member.record.keys[key].theirs;
+            member.record.sources().all(|(key, _)| is_as_before(key))
+        });
+        if !(plan.changes.is_empty()
+            && !plan.is_cramped
+            && is_harmless
+            && knowledge.accept_glimpse(observed, situation.now))
+        {
+            knowledge.distrust();
+        }
+    }
+
+    pub fn glimpse(&mut self, tags: Pairs) {
+        self.glimpse = Some(tags);
+        self.has_glimpsed = true;
+    }
+
+    fn leave_out_held(
+        &mut self,
+        situation: &Situation,
+        mut plan: Plan,
+        observed: &Observed,
+        context: &mut Context,
+    ) -> Plan {
+        let mut losses: BTreeMap<String, Change> = BTreeMap::new();
+        // Keeping one key may make the plan evict another, which then needs admitting too.
+        loop {
+            let held_before = context.held.len();
+            for change in &plan.changes {
+                let key = change.hold_key(situation.resource.service());
+                if change.loss.is_some() && losses.contains_key(&key) {
+                    continue;
+                }
+                if !situation.gate.admits(situation.resource, change) {
+                    context.held.insert(key.clone());
+                }
+                if change.loss.is_some() {
+                    losses.insert(key, change.clone());
+                }
+            }
+            if context.held.len() == held_before {
+                break;
+            }
+            plan = situation.plan(observed, context);
+        }
+        self.is_held = !context.held.is_empty();
+        self.losses = Some(losses.into_values().collect());
+        plan
+    }
+
+    fn write_step(&mut self, situation: &Situation, plan: &Plan) -> Option<Step> {
+        let service = situation.resource.service();
+        // A key that could not be recorded is not written: nothing would take it back later.
+        let ready = || plan.changes.iter().filter(|change| !plan.unrecorded.contains(&change.key));
+        let set: Pairs = ready().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect();
+        let is_due = |change: &&Change| match &change.ground {
+            Ground::Renamed(new) => plan.change_of(service, &service.identity(&service.rewrite_key(new))).is_none(),
+            _ => change.to.is_none(),
+        };
+        let by_key = ready().filter(is_due).filter(|change| change.only_values.is_empty());
+        let by_key: Pairs = by_key.map(|change| (&change.key, "")).collect();
+        let by_value = ready().filter(is_due).filter_map(|change| Some((&change.key, self.next_value(change)?)));
+        let mut order =
+            [(Operation::Set, set), (Operation::Remove, by_key), (Operation::RemoveValues, by_value.collect())];
+        // They take turns, or a key that is renamed faster than it is written would only ever be added.
+        if plan.remove_first || self.last_write == Some(Operation::Set) {
+            order.rotate_left(1);
+        }
+        let (operation, tags) =
+            order.into_iter().find(|(operation, tags)| !tags.is_empty() && !self.has_failed(*operation))?;
+
+        self.writing = plan.changes.iter().filter(|change| tags.contains_key(&change.key)).cloned().collect();
+        self.writing.shrink_to_fit();
+        for change in &mut self.writing {
+            change.is_guarded_repair = self.repairs.get(&change.key) == Some(&true);
+            let identity = service.identity(&change.key);
+            if let Some(entry) = plan.entry(&identity).filter(|_| situation.keeping == Keeping::Unwatched) {
+                self.own_entries.insert(identity.into_owned(), entry.clone());
+            }
+        }
+        // Without a read, writing a key again could hide a newer value of its other writer's.
+        let has_other_writer =
+            |key: &str| plan.entry(&service.identity(key)).is_some_and(|entry| entry.theirs.is_some());
+        let is_safe = |key: &str, _: &str| operation == Operation::Set && (self.has_read() || !has_other_writer(key));
+        Some(Step::Write { operation, tags, unchanged: plan.unchanged.filter(is_safe) })
+    }
+
+    /// EC2 takes one value for each key, so a key that may have any of several is removed in as many calls.
+    fn next_value<'a>(&self, removal: &'a Change) -> Option<&'a String> {
+        removal.only_values.iter().find(|value| !self.removed_values.contains(&(removal.key.clone(), (*value).clone())))
+    }
+
+    /// An input changed, which makes whatever failed worth trying again.
+    pub fn start_afresh(&mut self) {
+        self.failed_calls.clear();
+        self.records.failed.clear();
+        self.repairs.clear();
+        // A read that has only just come back stands, or inputs that change faster than that would never be planned.
+        if self.reading == Reading::Used {
+            self.reading = Reading::None;
+        }
+    }
+
+    fn has_read(&self) -> bool {
+        self.reading != Reading::None
+    }
+
+    pub fn read(&mut self, knowledge: &mut Knowledge, service: Service, tags: Pairs, now: Duration) {
+        self.reading = Reading::Unused;
+        self.repairs.clear();
+        for change in knowledge.read(service, tags, now) {
+            self.last_writes.insert(service.identity(&change.key).into_owned(), change.to.clone());
+            self.changes.push(change);
+        }
+    }
+
+    pub fn read_denied(&mut self, knowledge: &mut Knowledge) {
+        self.reading = Reading::Unused;
+        knowledge.read_denied();
+    }
+
+    pub fn wrote(
+        &mut self,
+        knowledge: &mut Knowledge,
+        service: Service,
+        operation: Operation,
+        tags: &Pairs,
+        now: Duration,
+    ) {
+        let mut tags = tags.clone();
+        if operation == Operation::RemoveValues {
+            self.removed_values.extend(tags.iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
+            let has_more =
+                |key: &str| self.writing.iter().any(|each| each.key == key && self.next_value(each).is_some());
+            tags = tags.filter(|key, _| !has_more(key));
+        } else {
+            self.removed_values.retain(|(key, _)| !tags.contains_key(key));
+        }
+        let mut changes: Vec<_> = self.writing.extract_if(.., |change| tags.contains_key(&change.key)).collect();
+        for change in &changes {
+            self.last_writes.insert(service.identity(&change.key).into_owned(), change.to.clone());
+        }
+        knowledge.wrote(service, operation, &tags, &mut changes, now);
+        self.changes.extend(changes);
+        self.last_write = Some(operation);
+        self.records.owes_check = true;
+    }
+
+    /// A write of `tags` got no usable answer.
+    pub fn may_have_written(&mut self, knowledge: &mut Knowledge, service: Service, tags: &Pairs, now: Duration) {
+        let changes: Vec<_> = self.writing.iter().filter(|change| tags.contains_key(&change.key)).cloned().collect();
+        for change in &changes {
+            self.last_writes.remove(&*service.identity(&change.key));
+        }
+        self.removed_values.retain(|(key, _)| !tags.contains_key(key));
+        knowledge.may_have_written(service, tags, changes, now);
+    }
+
+    /// Whether the write of `tags` is made only in case the read that shows them right was lagging.
+    pub fn is_precaution(&self, tags: &Pairs) -> bool {
+        self.writing.iter().filter(|change| tags.contains_key(&change.key)).all(|change| change.is_precaution)
+    }
+
+    pub fn call_failed(&mut self, operation: Operation) {
+        if !self.has_failed(operation) {
+            self.failed_calls.push(operation);
+        }
+    }
+
+    pub fn has_failed(&self, operation: Operation) -> bool {
+        self.failed_calls.contains(&operation)
+    }
+}
+
+impl Situation<'_> {
+    fn plan(&self, observed: &Observed, context: &Context) -> Plan {
+        plan::plan(self.resource, self.stakes, observed, self.settings, context)
+    }
+}
+
+impl Gate<'_> {
+    fn admits(&self, resource: &ResourceId, change: &Change) -> bool {
+        match self {
+            Self::Open => true,
+            Self::Holds(holds, edit) => holds.admits(resource, change, edit),
+            // Nobody has agreed to replace a value that came after the plan was shown.
+            Self::Approval { changes, .. } => {
+                let is_shown = |shown: &Change| {
+                    (&shown.key, &shown.to) == (&change.key, &change.to)
+                        && (change.from.is_none() || change.from == shown.from)
+                };
+                change.is_precaution || changes.iter().any(is_shown)
+            }
+        }
+    }
+}
+
+/// Notes the values that are about to be put on record for the first time. If one is never written, as when IAM denies
+/// its key, there is nothing to undo.
+fn note_unwritten(situation: &Situation, plan: &Plan, knowledge: &mut Knowledge) {
+    let service = situation.resource.service();
+    let is_recorded = |identity: &str, value: &String| {
+        let mut entries = situation.stakes.members.iter().filter_map(|member| member.record.keys.get(identity));
+        entries.any(|entry| entry.ours.as_ref().is_none_or(|ours| ours.contains(value)))
+    };
+    let values = plan.changes.iter().filter_map(|change| Some((service.identity(&change.key), change.to.as_ref()?)));
+    let new: Pairs = values.filter(|(identity, value)| !is_recorded(identity, value)).collect();
+    knowledge.set_unwritten(&new, |identity| plan.entry(identity).is_some());
+}
+
+/// Whether the plan would do harm if someone else had written since the last read.
+fn needs_fresh_read(situation: &Situation, plan: &Plan, knowledge: &Knowledge) -> bool {
+    let trusts_read = knowledge.was_read_within(situation.trusts_reads_for, situation.now);
+    let may_lose_value = |change: &Change| {
+        let identity = situation.resource.service().identity(&change.key);
+        let has_other_writer = plan.entry(&identity).is_some_and(|entry| entry.theirs.is_some());
+        let sets_mark = is_mark(&change.key) && change.to.is_some();
+        // An empty tag invites someone to fill it in.
+        !trusts_read
+            || has_other_writer
+            || sets_mark
+            || change.ground != Ground::Sources
+            || change.from.as_deref() == Some("")
+    };
+    // Someone may also have made room, so no tag is given up on the word of an old read.
+    plan.is_cramped || plan.awaits_read || plan.changes.iter().any(may_lose_value)
+}

@@ -1,0 +1,136 @@
+//! The keys that policies rename or remove, each followed to where it ends up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{ObjectRef, Policy, Protection, Reason, Service, quoted};
+
+#[derive(Debug, Default)]
+pub(crate) struct Retirements<'a> {
+    /// By the identity of the old key.
+    by_key: BTreeMap<String, Retirement<'a>>,
+    /// Renames that lead back to their start through several policies, and so are not made.
+    pub circular: Vec<(String, &'a ObjectRef)>,
+    pub overruled: Vec<Overruled<'a>>,
+}
+
+/// A removal that is not made, since another policy enforces the key.
+#[derive(Debug)]
+pub(crate) struct Overruled<'a> {
+    pub key: String,
+    pub remover: &'a ObjectRef,
+    pub enforcer: &'a ObjectRef,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Retirement<'a> {
+    pub policy: &'a ObjectRef,
+    /// `None` for a key that is removed.
+    pub successor: Option<Successor<'a>>,
+}
+
+/// The key that takes a renamed one's place.
+#[derive(Clone, Debug)]
+pub(crate) struct Successor<'a> {
+    pub written: &'a str,
+    pub identity: String,
+}
+
+impl<'a> Retirements<'a> {
+    /// Of two `policies` that rename one key, the later wins. A rename wins over a removal.
+    pub fn of(policies: &[&'a Policy], service: Service) -> Self {
+        let ready = || policies.iter().copied().filter(|policy| policy.faults.is_empty());
+        let mut steps = BTreeMap::new();
+        for policy in ready() {
+            for key in &policy.remove {
+                steps.insert(service.key_id(key), Retirement { policy: &policy.id, successor: None });
+            }
+        }
+        for policy in ready() {
+            for (old, new) in &policy.rename {
+                let successor = Some(Successor { written: new, identity: service.key_id(new) });
+                steps.insert(service.key_id(old), Retirement { policy: &policy.id, successor });
+            }
+        }
+        // A value that is to be moved once its policy is mended must still be there then.
+        for policy in policies.iter().filter(|policy| !policy.faults.is_empty()) {
+            for old in policy.rename.keys() {
+                steps.remove(&service.key_id(old));
+            }
+        }
+
+        let mut retirements = Self::default();
+        for policy in policies.iter().filter(|_| !steps.is_empty()).collect::<Vec<_>>() {
+            for key in policy.enforced.keys() {
+                if let Some((key, last)) = last_step(&steps, &service.key_id(key))
+                    && last.successor.is_none()
+                    && *last.policy != policy.id
+                {
+                    let (key, remover) = (key.clone(), last.policy);
+                    steps.remove(&key);
+                    retirements.overruled.push(Overruled { key, remover, enforcer: &policy.id });
+                }
+            }
+        }
+        for (identity, first) in &steps {
+            match last_step(&steps, identity) {
+                Some((_, last)) => {
+                    let retirement = Retirement { policy: first.policy, successor: last.successor.clone() };
+                    retirements.by_key.insert(identity.clone(), retirement);
+                }
+                None => retirements.circular.push((identity.clone(), first.policy)),
+            }
+        }
+        retirements
+    }
+
+    /// `written` is a key as its author wrote it.
+    pub fn get(&self, service: Service, written: &str) -> Option<&Retirement<'a>> {
+        if self.by_key.is_empty() { None } else { self.by_key.get(&service.key_id(written)) }
+    }
+
+    /// Each with the identity of its old key.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Retirement<'a>)> {
+        self.by_key.iter().map(|(identity, retirement)| (identity.as_str(), retirement))
+    }
+}
+
+impl Successor<'_> {
+    /// Why the key may not be written to `service`, which may be stricter than the one that a policy is checked for.
+    pub fn objection(&self, service: Service, protection: &Protection) -> Option<(Reason, String)> {
+        let key = self.written;
+        if let Err(violation) = service.check_key(key) {
+            return Some((Reason::InvalidTag, format!("as {}, {violation}", quoted(key))));
+        }
+        let refusal = protection.may_set(service, key, true).err()?;
+        Some((Reason::ProtectedTag, format!("as {}, {refusal}", quoted(key))))
+    }
+}
+
+impl Retirement<'_> {
+    /// As a change cites its source.
+    pub fn source(&self) -> String {
+        match &self.successor {
+            Some(successor) => format!("{} (rename to {})", self.policy, quoted(successor.written)),
+            None => format!("{} (remove)", self.policy),
+        }
+    }
+}
+
+/// The last step from the key `start`, and the key that it is for. `None` if there is none, or the steps go round in a
+/// circle.
+fn last_step<'s, 'a>(
+    steps: &'s BTreeMap<String, Retirement<'a>>,
+    start: &str,
+) -> Option<(&'s String, &'s Retirement<'a>)> {
+    let mut visited = BTreeSet::new();
+    let mut step = steps.get_key_value(start)?;
+    while let Some(successor) = &step.1.successor
+        && let Some(next) = steps.get_key_value(&successor.identity)
+    {
+        if !visited.insert(&successor.identity) {
+            return None;
+        }
+        step = next;
+    }
+    Some(step)
+}

@@ -1,0 +1,252 @@
+//! The dated marks, and what released volumes gain.
+
+use std::time::Duration;
+
+use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::lifecycle::{History, Marks, Unclaimed};
+use pvc_tagger_core::model::{
+    Claim, Holder, Kind, Link, Object, Observed, Pairs, RELEASED_SINCE, Reason, Released, Requirement, Selection,
+    UNUSED_SINCE, Usage,
+};
+use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::planner::Planner;
+
+use crate::scene::{IGNORE, Scene, claim, policy, volume};
+
+const DAY: i64 = 86_400;
+/// 2024-03-10 at noon.
+const NOW: i64 = 1_710_072_000;
+const DETACHED: Usage = Usage::Unused { since: None };
+const NAME: &str = "data-db-0";
+
+fn days_ago(days: i64) -> i64 {
+    NOW - days * DAY
+}
+
+fn unused(days: i64) -> Usage {
+    Usage::Unused { since: Some(days_ago(days)) }
+}
+
+/// Its claim was created on 2024-01-30.
+fn scene(existing: Pairs, condition: Usage) -> Scene {
+    let mut scene = Scene::new(Kind::EbsVolume, existing);
+    scene.settings.lifecycle.mark_unused_after = Some(Duration::from_secs(7 * 86_400));
+    let claim = Claim { created: days_ago(40), ..claim(NAME, Pairs::default()) };
+    scene.index.upsert(Object::Claim(Box::new(Claim { usage: condition, ..claim })));
+    scene
+}
+
+fn after(tags: &Pairs, changes: &[Change]) -> Pairs {
+    let kept = tags.filter(|key, _| changes.iter().all(|change| change.key != key));
+    kept.with(&changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect())
+}
+
+fn marked(scene: &Scene, history: History, now: i64) -> Pairs {
+    let planner = Planner::new(scene.settings.clone());
+    let members = planner.members(&scene.index, &scene.resource);
+    let marks = Marks::of_claimed(&scene.index, &scene.settings, &scene.resource, &members, history, now)
+        .expect("marks are on");
+    let tags = after(scene.cloud.tags(), &marks.changes(&scene.cloud, scene.resource.service()));
+    let settled = Observed::read(tags.clone());
+    assert_eq!(marks.changes(&settled, scene.resource.service()), [], "a second plan is empty");
+    tags
+}
+
+#[test]
+fn a_date_that_may_be_true_stays_and_any_other_goes() {
+    for (condition, found, expected) in [
+        (unused(10), None, Some("2024-02-29")),
+        (unused(7), None, Some("2024-03-03")),
+        (unused(6), None, None),
+        (unused(100), None, Some("2024-01-30")),
+        (unused(10), Some("2024-03-02"), Some("2024-03-02")),
+        (unused(10), Some("2024-02-28"), Some("2024-02-29")),
+        (unused(10), Some("2030-01-01"), Some("2024-02-29")),
+        (unused(10), Some("2024-02-30"), Some("2024-02-29")),
+        (unused(10), Some("2024-3-1"), Some("2024-02-29")),
+        (unused(1), Some("2024-02-28"), None),
+        (Usage::InUse, Some("2024-03-09"), None),
+        (Usage::Unknown, None, None),
+        (Usage::Unknown, Some("2024-02-01"), Some("2024-02-01")),
+        (Usage::Unknown, Some("2024-01-29"), None),
+    ] {
+        let existing = found.map(|date| (UNUSED_SINCE, date)).into_iter().chain([(RELEASED_SINCE, "2024-03-01")]);
+        let tags = marked(&scene(existing.collect(), condition), History::default(), NOW);
+        assert_eq!(tags, expected.map(|date| (UNUSED_SINCE, date)).into_iter().collect(), "{condition:?}, {found:?}");
+    }
+}
+
+#[test]
+fn every_day_is_spelled_as_the_calendar_has_it() {
+    for (since, date) in [(951_782_400, "2000-02-29"), (1_704_067_199, "2023-12-31"), (4_107_542_400, "2100-03-01")] {
+        let mut scene = scene(Pairs::default(), Usage::Unknown);
+        let usage = Usage::Unused { since: Some(since) };
+        scene.index.upsert(Object::Claim(Box::new(Claim { usage, ..claim(NAME, Pairs::default()) })));
+        assert_eq!(marked(&scene, History::default(), since + 8 * DAY).get(UNUSED_SINCE), Some(date));
+    }
+}
+
+#[test]
+fn without_a_time_from_the_cloud_only_an_unbroken_watch_counts() {
+    let watched = |answer: &dyn Fn(i64) -> Option<Usage>| {
+        let hours = (0..=8 * 24).filter_map(|hour| Some((answer(hour)?, days_ago(8) + hour * 3600)));
+        let history = hours.fold(History::default(), |history, (usage, time)| history.after(usage, time));
+        marked(&scene(Pairs::default(), Usage::Unknown), history, NOW)
+    };
+    assert_eq!(watched(&|_| Some(DETACHED)), [(UNUSED_SINCE, "2024-03-02")].into());
+    for interruption in [Some(Usage::InUse), Some(Usage::Unknown), None] {
+        assert_eq!(watched(&|hour| if hour == 48 { interruption } else { Some(DETACHED) }), Pairs::default());
+    }
+}
+
+#[test]
+fn a_mark_that_outlived_a_use_is_removed_although_the_volume_is_detached_again() {
+    let scene = scene([(UNUSED_SINCE, "2024-02-01")].into(), Usage::Unknown);
+    let restarted = History::default().after(DETACHED, NOW);
+    assert_eq!(marked(&scene, restarted, NOW), *scene.cloud.tags());
+    let used = History::default().after(Usage::InUse, NOW - 60).after(DETACHED, NOW);
+    assert_eq!(marked(&scene, used, NOW), Pairs::default());
+}
+
+#[test]
+fn no_mark_is_written_for_an_ignored_claim_or_without_room_or_a_read() {
+    let mut ignored = scene(Pairs::default(), Usage::Unknown);
+    ignored.index.upsert(Object::Claim(Box::new(Claim { usage: unused(10), ..claim(NAME, [(IGNORE, "")].into()) })));
+    assert_eq!(marked(&ignored, History::default(), NOW), Pairs::default());
+
+    let full = scene((0..50).map(|number| (number.to_string(), "")).collect(), unused(10));
+    assert_eq!(marked(&full, History::default(), NOW), *full.cloud.tags());
+
+    let changes = Marks::NONE.changes(&Observed::default(), Kind::GcpDisk.service());
+    assert_eq!(changes, []);
+    let blind = scene(Pairs::default(), unused(10));
+    let planner = Planner::new(blind.settings.clone());
+    let members = planner.members(&blind.index, &blind.resource);
+    let marks = Marks::of_claimed(&blind.index, &blind.settings, &blind.resource, &members, History::default(), NOW);
+    let changes = marks.unwrap().changes(&Observed::default(), blind.resource.service());
+    assert_eq!(after(&Pairs::default(), &changes), Pairs::default());
+}
+
+#[test]
+fn no_source_may_name_a_mark() {
+    for (kind, key) in [(Kind::EbsVolume, "PVC-Tagger-Unused-Since"), (Kind::GcpDisk, "pvc.tagger.released.since")] {
+        let mut scene = Scene::new(kind, Pairs::default());
+        scene.settings.protection.allow_all = true;
+        scene.settings.protection.allowed = vec![key.to_owned()];
+        scene.defaults(&format!(r#"{{"{key}": "2020-01-01"}}"#)).expect([]);
+        assert_eq!(scene.reasons(), [Reason::ProtectedTag]);
+    }
+}
+
+fn release(scene: &mut Scene, since: Option<i64>, is_retained: bool) {
+    let released = Released { since, is_retained, ..Released::default() };
+    scene.index.apply(Update::Delete(Collection::Claims, ("shop".into(), NAME.into())));
+    let holder = Holder { released: Some(Box::new(released)), ..volume(NAME, &scene.resource) };
+    scene.index.upsert(Object::Holder(Box::new(holder)));
+}
+
+/// `None` if the volume is not even looked at.
+fn unclaimed(scene: &Scene, attachment: Usage) -> Option<Pairs> {
+    let (planner, tags) = (Planner::new(scene.settings.clone()), scene.cloud.tags());
+    let volume = Unclaimed::find(&planner, &scene.index, &scene.resource, NOW)?;
+    Some(after(tags, &volume.changes(&planner, &scene.index, tags, History::default().after(attachment, NOW), NOW)))
+}
+
+#[test]
+fn a_release_is_dated_unless_the_volume_is_in_use_or_about_to_go() {
+    let dated = |date| Some(Pairs::from([(RELEASED_SINCE, date)]));
+    for (since, is_retained, attachment, expected) in [
+        (Some(days_ago(3)), true, DETACHED, dated("2024-03-07")),
+        (Some(days_ago(3)), true, Usage::Unknown, dated("2024-03-07")),
+        (Some(days_ago(3)), true, unused(1), dated("2024-03-09")),
+        (Some(days_ago(3)), true, Usage::InUse, Some(Pairs::default())),
+        (Some(NOW - 5), true, Usage::InUse, dated("2024-03-10")),
+        (Some(NOW - 900), true, Usage::InUse, Some(Pairs::default())),
+        (None, true, DETACHED, dated("2024-03-10")),
+        (Some(NOW - 5), false, DETACHED, None),
+        (Some(days_ago(3)), false, DETACHED, dated("2024-03-07")),
+    ] {
+        let mut scene = scene(Pairs::default(), Usage::Unknown);
+        release(&mut scene, since, is_retained);
+        assert_eq!(unclaimed(&scene, attachment), expected, "{since:?}, {is_retained}, {attachment:?}");
+    }
+}
+
+#[test]
+fn a_shared_volume_is_unused_only_since_its_last_sharer_left() {
+    for (days, found, expected) in
+        [(1, None, None), (8, None, Some("2024-03-02")), (1, Some("2024-02-20"), Some("2024-02-20"))]
+    {
+        let mut scene = scene(found.map(|date| (UNUSED_SINCE, date)).into_iter().collect(), unused(20));
+        let deleted = History::default().after_losing_sharer(days_ago(days)).after(Usage::Unknown, NOW);
+        assert_eq!(marked(&scene, deleted, NOW).get(UNUSED_SINCE), expected);
+
+        let released = Released { since: Some(days_ago(days)), ..Released::default() };
+        let sharer = Holder { released: Some(Box::new(released)), ..volume("sharer", &scene.resource) };
+        scene.index.upsert(Object::Holder(Box::new(sharer)));
+        assert_eq!(marked(&scene, History::default(), NOW).get(UNUSED_SINCE), expected);
+    }
+}
+
+#[test]
+fn a_volume_that_another_pv_offers_or_binds_is_not_released() {
+    let mut scene = scene([(RELEASED_SINCE, "2024-03-07")].into(), Usage::Unknown);
+    release(&mut scene, Some(days_ago(3)), true);
+    let other = volume("other", &scene.resource);
+    scene.index.upsert(Object::Holder(Box::new(Holder { link: Link::None, ..other.clone() })));
+    assert_eq!(unclaimed(&scene, DETACHED), Some(Pairs::default()));
+    scene.index.upsert(Object::Holder(Box::new(other)));
+    assert_eq!(unclaimed(&scene, DETACHED), None);
+}
+
+#[test]
+fn a_released_volume_gains_only_absent_keys_whose_value_is_certain() {
+    let mut scene = Scene::ebs([("env", "theirs")]);
+    scene.settings.lifecycle.tag_released_volumes = true;
+    scene.defaults(
+        r#"{"env": "prod", "team": "flag", "was": "{{ .Namespace }}/{{ .Name }}", "app": "x{{ .Labels.app }}"}"#,
+    );
+    scene.namespace(r#"{"team": "shop"}"#, Pairs::default());
+    let mut selective = policy("selective", r#"{"backup": "daily"}"#, "{}");
+    let unlabelled = Requirement { key: "scratch".to_owned(), values: None, negated: true };
+    selective.selects = Some(Selection { claims: vec![unlabelled], ..Selection::default() });
+    scene.policy(selective).policy(policy("all", "{}", r#"{"env": "forced", "owner": "ops"}"#));
+    assert_eq!(unclaimed(&scene, DETACHED), None);
+
+    release(&mut scene, Some(days_ago(3)), true);
+    let expected = [("env", "theirs"), ("owner", "ops"), ("team", "shop"), ("was", "shop/data-db-0")];
+    assert_eq!(unclaimed(&scene, DETACHED), Some(expected.into()));
+}
+
+#[test]
+fn without_its_namespace_a_released_volume_gains_no_key_that_a_policy_might_decide() {
+    let mut scene = Scene::ebs([]);
+    scene.settings.lifecycle.tag_released_volumes = true;
+    scene.defaults(r#"{"team": "unknown", "env": "prod"}"#);
+    let mut selective = policy("selective", "{}", r#"{"team": "right"}"#);
+    let labelled = Requirement { key: "tier".to_owned(), values: None, negated: false };
+    selective.selects = Some(Selection { namespaces: vec![labelled], ..Selection::default() });
+    scene.policy(selective);
+    release(&mut scene, Some(days_ago(3)), true);
+    scene.index.apply(Update::Delete(Collection::Namespaces, ("".into(), "shop".into())));
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod")].into()));
+
+    scene.namespace("{}", [("tier", "gold")].into());
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod"), ("team", "right")].into()));
+}
+
+#[test]
+fn a_released_volume_waits_for_a_source_whose_watch_is_lost() {
+    let mut scene = Scene::ebs([]);
+    scene.settings.lifecycle.tag_released_volumes = true;
+    scene.defaults(r#"{"team": "flag"}"#);
+    release(&mut scene, Some(days_ago(3)), true);
+    let namespaces = Feed { collection: Collection::Namespaces, namespace: None };
+    scene.index.apply(Update::Watch(namespaces.clone(), WatchEvent::Unavailable));
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("team", "flag")].into()), "it has never been seen");
+
+    scene.namespace(r#"{"team": "shop"}"#, Pairs::default());
+    assert_eq!(unclaimed(&scene, DETACHED), Some(Pairs::default()));
+    scene.index.apply(Update::Watch(namespaces, WatchEvent::Listed(None)));
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("team", "shop")].into()));
+}

@@ -1,0 +1,65 @@
+//! What the index knows of a volume's use.
+
+use pvc_tagger_core::index::{Affected, Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::model::{Claim, Holder, Object, Pairs, Released, Usage};
+
+use crate::scene::{Scene, claim, volume};
+
+const DETACHED: Usage = Usage::Unused { since: None };
+
+fn unused(since: i64) -> Usage {
+    Usage::Unused { since: Some(since) }
+}
+
+fn say(scene: &mut Scene, name: &str, usage: Usage) -> Affected {
+    scene.index.upsert(Object::Claim(Box::new(Claim { usage, ..claim(name, Pairs::default()) })))
+}
+
+#[test]
+fn the_condition_decides_and_the_cloud_stands_in_for_it() {
+    let mut scene = Scene::ebs([]);
+    assert_eq!(scene.index.usage(&scene.resource, DETACHED), DETACHED);
+
+    assert_eq!(say(&mut scene, "data-db-0", Usage::InUse).holders.len(), 1);
+    assert_eq!(say(&mut scene, "data-db-0", Usage::InUse), Affected::default());
+    assert_eq!(scene.index.usage(&scene.resource, DETACHED), Usage::InUse);
+
+    assert_eq!(scene.put(claim("data-db-0", Pairs::default())).holders.len(), 1);
+    assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
+}
+
+#[test]
+fn a_shared_resource_is_unused_since_its_last_user_left() {
+    let mut scene = Scene::ebs([]);
+    say(&mut scene, "data-db-0", unused(100));
+    scene.put(claim("other", Pairs::default()));
+    assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
+
+    for (other, expected) in [(Usage::InUse, Usage::InUse), (unused(200), unused(200)), (unused(50), unused(100))] {
+        say(&mut scene, "other", other);
+        assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), expected);
+    }
+}
+
+#[test]
+fn a_claim_that_is_no_longer_watched_says_nothing() {
+    let mut scene = Scene::ebs([]);
+    say(&mut scene, "data-db-0", unused(100));
+    scene.index.apply(Update::Watch(Feed { collection: Collection::Claims, namespace: None }, WatchEvent::Unavailable));
+    assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
+}
+
+#[test]
+fn a_release_is_known_until_the_volume_is_bound_again() {
+    let mut scene = Scene::ebs([]);
+    let bound = volume("data-db-0", &scene.resource);
+    let released = Some(Box::new(Released { since: Some(100), ..Released::default() }));
+    let update = Update::Upsert(Object::Holder(Box::new(Holder { released, ..bound.clone() })));
+
+    assert_eq!(scene.index.apply(update.clone()).holders, std::slice::from_ref(&bound.id));
+    assert_eq!(scene.index.apply(update), Affected::default());
+    assert_eq!(scene.index.last_release(&scene.resource), Some(100));
+
+    scene.index.upsert(Object::Holder(Box::new(bound.clone())));
+    assert_eq!(scene.index.last_release(&scene.resource), None);
+}

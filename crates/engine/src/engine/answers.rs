@@ -1,0 +1,87 @@
+//! Takes in what the cloud answers.
+
+use pvc_tagger_cloud::{Failure, Fault, Reply};
+use pvc_tagger_core::model::{ResourceId, Usage};
+use pvc_tagger_core::reconcile::{Event, Operation};
+
+use super::Engine;
+use crate::probing::Probing;
+use crate::report::{Report, Trouble};
+
+impl Engine {
+    pub(super) fn on_replies(&mut self, replies: Vec<(ResourceId, Reply)>) {
+        let now = self.schedule.now();
+        for (id, reply) in replies {
+            match &reply {
+                Reply::Read(found) => self.note_attachment(&id, found.attachment, found.disk.created),
+                // An outage may pass before the history lapses. These do not.
+                Reply::Failed(failure)
+                    if failure.operation == Operation::Read
+                        && matches!(failure.error.fault, Fault::Denied | Fault::NotFound) =>
+                {
+                    self.note_attachment(&id, Usage::Unknown, None);
+                }
+                _ => {}
+            }
+            if self.errands.open.contains_key(&id) {
+                self.on_errand_reply(&id, reply);
+                continue;
+            }
+            let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else {
+                continue;
+            };
+            let (knowledge, service) = (&mut resource.knowledge, id.service());
+            let regains_reads = knowledge.is_blind() && matches!(reply, Reply::Read(_) | Reply::Glimpse(_));
+            if regains_reads && std::mem::take(&mut self.has_unprobed) {
+                self.probing = Probing::AllNext;
+                self.schedule.resync_now();
+            }
+            self.has_found_any |= matches!(reply, Reply::Read(_) | Reply::Glimpse(_));
+            match reply {
+                Reply::Read(found) => active.attempt.read(knowledge, service, found.tags, now),
+                Reply::Glimpse(tags) => active.attempt.glimpse(tags),
+                Reply::Written(operation, tags) => active.attempt.wrote(knowledge, service, operation, &tags, now),
+                Reply::Setback(operation, tags, fault) => {
+                    if fault == Fault::Unavailable && operation != Operation::Read {
+                        active.attempt.may_have_written(knowledge, service, &tags, now);
+                    }
+                    // EC2 does not say whether a batch with a missing id was written to the others.
+                    if fault == Fault::NotFound {
+                        knowledge.drop_unwritten(service, &tags);
+                    }
+                    // Finding the cause can be slow, and must not keep untried resources in the backlog.
+                    if let Some(window) = active.window.take() {
+                        self.backlog.leave(window);
+                    }
+                    self.reports.push(Report::Setback(id));
+                }
+                Reply::Failed(failure) => self.on_failure(id, failure),
+                Reply::Finished => self.send(&id, Event::Answered),
+            }
+        }
+    }
+
+    fn on_failure(&mut self, id: ResourceId, failure: Failure) {
+        let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else { return };
+        let (knowledge, service) = (&mut resource.knowledge, id.service());
+        match (failure.operation, failure.error.fault) {
+            (Operation::Read, Fault::Denied) => {
+                active.attempt.read_denied(knowledge);
+                self.reports.push(Report::ReadDenied(id, failure.error));
+                return;
+            }
+            // In the wrong region every volume seems gone, and is still to be adopted once that is put right.
+            (Operation::Read, Fault::NotFound) if self.has_found_any => knowledge.end_adoption(),
+            // IAM may allow only some keys, so that this one was never written in the first place.
+            (operation, Fault::Denied) if active.attempt.is_precaution(&failure.tags) => {
+                return active.attempt.call_failed(operation);
+            }
+            (Operation::Set | Operation::Remove | Operation::RemoveValues, Fault::Unavailable) => {
+                active.attempt.may_have_written(knowledge, service, &failure.tags, self.schedule.now());
+            }
+            _ => {}
+        }
+        active.attempt.call_failed(failure.operation);
+        active.troubles.push(Trouble::Cloud(failure));
+    }
+}

@@ -1,0 +1,249 @@
+//! Carries out one resource's next step, and ends its attempt when there is none.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pvc_tagger_cloud::{Request, Standing, Verdict};
+use pvc_tagger_core::hold::Edit;
+use pvc_tagger_core::lifecycle::Marks;
+use pvc_tagger_core::model::{Cause, Cloud, Editor, ResourceId, is_mark};
+use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::reconcile::{Ending, Event, Gate, Keeping, Operation, Situation, State, Step, Trigger, Work};
+
+use super::outcome::outcome;
+use super::{Engine, Resource};
+use crate::report::{Claimant, Outcome, Report, Trouble, Written};
+
+impl Engine {
+    pub(super) fn advance(&mut self, id: &ResourceId) {
+        let Some(State::Queued(work)) = self.resources.get(id).map(|resource| resource.state.clone()) else { return };
+        if !self.withdraw_errand(id) || self.crowds.postpone(id, self.schedule.now()) {
+            return;
+        }
+        if self.active.get(id).is_some_and(|active| active.is_outdated) {
+            // A claim that keeps changing would otherwise keep the pass from ever ending.
+            if work.trigger == Trigger::Edit {
+                self.leave_pass(id);
+            }
+            self.start_afresh(id);
+        }
+        let wall_clock = self.wall_clock();
+        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return }; // A stripped record goes back first, whether or not the volume has a claim or the cloud answers.
+        let stripped = if active.has_put_back { Vec::new() } else { self.index.stripped(id) };
+        if !stripped.is_empty() && self.options.keeping == Keeping::Watched {
+            active.has_put_back = true;
+            self.recorder.submit(id, stripped, &work.priority);
+            return self.send(id, Event::Sent);
+        }
+        let renderings = self.renderings.entry(id.clone()).or_default();
+        if !self.planner.render_ahead(&self.index, id, renderings) {
+            self.ready.push(id.clone(), (), work.priority);
+            return;
+        }
+        let mut stakes = self.planner.stakes(&self.index, id, renderings);
+        // A command plans the marks by itself, since it has no history to go by.
+        if self.phase.has_started() && self.planner.settings().lifecycle.marks() {
+            let (settings, history) = (self.planner.settings(), self.lifecycle.history(id));
+            stakes.marks = Marks::of_claimed(&self.index, settings, id, &stakes.members, history, wall_clock);
+        }
+        self.crowds.planned(id, stakes.members.len(), self.schedule.now());
+        if stakes.members.is_empty() {
+            // A claim that cannot be seen is not deleted. The resource is touched again when it can.
+            return if stakes.unseen.is_empty() { self.forget(id) } else { self.suspend(id) };
+        }
+        self.lifecycle.unclaimed.remove(id);
+        let (now, cause) = (self.schedule.now(), resource.cause());
+        let claim = stakes.members[0].desired.claim.id.clone();
+        let editor = resource.editor.unwrap_or(Editor::Operator);
+        let edit = || Edit { editor, cause: &cause, claim: &claim };
+        let gate = match (&self.approval, &self.holding) {
+            (Some(approval), _) => {
+                Gate::Approval { changes: approval.changes.get(id).map_or(&[], Vec::as_slice), adopts: approval.adopts }
+            }
+            (None, Some(holding)) => Gate::Holds(&holding.holds, edit()),
+            (None, None) => Gate::Open,
+        };
+        let situation = Situation {
+            resource: id,
+            index: &self.index,
+            stakes: &stakes,
+            settings: self.planner.settings(),
+            gate,
+            handover: self.handover,
+            keeping: self.options.keeping,
+            trigger: work.trigger,
+            trusts_reads_for: if cause.is_claim() { self.options.reread_after } else { Duration::ZERO },
+            now,
+            wall_clock,
+        };
+        let step = active.attempt.next_step(&situation, &mut resource.knowledge);
+        let losses = active.attempt.losses.take();
+        match step {
+            Step::Read { may_list } => {
+                active.claimants = stakes.members.iter().map(Claimant::of).collect();
+                let request = Request { may_list, ..Request::read(resource.standing(Operation::Read)) };
+                self.cloud.submit(id.clone(), request, work.priority);
+                self.send(id, Event::Sent);
+            }
+            Step::Write { operation, tags, unchanged } => {
+                active.claimants = stakes.members.iter().map(Claimant::of).collect();
+                let mut request = Request::write(operation, tags, resource.standing(operation));
+                // Only IAM can demand a key in every request.
+                if id.service().cloud() == Cloud::Aws && operation == Operation::Set {
+                    request.whole_set = Some(request.tags.with(&unchanged));
+                }
+                self.cloud.submit(id.clone(), request, work.priority);
+                self.send(id, Event::Sent);
+            }
+            Step::Record(writes) => {
+                self.recorder.submit(id, writes, &work.priority);
+                self.send(id, Event::Sent);
+            }
+            Step::Remember(writes) => {
+                for write in writes {
+                    self.index.keep_unsaved(&write.holder, write.text);
+                }
+                self.ready.push(id.clone(), (), work.priority);
+            }
+            Step::Settle(plan) => {
+                // Foreign tags that cannot be counted may fill the resource. The next attempt then knows to evict.
+                let mut policies = stakes.members.iter().flat_map(|member| &member.desired.policies);
+                let is_full = active.troubles.iter().any(Trouble::is_lack_of_room);
+                resource.knowledge.set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
+                let adopted = std::mem::take(&mut active.attempt.adopted);
+                if !adopted.is_empty() {
+                    self.reports.push(Report::Adopted(id.clone(), Box::new(claim.clone()), adopted));
+                }
+                let outcome = outcome(&situation, *plan, active, resource);
+                self.settle(outcome, &work);
+            }
+        }
+        if let (Some(losses), Some(holding)) = (losses, &mut self.holding) {
+            holding.holds.review(id, &losses, &edit(), self.epoch + now);
+            self.set_unplanned(id, None);
+        }
+    }
+
+    /// An input has changed. What was written until now is told now, or a claim that keeps changing would never be.
+    fn start_afresh(&mut self, id: &ResourceId) {
+        self.report_writes(id);
+        if let Some(active) = self.active.get_mut(id) {
+            active.is_outdated = false;
+            active.attempt.start_afresh();
+            active.troubles.clear();
+            active.conflicts.clear();
+        }
+    }
+
+    pub(super) fn report_writes(&mut self, id: &ResourceId) {
+        let (Some(resource), Some(active)) = (self.resources.get(id), self.active.get_mut(id)) else { return };
+        let changes = std::mem::take(&mut active.attempt.changes);
+        if !changes.is_empty() {
+            self.reports.push(Report::Interrupted(Box::new(resource.written(id, active.claimants.clone(), changes))));
+        }
+    }
+
+    fn settle(&mut self, mut outcome: Outcome, work: &Work) {
+        let id = outcome.written.resource.clone();
+        let Some(resource) = self.resources.get_mut(&id) else { return };
+        let has_failed = !outcome.troubles.is_empty() || outcome.awaits_read;
+        resource.refusal = refusal(&outcome).or(resource.refusal.filter(|_| has_failed));
+        if has_failed {
+            outcome.failures = work.failures().saturating_add(1);
+            resource.knowledge.distrust();
+        } else {
+            outcome.waited = resource.behind.as_ref().map(|wave| self.schedule.now() - wave.since);
+        }
+        let owes_read = !has_failed && resource.knowledge.owes_read();
+
+        let (now, jitter) = self.schedule.jitter();
+        let ending = match self.options.max_retries {
+            max if has_failed && max.is_none_or(|max| work.failures() < max) => {
+                let at_least = outcome.troubles.iter().filter_map(Trouble::retry_after).max().unwrap_or(Duration::ZERO);
+                Ending::Failed { jitter, at_least }
+            }
+            None if outcome.is_unsaved && self.options.keeping == Keeping::Watched => Ending::Unsaved { jitter },
+            _ => Ending::Done,
+        };
+        outcome.will_retry = ending != Ending::Done;
+        if !has_failed && outcome.claims.len() < 2 {
+            self.renderings.remove(&id);
+        }
+        outcome.excuse_missing_volume();
+        self.reports.push(Report::Settled(Box::new(outcome)));
+        self.end_attempt(&id, ending, now);
+        if let Some(resource) = self.resources.get_mut(&id).filter(|_| !has_failed) {
+            (resource.behind, resource.editor) = (None, None);
+        }
+        if owes_read {
+            self.send(&id, Event::Resync);
+        } else {
+            self.leave_pass(&id);
+        }
+    }
+
+    fn suspend(&mut self, id: &ResourceId) {
+        self.report_writes(id);
+        self.renderings.remove(id);
+        self.end_attempt(id, Ending::Done, self.schedule.now());
+        self.leave_pass(id);
+    }
+
+    fn forget(&mut self, id: &ResourceId) {
+        self.suspend(id);
+        self.resources.remove(id);
+        if let Some(holding) = &mut self.holding {
+            holding.holds.forget(id);
+        }
+        self.reports.push(Report::Forgotten(id.clone()));
+        self.errands.wake(id);
+        self.add_volume_errand(id);
+    }
+
+    fn end_attempt(&mut self, id: &ResourceId, ending: Ending, now: Duration) {
+        if let Some(window) = self.active.remove(id).and_then(|active| active.window) {
+            self.backlog.leave(window);
+        }
+        self.leave_wave(id);
+        self.set_unplanned(id, None);
+        self.send_at(id, Event::Ended(ending), now);
+    }
+
+    fn leave_pass(&mut self, id: &ResourceId) {
+        if let Some(pass) = self.resources.get_mut(id).and_then(|resource| resource.pass.take()) {
+            self.schedule.leave(pass);
+        }
+    }
+}
+
+impl Resource {
+    fn cause(&self) -> Arc<Cause> {
+        self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |wave| wave.cause.clone())
+    }
+
+    pub(super) fn written(&self, id: &ResourceId, claimants: Vec<Claimant>, changes: Vec<Change>) -> Written {
+        let is_usage =
+            self.behind.is_none() && !changes.is_empty() && changes.iter().all(|change| is_mark(&change.key));
+        Written {
+            resource: id.clone(),
+            trigger: self.state.work().map_or(Trigger::Recheck, |work| work.trigger),
+            cause: if is_usage { Arc::new(Cause::Usage) } else { self.cause() },
+            summary: self.behind.as_ref().filter(|_| self.is_awaited).map(|wave| wave.serial),
+            claimants,
+            changes,
+        }
+    }
+}
+
+/// What the attempt showed about the resource or its tags.
+fn refusal(outcome: &Outcome) -> Option<(Operation, Standing)> {
+    outcome.troubles.iter().find_map(|trouble| {
+        let Trouble::Cloud(failure) = trouble else { return None };
+        let standing = match failure.verdict {
+            Verdict::ThisResource if !outcome.written.includes(failure.operation) => Standing::Outcast,
+            Verdict::ThisResource | Verdict::TheseTags | Verdict::LikelyTheseTags => Standing::Refused,
+            Verdict::Service | Verdict::Absent => return None,
+        };
+        Some((failure.operation, standing))
+    })
+}

@@ -1,0 +1,245 @@
+//! The model as Kubernetes objects, and the ways in which news of them reaches an engine or fails to.
+
+use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::model::{
+    Claim, ClaimClass, Format, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectKind, ObjectRef, Owner,
+    OwnerKind, OwnerLink, Pairs, Parent, Policy, Released, ResourceId, Settings, StatefulSet, StorageClass, TagList,
+    Usage,
+};
+
+use crate::cluster::VOLUMES;
+use crate::model::Place;
+use crate::world::{DATABASES, PLATFORMS, World};
+
+const TAGS: &str = "k8s-pvc-tagger/tags";
+
+fn object(kind: ObjectKind, namespace: &str, name: &str) -> ObjectRef {
+    ObjectRef { kind, namespace: namespace.into(), name: name.into(), uid: name.into() }
+}
+
+fn owner_id(kind: &str) -> ObjectRef {
+    ObjectRef { uid: kind.into(), ..object(ObjectKind::owner("example.com/v1", kind), "shop", "orders") }
+}
+
+fn link_to(kind: &str) -> Vec<OwnerLink> {
+    vec![OwnerLink::to(&owner_id(kind))]
+}
+
+pub fn volume_id(claim: usize) -> HolderId {
+    HolderId { kind: HolderKind::PersistentVolume, name: claim.to_string().into() }
+}
+
+/// One that says nothing.
+pub fn empty_policy() -> Policy {
+    Policy::new(object(ObjectKind::TagPolicy, "", "policy"))
+}
+
+pub fn claim_name(claim: usize) -> String {
+    format!("data-db-{claim}")
+}
+
+impl World {
+    pub fn add_claim(&mut self, namespace: &'static str, resource: ResourceId) -> usize {
+        let number = self.claims.len();
+        self.cloud.state().tags.entry(resource.clone()).or_default();
+        self.claims.push((namespace, resource));
+        self.add_volume(number);
+        self.publish(Place::Claim(number));
+        number
+    }
+
+    fn add_volume(&mut self, number: usize) {
+        let (target, link) = (Some(Ok(self.claims[number].1.clone())), Link::Claim(self.claim(number).id));
+        let volume =
+            Holder { created: self.clock().as_secs() as i64, ..Holder::new(self.volume_id(number), target, link) };
+        self.cluster.state().save(volume);
+    }
+
+    fn volume_id(&self, number: usize) -> HolderId {
+        match self.model.new_volumes.get(&number) {
+            Some(count) => HolderId { name: format!("{number}-{count}").into(), ..volume_id(number) },
+            None => volume_id(number),
+        }
+    }
+
+    pub fn volume(&self, number: usize) -> Holder {
+        self.cluster.state().volumes[&self.volume_id(number)].clone()
+    }
+
+    /// Its volume is retained.
+    pub fn delete_claim(&mut self, number: usize) {
+        self.model.deleted.insert(number);
+        self.publish(Place::Claim(number));
+        let released = Some(Box::new(Released { is_retained: true, ..Released::default() }));
+        let volume = Holder { released, ..self.volume(number) };
+        self.cluster.state().save(volume);
+    }
+
+    /// A new claim is given the retained PersistentVolume.
+    pub fn rebind(&mut self, number: usize) {
+        self.make_anew(number);
+        let volume = Holder { link: Link::Claim(self.claim(number).id), released: None, ..self.volume(number) };
+        self.cluster.state().save(volume);
+        self.publish(Place::Claim(number));
+    }
+
+    /// A new claim is given a second PersistentVolume for the same resource, and the first stays released.
+    pub fn bind_to_second_volume(&mut self, number: usize) {
+        self.make_anew(number);
+        *self.model.new_volumes.entry(number).or_default() += 1;
+        self.add_volume(number);
+        self.publish(Place::Claim(number));
+    }
+
+    fn make_anew(&mut self, number: usize) {
+        self.model.deleted.remove(&number);
+        *self.model.rebirths.entry(number).or_default() += 1;
+    }
+
+    /// Another tool deletes the record's annotation, or puts `text` in it.
+    pub fn overwrite_record(&mut self, number: usize, text: Option<&str>) {
+        let mut volume = self.volume(number);
+        volume.record.text = text.map(Box::from);
+        self.cluster.state().save(volume);
+    }
+
+    /// Makes a change of the model known through the watch. Flags take effect at the next start.
+    pub fn publish(&mut self, place: Place) {
+        if let Some((collection, update)) = self.update(place) {
+            self.cluster.state().announce(update, collection);
+        }
+    }
+
+    pub fn lose(&mut self, collection: Collection) {
+        let mut cluster = self.cluster.state();
+        cluster.announce(Update::Watch(Feed { collection, namespace: None }, WatchEvent::Unavailable), collection);
+        cluster.lost.insert(collection);
+    }
+
+    pub fn regain(&mut self, collection: Collection) {
+        if self.cluster.state().lost.remove(&collection) {
+            for update in self.list(collection) {
+                self.cluster.state().announce(update, collection);
+            }
+        }
+    }
+
+    /// What a list of `collection` gives now.
+    pub fn list(&self, collection: Collection) -> Vec<Update> {
+        let feed = Feed { collection, namespace: None };
+        if self.cluster.state().lost.contains(&collection) {
+            return vec![Update::Watch(feed, WatchEvent::Unavailable)];
+        }
+        let parents =
+            [Place::Class, Place::Namespace, Place::OuterOwner, Place::Owner, Place::StatefulSet, Place::Enforced];
+        let places = parents.into_iter().chain((0..self.claims.len()).map(Place::Claim));
+        let objects = places.filter_map(|place| self.update(place)).filter(|(of, _)| *of == collection);
+        let mut updates: Vec<_> = objects.map(|(_, update)| update).collect();
+        if collection == VOLUMES {
+            updates.extend(
+                self.cluster
+                    .state()
+                    .volumes
+                    .values()
+                    .map(|volume| Update::Upsert(Object::Holder(Box::new(volume.clone())))),
+            );
+        }
+        // Where the Namespaces are known in full, a claim waits for its own, and only `shop` has one.
+        if collection != Collection::Namespaces || self.claims.iter().all(|(namespace, _)| *namespace == "shop") {
+            updates.push(Update::Watch(feed, WatchEvent::Listed(None)));
+        }
+        updates
+    }
+
+    fn claim(&self, number: usize) -> Claim {
+        let text = self.model.source(Place::Claim(number)).text();
+        let ignore = self.model.ignored.contains(&number).then_some(("k8s-pvc-tagger/ignore", ""));
+        let uid = format!("{number}-{}", self.model.rebirths.get(&number).unwrap_or(&0)).into();
+        Claim {
+            id: ObjectRef {
+                uid,
+                ..object(ObjectKind::PersistentVolumeClaim, self.claims[number].0, &claim_name(number))
+            },
+            created: number as i64,
+            terminating: false,
+            labels: self.model.source(Place::Label(number)).as_written().into_iter().collect(),
+            annotations: [(TAGS, text.as_str())].into_iter().chain(ignore).collect(),
+            class: ClaimClass::Named("fast".into()),
+            volume_name: Some(self.volume_id(number).name),
+            is_bound: true,
+            owner_refs: if self.has_owners { link_to("Database").into() } else { Box::default() },
+            usage: Usage::Unknown,
+        }
+    }
+
+    fn update(&self, place: Place) -> Option<(Collection, Update)> {
+        let parent = |id| {
+            Parent::new(
+                id,
+                &[(TAGS, self.model.source(place).text().as_str())].into(),
+                &Pairs::default(),
+                &Settings::default(),
+            )
+        };
+        Some(match place {
+            Place::Flag => return None,
+            Place::Claim(number) | Place::Label(number) if self.model.deleted.contains(&number) => {
+                let name = (self.claims[number].0.into(), claim_name(number).into());
+                (Collection::Claims, Update::Delete(Collection::Claims, name))
+            }
+            Place::Claim(number) | Place::Label(number) => {
+                (Collection::Claims, Update::Upsert(Object::Claim(Box::new(self.claim(number)))))
+            }
+            Place::Class => {
+                let parent = parent(object(ObjectKind::StorageClass, "", "fast"));
+                let class = StorageClass { parent, provisioner: "".into(), is_default: false, created: None };
+                (Collection::Classes, Update::Upsert(Object::Class(Box::new(class))))
+            }
+            Place::Namespace => {
+                let parent = parent(object(ObjectKind::Namespace, "", "shop"));
+                let namespace = Namespace { parent, labels: Default::default(), annotations: Default::default() };
+                (Collection::Namespaces, Update::Upsert(Object::Namespace(Box::new(namespace))))
+            }
+            Place::OuterOwner => self.owner(place, PLATFORMS, owner_id("Platform"), Vec::new()),
+            Place::Owner => self.owner(place, DATABASES, owner_id("Database"), link_to("Platform")),
+            Place::StatefulSet => {
+                let parent = parent(object(ObjectKind::StatefulSet, "shop", "db"));
+                let set = StatefulSet {
+                    parent,
+                    claim_templates: vec!["data".to_owned()],
+                    template_tags: Pairs::default(),
+                    overrides_templates: false,
+                    links: Vec::new(),
+                };
+                (Collection::StatefulSets, Update::Upsert(Object::StatefulSet(Box::new(set))))
+            }
+            Place::PolicyDefaults | Place::Enforced => (Collection::Policies, self.policy()),
+        })
+    }
+
+    fn owner(&self, place: Place, kind: OwnerKind, id: ObjectRef, links: Vec<OwnerLink>) -> (Collection, Update) {
+        let annotations = [(TAGS, self.model.source(place).text().as_str())].into();
+        let mut owner = Owner::new(kind, id, &annotations, &Pairs::default(), &[], &Settings::default());
+        owner.links = links;
+        (Collection::Owners(kind), Update::Upsert(Object::Owner(Box::new(owner))))
+    }
+
+    /// A policy that says nothing is deleted.
+    fn policy(&self) -> Update {
+        let policy = Policy {
+            defaults: self.tag_list(Place::PolicyDefaults).entries,
+            enforced: self.tag_list(Place::Enforced).entries,
+            required: self.required.clone(),
+            ..self.terms.clone()
+        };
+        if policy == empty_policy() {
+            Update::Delete(Collection::Policies, ("".into(), "policy".into()))
+        } else {
+            Update::Upsert(Object::Policy(Box::new(policy.checked(&Settings::default()))))
+        }
+    }
+
+    pub fn tag_list(&self, place: Place) -> TagList {
+        TagList::parse(&self.model.source(place).text(), Format::Json)
+    }
+}
