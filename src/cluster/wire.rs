@@ -9,8 +9,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::handle::gcp;
 use pvc_tagger_core::model::{
-    ClaimClass, Holder, HolderId, HolderKind, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, Pairs, Parent,
-    ResourceId, Settings, StoredRecord,
+    ClaimClass, ClaimState, Holder, HolderId, HolderKind, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink,
+    Pairs, Parent, ResourceId, Settings, StoredRecord,
 };
 use pvc_tagger_core::{handle, model};
 use serde::de::DeserializeOwned;
@@ -147,7 +147,7 @@ impl Object<Claim> {
         model::Claim {
             id: metadata.reference(ObjectKind::PersistentVolumeClaim),
             created: metadata.created().unwrap_or(0),
-            terminating: metadata.deletion_timestamp.is_some(),
+            state: if metadata.deletion_timestamp.is_some() { ClaimState::Terminating } else { ClaimState::Live },
             class: match metadata.annotations.get(BETA_CLASS).or(spec.storage_class_name.as_deref()) {
                 None => ClaimClass::Default,
                 Some("") => ClaimClass::None,

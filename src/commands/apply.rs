@@ -1,17 +1,20 @@
 //! `apply`: shows the plan, asks, and carries it out.
 
-mod execute;
-mod unrecorded;
+use std::collections::HashSet;
+
+use pvc_tagger_core::model::ResourceId;
+use pvc_tagger_core::planner::Task;
+use pvc_tagger_engine::Approval;
 
 use super::fleet::Fleet;
-use super::holds::{Asked, Holds};
-use super::lifecycle::Survey;
 use super::prompt::{Consent, Prompt};
+use super::writer::Writer;
 use super::{Error, Selection, Session, Status, lease, plan};
+use crate::cloud::Connection;
 use crate::output;
 use crate::output::apply::Applied;
-use crate::output::plan::{Diff, KeptBecause};
-use crate::output::{Detail, Format};
+use crate::output::plan::{ClaimProblem, Diff, KeptBecause};
+use crate::output::{Detail, Format, ReportedProblem};
 
 pub struct Options {
     pub selection: Selection,
@@ -35,40 +38,69 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     let mut fleet = Fleet::load(&session, &options.selection).await?;
     fleet.adopts = options.adopt;
     fleet.read_lease(&session).await;
-    let readings = plan::read(&connection, &fleet).await;
-    let holds = Holds::find(&session, &connection, &fleet, &readings, Asked::Selection).await;
-
-    let mut diff = Diff { kept_because, ..plan::diff(&session, &fleet, &readings, &holds) };
-    let for_claims = diff.changes.len();
-    let mut survey = Survey::take(&connection, &fleet, &diff.changes).await;
-    survey.add_to(&mut diff);
+    let diff = Diff { kept_because, ..plan::diff(&session, &connection, &mut fleet).await };
     output::apply::print_plan(&diff, options.format, options.detail)?;
-    let (mut applied, mut load_error) = (None, None);
+    let mut applied = None;
     if has_work(&diff) {
         warn_of_controller(&session).await;
         if diff.held() > 0 {
             output::note("a hold stops only the controller; applying makes the held changes too");
         }
         let prompt = Prompt { question: "Apply these changes?", confirmed: options.confirmed, format: options.format };
-        if prompt.consent(&session, || diff.eprint(options.detail))? != Consent::Withheld {
-            let planned = &diff.changes[..for_claims];
-            let mut result = execute::run(&session, &connection, fleet, &diff).await;
-            if !survey.changes.is_empty() {
-                match Fleet::load(&session, &options.selection).await {
-                    Ok(fleet) => unrecorded::carry_out(&survey, &connection, &fleet, planned, &mut result).await,
-                    Err(error) => load_error = Some(error),
+        match prompt.consent(&session, || diff.eprint(options.detail))? {
+            Consent::Withheld => output::note("nothing was changed"),
+            consent => {
+                // The question may have been open for long, and idle tags go by conditions that change by the minute.
+                if consent == Consent::Typed || fleet.planner.settings().lifecycle.marks() {
+                    fleet.index = Fleet::load(&session, &options.selection).await?.index;
                 }
+                applied = Some(carry_out(&session, &connection, fleet, &diff).await);
             }
-            applied = Some(result);
-        } else {
-            output::note("nothing was changed");
         }
     }
     output::apply::print_result(&diff, applied.as_ref(), options.format)?;
-    match load_error {
-        Some(error) => Err(error),
-        None => Ok(status(&diff, applied.as_ref())),
+    Ok(status(&diff, applied.as_ref()))
+}
+
+/// Other tools' snapshots come last. They keep what they get, so they get nothing that their volume did not.
+async fn carry_out(session: &Session, connection: &Connection, mut fleet: Fleet, diff: &Diff) -> Applied {
+    let (mut snapshots, adopts) = (std::mem::take(&mut fleet.tasks), fleet.adopts);
+    let mut writer = Writer::new(session, connection, fleet);
+    let changes_of = |is_included: &dyn Fn(&ResourceId) -> bool| {
+        let included = diff.to_apply.iter().filter(|(id, _)| is_included(id));
+        included.map(|(id, (_, changes))| (id.clone(), changes.clone())).collect()
+    };
+    let changes = changes_of(&|id| !snapshots.contains_key(id));
+    let mut results = writer.carry_out("Applying", Approval { changes, adopts, ..Approval::default() }).await;
+
+    let unfinished: HashSet<_> = results.iter().filter(|(_, result)| !result.has_made_all).map(|(id, _)| id).collect();
+    snapshots.retain(|_, task| matches!(task, Task::OtherSnapshot(snapshot) if !unfinished.contains(&snapshot.volume)));
+    let changes = changes_of(&|id| snapshots.contains_key(id));
+    results.extend(writer.carry_out("Tagging snapshots", Approval { changes, tasks: snapshots, adopts }).await);
+
+    if let Some(cause) = &writer.record_refusal {
+        output::warning(&format!("ownership was not recorded, so --prune will not find these tags: {cause}"));
     }
+    let mut applied = Applied { adopted: writer.adopted, ..Applied::default() };
+    for (id, (subject, changes)) in &diff.to_apply {
+        let result = results.remove(id).unwrap_or_default();
+        for trouble in &result.troubles {
+            let (reason, message) = trouble.explain(id);
+            applied
+                .failures
+                .push(ClaimProblem { subject: subject.clone(), problem: ReportedProblem::new(reason, message) });
+        }
+        if changes.is_empty() || !result.troubles.is_empty() {
+            continue;
+        } else if result.has_made_all {
+            applied.applied += 1;
+        } else {
+            applied.unconfirmed.push(subject.clone());
+        }
+    }
+    applied.failures.sort_by(|a, b| a.subject.cmp(&b.subject));
+    applied.unconfirmed.sort();
+    applied
 }
 
 fn has_work(diff: &Diff) -> bool {

@@ -6,11 +6,11 @@ mod unclaimed;
 use std::collections::BTreeMap;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::model::{Holder, HolderKind, Link, Service, quoted};
+use pvc_tagger_core::model::{HolderKind, Service, quoted};
 
 use super::fleet::Fleet;
 use super::orphans::{self, Orphans};
-use super::{Error, Selection, Session, Status, readings};
+use super::{Error, Selection, Session, Status};
 use crate::output;
 use crate::output::Detail;
 use crate::output::audit::{Audit, Coverage, Finding, Format, Kind};
@@ -37,14 +37,10 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     let connection = session.sign_in().await?;
     let fleet = Fleet::load(session, &options.selection).await?;
     let bindings = fleet.bindings();
-    let unclaimed = unclaimed_volumes(&fleet);
-    let holders = bindings.iter().map(|binding| binding.holder).chain(unclaimed.iter().copied());
-    let ids = holders.filter_map(|holder| fleet.planner.resource(holder).ok().cloned());
-    let descriptions = readings::describe(&connection, ids, |id, tags| fleet.looks_right(id, tags)).await;
-    let readings = readings::tags_of(&descriptions);
+    let readings = fleet.read(&connection, fleet.resources()).await;
     let orphans = match &options.cluster_name {
         Some(cluster) => match orphans::find(session, &connection, &fleet, cluster).await? {
-            Orphans::Found(disks) => disks.iter().map(|disk| unclaimed::orphan(disk, cluster)).collect(),
+            Orphans::Found(disks) => disks.iter().map(|disk| unclaimed::orphan(&fleet, disk, cluster)).collect(),
             Orphans::Unknown(error) => {
                 let detail = format!("Whether there are orphans is unknown: {error}.");
                 vec![Finding::new(Kind::Unknown, String::new(), detail)]
@@ -63,8 +59,8 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
         }
         findings.extend(found);
     }
-    for volume in unclaimed {
-        findings.extend(unclaimed::released(&fleet, volume, &descriptions, &options.required_keys));
+    for volume in fleet.unclaimed_volumes() {
+        findings.extend(unclaimed::released(&fleet, volume, &readings, &options.required_keys));
     }
     findings.extend(orphans);
     if fleet.misses_policies {
@@ -94,19 +90,6 @@ fn warn_if_no_key(item: &str, service: Service) {
             quoted(item)
         ));
     }
-}
-
-fn unclaimed_volumes(fleet: &Fleet) -> Vec<&Holder> {
-    let mut volumes = Vec::new();
-    for holder in fleet.index.holders() {
-        let is_volume = holder.id.kind == HolderKind::PersistentVolume;
-        let is_unclaimed = (holder.is_released() || holder.link == Link::None) && fleet.index.binding(holder).is_none();
-        if is_volume && is_unclaimed && fleet.selects_unclaimed(holder.link.namespace().map(AsRef::as_ref)) {
-            volumes.push(holder);
-        }
-    }
-    volumes.sort_by_key(|volume| &volume.id);
-    volumes
 }
 
 /// A volume is covered when it exists and has every required and every desired tag, and no value is outside a rule.

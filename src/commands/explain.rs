@@ -3,11 +3,12 @@
 mod volume;
 
 use pvc_tagger_core::desired::{Desired, Tag, Written};
-use pvc_tagger_core::model::{Claim, Pairs, ResourceId, Service};
+use pvc_tagger_core::model::{Claim, Pairs, Service};
 use pvc_tagger_core::plan::Plan;
 
 use super::fleet::Fleet;
 use super::holds::{Asked, Holds};
+use super::view::ResourceView;
 use super::{Error, Selection, Session, Status, marks, proposal, readings};
 use crate::output;
 use crate::output::explain::{DroppedTag, ExplainedTag, Explanation, OtherTag, Overridden, State};
@@ -90,13 +91,13 @@ async fn explain_claim(
     explanation.kind = Some(id.kind().noun());
 
     let connection = session.sign_in().await?;
-    let mut readings = readings::read(&connection, [id.clone()], |_, _| false).await;
+    let readings = readings::read(&connection, [id.clone()], |_, _| false).await;
     let holds = Holds::find(session, &connection, &fleet, &readings, Asked::OneClaim).await;
-    let reading = readings.remove(id);
-    if let Some(Err(failure)) = &reading {
+    let view = fleet.view(id, &readings);
+    if let Some(failure) = view.failure() {
         explanation.problems.push(readings::problem(id, failure));
     }
-    describe_tags(&mut explanation, &fleet, claim, id, reading.and_then(Result::ok), holds);
+    describe_tags(&mut explanation, claim, &view, holds);
     Ok(explanation)
 }
 
@@ -135,23 +136,11 @@ fn dropped_tags(desired: &Desired) -> Vec<DroppedTag> {
     tags
 }
 
-/// `present` is `None` if the resource's tags could not be read.
-fn describe_tags(
-    explanation: &mut Explanation,
-    fleet: &Fleet,
-    claim: &Claim,
-    id: &ResourceId,
-    present: Option<Pairs>,
-    holds: Holds,
-) {
-    let stakes = fleet.stakes(id);
-    let members = &stakes.members;
+fn describe_tags(explanation: &mut Explanation, claim: &Claim, view: &ResourceView, holds: Holds) {
+    let (id, members) = (view.id, &view.input.members);
     let Some(position) = members.iter().position(|member| member.desired.claim.id == claim.id) else { return };
     let desired = &members[position].desired;
-    let comparison = present.map(|present| {
-        let plan = fleet.plan(id, &stakes, &present);
-        Comparison { present, plan, holds }
-    });
+    let comparison = view.plan().ok().map(|plan| Comparison { present: view.tags(), plan, holds });
 
     explanation.not_handled = desired.hands_off.map(|why| why.to_string());
     for member in members {

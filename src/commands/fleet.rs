@@ -1,17 +1,14 @@
 //! One snapshot of the cluster, and the part of it that a command was asked about.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::HeldChange;
 use pvc_tagger_core::index::{Binding, Collection, Feed, Index, Update, WatchEvent};
-use pvc_tagger_core::model::{Claim, Object, ObjectRef, Observed, Pairs, ResourceId};
-use pvc_tagger_core::plan;
-use pvc_tagger_core::plan::{Adoption, Context, Plan};
-use pvc_tagger_core::planner::{Planner, Stakes};
+use pvc_tagger_core::model::{Claim, Object, ObjectRef, ResourceId};
+use pvc_tagger_core::planner::{Planner, Task};
 use pvc_tagger_core::preview::Preview;
 
 use super::lease::Lease;
@@ -63,6 +60,9 @@ pub struct Fleet {
     pub handover: Handover,
     /// Whether every value that equals the wanted one is taken for ours.
     pub adopts: bool,
+    pub tasks: HashMap<ResourceId, Task>,
+    /// When it was listed, in seconds since 1970.
+    pub now: i64,
     laid: Laid,
     chosen: Scope,
     /// The claims that match the label selector; `None` without one.
@@ -84,6 +84,8 @@ impl Fleet {
             held: Vec::new(),
             handover: Handover::default(),
             adopts: false,
+            tasks: HashMap::new(),
+            now: 0,
             laid: Laid::default(),
             chosen: selection.narrow(watched)?,
             labelled: None,
@@ -95,6 +97,7 @@ impl Fleet {
                 fleet.list(session, &feed).await?;
             }
         }
+        fleet.now = Timestamp::now().as_second();
         fleet.laid = fleet.overlay.lay_over(&mut fleet.index, &session.config.settings);
         fleet.check_namespaces(selection)?;
         for policy in fleet.index.policies() {
@@ -205,34 +208,6 @@ impl Fleet {
     /// Why the proposal may do less, or other, than its author thinks.
     pub fn notes(&self) -> &[String] {
         &self.laid.notes
-    }
-
-    pub fn stakes(&self, id: &ResourceId) -> Stakes<'_> {
-        self.planner.stakes(&self.index, id, &mut Renderings::default())
-    }
-
-    pub fn plan(&self, id: &ResourceId, stakes: &Stakes, tags: &Pairs) -> Plan {
-        // An edit meets a controller that has seen the volume, and whose flags stay as they are.
-        let is_edit = self.overlay.meets_controller;
-
-        let adoption = if self.adopts {
-            Adoption::Requested
-        } else if !is_edit && stakes.members.iter().any(|member| self.handover.may_have_unrecorded_tags(member)) {
-            Adoption::OldTool
-        } else {
-            Adoption::Never
-        };
-        let context =
-            Context { now: Timestamp::now().as_second(), adoption, has_same_flags: is_edit, ..Context::default() };
-        plan::plan(id, stakes, &Observed::read(tags.clone()), self.planner.settings(), &context)
-    }
-
-    /// Whether a resource with `tags` would be left as it is, and gives no cause for complaint.
-    pub fn looks_right(&self, id: &ResourceId, tags: &Pairs) -> bool {
-        let stakes = self.stakes(id);
-        let plan = self.plan(id, &stakes, tags);
-        let has_only_advice = plan.problems.iter().flatten().all(|problem| problem.reason.is_advice());
-        !stakes.members.is_empty() && plan.changes.is_empty() && has_only_advice
     }
 
     pub fn selects(&self, claim: &Claim) -> bool {

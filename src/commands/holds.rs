@@ -74,9 +74,8 @@ impl Holds {
 /// On how many resources each key would lose its value.
 fn count_losses(fleet: &Fleet, readings: &Readings) -> HashMap<Count, usize> {
     let mut losses = HashMap::new();
-    for (id, reading) in readings {
-        let Ok(tags) = reading else { continue };
-        let plan = fleet.plan(id, &fleet.stakes(id), tags);
+    for id in readings.keys() {
+        let Ok(plan) = fleet.view(id, readings).plan() else { continue };
         let count_of = |change: &Change| Some((change.hold_key(id.service()), change.loss?.editor.is_tenant()));
         for count in plan.changes.iter().filter_map(count_of).collect::<HashSet<_>>() {
             *losses.entry(count).or_default() += 1;

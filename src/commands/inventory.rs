@@ -13,8 +13,8 @@ use pvc_tagger_core::planner::Skip;
 use self::volume::Volume;
 use super::fleet::Fleet;
 use super::orphans::{self, Orphans};
-use super::readings::{self, Descriptions};
-use super::{Error, Selection, Session, Status, since};
+use super::readings::{self, Readings};
+use super::{Error, Selection, Session, Status};
 use crate::output;
 use crate::output::inventory::{Context, Format, Inventory, Row};
 use crate::output::{Detail, count};
@@ -36,9 +36,9 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     let fleet = Fleet::load(session, &options.selection).await?;
     let (ids, left_out) = resources(&fleet);
     // A list that is a little out of date serves a report.
-    let descriptions = readings::describe(&connection, ids.iter().map(|id| (*id).clone()), |_, _| true).await;
+    let readings = readings::read(&connection, ids.iter().map(|id| (*id).clone()), |_, _| true).await;
 
-    let mut gaps = Vec::from_iter(unread(&ids, &descriptions));
+    let mut gaps = Vec::from_iter(unread(&ids, &readings));
     let mut orphans = Vec::new();
     if let Some(cluster) = &options.cluster_name {
         match orphans::find(session, &connection, &fleet, cluster).await? {
@@ -49,12 +49,11 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     if fleet.is_narrowed(&session.config.scope) {
         orphans.retain(|orphan| fleet.selects_unclaimed(orphan.namespace.as_deref()));
     }
-    let found = |id: &ResourceId| descriptions.get(id).and_then(|description| description.as_ref().ok());
-    let mut volumes: Vec<Volume> = ids.iter().map(|id| Volume::named(&fleet, id, found(id))).collect();
-    volumes.extend(orphans.iter().map(Volume::orphan));
+    let mut volumes: Vec<Volume> = ids.iter().map(|id| Volume::named(&fleet, &fleet.view(id, &readings))).collect();
+    volumes.extend(orphans.iter().map(|orphan| Volume::orphan(&fleet, orphan)));
 
     let status = if gaps.is_empty() { Status::Clean } else { Status::Incomplete };
-    let remarks = [gone(&ids, &descriptions), left_out, still_attached(&volumes)];
+    let remarks = [gone(&ids, &readings), left_out, still_attached(&volumes)];
     let caveats: Vec<String> = gaps.into_iter().chain(remarks.into_iter().flatten()).collect();
     for caveat in &caveats {
         output::warning(caveat);
@@ -69,7 +68,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
         currency: prices.list.map(|list| list.currency),
         price_source: prices.source,
         place: place(&connection.description, session, &options.selection),
-        day: since::today().to_string(),
+        day: pvc_tagger_core::idle::day(fleet.now).to_string(),
         caveats,
     };
     Inventory::new(rows, context).print(options.format, options.detail)?;
@@ -80,7 +79,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
 fn resources(fleet: &Fleet) -> (BTreeSet<&ResourceId>, Option<String>) {
     let (mut ids, mut skipped) = (BTreeSet::new(), Vec::new());
     for holder in fleet.index.holders() {
-        if holder.id.kind != HolderKind::PersistentVolume || !volume::is_selected(fleet, holder) {
+        if holder.id.kind != HolderKind::PersistentVolume || !fleet.selects_holder(holder) {
             continue;
         }
         match fleet.planner.resource(holder) {
@@ -110,16 +109,15 @@ fn place(cloud: &str, session: &Session, selection: &Selection) -> String {
     place
 }
 
-fn unread(ids: &BTreeSet<&ResourceId>, descriptions: &Descriptions) -> Option<String> {
-    let failures = ids.iter().filter_map(|id| descriptions.get(*id)?.as_ref().err());
+fn unread(ids: &BTreeSet<&ResourceId>, readings: &Readings) -> Option<String> {
+    let failures = ids.iter().filter_map(|id| readings.get(*id)?.as_ref().err());
     let failures: Vec<_> = failures.filter(|failure| !readings::is_gone(failure)).collect();
     let error = &failures.first()?.error;
     Some(format!("{} could not be read, so use, tags and cost are unknown: {error}.", count(failures.len(), "volume")))
 }
 
-fn gone(ids: &BTreeSet<&ResourceId>, descriptions: &Descriptions) -> Option<String> {
-    let is_gone =
-        |id: &ResourceId| descriptions.get(id).is_some_and(|read| read.as_ref().is_err_and(readings::is_gone));
+fn gone(ids: &BTreeSet<&ResourceId>, readings: &Readings) -> Option<String> {
+    let is_gone = |id: &ResourceId| readings.get(id).is_some_and(|read| read.as_ref().is_err_and(readings::is_gone));
     let gone: Vec<_> = ids.iter().filter(|id| is_gone(id)).collect();
     let example = gone.first()?;
     Some(format!("{} could not be found in this account and region, such as {example}.", count(gone.len(), "volume")))

@@ -1,21 +1,27 @@
 //! `plan`: what a controller with these settings would change, in the cluster as it is or as it is proposed.
 
 mod forgotten;
+mod other_snapshots;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use pvc_tagger_core::model::{Pairs, Problem, ResourceId};
+use pvc_tagger_core::idle::UseState;
+use pvc_tagger_core::model::{Problem, ResourceId};
 use pvc_tagger_core::plan;
 use pvc_tagger_core::plan::Plan;
-use pvc_tagger_core::planner::Member;
+use pvc_tagger_core::planner::Goal;
 
 use super::fleet::Fleet;
 use super::holds::{Asked, Holds};
-use super::readings::{self, Reading, Readings};
-use super::{Error, Selection, Session, Status, lifecycle, marks, proposal};
+use super::readings::{self, Readings};
+use super::view::ResourceView;
+use super::{Error, Selection, Session, Status, marks, proposal};
 use crate::cloud::Connection;
-use crate::output::Detail;
 use crate::output::plan::{Change, ClaimProblem, Diff, Format, MarkedKey, Subject, UnboundClaim};
+use crate::output::{Detail, ReportedProblem};
+
+const UNDATED: &str = "some volumes are detached, and the cloud does not say since when; \
+                       a controller marks them once it has seen them so for --unused-after";
 
 pub struct Options {
     pub selection: Selection,
@@ -29,11 +35,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     let connection = session.sign_in().await?;
     let mut fleet = Fleet::load_with(session, &options.selection, overlay).await?;
     fleet.read_lease(session).await;
-    let readings = read(&connection, &fleet).await;
-    let holds = Holds::find(session, &connection, &fleet, &readings, Asked::Selection).await;
-
-    let mut diff = diff(session, &fleet, &readings, &holds);
-    lifecycle::Survey::take(&connection, &fleet, &diff.changes).await.add_to(&mut diff);
+    let diff = diff(session, &connection, &mut fleet).await;
     diff.print(options.format, options.detail)?;
     if diff.unknown > 0 {
         return Ok(Status::Incomplete);
@@ -43,12 +45,16 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
 
 /// Reads those of the selected resources whose tags can make a difference to the plan.
 pub(super) async fn read(connection: &Connection, fleet: &Fleet) -> Readings {
-    let mut ids = resources(fleet);
-    ids.retain(|id| fleet.planner.members(&fleet.index, id).iter().any(Member::needs_observation));
-    readings::read(connection, ids.into_iter().cloned(), |id, tags| fleet.looks_right(id, tags)).await
+    let mut ids = fleet.resources();
+    ids.retain(|id| fleet.view_of(id, None).input.needs_observation());
+    fleet.read(connection, ids).await
 }
 
-pub(super) fn diff(session: &Session, fleet: &Fleet, readings: &Readings, holds: &Holds) -> Diff {
+pub(super) async fn diff(session: &Session, connection: &Connection, fleet: &mut Fleet) -> Diff {
+    let mut readings = read(connection, fleet).await;
+    let holds = Holds::find(session, connection, fleet, &readings, Asked::Selection).await;
+    let snapshots = other_snapshots::find(connection, fleet, &mut readings).await;
+    let fleet = &*fleet;
     let mut diff =
         Diff { manifest_problems: fleet.overlay.problems.clone(), notes: fleet.notes().to_vec(), ..Diff::default() };
     for binding in fleet.bindings() {
@@ -58,8 +64,14 @@ pub(super) fn diff(session: &Session, fleet: &Fleet, readings: &Readings, holds:
             add_problems(&mut diff, &Subject::new(&binding.claim.id, None), &[problem]);
         }
     }
-    for id in resources(fleet) {
-        add_resource(&mut diff, fleet, id, readings.get(id), holds);
+    for id in fleet.resources().into_iter().chain(snapshots.iter().flatten()) {
+        add_resource(&mut diff, fleet, &fleet.view(id, &readings), &holds);
+    }
+    if let Err((volume, error)) = &snapshots {
+        let problem =
+            ReportedProblem::new(error.fault.reason(), format!("Other tools' snapshots are unknown: {error}."));
+        diff.problems.push(ClaimProblem { subject: subject(fleet, &fleet.view(volume, &readings)), problem });
+        diff.unknown += 1;
     }
     for claim in fleet.unbound_claims() {
         let preview = fleet.preview(claim);
@@ -76,52 +88,54 @@ pub(super) fn diff(session: &Session, fleet: &Fleet, readings: &Readings, holds:
     diff
 }
 
-/// The resources of the selected claims, a shared one only once.
-fn resources(fleet: &Fleet) -> Vec<&ResourceId> {
-    let mut seen = HashSet::new();
-    let mut ids = Vec::new();
-    for binding in fleet.bindings() {
-        if let Ok(id) = fleet.planner.resource_of(binding)
-            && seen.insert(id)
-        {
-            ids.push(id);
+/// What concerns a whole resource is listed under the first of its selected claims, or else its last claim or its PV.
+fn subject(fleet: &Fleet, view: &ResourceView) -> Subject {
+    let selected = view.input.members.iter().map(|member| member.desired.claim).find(|claim| fleet.selects(claim));
+    match selected.map(|claim| &claim.id).or(view.input.subject) {
+        Some(claim) => Subject::new(claim, Some(view.id)),
+        None => {
+            let name = fleet.index.holders_of(view.id).map(|holder| holder.id.name.clone()).max().unwrap_or_default();
+            Subject { namespace: "".into(), claim: name, resource: Some(view.id.to_string()) }
         }
     }
-    ids
 }
 
-/// `reading` is `None` for a resource whose tags do not matter.
-fn add_resource(diff: &mut Diff, fleet: &Fleet, id: &ResourceId, reading: Option<&Reading>, holds: &Holds) {
-    let stakes = fleet.stakes(id);
-    let members = &stakes.members;
+fn add_resource(diff: &mut Diff, fleet: &Fleet, view: &ResourceView, holds: &Holds) {
+    let (id, members, has_claim) = (view.id, &view.input.members, view.input.goal == Goal::Claims);
     let mut selected = Vec::new();
     for (position, member) in members.iter().enumerate() {
-        if fleet.selects(member.desired.claim) {
+        if has_claim && fleet.selects(member.desired.claim) {
             selected.push((position, Subject::new(&member.desired.claim.id, Some(id))));
         }
     }
-    // What concerns the whole resource is listed under the first of its claims.
-    let Some((_, first)) = selected.first() else { return };
+    if view.input.is_empty() || (has_claim && selected.is_empty()) {
+        return;
+    }
+    let first = subject(fleet, view);
     diff.resources += 1;
 
-    let tags = match reading {
-        None => Pairs::default(),
-        Some(Ok(tags)) => tags.clone(),
-        Some(Err(failure)) => {
+    let plan = match view.plan() {
+        Ok(plan) => plan,
+        // A volume without a claim may well have been deleted.
+        Err(failure) if readings::is_gone(failure) && !has_claim => return,
+        Err(failure) => {
             if readings::is_gone(failure) {
                 diff.gone += 1;
             } else {
                 diff.unknown += 1;
             }
-            diff.problems.push(ClaimProblem { subject: first.clone(), problem: readings::problem(id, failure) });
+            diff.problems.push(ClaimProblem { subject: first, problem: readings::problem(id, failure) });
             for (position, subject) in &selected {
                 add_problems(diff, subject, &members[*position].desired.problems);
             }
             return;
         }
     };
-
-    let plan = fleet.plan(id, &stakes, &tags);
+    let tags = view.tags();
+    let is_undated = view.input.idle.is_some() && view.usage.state == UseState::Unused && view.idle_since().is_none();
+    if is_undated && !diff.notes.iter().any(|note| note == UNDATED) {
+        diff.notes.push(UNDATED.to_owned());
+    }
     let forgotten = plan.changes.iter().filter(|change| forgotten::explains(fleet, id.service(), members, change));
     diff.for_want_of_flags += forgotten.count();
     for (position, subject) in &selected {
@@ -137,10 +151,10 @@ fn add_resource(diff: &mut Diff, fleet: &Fleet, id: &ResourceId, reading: Option
         }
     }
     if !plan.changes.is_empty() {
-        diff.changes.push(change(first.clone(), id, &plan.changes));
+        diff.changes.push(change(first.clone(), &plan.changes));
     }
     if !plan.changes.is_empty() || (fleet.adopts && !plan.adopted.is_empty()) {
-        diff.to_apply.insert(id.clone(), plan.changes);
+        diff.to_apply.insert(id.clone(), (first, plan.changes));
     }
 }
 
@@ -160,7 +174,7 @@ fn add_problems(diff: &mut Diff, subject: &Subject, problems: &[Problem]) {
     }
 }
 
-fn change(subject: Subject, id: &ResourceId, changes: &[plan::Change]) -> Change {
+fn change(subject: Subject, changes: &[plan::Change]) -> Change {
     let remove = plan::to_remove(changes).keys().map(str::to_owned).collect();
-    Change { subject, set: plan::to_set(changes), remove, previous: plan::previous(changes), id: id.clone() }
+    Change { subject, set: plan::to_set(changes), remove, previous: plan::previous(changes) }
 }

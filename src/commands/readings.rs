@@ -9,11 +9,8 @@ use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Outlook, Reply
 use crate::output;
 use crate::output::ReportedProblem;
 
-/// A resource's tags, or why they could not be read.
-pub type Reading = Result<Pairs, Failure>;
-pub type Readings = HashMap<ResourceId, Reading>;
-/// As [`Readings`], with all else that the reads showed.
-pub type Descriptions = HashMap<ResourceId, Result<Found, Failure>>;
+/// What each resource has, or why it could not be read.
+pub type Readings = HashMap<ResourceId, Result<Found, Failure>>;
 
 /// A read that gets no answer is tried twice. A list that may lag is believed only where the tags `look_right`.
 pub async fn read(
@@ -21,19 +18,6 @@ pub async fn read(
     ids: impl IntoIterator<Item = ResourceId>,
     look_right: impl Fn(&ResourceId, &Pairs) -> bool,
 ) -> Readings {
-    tags_of(&describe(connection, ids, look_right).await)
-}
-
-pub fn tags_of(descriptions: &Descriptions) -> Readings {
-    descriptions.iter().map(|(id, found)| (id.clone(), found.clone().map(|found| found.tags))).collect()
-}
-
-/// As [`read`], for more than the tags.
-pub async fn describe(
-    connection: &Connection,
-    ids: impl IntoIterator<Item = ResourceId>,
-    look_right: impl Fn(&ResourceId, &Pairs) -> bool,
-) -> Descriptions {
     let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
     let mut may_retry = HashSet::new();
     for id in ids {
@@ -42,7 +26,7 @@ pub async fn describe(
         }
     }
     let mut unfinished = may_retry.len();
-    let mut readings = Descriptions::new();
+    let mut readings = Readings::new();
     let progress = output::progress("Reading tags", unfinished);
     while unfinished > 0 {
         dispatcher.launch(|_| Outlook::NoMore);
@@ -101,12 +85,5 @@ pub fn problem(id: &ResourceId, failure: &Failure) -> ReportedProblem {
         let message = format!("The {} {id} does not exist in this account and region.", id.kind().noun());
         return ReportedProblem::new(Reason::ResourceNotFound, message);
     }
-    ReportedProblem::new(reason(failure.error.fault), format!("The tags of {id} are unknown: {}.", failure.error))
-}
-
-pub fn reason(fault: Fault) -> Reason {
-    match fault {
-        Fault::Denied | Fault::Credentials => Reason::CloudAccessDenied,
-        _ => Reason::CloudError,
-    }
+    ReportedProblem::new(failure.error.fault.reason(), format!("The tags of {id} are unknown: {}.", failure.error))
 }

@@ -1,17 +1,23 @@
 //! `untag`: leaves each volume as it was found, and deletes its records. It goes by the records, not by any source.
 
-mod execute;
 mod survey;
 
 use pvc_tagger_core::index::{Collection, Feed};
+use pvc_tagger_core::model::{Reason, ResourceId};
+use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_engine::Approval;
 
 use self::survey::Survey;
 use super::fleet::Fleet;
 use super::prompt::{Consent, Prompt};
+use super::writer::Writer;
 use super::{Error, Selection, Session, Status, lease};
+use crate::cloud::Connection;
 use crate::cluster::watch::{SNAPSHOTS, api_resource};
 use crate::output;
-use crate::output::Format;
+use crate::output::untag::{HolderProblem, Undoing, Undone};
+use crate::output::{Format, ReportedProblem};
 
 pub struct Options {
     pub selection: Selection,
@@ -26,29 +32,22 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         result => result?,
     }
     let connection = session.sign_in().await?;
-    let fleet = load(&mut session, &options.selection).await?;
-    let mut survey = Survey::take(&connection, &fleet).await?;
-    let mut undoing = survey.undoing();
+    let mut fleet = load(&mut session, &options.selection).await?;
+    let Survey { undoing, changes } = Survey::take(&connection, &mut fleet).await?;
     undoing.print_plan(options.format)?;
 
     let mut undone = None;
-    if !survey.steps.is_empty() {
+    if !changes.is_empty() {
         let prompt =
             Prompt { question: "Untag these resources?", confirmed: options.confirmed, format: options.format };
         let consent = prompt.consent(&session, || undoing.eprint())?;
         if consent == Consent::Typed {
-            // A value that someone has written since the plan was shown must not be overwritten with an older one.
             check_nobody_writes(&session).await?;
-            survey = Survey::take(&connection, &fleet).await?;
-            let shown = std::mem::replace(&mut undoing, survey.undoing());
-            if undoing.problems.len() > shown.problems.len() {
-                output::warning("some tags could not be read again, so those resources are left for another run");
-            }
         }
         if consent == Consent::Withheld {
             output::note("nothing was changed");
         } else {
-            undone = Some(execute::run(&session, &connection, &survey.steps).await);
+            undone = Some(carry_out(session, &connection, fleet, &undoing, changes).await);
         }
     }
     undoing.print_result(undone.as_ref(), options.format)?;
@@ -57,6 +56,47 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         return Ok(Status::Incomplete);
     }
     Ok(Status::found_if(undone.is_none() && !undoing.changes.is_empty()))
+}
+
+/// A record goes only once its resource's tags are done, so a failed run can be repeated.
+async fn carry_out(
+    mut session: Session,
+    connection: &Connection,
+    mut fleet: Fleet,
+    undoing: &Undoing,
+    changes: Vec<(ResourceId, Vec<Change>)>,
+) -> Undone {
+    // There may be records from a time before --record-ownership=false.
+    session.config.engine.keeping = Keeping::Unwatched;
+    let approval =
+        Approval { changes: changes.iter().cloned().collect(), tasks: std::mem::take(&mut fleet.tasks), adopts: false };
+    let mut writer = Writer::new(&session, connection, fleet);
+    let mut results = writer.carry_out("Untagging", approval).await;
+
+    let mut undone = Undone::default();
+    for ((id, _), shown) in changes.iter().zip(&undoing.changes) {
+        let result = results.remove(id).unwrap_or_default();
+        let mut failures: Vec<_> = result.troubles.iter().map(|trouble| trouble.explain(id)).collect();
+        if result.has_unapproved {
+            failures.push((
+                Reason::OwnershipRecord,
+                "Its tags or its record have changed since the plan was shown.".to_owned(),
+            ));
+        }
+        if let Some(cause) = writer.record_refusal.as_ref().filter(|_| result.is_unsaved) {
+            failures.push((
+                Reason::OwnershipRecord,
+                format!("The record on {} was not deleted: {cause}.", shown.subject.holder),
+            ));
+        }
+        undone.applied += usize::from(failures.is_empty());
+        for (reason, message) in failures {
+            undone
+                .failures
+                .push(HolderProblem { subject: shown.subject.clone(), problem: ReportedProblem::new(reason, message) });
+        }
+    }
+    undone
 }
 
 /// A controller that is at work would put every tag back.

@@ -16,6 +16,7 @@ use pvc_tagger_core::reconcile::Trigger;
 use pvc_tagger_engine::{Depth, Outcome, Report, Written};
 use tally::{Details, State, Status, Tally, Warning};
 
+use crate::cloud::Fault;
 use crate::cluster::events::{Events, Notice, Topic};
 use crate::cluster::policy_status::Counts;
 use crate::telemetry::{Capability, Health, Metrics};
@@ -31,6 +32,8 @@ pub struct Reporter {
     tally: Tally,
     summaries: Summaries,
     fights: Fights,
+    /// The passing failure of resources without a claim that was logged last, unless one has succeeded since.
+    unclaimed_fault: Option<Fault>,
     hasher: RandomState,
     pub has_resynced: bool,
 }
@@ -46,6 +49,7 @@ impl Reporter {
             tally,
             summaries: Summaries::default(),
             fights: Fights::default(),
+            unclaimed_fault: None,
             hasher: RandomState::new(),
             has_resynced: false,
         }
@@ -81,7 +85,9 @@ impl Reporter {
                 }
             }
             Report::Setback(id) => self.tally.set_state(id, State::Failing),
+            Report::Settled(outcome) if !outcome.written.has_claim => self.settled_without_claim(&outcome),
             Report::Settled(outcome) => self.settled(&outcome),
+            Report::Interrupted(written) if !written.has_claim => self.wrote_without_claim(&written),
             Report::Interrupted(written) => {
                 self.announce(&written);
                 counters::count_actions(&self.metrics, &written, &[]);
@@ -108,8 +114,7 @@ impl Reporter {
                 self.publish_warning(&problem, Trigger::Recheck);
             }
             Report::Adopted(id, claim, tags) => changes::log_adoption(&id, &claim, &tags),
-            Report::ErrandWrote(written) => self.errand_wrote(&written),
-            Report::ErrandEnded(end) => self.errand_ended(*end),
+
             Report::SearchFailed { error, is_news } => self.search_failed(&error, is_news),
             Report::Idle { unused, released } => self.set_idle(unused, released),
             Report::Resynced => {

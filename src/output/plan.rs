@@ -36,7 +36,7 @@ pub struct Diff {
     pub notes: Vec<String>,
     /// What `apply` is to do, by resource. One with no changes has tags to adopt.
     #[serde(skip)]
-    pub to_apply: HashMap<ResourceId, Vec<plan::Change>>,
+    pub to_apply: HashMap<ResourceId, (Subject, Vec<plan::Change>)>,
     /// Owned keys that are no longer wanted, and stay all the same.
     #[serde(skip)]
     pub leftovers: Vec<(Subject, String)>,
@@ -80,8 +80,6 @@ pub struct Change {
     pub remove: Vec<String>,
     /// The present values of the keys that are changed or removed.
     pub previous: Pairs,
-    #[serde(skip)]
-    pub id: ResourceId,
 }
 
 #[derive(Serialize)]

@@ -39,10 +39,10 @@ pub struct Cluster {
     pub api: Api,
     // Fields drop in this order: the server, its store, and then their files.
     apiserver: Mutex<Option<Process>>,
-    _etcd: Process,
+    etcd: Mutex<Option<Process>>,
     port: Port,
     etcd_port: Port,
-    _etcd_peer_port: Port,
+    etcd_peer_port: Port,
     dir: TempDir,
 }
 
@@ -76,10 +76,10 @@ impl Cluster {
         let cluster = Self {
             api: Api::new(format!("https://127.0.0.1:{port}"), authority, token),
             apiserver: Mutex::new(None),
-            _etcd: start_etcd(dir.path(), &etcd_port, &etcd_peer_port)?,
+            etcd: Mutex::new(Some(start_etcd(dir.path(), &etcd_port, &etcd_peer_port)?)),
             port,
             etcd_port,
-            _etcd_peer_port: etcd_peer_port,
+            etcd_peer_port,
             dir,
         };
         cluster.start_apiserver()?;
@@ -89,6 +89,26 @@ impl Cluster {
     /// Kills the API server. The data stays in etcd.
     pub fn stop_apiserver(&self) {
         *self.apiserver.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
+    pub fn back_up_etcd(&self) -> Result<()> {
+        self.copy_etcd_data("etcd", "etcd-backup")
+    }
+
+    /// Everything since [`Self::back_up_etcd`] is lost, and resource versions go backwards.
+    pub fn restore_etcd(&self) -> Result<()> {
+        self.copy_etcd_data("etcd-backup", "etcd")
+    }
+
+    fn copy_etcd_data(&self, from: &str, to: &str) -> Result<()> {
+        self.stop_apiserver();
+        let mut etcd = self.etcd.lock().unwrap_or_else(PoisonError::into_inner);
+        *etcd = None;
+        _ = fs::remove_dir_all(self.dir.path().join(to));
+        let copied = Command::new("cp").args(["-a", from, to]).current_dir(self.dir.path()).status()?;
+        anyhow::ensure!(copied.success(), "cannot copy {from}");
+        *etcd = Some(start_etcd(self.dir.path(), &self.etcd_port, &self.etcd_peer_port)?);
+        self.start_apiserver()
     }
 
     /// Starts the API server at its old address and waits until it is ready.

@@ -190,6 +190,11 @@ impl Cloud for Compute {
 
     fn serve(&mut self, account: &mut Account, call: &Call, request: &Request) -> Reply {
         if call.resource.ends_with("/aggregated/disks") {
+            if !self.unreachables.is_empty()
+                && request.query.get("returnPartialSuccess").is_none_or(|value| value != "true")
+            {
+                return error(503, "backendError", "A zone is unreachable.");
+            }
             let by_label = self.list_by_label(account, call, request);
             return by_label.unwrap_or_else(|| search(account, call, request, &self.unreachables));
         }

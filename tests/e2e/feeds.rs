@@ -188,3 +188,21 @@ fn the_right_to_list_without_the_right_to_watch_is_warned_of_once() {
     let levels: Vec<_> = mentions.iter().map(|entry| &entry["level"]).collect();
     assert_eq!(levels, ["warning"], "{mentions:#?}");
 }
+
+#[test]
+fn a_leader_that_outlives_a_restore_of_etcd_goes_by_the_restored_cluster() {
+    let world = private_world();
+    let claim = world.claim(&[("team", "old")]);
+    let _tagger = world.controller().args(["--lease-renew-deadline=10m", "--lease-duration=11m"]).start();
+    world.expect_tags(&claim, &[("team", "old")]);
+    world.cluster.back_up_etcd().unwrap();
+    for round in 0..300 {
+        claim.label("round", Some(&round.to_string()));
+    }
+    claim.set_tags(&[("team", "lost"), ("later", "1")]);
+    world.expect_tags(&claim, &[("team", "lost"), ("later", "1")]);
+
+    world.cluster.restore_etcd().unwrap();
+    claim.set_tags(&[("team", "new")]);
+    world.expect_tags(&claim, &[("team", "new")]);
+}

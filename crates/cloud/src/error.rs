@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_core::model::{ResourceId, clip};
+use pvc_tagger_core::model::{Reason, ResourceId, clip};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -22,6 +22,18 @@ pub enum Fault {
     Credentials,
     /// No usable answer came, so a write may or may not have happened.
     Unavailable,
+}
+
+impl Fault {
+    /// Under which it is reported.
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Denied | Self::Credentials => Reason::CloudAccessDenied,
+            Self::NotFound => Reason::ResourceNotFound,
+            Self::Full => Reason::TagLimitReached,
+            Self::Throttled | Self::Busy | Self::Invalid | Self::Unavailable => Reason::CloudError,
+        }
+    }
 }
 
 /// Whom a failure is about, as far as the driver can tell.

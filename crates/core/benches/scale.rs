@@ -8,8 +8,8 @@ use std::time::Instant;
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, Format, Holder, HolderId, HolderKind, Link, Object, ObjectKind, ObjectRef, Observed, Pairs,
-    Settings, TagList, Usage,
+    Claim, ClaimClass, ClaimState, Format, Holder, HolderId, HolderKind, Link, Object, ObjectKind, ObjectRef, Observed,
+    Pairs, Settings, TagList, Usage,
 };
 use pvc_tagger_core::plan::Context;
 use pvc_tagger_core::planner::Planner;
@@ -67,7 +67,7 @@ fn index(claims: usize) -> Index {
         let claim = Claim {
             id: id(),
             created: 0,
-            terminating: false,
+            state: ClaimState::Live,
             labels,
             annotations,
             class: ClaimClass::Named("gp3".into()),
@@ -89,7 +89,7 @@ fn plan(planner: &Planner, index: &Index) -> usize {
     let untagged = Observed::read(Pairs::from([("CSIVolumeName", "pvc-1")]));
     let resources = index.claimed_holders().into_iter().filter_map(|id| planner.resource(index.holder(&id)?).ok());
     let plan = |id| {
-        let stakes = planner.stakes(index, id, &mut Renderings::default());
+        let stakes = planner.stakes(index, id, Default::default(), &mut Renderings::default());
         plan::plan(id, &stakes, &untagged, planner.settings(), &Context::default())
     };
     let changes: Vec<Pairs> = resources.map(|id| plan::to_set(&plan(id).changes)).collect();

@@ -17,7 +17,8 @@ pub(crate) use renderings::Values;
 
 use crate::index::{Collection, Index};
 use crate::model::{
-    BadValue, Claim, CopyList, NearMiss, ObjectRef, Policy, Problem, Reason, Refusal, Service, Settings, Tables, quoted,
+    BadValue, Claim, ClaimState, CopyList, NearMiss, ObjectRef, Policy, Problem, Reason, Refusal, Service, Settings,
+    Tables, quoted,
 };
 use crate::renames::{Overruled, Retirement, Retirements, Successor};
 use crate::template::{Budget, Fields, Templates};
@@ -33,6 +34,8 @@ pub struct Desired<'a> {
     /// When set, only enforced tags have a value.
     pub hands_off: Option<HandsOff<'a>>,
     pub policies: Vec<&'a Policy>,
+    /// What those policies rename and remove.
+    pub(crate) retirements: Retirements<'a>,
     pub problems: Vec<Problem>,
     /// How many keys were dropped as restricted.
     pub restricted: u64,
@@ -46,6 +49,8 @@ pub struct Tag<'a> {
     pub value: Option<String>,
     pub written: Written<'a>,
     pub overrode: Vec<Written<'a>>,
+    /// Whether it is a claim's or an owner's template that reads the Namespace, so that editing that can change it.
+    pub reads_namespace: bool,
 }
 
 /// An entry as its author wrote it.
@@ -132,8 +137,11 @@ impl<'a> Desired<'a> {
             tags: BTreeMap::new(),
             dropped: Vec::new(),
             gaps,
-            hands_off: ignored_by.map(HandsOff::IgnoredBy).or(claim.terminating.then_some(HandsOff::Terminating)),
+            hands_off: ignored_by
+                .map(HandsOff::IgnoredBy)
+                .or((claim.state == ClaimState::Terminating).then_some(HandsOff::Terminating)),
             policies,
+            retirements: Retirements::default(),
             problems: Vec::new(),
             restricted: 0,
         };
@@ -142,6 +150,7 @@ impl<'a> Desired<'a> {
             desired.add_layer(position, layer, &retirements, context);
         }
         desired.report_refused_retirements(&retirements);
+        desired.retirements = retirements;
         desired.report_rejections(context.service);
         desired.report_overrides();
         if desired.hands_off.is_none() {
@@ -242,13 +251,23 @@ impl<'a> Desired<'a> {
             }
             None => None,
         };
-        self.tags.insert(identity, Tag { key: stored, value, written, overrode: Vec::new() });
+        let reads_namespace = is_derived
+            && origin.level > Level::Namespace
+            && origin.level != Level::Enforced
+            && context.templates.reads_namespace(&written.template);
+        self.tags.insert(identity, Tag { key: stored, value, written, overrode: Vec::new(), reads_namespace });
     }
 
     /// Names the new key of a rename without a value, so that the old key is not taken for unwanted.
     fn freeze_successor(&mut self, successor: &Successor<'_>, written: Written<'a>, service: Service) {
         let key = service.rewrite_key(successor.written).into_owned();
-        self.tags.entry(successor.identity.clone()).or_insert(Tag { key, value: None, written, overrode: Vec::new() });
+        self.tags.entry(successor.identity.clone()).or_insert(Tag {
+            key,
+            value: None,
+            written,
+            overrode: Vec::new(),
+            reads_namespace: false,
+        });
     }
 
     /// Leaves out a key whose value is empty, if a policy says so. Returns whether one does.

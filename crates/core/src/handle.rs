@@ -16,6 +16,8 @@ fn target(cloud: Cloud, handle: &str, parsed: Parsed) -> Target {
 /// `mount_options` are those of the PV, and may name an EFS access point.
 pub fn csi_volume(driver: &str, handle: &str, mount_options: &[String]) -> Target {
     let (cloud, parsed) = match driver {
+        // It stands for whichever volume each node has at that device, which is the node's to tag.
+        "ebs.csi.aws.com" if handle.starts_with("local-ebs://") => return None,
         "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com" => (Cloud::Aws, ebs_volume(handle)),
         "efs.csi.aws.com" => (Cloud::Aws, efs(handle, mount_options)),
         "fsx.csi.aws.com" | "fsx.openzfs.csi.aws.com" => (Cloud::Aws, fsx(handle)),

@@ -3,6 +3,7 @@
 mod claims;
 mod feeds;
 mod holders;
+mod left_records;
 mod owners;
 mod sharing;
 mod update;
@@ -21,7 +22,7 @@ use sharing::RecentPairs;
 pub use update::{Affected, Update, WatchEvent};
 
 use crate::model::{
-    Cause, Claim, Holder, HolderId, Link, Namespace, Object, Policy, RecordWrite, ResourceId, StatefulSet,
+    Cause, Claim, ClaimState, Holder, HolderId, Link, Namespace, Object, Policy, RecordWrite, ResourceId, StatefulSet,
     StorageClass, StoredRecord,
 };
 
@@ -33,6 +34,9 @@ pub struct Index {
     holders: HashSet<ById>,
     /// Records that could not be written, which stand in for the stored ones.
     unsaved: HashMap<HolderId, Unsaved>,
+    /// By released volume.
+    deleted_claims: BTreeMap<HolderId, Claim>,
+    left_records: left_records::LeftRecords,
     holders_of: HashMap<ResourceId, HolderIds>,
     snapshots_of: HashMap<ResourceId, HolderIds>,
     namespaces: ByName<Namespace>,
@@ -127,7 +131,8 @@ impl Index {
 
     /// The StatefulSet that names its claims `<template>-<set>-<ordinal>` and so names this one.
     pub fn stateful_set(&self, claim: &Claim) -> Option<&StatefulSet> {
-        let sets = self.sets.get(&claim.id.namespace)?;
+        // A StatefulSet that has the name today may have nothing to do with a deleted claim.
+        let sets = self.sets.get(&claim.id.namespace).filter(|_| claim.state != ClaimState::Deleted)?;
         let stem = without_ordinal(&claim.id.name)?;
         stem.match_indices('-').find_map(|(dash, _)| {
             let set = sets.get(&stem[dash + 1..])?;

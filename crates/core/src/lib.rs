@@ -1,7 +1,7 @@
 //! The pure half of pvc-tagger: no I/O, clock or metrics. Each module imports only those before it.
 //!
 //! ```text
-//! model -> template, parse, handle, record -> index -> desired -> planner -> plan -> hold -> reconcile
+//! model -> template, parse, handle, record -> index -> desired, idle -> planner -> plan -> hold -> reconcile
 //! ```
 
 pub mod backoff;
@@ -10,8 +10,8 @@ pub mod desired;
 pub mod handle;
 pub mod handover;
 pub mod hold;
+pub mod idle;
 pub mod index;
-pub mod lifecycle;
 pub mod model;
 pub mod parse;
 pub mod plan;

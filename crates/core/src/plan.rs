@@ -1,4 +1,4 @@
-//! The difference between what a resource's claims ask for and what the cloud has.
+//! The difference between a resource's goal and what the cloud has.
 //!
 //! A plan is computed from present state alone, and is safe to compute again after any one step of it:
 //! its records name every value that is about to be written, and every key that may still have to be undone.
@@ -13,7 +13,7 @@ mod problems;
 mod retire;
 mod room;
 mod stance;
-mod undo;
+mod unrecorded;
 
 use std::collections::BTreeSet;
 
@@ -23,10 +23,9 @@ pub use context::{Adoption, Context, ReadLag};
 use judge::Judge;
 use key::{Fate, Key};
 pub use loss::{Loss, LossKind};
-pub use undo::undo;
 
-use crate::model::{Observed, Pairs, Policy, Presence, Problem, ResourceId, Service, Settings};
-use crate::planner::{Member, Stakes};
+use crate::model::{Observed, Pairs, Policy, Presence, Problem, ResourceId, Service, Settings, is_missing};
+use crate::planner::{Goal, Member, Stakes};
 use crate::record::{Entry, Record};
 use crate::renames::Retirements;
 
@@ -69,7 +68,8 @@ pub fn plan(
 
     let mut keys = judge.keys();
     let mut obstacles = retire::apply(&mut keys, &retirements, &judge);
-    let remove_first = room::fit(&mut keys, observed, service);
+    let mut others = unrecorded::changes(&judge);
+    let remove_first = room::fit(&mut keys, &mut others, observed, service);
     obstacles.extend(retire::keep_where_full(&mut keys));
     retire::move_values(&mut keys, &judge);
     for key in &mut keys {
@@ -77,7 +77,13 @@ pub fn plan(
     }
 
     let mut plan = Plan::of(&keys, &judge, remove_first);
+    plan.changes.extend(others);
     let members = judge.members();
+    // Without a claim, there is nobody to tell of problems.
+    if stakes.goal != Goal::Claims {
+        plan.problems = vec![Vec::new(); members.len()];
+        return plan;
+    }
     let mut problems = problems::of(resource, members, &keys, settings);
     for (member, withheld) in problems::withheld(&judge, &keys) {
         problems::tell_withheld(&mut problems[member], &members[member], resource, &withheld);
@@ -98,9 +104,6 @@ pub fn plan(
         }
     }
     plan.problems = problems;
-    if let Some(marks) = &stakes.marks {
-        marks.add_to(&mut plan, observed, service);
-    }
     plan
 }
 
@@ -125,7 +128,7 @@ impl Plan {
             unchanged: keys.iter().filter_map(unchanged).collect(),
             ..Self::default()
         };
-        let can_record = !judge.members().iter().any(Member::has_newer_record);
+        let can_record = judge.stakes.goal != Goal::Untag && !judge.members().iter().any(Member::has_newer_record);
         for key in keys {
             let Some(change) = Change::of(key, judge) else { continue };
             // A value that is renamed away must be on the new key's entry first.
@@ -138,7 +141,8 @@ impl Plan {
         plan
     }
 
-    fn applied_to(&self, tags: &Pairs, service: Service) -> Pairs {
+    /// The `tags` as they are once this plan is carried out.
+    pub fn applied_to(&self, tags: &Pairs, service: Service) -> Pairs {
         tags.filter(|key, _| self.change_of(service, &service.identity(key)).is_none()).with(&to_set(&self.changes))
     }
 
@@ -160,14 +164,12 @@ impl Plan {
     ) -> impl Iterator<Item = &'a String> {
         policy.required.iter().filter(move |key| {
             let identity = service.key_id(key);
-            if let Some(change) = self.change_of(service, &identity) {
-                return change.to.as_deref().is_none_or(str::is_empty);
-            }
-            match observed.presence(service, &identity) {
-                Presence::Present { value, .. } => value.is_empty(),
-                Presence::Absent => true,
-                Presence::Unknown => false,
-            }
+            let afterwards = match (self.change_of(service, &identity), observed.presence(service, &identity)) {
+                (Some(change), _) => change.to.as_deref(),
+                (None, Presence::Unknown) => return false,
+                (None, presence) => presence.value(),
+            };
+            is_missing(afterwards)
         })
     }
 }
@@ -178,7 +180,7 @@ fn records(keys: &[Key], judge: &Judge) -> Vec<Option<Record>> {
         judge.members().iter().map(|each| (!each.has_newer_record()).then(|| empty(each))).collect();
     for key in keys {
         for (member, entry) in key.entries(judge.context) {
-            if let Some(record) = &mut records[member] {
+            if let Some(Some(record)) = records.get_mut(member) {
                 record.keys.insert(key.identity.to_owned(), entry);
             }
         }

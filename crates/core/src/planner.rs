@@ -1,12 +1,16 @@
-//! From the index to a resource's members: the one way in for the controller and every command.
+//! From the index to the input of a resource's plan: the one way in for the controller and every command.
 
+mod input;
+mod other_snapshots;
 mod released;
 
+pub use input::{Goal, Member, OtherSnapshot, Stakes, Task};
+
 use crate::desired::{Context, Desired, Renderings, Values};
+use crate::idle::{AttachmentHistory, IdleTags};
 use crate::index::{Binding, Collection, Index};
-use crate::lifecycle::Marks;
-use crate::model::{Claim, Holder, Kind, Link, Problem, Reason, ResourceId, Service, Settings};
-use crate::record::{Decoded, Entry, Record, RecordError, Source};
+use crate::model::{Claim, ClaimState, Holder, HolderId, Kind, Link, Problem, Reason, ResourceId, Service, Settings};
+use crate::record::{Decoded, Record};
 use crate::template::{Fields, Templates};
 
 /// The most claims whose templates are rendered in one go, since each may take some milliseconds.
@@ -17,31 +21,13 @@ pub struct Planner {
     templates: Templates,
 }
 
-/// One claim's stake in a resource.
-#[derive(Debug)]
-pub struct Member<'a> {
-    pub holder: &'a Holder,
-    pub desired: Desired<'a>,
-    /// Its holder's record. That of the oldest member also has the keys that only released volumes have on record.
-    pub record: Record,
-    /// What its holder has on record for another resource.
-    pub copied: Record,
-    pub record_error: Option<RecordError>,
-}
-
-/// Everyone with a say in one resource.
-#[derive(Debug, Default)]
-pub struct Stakes<'a> {
-    /// Oldest first.
-    pub members: Vec<Member<'a>>,
-    /// The PersistentVolumes that have lost their claim and still have a record. The members take it over.
-    pub released: Vec<(&'a Holder, Record)>,
-    /// The records of volumes whose claim is coming or going. They tell which values are ours, and are left as they are.
-    pub unbound: Vec<Record>,
-    /// The record of each claim that is [out of sight](Index::is_out_of_sight).
-    pub unseen: Vec<Record>,
-    /// Left to the controller, which has a clock and has watched the volume.
-    pub marks: Option<Marks>,
+/// What is known of a resource besides what the index says.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    pub task: Option<&'a Task>,
+    pub history: AttachmentHistory,
+    /// Seconds since 1970.
+    pub now: i64,
 }
 
 /// Why a holder's resource is not tagged.
@@ -106,41 +92,82 @@ impl Planner {
 
     /// The claims with a say in `resource`, oldest first. Empty when it is to be left alone.
     pub fn members<'a>(&'a self, index: &'a Index, resource: &ResourceId) -> Vec<Member<'a>> {
-        self.stakes(index, resource, &mut Renderings::default()).members
+        self.claims_input(index, resource, &mut Renderings::default()).members
     }
 
     /// Renders only the templates that `renderings` lacks.
-    pub fn stakes<'a>(&'a self, index: &'a Index, resource: &ResourceId, renderings: &mut Renderings) -> Stakes<'a> {
+    pub fn stakes<'a>(
+        &'a self,
+        index: &'a Index,
+        resource: &ResourceId,
+        known: Known<'a>,
+        renderings: &mut Renderings,
+    ) -> Stakes<'a> {
+        let wait = self.settings.lifecycle.mark_unused_after.filter(|_| !resource.kind().is_snapshot());
+        match known.task {
+            // Nobody would clear an idle tag that was left behind.
+            Some(Task::Untag(holders)) => {
+                return Stakes { idle: wait.map(|_| IdleTags::NONE), ..untag_input(index, resource, holders) };
+            }
+            Some(Task::OtherSnapshot(snapshot)) if !index.is_named(resource) => {
+                return Stakes {
+                    goal: Goal::OtherSnapshot(snapshot),
+                    subject: Some(&snapshot.claim),
+                    ..Stakes::default()
+                };
+            }
+            _ => {}
+        }
+        let input = self.claims_input(index, resource, renderings);
+        let (input, is_ignored) = if input.goal == Goal::Claims {
+            let is_ignored = input.members.iter().any(|member| member.desired.hands_off.is_some());
+            (input, is_ignored)
+        } else if let Some(holder) = self.unclaimed(index, resource, known.now) {
+            self.unclaimed_input(index, resource, holder)
+        } else {
+            return input;
+        };
+        let idle = wait.map(|wait| IdleTags::of(index, resource, known.history, wait, known.now));
+        Stakes { idle: idle.map(|idle| if is_ignored { idle.without_writing() } else { idle }), ..input }
+    }
+
+    fn claims_input<'a>(&'a self, index: &'a Index, resource: &ResourceId, renderings: &mut Renderings) -> Stakes<'a> {
         renderings.retain(|holder| index.holder(holder).is_some());
-        let decode = |holder| index.record(holder).map(|text| Record::decode(text, resource));
-        let own_record = |holder| Some(decode(holder)?.ok()?.into_own());
-        let mut stakes = Stakes::default();
-        for Binding { holder, claim } in self.bindings(index, resource) {
-            let desired = self.render(index, claim, Some(holder), resource.service(), renderings.of(&holder.id));
-            let mut member = Member::new(holder, desired);
-            match decode(holder) {
-                Some(Ok(Decoded::Own(record))) => member.set_record(record),
-                Some(Ok(Decoded::Copied(record))) => member.copied = record,
-                Some(Err(error)) => member.record_error = Some(error),
-                None => {}
-            }
-            stakes.members.push(member);
+        let mut input = Stakes::default();
+        for binding in self.bindings(index, resource) {
+            input.goal = Goal::Claims;
+            input.subject.get_or_insert(&binding.claim.id);
+            input.members.push(self.member(index, resource, binding, renderings.of(&binding.holder.id)));
         }
-        let can_take_over = !stakes.members.is_empty() && !stakes.members.iter().any(Member::has_newer_record);
+        let can_take_over = input.goal == Goal::Claims && !input.members.iter().any(Member::has_newer_record);
         for holder in index.holders_of(resource) {
-            let is_unbound = index.binding(holder).is_none();
-            let has_no_claim = is_unbound && (holder.is_released() || holder.link == Link::None);
             if index.is_out_of_sight(holder) {
-                stakes.unseen.push(own_record(holder).unwrap_or_default());
-            } else if has_no_claim && can_take_over {
-                let record = own_record(holder).or_else(|| index.is_unsaved(&holder.id).then(Record::default));
-                stakes.released.extend(record.map(|record| (holder, record)));
-            } else if is_unbound {
-                stakes.unbound.extend(own_record(holder));
+                input.unseen.push(own_record(index, holder, resource).unwrap_or_default());
+            } else if can_take_over && index.has_no_claim(holder) {
+                input.ending.extend(record_to_delete(index, holder, resource));
+            } else if index.binding(holder).is_none() {
+                input.unbound.extend(own_record(index, holder, resource));
             }
         }
-        stakes.take_over_released();
-        stakes
+        input.take_over_released();
+        input
+    }
+
+    fn member<'a>(
+        &'a self,
+        index: &'a Index,
+        resource: &ResourceId,
+        Binding { holder, claim }: Binding<'a>,
+        values: &mut Values,
+    ) -> Member<'a> {
+        let mut member = Member::new(holder, self.render(index, claim, Some(holder), resource.service(), values));
+        match index.record(holder).map(|text| Record::decode(text, resource)) {
+            Some(Ok(Decoded::Own(record))) => member.set_record(record),
+            Some(Ok(Decoded::Copied(record))) => member.copied = record,
+            Some(Err(error)) => member.record_error = Some(error),
+            None => {}
+        }
+        member
     }
 
     /// Renders for a few of the claims of a crowded resource, so that other resources get their turn in between.
@@ -202,6 +229,8 @@ impl Planner {
             Some((Link::Snapshot { name, .. }, content)) => (&**name, &**content),
             _ => ("", ""),
         };
+        // A template that reads what is no longer known of a deleted claim fails.
+        let live = Some(claim).filter(|claim| claim.state != ClaimState::Deleted);
         let fields = Fields {
             name: &claim.id.name,
             namespace: &claim.id.namespace,
@@ -209,58 +238,39 @@ impl Planner {
             storage_class: claim.class.name(),
             snapshot_name,
             snapshot_content_name,
-            labels: Some(&claim.labels),
-            annotations: Some(&claim.annotations),
+            labels: live.map(|claim| &claim.labels),
+            annotations: live.map(|claim| &claim.annotations),
             namespace_labels: namespace.map(|namespace| &namespace.labels),
             namespace_annotations: namespace.map(|namespace| &namespace.annotations),
             tables: None,
-            owner: index.lineage(claim, &self.settings).fields(),
+            owner: live.and_then(|claim| index.lineage(claim, &self.settings).fields()),
         };
         let (settings, templates) = (&self.settings, &self.templates);
         Desired::new(claim, &mut Context { index, settings, templates, service, fields, values })
     }
 }
 
+fn untag_input<'a>(index: &'a Index, resource: &ResourceId, holders: &[HolderId]) -> Stakes<'a> {
+    let others = index.holders_of(resource).filter(|other| !holders.contains(&other.id));
+    Stakes {
+        goal: Goal::Untag,
+        ending: holders.iter().filter_map(|id| record_to_delete(index, index.holder(id)?, resource)).collect(),
+        unseen: others.filter_map(|other| own_record(index, other, resource)).collect(),
+        ..Stakes::default()
+    }
+}
+
+/// `None` if the holder has no record that can be read.
+fn own_record(index: &Index, holder: &Holder, resource: &ResourceId) -> Option<Record> {
+    Some(Record::decode(index.record(holder)?, resource).ok()?.into_own())
+}
+
+/// One that is deleted only in memory has yet to be deleted on its holder.
+fn record_to_delete<'a>(index: &Index, holder: &'a Holder, resource: &ResourceId) -> Option<(&'a Holder, Record)> {
+    Some((holder, own_record(index, holder, resource).or_else(|| index.is_unsaved(&holder.id).then(Record::default))?))
+}
+
 /// k8s-pvc-tagger tags a volume if either it or its claim names a provisioner. A snapshot goes by its claim alone.
 fn has_provisioner(Binding { holder, claim }: Binding) -> bool {
     claim.is_dynamic() || holder.is_provisioned
-}
-
-impl Stakes<'_> {
-    fn take_over_released(&mut self) {
-        for (identity, entry) in self.released.iter().flat_map(|(_, record)| &record.keys) {
-            if !self.members.iter().any(|member| member.record.keys.contains_key(identity)) {
-                self.members[0].record.keys.insert(identity.clone(), Entry { is_inherited: true, ..entry.clone() });
-            }
-        }
-    }
-}
-
-impl<'a> Member<'a> {
-    /// One without a record.
-    pub(crate) fn new(holder: &'a Holder, desired: Desired<'a>) -> Self {
-        Self { holder, desired, record: Record::default(), copied: Record::default(), record_error: None }
-    }
-
-    fn set_record(&mut self, mut record: Record) {
-        if record.claim.as_deref().is_some_and(|uid| *uid != *self.desired.claim.id.uid) {
-            for entry in record.keys.values_mut() {
-                entry.is_inherited = true;
-            }
-        }
-        self.record = record;
-    }
-
-    pub(crate) fn has_newer_record(&self) -> bool {
-        matches!(self.record_error, Some(RecordError::Newer(_)))
-    }
-
-    /// Whether the plan depends on what is in the cloud.
-    pub fn needs_observation(&self) -> bool {
-        let mut policies = self.desired.policies.iter();
-        let requires = policies.any(|policy| !policy.required.is_empty() || policy.concerns_foreign_tags());
-        let may_release =
-            self.record.keys.values().any(|entry| self.desired.hands_off.is_none() || entry.source == Source::Enforced);
-        requires || may_release || self.desired.values().next().is_some()
-    }
 }

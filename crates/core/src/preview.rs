@@ -89,7 +89,8 @@ fn provisioned_kind(planner: &Planner, index: &Index, claim: &Claim) -> Result<K
 
 fn tagged(planner: &Planner, index: &Index, Binding { holder, claim }: Binding<'_>, resource: &ResourceId) -> Preview {
     let desired = planner.desired(index, claim, None, resource.service());
-    let stakes = Stakes { members: vec![Member::new(holder, desired)], ..Stakes::default() };
+    let stakes =
+        Stakes { goal: planner::Goal::Claims, members: vec![Member::new(holder, desired)], ..Stakes::default() };
     let plan =
         plan::plan(resource, &stakes, &Observed::read(Pairs::default()), planner.settings(), &Context::default());
     let (desired, tags) = (&stakes.members[0].desired, plan::to_set(&plan.changes));

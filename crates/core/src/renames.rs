@@ -1,6 +1,6 @@
 //! The keys that policies rename or remove, each followed to where it ends up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::model::{ObjectRef, Policy, Protection, Reason, Service, quoted};
 
@@ -59,22 +59,25 @@ impl<'a> Retirements<'a> {
         }
 
         let mut retirements = Self::default();
-        for policy in policies.iter().filter(|_| !steps.is_empty()).collect::<Vec<_>>() {
+        let ends_before = ends(&steps);
+        for policy in policies.iter().filter(|_| !steps.is_empty()) {
             for key in policy.enforced.keys() {
-                if let Some((key, last)) = last_step(&steps, &service.key_id(key))
-                    && last.successor.is_none()
-                    && *last.policy != policy.id
+                if let Some(&Some(key)) = ends_before.get(service.key_id(key).as_str())
+                    && let Retirement { policy: remover, successor: None } = steps[key]
+                    && *remover != policy.id
                 {
-                    let (key, remover) = (key.clone(), last.policy);
-                    steps.remove(&key);
-                    retirements.overruled.push(Overruled { key, remover, enforcer: &policy.id });
+                    retirements.overruled.push(Overruled { key: key.to_owned(), remover, enforcer: &policy.id });
                 }
             }
         }
+        for overruled in &retirements.overruled {
+            steps.remove(&overruled.key);
+        }
+        let ends = ends(&steps);
         for (identity, first) in &steps {
-            match last_step(&steps, identity) {
-                Some((_, last)) => {
-                    let retirement = Retirement { policy: first.policy, successor: last.successor.clone() };
+            match ends[identity.as_str()] {
+                Some(last) => {
+                    let retirement = Retirement { policy: first.policy, successor: steps[last].successor.clone() };
                     retirements.by_key.insert(identity.clone(), retirement);
                 }
                 None => retirements.circular.push((identity.clone(), first.policy)),
@@ -116,21 +119,25 @@ impl Retirement<'_> {
     }
 }
 
-/// The last step from the key `start`, and the key that it is for. `None` if there is none, or the steps go round in a
-/// circle.
-fn last_step<'s, 'a>(
-    steps: &'s BTreeMap<String, Retirement<'a>>,
-    start: &str,
-) -> Option<(&'s String, &'s Retirement<'a>)> {
-    let mut visited = BTreeSet::new();
-    let mut step = steps.get_key_value(start)?;
-    while let Some(successor) = &step.1.successor
-        && let Some(next) = steps.get_key_value(&successor.identity)
-    {
-        if !visited.insert(&successor.identity) {
-            return None;
-        }
-        step = next;
+/// For each key, the key of the last step that follows from it, or `None` if the steps go round in a cycle. Each step
+/// is followed only once.
+fn ends<'s>(steps: &'s BTreeMap<String, Retirement>) -> BTreeMap<&'s str, Option<&'s str>> {
+    let mut ends = BTreeMap::new();
+    for start in steps.keys() {
+        let (mut way, mut key) = (Vec::new(), start.as_str());
+        let end = loop {
+            if let Some(end) = ends.get(key) {
+                break *end;
+            }
+            // Coming upon this again before the way has ended is a cycle.
+            ends.insert(key, None);
+            way.push(key);
+            match steps[key].successor.as_ref().filter(|next| steps.contains_key(&next.identity)) {
+                Some(next) => key = &next.identity,
+                None => break Some(key),
+            }
+        };
+        ends.extend(way.into_iter().map(|key| (key, end)));
     }
-    Some(step)
+    ends
 }

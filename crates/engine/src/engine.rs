@@ -4,8 +4,9 @@
 mod answers;
 mod draining;
 mod holding;
+mod idle;
 mod inputs;
-mod lifecycle;
+mod other_snapshots;
 mod outcome;
 mod records;
 mod steps;
@@ -16,22 +17,23 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use holding::Holding;
-use lifecycle::Lifecycle;
+use idle::IdleVolumes;
+use other_snapshots::SnapshotSearch;
 use pvc_tagger_cloud::{Dispatcher, Outlook, Standing};
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{Editor, HolderId, ResourceId};
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::planner::Planner;
+use pvc_tagger_core::planner::{Planner, Task};
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use pvc_tagger_core::reconcile;
 use pvc_tagger_core::reconcile::{Action, Attempt, Event, Keeping, Knowledge, Operation, State, Trigger};
 use tokio::time::{Instant, sleep_until};
+use unclaimed::Skipped;
 
 use super::backlog::{Backlog, Window};
 use super::crowds::Crowds;
-use super::errands::Errands;
 use super::probing::Probing;
 use super::recorder::Recorder;
 use super::report::{Claimant, Report, Trouble};
@@ -97,7 +99,7 @@ impl Phase {
     }
 }
 
-/// Kept for every resource that a claim reaches.
+/// Kept for every resource that has a goal.
 #[derive(Default)]
 struct Resource {
     state: State,
@@ -130,12 +132,15 @@ struct Active {
     conflicts: BTreeMap<HolderId, u8>,
     /// For whom tags were last written. Their claims may be gone by the time that is reported.
     claimants: Vec<Claimant>,
+    /// Whether its last step was for live claims.
+    has_claim: bool,
 }
 
 /// What a command has shown, and been told to do.
 #[derive(Default)]
 pub struct Approval {
     pub changes: HashMap<ResourceId, Vec<Change>>,
+    pub tasks: HashMap<ResourceId, Task>,
     /// Whether every value that equals the wanted one is taken for ours.
     pub adopts: bool,
 }
@@ -169,8 +174,10 @@ pub struct Engine {
     started: Option<Duration>,
     /// Whether any resource has been read.
     has_found_any: bool,
-    lifecycle: Lifecycle,
-    errands: Errands,
+    tasks: HashMap<ResourceId, Task>,
+    idle: IdleVolumes,
+    search: SnapshotSearch,
+    skipped: HashMap<ResourceId, Skipped>,
     unplanned: Census<Unplanned>,
     /// By the serial number of a bulk wave.
     awaited: Census<u64>,
@@ -212,8 +219,10 @@ impl Engine {
             epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
             started: None,
             has_found_any: false,
-            lifecycle: Lifecycle::default(),
-            errands: Errands::default(),
+            tasks: HashMap::new(),
+            idle: IdleVolumes::default(),
+            search: SnapshotSearch::default(),
+            skipped: HashMap::new(),
             unplanned: Census::default(),
             awaited: Census::default(),
             waves: 0,
@@ -264,6 +273,7 @@ impl Engine {
                 self.ready.push(id, (), work.priority.clone());
             }
         }
+        self.check_idle_if_due();
         self.judge_holds();
         self.let_backlog_in();
         while self.has_planning() && began.elapsed() < SLICE {
@@ -276,10 +286,11 @@ impl Engine {
             self.reports.extend(self.unsupported.check_next(&self.index, &self.planner));
         }
         while self.schedule.take_ended_pass() {
-            self.end_lifecycle_pass();
+            self.count_idle();
+            self.begin_snapshot_search();
             self.reports.push(Report::Resynced);
         }
-        self.work_on_lifecycle();
+        self.continue_snapshot_search();
         self.recorder.launch();
         let (is_planning, is_recording) = (self.ready.background_len() > 0, self.recorder.is_running());
         self.cloud.launch(|operation| match operation {
@@ -295,12 +306,12 @@ impl Engine {
         let has_work = self.has_planning() || self.backlog.can_let_in();
         let round = (!has_work && !self.ready.is_empty()).then_some(self.next_round);
         let holds = self.holding.as_ref().and_then(Holding::next_wake);
-        let wake = self.schedule.next_wake([round, holds, self.crowds.next_due()]);
+        let wake = self.schedule.next_wake([round, holds, self.crowds.next_due(), self.idle.next_check]);
         tokio::select! {
             biased;
             replies = self.cloud.next() => self.on_replies(replies),
             recorded = self.recorder.next() => self.on_recorded(recorded),
-            findings = self.lifecycle.next() => self.on_snapshots_found(findings),
+            found = self.search.next() => self.on_snapshots_found(found),
             () = tokio::task::yield_now(), if has_work => {}
             () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
         }

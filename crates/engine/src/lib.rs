@@ -4,7 +4,6 @@
 mod backlog;
 mod crowds;
 mod engine;
-mod errands;
 mod probing;
 mod recorder;
 mod report;

@@ -8,13 +8,16 @@ use pvc_tagger_cloud::{CloudError, Failure, Fault, Verdict};
 use pvc_tagger_core::hold::News;
 use pvc_tagger_core::model::{Cause, HolderId, ObjectRef, Pairs, Problem, Reason, ResourceId, quoted};
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::planner::Member;
+use pvc_tagger_core::planner::Stakes;
 use pvc_tagger_core::reconcile::{Operation, Trigger};
 
 use super::waves::Wave;
 
 /// Each retry of a refused batch sends another of its members alone. If none of these gets through, the tag is to blame.
 const PROBES_TO_BE_SURE: u8 = 4;
+
+/// They take about a minute, for which attaching or resizing may well keep a disk busy.
+const TRIES_WHILE_BUSY: u8 = 7;
 
 #[derive(Debug)]
 pub enum Report {
@@ -25,7 +28,7 @@ pub enum Report {
     Settled(Box<Outcome>),
     /// An attempt wrote this, and was then overtaken by a change or by the end of the process.
     Interrupted(Box<Written>),
-    /// No claim reaches the resource any more.
+    /// The resource has no goal any more.
     Forgotten(ResourceId),
     /// A claim asks for tags on a volume that cannot get them.
     Unsupported(Box<Problem>, Trigger),
@@ -40,9 +43,6 @@ pub enum Report {
     RecordPutBack(Box<Problem>, ResourceId),
     /// These tags of the resource are taken for ours from now on.
     Adopted(ResourceId, Box<ObjectRef>, Pairs),
-    /// This was written to a resource that has no claim.
-    ErrandWrote(Box<Written>),
-    ErrandEnded(Box<ErrandEnd>),
     /// Other tools' snapshots could not be searched for. It is news if the search before worked.
     SearchFailed {
         error: Box<CloudError>,
@@ -54,15 +54,6 @@ pub enum Report {
     },
     /// Every resource has been looked at.
     Resynced,
-}
-
-/// The end of work that wrote to a resource without a claim, or failed to.
-#[derive(Debug)]
-pub struct ErrandEnd {
-    pub resource: ResourceId,
-    pub failure: Option<Failure>,
-    /// Unless the resource was refused last time too.
-    pub is_news: bool,
 }
 
 /// So many volumes that nobody uses.
@@ -81,6 +72,8 @@ pub struct Written {
     /// The serial number of the wave whose summary is to include it.
     pub summary: Option<u64>,
     pub claimants: Vec<Claimant>,
+    /// Otherwise the claimant, if there is one, is a deleted claim or that of a snapshot's volume.
+    pub has_claim: bool,
     pub changes: Vec<Change>,
 }
 
@@ -107,9 +100,14 @@ pub struct Claimant {
 }
 
 impl Claimant {
-    pub(super) fn of(member: &Member) -> Self {
-        let claim = member.desired.claim;
-        Self { claim: claim.id.clone(), storage_class: claim.class.name().into() }
+    pub(crate) fn all(input: &Stakes) -> Vec<Self> {
+        if input.members.is_empty() {
+            return Vec::from_iter(
+                input.subject.map(|claim| Self { claim: claim.clone(), storage_class: Box::default() }),
+            );
+        }
+        let claims = input.members.iter().map(|member| member.desired.claim);
+        claims.map(|claim| Self { claim: claim.id.clone(), storage_class: claim.class.name().into() }).collect()
     }
 }
 
@@ -163,7 +161,8 @@ impl Outcome {
     pub fn is_hiccup(&self, trouble: &Trouble) -> bool {
         match (trouble, trouble.fault()) {
             (Trouble::Cloud(Failure { verdict: Verdict::LikelyTheseTags, .. }), _) => self.failures < PROBES_TO_BE_SURE,
-            (_, None | Some(Fault::Throttled | Fault::Busy | Fault::Unavailable)) => self.failures < 2,
+            (_, Some(Fault::Busy)) => self.failures < TRIES_WHILE_BUSY,
+            (_, None | Some(Fault::Throttled | Fault::Unavailable)) => self.failures < 2,
             (_, Some(Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full | Fault::Credentials)) => false,
         }
     }
@@ -193,11 +192,16 @@ pub enum Trouble {
 }
 
 impl Trouble {
-    fn fault(&self) -> Option<Fault> {
+    pub fn fault(&self) -> Option<Fault> {
         match self {
             Self::Cloud(failure) => Some(failure.error.fault),
             Self::Record(..) => None,
         }
+    }
+
+    /// Whether it is likely to end without anyone's help.
+    pub fn may_pass(&self) -> bool {
+        !matches!(self.fault(), Some(Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full))
     }
 
     pub(super) fn is_lack_of_room(&self) -> bool {
@@ -222,23 +226,15 @@ impl Trouble {
                 );
             }
         };
-        let (reason, advice) = match error.fault {
-            Fault::Denied => {
-                (Reason::CloudAccessDenied, format!("Allow {} for pvc-tagger's cloud identity.", error.action))
-            }
-            Fault::Credentials => (Reason::CloudAccessDenied, "Check pvc-tagger's cloud credentials.".to_owned()),
-            Fault::NotFound => {
-                (Reason::ResourceNotFound, "It may be very new, deleted, or in another region or account.".to_owned())
-            }
-            Fault::Full => {
-                (Reason::TagLimitReached, format!("Remove tags: the limit is {}.", resource.service().max_tags()))
-            }
-            Fault::Invalid => (Reason::CloudError, "Correct the tag or the volume handle.".to_owned()),
-            Fault::Throttled => {
-                (Reason::CloudError, "If this lasts, lower --cloud-read-rate and --cloud-write-rate.".to_owned())
-            }
-            Fault::Busy => (Reason::CloudError, "Something else keeps it busy; this is retried.".to_owned()),
-            Fault::Unavailable => (Reason::CloudError, "Check that the cloud's API can be reached.".to_owned()),
+        let advice = match error.fault {
+            Fault::Denied => format!("Allow {} for pvc-tagger's cloud identity.", error.action),
+            Fault::Credentials => "Check pvc-tagger's cloud credentials.".to_owned(),
+            Fault::NotFound => "It may be very new, deleted, or in another region or account.".to_owned(),
+            Fault::Full => format!("Remove tags: the limit is {}.", resource.service().max_tags()),
+            Fault::Invalid => "Correct the tag or the volume handle.".to_owned(),
+            Fault::Throttled => "If this lasts, lower --cloud-read-rate and --cloud-write-rate.".to_owned(),
+            Fault::Busy => "Something else keeps it busy; this is retried.".to_owned(),
+            Fault::Unavailable => "Check that the cloud's API can be reached.".to_owned(),
         };
         let advice = error.advice.unwrap_or(&advice);
         let keys = match tags.keys().map(quoted).collect::<Vec<_>>().as_slice() {
@@ -246,6 +242,6 @@ impl Trouble {
             keys @ ([_] | [_, _] | [_, _, _]) => format!(" ({})", keys.join(", ")),
             keys => format!(" ({} keys)", keys.len()),
         };
-        (reason, format!("Cannot update the tags of {resource}{keys}: {error}. {advice}"))
+        (error.fault.reason(), format!("Cannot update the tags of {resource}{keys}: {error}. {advice}"))
     }
 }

@@ -71,7 +71,7 @@ impl Schedule {
     }
 
     /// The next timer or resync, or one of the `others` if that is sooner.
-    pub fn next_wake(&self, others: [Option<Duration>; 3]) -> Option<Instant> {
+    pub fn next_wake(&self, others: impl IntoIterator<Item = Option<Duration>>) -> Option<Instant> {
         let next = self
             .timers
             .first()

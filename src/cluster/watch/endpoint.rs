@@ -103,6 +103,11 @@ impl Endpoint {
         Ok(lines_within(body, SILENCE_TIMEOUT).map(move |line| decoder.change(&line?)).boxed())
     }
 
+    /// The version that the cluster has now.
+    pub async fn current_version(&self) -> Result<String, ApiError> {
+        Ok(Pages { objects: 1, continue_token: None }.next(self).await?.version)
+    }
+
     async fn open(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,

@@ -51,6 +51,11 @@ pub struct Follower {
     silent_watches: u32,
     /// Whether the index may hold objects of this feed.
     has_delivered: bool,
+    /// The latest resource version that it has delivered.
+    latest: u128,
+    /// Whether the last watch broke or said nothing. A server whose etcd was restored accepts a watch from a version
+    /// that it has yet to reach, and then says nothing.
+    may_have_rewound: bool,
 }
 
 impl Follower {
@@ -72,6 +77,8 @@ impl Follower {
             refused_watches: 0,
             silent_watches: 0,
             has_delivered: false,
+            latest: 0,
+            may_have_rewound: false,
         }
     }
 
@@ -122,6 +129,14 @@ impl Follower {
         let mut pages = Pages::default();
         loop {
             let page = pages.next(endpoint).await?;
+            if self.is_rewound(&page.version) {
+                tracing::warn!(
+                    resource = self.resource(),
+                    "The cluster has gone back to an earlier state; listing again"
+                );
+                self.deliver(Update::Watch(self.feed.clone(), WatchEvent::Rewound), sink).await;
+            }
+            (self.latest, self.may_have_rewound) = (page.version.parse().unwrap_or(0), false);
             for (name, update) in page.objects {
                 if let Some(names) = &mut names {
                     names.insert(name);
@@ -144,7 +159,10 @@ impl Follower {
         version: &mut String,
         sink: &mpsc::Sender<Update>,
     ) -> Result<(), ApiError> {
-        let mut changes = endpoint.watch(version).await?;
+        if std::mem::replace(&mut self.may_have_rewound, true) && self.is_rewound(&endpoint.current_version().await?) {
+            return Err(ApiError { status: Some(410), message: "the resource version went backwards".to_owned() });
+        }
+        let (mut changes, mut is_silent) = (endpoint.watch(version).await?, true);
         let established = Instant::now() + SHORTEST_WATCH;
         self.refused_watches = 0;
         self.set_serving(true);
@@ -159,6 +177,7 @@ impl Follower {
             if self.silent_watches > 0 {
                 self.watch_works();
             }
+            (self.latest, is_silent) = (change.version.parse().unwrap_or(0), false);
             *version = change.version;
             if let Some(update) = change.update {
                 self.deliver(update, sink).await;
@@ -166,8 +185,13 @@ impl Follower {
         }
         self.streak = Streak::default();
         self.watch_works();
+        self.may_have_rewound = is_silent;
         sleep_until(established).await;
         Ok(())
+    }
+
+    fn is_rewound(&self, version: &str) -> bool {
+        version.parse().is_ok_and(|version: u128| version < self.latest)
     }
 
     fn watch_works(&mut self) {

@@ -3,20 +3,19 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::model::{Holder, HolderKind, Link, Problem, Reason, ResourceId, quoted};
+use pvc_tagger_core::model::{Holder, HolderKind, Link, Problem, Reason, is_mark, is_missing, quoted};
 use pvc_tagger_core::plan::{Change, ChangeKind, Plan};
 
 use crate::commands::fleet::Fleet;
 use crate::commands::readings;
-use crate::commands::readings::{Reading, Readings};
+use crate::commands::readings::Readings;
+use crate::commands::view::ResourceView;
 use crate::output::audit::{Finding, Kind};
 
 pub fn of_claim(fleet: &Fleet, binding: Binding, readings: &Readings, required_keys: &[String]) -> Vec<Finding> {
     let mut findings = ClaimFindings { binding, list: Vec::new() };
-    if let Ok(id) = fleet.planner.resource(binding.holder)
-        && let Some(reading) = readings.get(id)
-    {
-        findings.examine(fleet, id, reading, required_keys);
+    if let Ok(id) = fleet.planner.resource(binding.holder) {
+        findings.examine(&fleet.view(id, readings), required_keys);
     } else if let Some(problem) = fleet.planner.unsupported(&fleet.index, binding.holder) {
         findings.add(Kind::Invalid, None, problem.message);
     }
@@ -44,19 +43,25 @@ pub fn about(holder: &Holder, kind: Kind, detail: String) -> Finding {
     finding
 }
 
+/// Those of the `required` keys that the resource lacks, each with the finding's detail.
+pub fn missing_tags<'a>(view: &ResourceView, required: BTreeSet<&'a String>) -> Vec<(&'a String, String)> {
+    let tags = view.tags();
+    let missing = required.into_iter().filter(|key| is_missing(view.id.service().lookup(&tags, key)));
+    missing.map(|key| (key, format!("The required tag {} is absent or empty.", quoted(key)))).collect()
+}
+
 struct ClaimFindings<'a> {
     binding: Binding<'a>,
     list: Vec<Finding>,
 }
 
 impl ClaimFindings<'_> {
-    fn examine(&mut self, fleet: &Fleet, id: &ResourceId, reading: &Reading, required_keys: &[String]) {
-        let stakes = fleet.stakes(id);
-        let members = &stakes.members;
+    fn examine(&mut self, view: &ResourceView, required_keys: &[String]) {
+        let (id, members) = (view.id, &view.input.members);
         // A claim that the settings skip is no member, but its volume must have the required keys all the same.
         let position = members.iter().position(|member| member.holder.id == self.binding.holder.id);
-        let tags = match reading {
-            Ok(tags) => tags,
+        let plan = match view.plan() {
+            Ok(plan) => plan,
             Err(failure) => {
                 if let Some(position) = position {
                     self.add_mistakes(&members[position].desired.problems);
@@ -73,14 +78,11 @@ impl ClaimFindings<'_> {
                 required.extend(&policy.required);
             }
         }
-        for key in required {
-            if id.service().lookup(tags, key).is_none_or(str::is_empty) {
-                self.add(Kind::MissingTag, Some(key), format!("The required tag {} is absent or empty.", quoted(key)));
-            }
+        for (key, detail) in missing_tags(view, required) {
+            self.add(Kind::MissingTag, Some(key), detail);
         }
 
         if let Some(position) = position {
-            let plan = fleet.plan(id, &stakes, tags);
             self.add_mistakes(&plan.problems[position]);
             self.add_drift(&plan);
         }
@@ -100,7 +102,9 @@ impl ClaimFindings<'_> {
     }
 
     fn add_drift(&mut self, plan: &Plan) {
-        for change @ Change { key, from, to, kind, source, .. } in &plan.changes {
+        for change @ Change { key, from, to, kind, source, .. } in
+            plan.changes.iter().filter(|change| !is_mark(&change.key))
+        {
             let (kind, detail) = match to {
                 None if change.is_retirement() => (Kind::Surplus, format!("is to go, by {source}")),
                 None => (Kind::Surplus, "is no longer wanted".to_owned()),

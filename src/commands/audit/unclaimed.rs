@@ -1,48 +1,43 @@
 //! Findings about volumes that no claim has.
 
-use std::collections::BTreeSet;
 
-use k8s_openapi::jiff::civil::Date;
 use pvc_tagger_cloud::prices::gib;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{Holder, Link, ObjectRef, ResourceId, Usage, quoted};
 
-use super::findings::about;
-use crate::cloud::{ClusterDisk, Found};
+use super::findings::{about, missing_tags};
+use crate::cloud::ClusterDisk;
 use crate::commands::fleet::Fleet;
-use crate::commands::readings::Descriptions;
-use crate::commands::{readings, since};
+use crate::commands::readings;
+use crate::commands::readings::Readings;
+use crate::commands::view::ResourceView;
 use crate::output::audit::{Finding, Kind};
 
 /// A released volume still costs money, so it needs the `required_keys` as any other does.
-pub fn released(fleet: &Fleet, volume: &Holder, descriptions: &Descriptions, required_keys: &[String]) -> Vec<Finding> {
+pub fn released(fleet: &Fleet, volume: &Holder, readings: &Readings, required_keys: &[String]) -> Vec<Finding> {
     let Ok(id) = fleet.planner.resource(volume) else { return Vec::new() };
-    let Some(description) = descriptions.get(id) else { return Vec::new() };
-    if let Err(failure) = description
+    let view = fleet.view(id, readings);
+    if let Some(failure) = view.failure()
         && readings::is_gone(failure)
     {
         return vec![about(volume, Kind::Gone, readings::problem(id, failure).message)];
     }
 
-    let found = description.as_ref().ok();
     let mut finding = about(volume, Kind::Released, format!("{} is retained and has no claim.", volume.id));
     if let Some((claim, through)) = successor(&fleet.index, id) {
         let ObjectRef { namespace, name, .. } = claim;
         finding.detail += &format!(" Its storage is not free: {namespace}/{name} has it through {}.", through.id);
         return vec![finding];
     }
-    add_use(&mut finding, found.and_then(|found| since::left_behind(&fleet.index, id, found)), found);
+    add_use(&mut finding, &view);
     let mut findings = vec![finding];
-    match description {
-        Ok(found) => {
-            for key in required_keys.iter().collect::<BTreeSet<_>>() {
-                if id.service().lookup(&found.tags, key).is_none_or(str::is_empty) {
-                    let detail = format!("The required tag {} is absent or empty.", quoted(key));
-                    findings.push(Finding { key: Some(key.clone()), ..about(volume, Kind::MissingTag, detail) });
-                }
+    match view.failure() {
+        None => {
+            for (key, detail) in missing_tags(&view, required_keys.iter().collect()) {
+                findings.push(Finding { key: Some(key.clone()), ..about(volume, Kind::MissingTag, detail) });
             }
         }
-        Err(failure) => findings.push(about(volume, Kind::Unknown, readings::problem(id, failure).message)),
+        Some(failure) => findings.push(about(volume, Kind::Unknown, readings::problem(id, failure).message)),
     }
     findings
 }
@@ -55,7 +50,7 @@ fn successor<'a>(index: &'a Index, id: &ResourceId) -> Option<(&'a ObjectRef, &'
     })
 }
 
-pub fn orphan(ClusterDisk { id, found, namespace, claim }: &ClusterDisk, cluster: &str) -> Finding {
+pub fn orphan(fleet: &Fleet, ClusterDisk { id, found, namespace, claim }: &ClusterDisk, cluster: &str) -> Finding {
     let mut detail = format!("It is tagged for the cluster {}, and no PersistentVolume names it.", quoted(cluster));
     let size = found.disk.provisioned.bytes.map(gib);
     if let Some(size) = size {
@@ -65,16 +60,16 @@ pub fn orphan(ClusterDisk { id, found, namespace, claim }: &ClusterDisk, cluster
     finding.namespace.clone_from(namespace);
     finding.claim.clone_from(claim);
     finding.gib = size;
-    add_use(&mut finding, since::abandoned(found), Some(found));
+    add_use(&mut finding, &fleet.view_of(id, Some(Ok(found))));
     finding
 }
 
-fn add_use(finding: &mut Finding, since: Option<Date>, found: Option<&Found>) {
-    if let Some(day) = since {
+fn add_use(finding: &mut Finding, view: &ResourceView) {
+    if let Some(day) = view.idle_since() {
         finding.detail += &format!(" It has been left behind since {day}.");
         finding.since = Some(day.to_string());
     }
-    let Some(found) = found.filter(|found| found.attachment != Usage::Unknown) else { return };
+    let Some(found) = view.found().filter(|found| found.attachment != Usage::Unknown) else { return };
     finding.detail += &match (found.attachment, found.disk.machines.as_slice()) {
         (Usage::InUse, []) => " It is attached.".to_owned(),
         (Usage::InUse, machines) => format!(" It is attached to {}.", machines.join(" and ")),

@@ -6,7 +6,7 @@ use pvc_tagger_core::record::{Decoded, Record};
 
 use super::{Options, explain_claim};
 use crate::commands::fleet::Fleet;
-use crate::commands::{Error, Selection, Session, readings, since};
+use crate::commands::{Error, Selection, Session, readings};
 use crate::output::explain::{Explanation, OtherTag};
 
 pub async fn explain(session: &Session, written: &str, options: &Options) -> Result<Explanation, Error> {
@@ -63,7 +63,10 @@ fn is_called(holder: &Holder, wanted: &str) -> bool {
 }
 
 fn why_unclaimed(session: &Session, volume: &Holder) -> String {
-    match (volume.link.namespace(), since::released(volume)) {
+    match (
+        volume.link.namespace(),
+        volume.released.as_ref().and_then(|released| released.since).map(pvc_tagger_core::idle::day),
+    ) {
         (_, Some(day)) => format!("its claim is gone, and the volume was released on {day}"),
         _ if volume.is_released() => "its claim is gone, and the volume is released".to_owned(),
         (Some(namespace), _) if !session.config.scope.includes(namespace) => {
@@ -105,7 +108,9 @@ async fn add_cloud_tags(session: &Session, id: &ResourceId, explanation: &mut Ex
     explanation.kind = Some(id.kind().noun());
     let connection = session.sign_in().await?;
     match readings::read(&connection, [id.clone()], |_, _| false).await.remove(id) {
-        Some(Ok(tags)) => explanation.others.extend(tags.iter().map(|(key, value)| OtherTag::unclaimed(key, value))),
+        Some(Ok(found)) => {
+            explanation.others.extend(found.tags.iter().map(|(key, value)| OtherTag::unclaimed(key, value)))
+        }
         Some(Err(failure)) => {
             explanation.problems.push(readings::problem(id, &failure));
             if readings::is_gone(&failure) {

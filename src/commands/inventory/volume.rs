@@ -2,13 +2,14 @@
 
 use k8s_openapi::jiff::civil::Date;
 use pvc_tagger_cloud::prices::{PriceList, Provisioned, gib};
+use pvc_tagger_core::idle::UseState;
 use pvc_tagger_core::model::{
-    Holder, Kind, Link, Pairs, Protection, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE, Usage,
+    Kind, Link, Pairs, Protection, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE, Usage,
 };
 
 use crate::cloud::{ClusterDisk, Found};
 use crate::commands::fleet::Fleet;
-use crate::commands::since;
+use crate::commands::view::ResourceView;
 use crate::output::inventory::{Row, State};
 
 pub struct Volume<'a> {
@@ -26,22 +27,15 @@ pub struct Volume<'a> {
     since: Option<Date>,
 }
 
-pub fn is_selected(fleet: &Fleet, volume: &Holder) -> bool {
-    match fleet.index.binding(volume) {
-        Some(binding) => fleet.selects(binding.claim),
-        None => fleet.selects_unclaimed(volume.link.namespace().map(AsRef::as_ref)),
-    }
-}
-
 impl<'a> Volume<'a> {
     /// A resource that PVs name. Of several, it is shown under the oldest selected claim.
-    pub fn named(fleet: &'a Fleet, id: &'a ResourceId, found: Option<&'a Found>) -> Self {
-        let index = &fleet.index;
+    pub fn named(fleet: &'a Fleet, view: &ResourceView<'a>) -> Self {
+        let (index, id, found) = (&fleet.index, view.id, view.found());
         let bindings = index.bindings(id);
         let binding = bindings.iter().find(|binding| fleet.selects(binding.claim));
         let last_released = || {
-            let selected = index.holders_of(id).filter(|volume| is_selected(fleet, volume));
-            selected.max_by_key(|volume| (since::released(volume), &volume.id))
+            let selected = index.holders_of(id).filter(|volume| fleet.selects_holder(volume));
+            selected.max_by_key(|volume| (volume.released.as_ref().map(|released| released.since), &volume.id))
         };
         let holder = binding.map(|binding| binding.holder).or_else(last_released);
         let claim = holder.and_then(|holder| match &holder.link {
@@ -53,7 +47,13 @@ impl<'a> Volume<'a> {
             None => holder.and_then(|holder| holder.released.as_ref()).map(|released| &*released.storage_class),
         };
         let others = bindings.iter().map(|binding| &binding.claim.id).filter(|other| Some(*other) != claim);
-        let (state, since) = found.map_or((State::Unknown, None), |found| judge(fleet, id, found));
+        let state = match view.usage.state {
+            _ if found.is_none() => State::Unknown,
+            UseState::InUse => State::InUse,
+            UseState::Unused => State::Unused,
+            UseState::Released | UseState::Available => State::Released,
+            UseState::Unknown => State::Unknown,
+        };
         Self {
             id,
             found,
@@ -64,11 +64,11 @@ impl<'a> Volume<'a> {
             shared_with: others.map(|other| format!("{}/{}", other.namespace, other.name)).collect(),
             stated_bytes: index.holders_of(id).map(|volume| volume.bytes).max().filter(|bytes| *bytes > 0),
             state,
-            since,
+            since: view.idle_since(),
         }
     }
 
-    pub fn orphan(orphan: &'a ClusterDisk) -> Self {
+    pub fn orphan(fleet: &Fleet, orphan: &'a ClusterDisk) -> Self {
         Self {
             id: &orphan.id,
             found: Some(&orphan.found),
@@ -79,7 +79,7 @@ impl<'a> Volume<'a> {
             shared_with: Vec::new(),
             stated_bytes: None,
             state: State::Orphan,
-            since: since::abandoned(&orphan.found),
+            since: fleet.view_of(&orphan.id, Some(Ok(&orphan.found))).idle_since(),
         }
     }
 
@@ -143,18 +143,6 @@ impl<'a> Volume<'a> {
             Service::Fsx => Some("fsx"),
             Service::Azure => Some("azure-disk"),
         }
-    }
-}
-
-fn judge(fleet: &Fleet, id: &ResourceId, found: &Found) -> (State, Option<Date>) {
-    let index = &fleet.index;
-    if index.holders_of(id).all(|volume| volume.is_released() || volume.link == Link::None) {
-        return (State::Released, since::left_behind(index, id, found));
-    }
-    match index.usage(id, found.attachment) {
-        Usage::InUse => (State::InUse, None),
-        Usage::Unused { since: told } => (State::Unused, since::unused(index, id, told, found)),
-        _ => (State::Unknown, None),
     }
 }
 

@@ -21,10 +21,11 @@ pub fn log(written: &Written, message: &str) {
     let set = json(&to_set(&written.changes));
     let removed = json(&written.removed().collect::<Vec<_>>());
     let (changes, cause) = (json(&written.changes), written.cause.to_string());
-    for claim in written.claimants.iter().map(|claimant| &claimant.claim) {
+    let names = written.claimants.iter().map(|claimant| (&*claimant.claim.namespace, &*claimant.claim.name));
+    for (namespace, pvc) in names.chain(written.claimants.is_empty().then_some(("", ""))) {
         tracing::info!(
-            namespace = &*claim.namespace,
-            pvc = &*claim.name,
+            namespace,
+            pvc,
             resource = written.resource.as_str(),
             set,
             removed,

@@ -1,6 +1,6 @@
 //! Logs and counts what concerns idle volumes and resources without a claim. There is no claim to give an Event.
 
-use pvc_tagger_engine::{ErrandEnd, Idle, Trouble, Written};
+use pvc_tagger_engine::{Idle, Outcome, Written};
 
 use super::{Reporter, changes};
 use crate::cloud::CloudError;
@@ -15,7 +15,7 @@ impl Reporter {
         }
     }
 
-    pub(super) fn errand_wrote(&self, written: &Written) {
+    pub(super) fn wrote_without_claim(&self, written: &Written) {
         if self.is_dry_run {
             return changes::log(written, "Dry run: would change tags");
         }
@@ -25,13 +25,27 @@ impl Reporter {
         }
     }
 
-    pub(super) fn errand_ended(&self, ErrandEnd { resource, failure, is_news }: ErrandEnd) {
-        let target = if resource.kind().is_snapshot() { "snapshot" } else { "volume" };
-        let status = if failure.is_some() { "error" } else { "success" };
-        self.metrics.unclaimed_updates.with_label_values(&[target, status]).inc();
-        if let Some(failure) = failure.filter(|_| is_news) {
-            let (reason, message) = Trouble::Cloud(failure).explain(&resource);
-            tracing::warn!(resource = resource.as_str(), reason = reason.name(), "{message}");
+    pub(super) fn settled_without_claim(&mut self, Outcome { written, troubles, .. }: &Outcome) {
+        let resource = &written.resource;
+        self.tally.replace(resource, None);
+        if !written.is_empty() {
+            self.wrote_without_claim(written);
+        }
+        if troubles.is_empty() {
+            self.unclaimed_fault = None;
+        }
+        if !troubles.is_empty() || (!written.is_empty() && !self.is_dry_run) {
+            let target = if resource.kind().is_snapshot() { "snapshot" } else { "volume" };
+            let status = if troubles.is_empty() { "success" } else { "error" };
+            self.metrics.unclaimed_updates.with_label_values(&[target, status]).inc();
+        }
+        for trouble in troubles {
+            // An outage is logged once for all of them.
+            let passing = trouble.fault().filter(|_| trouble.may_pass());
+            if passing.is_none_or(|fault| self.unclaimed_fault.replace(fault) != Some(fault)) {
+                let (reason, message) = trouble.explain(resource);
+                tracing::warn!(resource = resource.as_str(), reason = reason.name(), "{message}");
+            }
         }
     }
 

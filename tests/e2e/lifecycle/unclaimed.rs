@@ -46,7 +46,7 @@ fn a_released_volume_gains_the_operators_tags_and_loses_none() {
     world.api.annotate(&world.namespace_path(), TAGS, Some("site=new"));
     world.expect_tags(&claim, &[&expected[..], &[("site", "new")]].concat());
     tagger.expect_metric("unclaimed_updates_total", &[("target", "volume"), ("status", "success")], 2);
-    assert_eq!(claim.record(), json!(null));
+    assert_eq!(claim.sources(), json!({"class": "flag", "was": "flag", "unit": "namespace", "site": "namespace"}));
 }
 
 #[test]
@@ -206,12 +206,12 @@ fn a_slow_apply_overwrites_no_key_and_marks_no_volume_that_came_into_use_meanwhi
     idle.set_unused(true, LONG_AGO);
     world.aws.detach(&released.resource);
     released.delete_at(LONG_AGO);
-    let for_claim = Calls::writes().to(&claim.resource);
-    world.aws.inject(Fault::HoldReply, for_claim.clone());
+    let first_read = Calls::reads().to(&claim.resource);
+    world.aws.inject_times(Fault::HoldReply, first_read.clone(), 1);
     let flags = ["--lifecycle-tags", "--unused-after=0s", "--tag-released-volumes", "--default-tags=env=ours,team=a"];
     let apply = world.command(&["apply", "--yes"]).args(flags);
     let applying = std::thread::spawn(move || apply.run());
-    world.aws.expect_calls(&for_claim, 1);
+    world.aws.expect_calls(&first_read, 1);
 
     world.aws.add(&released.resource, &[("env", "theirs")]);
     world.aws.attach(&released.resource);

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+/// Without this, one zone's outage fails the whole list.
+pub(super) const PARTIAL_SUCCESS: (&str, &str) = ("returnPartialSuccess", "true");
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Page<D> {

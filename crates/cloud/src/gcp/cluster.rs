@@ -6,7 +6,7 @@ use pvc_tagger_core::handle::UNSPECIFIED;
 use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
 use serde::Deserialize;
 
-use super::aggregated::Page;
+use super::aggregated::{PARTIAL_SUCCESS, Page};
 use super::described::Described;
 use super::list::{self, LIST};
 use super::locate::Locator;
@@ -56,7 +56,7 @@ async fn in_project(api: &Api, project: &str, cluster: &str) -> Result<Vec<Clust
     let filter = format!("labels.{CLUSTER_NAME} = {cluster:?}");
     let (mut disks, mut token) = (Vec::new(), None::<String>);
     loop {
-        let mut query = vec![("filter", filter.as_str())];
+        let mut query = vec![("filter", filter.as_str()), PARTIAL_SUCCESS];
         query.extend(token.as_deref().map(|token| ("pageToken", token)));
         let page: Page<Disk> = api.get(LIST, api.url(&path, &query)).await?;
         if let Some(scope) = page.unreachables.first() {

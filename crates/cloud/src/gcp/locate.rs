@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use self::places::Places;
-use super::aggregated::{Page, Scope};
+use super::aggregated::{PARTIAL_SUCCESS, Page, Scope};
 use super::list::LIST;
 use super::project::DefaultProject;
 use super::target::{DISKS, Target};
@@ -75,7 +75,7 @@ impl Locator {
         let (path, filter) = (format!("{}/aggregated/disks", target.project_path()), format!("name = \"{name}\""));
         let (mut found, mut token) = (BTreeSet::new(), None::<String>);
         loop {
-            let mut query = vec![("filter", filter.as_str())];
+            let mut query = vec![("filter", filter.as_str()), PARTIAL_SUCCESS];
             query.extend(token.as_deref().map(|token| ("pageToken", token)));
             let page: Page<Disk> = self.api.get(LIST, self.api.url(&path, &query)).await?;
             if let Some(scope) = page.unreachables.iter().find(|scope| lies_in(scope, region)) {

@@ -1,8 +1,7 @@
 //! Holds the tags that a claim asks for, and those that a volume has, against policies.
 
 use super::{Desired, Level, Tag};
-use crate::model::{Pairs, Policy, Rule, Service, quoted};
-use crate::renames::Retirements;
+use crate::model::{Pairs, Policy, Rule, Service, is_missing, quoted};
 
 /// A value that a claim asks for and that a rule does not allow.
 pub(crate) struct Rejection<'d> {
@@ -26,18 +25,19 @@ fn rules(policy: &Policy) -> impl Iterator<Item = (&String, &Rule)> {
 
 /// A value must pass the rule of every policy that selects the claim.
 pub(crate) fn rejections<'d>(desired: &'d Desired<'d>, service: Service) -> Vec<Rejection<'d>> {
-    let mut rejections = Vec::new();
-    for &policy in &desired.policies {
-        for (key, rule) in rules(policy) {
-            if let Some((identity, tag)) = desired.tags.get_key_value(&service.key_id(key))
-                && let Some(value) = &tag.value
-                && !rule.allows(service, value)
-            {
-                rejections.push(Rejection { identity, tag, value, policy, rule });
-            }
-        }
-    }
-    rejections
+    desired.policies.iter().flat_map(|policy| rejections_by(policy, desired, service)).collect()
+}
+
+fn rejections_by<'d>(
+    policy: &'d Policy,
+    desired: &'d Desired<'d>,
+    service: Service,
+) -> impl Iterator<Item = Rejection<'d>> {
+    rules(policy).filter_map(move |(key, rule)| {
+        let (identity, tag) = desired.tags.get_key_value(&service.key_id(key))?;
+        let value = tag.value.as_deref().filter(|value| !rule.allows(service, value))?;
+        Some(Rejection { identity, tag, value, policy, rule })
+    })
 }
 
 /// The rules of `policy` that `tags` break, each with its key as written and the value at fault.
@@ -55,22 +55,21 @@ pub(crate) fn broken_rules<'a>(
 /// Whether a resource with `tags` has all that `policy` enforces and requires, and neither it nor the claim has a value
 /// outside one of the policy's rules.
 pub fn complies(policy: &Policy, desired: &Desired<'_>, tags: &Pairs, service: Service) -> bool {
-    let retirements = Retirements::of(&desired.policies, service);
-    let may_be_omitted = policy.faults.is_empty() && desired.policies.iter().any(|any| any.omit_empty);
+    let may_be_omitted = || policy.faults.is_empty() && desired.policies.iter().any(|any| any.omit_empty);
     let is_in_place = |key: &String| {
-        let key = match retirements.get(service, key).map(|retirement| &retirement.successor) {
+        let key = match desired.retirements.get(service, key).map(|retirement| &retirement.successor) {
             Some(Some(successor)) => successor.written,
             Some(None) => return true,
             None => key.as_str(),
         };
         match desired.tags.get(&service.key_id(key)).filter(|tag| tag.written.origin.level == Level::Enforced) {
             Some(tag) => tag.value.is_some() && tag.value.as_deref() == service.lookup(tags, key),
-            None => may_be_omitted,
+            None => may_be_omitted(),
         }
     };
-    let has_value = |key: &String| service.lookup(tags, key).is_some_and(|value| !value.is_empty());
+    let has_value = |key: &String| !is_missing(service.lookup(tags, key));
     policy.enforced.keys().all(is_in_place)
         && policy.required.iter().all(has_value)
         && broken_rules(policy, tags, service).next().is_none()
-        && rejections(desired, service).iter().all(|rejection| rejection.policy.id != policy.id)
+        && rejections_by(policy, desired, service).next().is_none()
 }

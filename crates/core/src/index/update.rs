@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::feeds::FeedState;
 use super::holders::{ById, HolderIds};
 use super::owners::Dependent;
-use super::{Binding, ByName, Collection, Feed, Index, is_older};
+use super::{Binding, ByName, Collection, Feed, Index, Unsaved, is_older};
 use crate::model::{
     Claim, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectRef, Policy, ResourceId, StatefulSet,
-    StorageClass,
+    StorageClass, StoredRecord,
 };
 
 /// An object's namespace, empty if it has none, and name.
@@ -30,6 +30,8 @@ pub enum WatchEvent {
     Discovered(Box<str>),
     /// A list has ended. After a relist, whatever is not among the names was deleted meanwhile.
     Listed(Option<HashSet<Name>>),
+    /// The cluster has gone back to an earlier state, as when etcd is restored. A list follows.
+    Rewound,
     /// The feed is forbidden, not installed or out of reach. What it delivered earlier is kept.
     Unavailable,
 }
@@ -38,6 +40,8 @@ pub enum WatchEvent {
 pub struct Affected {
     /// Holders whose tags may have to change.
     pub holders: Vec<HolderId>,
+    /// Released volumes whose remaining sources have changed.
+    pub released: Vec<HolderId>,
     /// Resources that lost a holder.
     pub abandoned: Vec<ResourceId>,
     /// A holder whose record changed, while its resource and its claim did not, and the text that it had.
@@ -52,6 +56,7 @@ impl Index {
             Update::Watch(feed, WatchEvent::Syncing) => self.set_feed(&feed, FeedState::Syncing),
             Update::Watch(feed, WatchEvent::Unavailable) => self.set_feed(&feed, FeedState::Lost),
             Update::Watch(feed, WatchEvent::Listed(names)) => self.end_list(&feed, names.as_ref()),
+            Update::Watch(feed, WatchEvent::Rewound) => self.rewind(feed.collection),
             Update::Watch(feed, WatchEvent::Discovered(name)) => {
                 if let Collection::Owners(kind) = feed.collection {
                     self.owners.discover(kind, name);
@@ -74,12 +79,30 @@ impl Index {
         }
     }
 
+    /// The cloud has not gone back, so the records that we know are still true and are written again.
+    fn rewind(&mut self, collection: Collection) -> Affected {
+        let Collection::Holders(kind) = collection else { return Affected::default() };
+        let mut affected = Affected::default();
+        for ById(mut holder) in self.holders.extract_if(|holder| holder.0.id.kind == kind).collect::<Vec<_>>() {
+            let (id, StoredRecord { text, .. }) = (holder.id.clone(), holder.record.clone());
+            holder.record.version = "0".into();
+            self.holders.insert(ById(holder));
+            if text.is_some() {
+                self.unsaved.entry(id.clone()).or_insert(Unsaved { text, was_stripped: false });
+                affected.holders.push(id);
+            }
+        }
+        affected.holders.sort_unstable();
+        affected
+    }
+
     fn end_list(&mut self, feed: &Feed, listed: Option<&HashSet<Name>>) -> Affected {
         let mut affected = self.set_feed(feed, FeedState::Live);
         let Some(listed) = listed else { return affected };
         for name in self.names(feed).into_iter().filter(|name| !listed.contains(name)) {
             let deleted = self.delete(feed.collection, name);
             affected.holders.extend(deleted.holders);
+            affected.released.extend(deleted.released);
             affected.abandoned.extend(deleted.abandoned);
         }
         affected
@@ -112,9 +135,14 @@ impl Index {
             Collection::Owners(kind) => self.put_owner(kind, name, None),
             Collection::Holders(kind) => {
                 let id = HolderId { kind, name: name.1 };
+                self.keep_record_of(&id);
                 self.unsaved.remove(&id);
-
-                self.unlink_holder(&id)
+                self.deleted_claims.remove(&id);
+                let affected = self.unlink_holder(&id);
+                for resource in &affected.abandoned {
+                    self.hand_record_on(resource);
+                }
+                affected
             }
             Collection::Namespaces => self.put_namespace(name.1, None),
             Collection::Classes => self.put_class(name.1, None),
@@ -150,7 +178,7 @@ impl Index {
             return Affected::default();
         }
         if !matches!(feed.collection, Collection::Claims | Collection::Holders(_)) {
-            return self.behind(self.claims().filter(|claim| feed.covers(&claim.id.namespace)));
+            return self.behind_all(|claim| feed.covers(&claim.id.namespace));
         }
         if state != FeedState::Lost && before != Some(FeedState::Lost) {
             return Affected::default();
@@ -215,7 +243,21 @@ impl Index {
         affected
     }
 
-    fn put_holder(&mut self, mut holder: Box<Holder>) -> Affected {
+    fn put_holder(&mut self, holder: Box<Holder>) -> Affected {
+        let (id, claim) = (holder.id.clone(), holder.deleted_claim().filter(|_| holder.target.is_some()));
+        let resource = holder.resource().cloned();
+        let affected = self.link_holder(holder);
+        if let Some(resource) = resource {
+            self.hand_record_on(&resource);
+        }
+        match claim {
+            Some(claim) => self.deleted_claims.insert(id, claim),
+            None => self.deleted_claims.remove(&id),
+        };
+        affected
+    }
+
+    fn link_holder(&mut self, mut holder: Box<Holder>) -> Affected {
         if let Some(ById(mut old)) = self.holders.take(&holder.id) {
             if is_older(&holder.record, &old.record) {
                 holder.record = old.record.clone();
@@ -258,20 +300,23 @@ impl Index {
         Affected {
             holders: self.with_snapshots(&old).skip(1).collect(),
             abandoned: vec![resource.clone()],
-            recorded: None,
+            ..Affected::default()
         }
     }
 
     fn put_namespace(&mut self, name: Arc<str>, namespace: Option<Namespace>) -> Affected {
         match replace(&mut self.namespaces, name.clone(), namespace) {
-            Some(_) => self.behind(self.claims.in_namespace(&name)),
+            Some(_) => Affected {
+                released: self.released(|claim| claim.id.namespace == name),
+                ..self.behind(self.claims.in_namespace(&name))
+            },
             None => Affected::default(),
         }
     }
 
     fn put_class(&mut self, name: Arc<str>, class: Option<StorageClass>) -> Affected {
         match replace(&mut self.classes, name.clone(), class) {
-            Some(_) => self.behind(self.claims().filter(|claim| claim.class.name() == &*name)),
+            Some(_) => self.behind_all(|claim| claim.class.name() == &*name),
             None => Affected::default(),
         }
     }
@@ -298,10 +343,19 @@ impl Index {
 
     fn put_policy(&mut self, name: Arc<str>, policy: Option<Policy>) -> Affected {
         let Some(old) = replace(&mut self.policies, name.clone(), policy) else { return Affected::default() };
-        self.behind(self.claims().filter(|claim| {
+        self.behind_all(|claim| {
             let labels = self.namespace(&claim.id.namespace).map(|namespace| &namespace.labels);
             old.iter().chain(self.policies.get(&name)).any(|policy| policy.applies_to(claim, labels) != Some(false))
-        }))
+        })
+    }
+
+    /// The holders of the claims that match, deleted ones too.
+    fn behind_all(&self, matches: impl Fn(&Claim) -> bool) -> Affected {
+        Affected { released: self.released(&matches), ..self.behind(self.claims().filter(|claim| matches(claim))) }
+    }
+
+    fn released(&self, matches: impl Fn(&Claim) -> bool) -> Vec<HolderId> {
+        self.deleted_claims.iter().filter(|(_, claim)| matches(claim)).map(|(id, _)| id.clone()).collect()
     }
 
     pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {

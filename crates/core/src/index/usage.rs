@@ -1,18 +1,34 @@
 //! What a resource's claims and volumes say about its use.
 
 use super::{Collection, Index};
-use crate::model::{Holder, Link, ResourceId, Usage};
+use crate::model::{Claim, Holder, HolderKind, Link, ResourceId, Usage};
 
 impl Index {
-    /// Whether the claims that reach `resource` use it. Where they do not say, its `attachment` in the cloud decides.
-    pub fn usage(&self, resource: &ResourceId, attachment: Usage) -> Usage {
+    /// Whether `holder` is a PersistentVolume that has lost its claim, or is on offer.
+    pub fn has_no_claim(&self, holder: &Holder) -> bool {
+        let is_volume = holder.id.kind == HolderKind::PersistentVolume;
+        is_volume && (holder.is_released() || holder.link == Link::None) && self.binding(holder).is_none()
+    }
+
+    /// Whether none of the resource's holders has a claim, not even one that is not watched or is still being bound.
+    pub fn is_unclaimed(&self, resource: &ResourceId) -> bool {
+        self.holders_of(resource).all(|holder| self.has_no_claim(holder))
+    }
+
+    /// What is still known of the last claim of a released volume.
+    pub(crate) fn deleted_claim(&self, holder: &Holder) -> Option<&Claim> {
+        self.deleted_claims.get(&holder.id)
+    }
+
+    /// Whether the claims that reach `resource` use it, by their `Unused` conditions.
+    pub fn usage(&self, resource: &ResourceId) -> Usage {
         let said = |holder: &Holder| match self.binding(holder) {
             Some(binding) if !self.is_out_of_sight(holder) => binding.claim.usage,
             _ => Usage::Unknown,
         };
         let claimed =
             self.holders_of(resource).filter(|holder| !holder.is_released() && matches!(holder.link, Link::Claim(_)));
-        Usage::judge(claimed.map(said), attachment)
+        Usage::of_all(claimed.map(said))
     }
 
     /// When the last of the resource's released PersistentVolumes lost its claim, as far as Kubernetes records it.

@@ -12,7 +12,7 @@ pub struct Claim {
     pub id: ObjectRef,
     /// Seconds since the epoch.
     pub created: i64,
-    pub terminating: bool,
+    pub state: ClaimState,
     pub labels: Pairs,
     pub annotations: Pairs,
     pub class: ClaimClass,
@@ -23,6 +23,14 @@ pub struct Claim {
     pub owner_refs: Box<[OwnerLink]>,
     /// What its `Unused` condition says.
     pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClaimState {
+    Live,
+    Terminating,
+    /// Only its name and class are known, from its released volume.
+    Deleted,
 }
 
 /// A claim's `storageClassName`.
@@ -129,6 +137,21 @@ impl Holder {
 
     pub fn is_released(&self) -> bool {
         self.released.is_some()
+    }
+
+    pub(crate) fn deleted_claim(&self) -> Option<Claim> {
+        Some(Claim {
+            id: self.link.claim()?.clone(),
+            class: ClaimClass::Named(self.released.as_ref()?.storage_class.clone()),
+            state: ClaimState::Deleted,
+            volume_name: Some(self.id.name.clone()),
+            created: 0,
+            labels: Pairs::default(),
+            annotations: Pairs::default(),
+            is_bound: false,
+            owner_refs: Box::default(),
+            usage: Usage::Unknown,
+        })
     }
 
     pub fn resource(&self) -> Option<&ResourceId> {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Claim, Entries, ObjectRef, Pairs, Rule, RuleError, Tables};
+use super::{Claim, ClaimState, Entries, ObjectRef, Pairs, Rule, RuleError, Tables};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -112,9 +112,13 @@ impl Policy {
     pub fn applies_to(&self, claim: &Claim, namespace_labels: Option<&Pairs>) -> Option<bool> {
         let selects = self.selects.as_ref()?;
         let classes = &selects.storage_classes;
-        if !selects.claims.iter().all(|term| term.holds(&claim.labels))
-            || !(classes.is_empty() || classes.iter().any(|class| class == claim.class.name()))
-        {
+        if !(classes.is_empty() || classes.iter().any(|class| class == claim.class.name())) {
+            return Some(false);
+        }
+        if claim.state == ClaimState::Deleted && !selects.claims.is_empty() {
+            return None;
+        }
+        if !selects.claims.iter().all(|term| term.holds(&claim.labels)) {
             return Some(false);
         }
         match namespace_labels {
@@ -122,4 +126,9 @@ impl Policy {
             None => selects.namespaces.is_empty().then_some(true),
         }
     }
+}
+
+/// Whether a required key with this value counts as missing.
+pub fn is_missing(value: Option<&str>) -> bool {
+    value.is_none_or(str::is_empty)
 }

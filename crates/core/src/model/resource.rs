@@ -39,6 +39,11 @@ pub enum Service {
 }
 
 impl Service {
+    /// Whether a read shows if the resource is attached to a machine.
+    pub fn tells_attachment(self) -> bool {
+        matches!(self, Self::Ec2 | Self::Gcp)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Ec2 => "ec2",

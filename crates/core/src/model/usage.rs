@@ -22,13 +22,9 @@ pub enum Usage {
 }
 
 impl Usage {
-    /// Judges a resource by the conditions of all its `claims`, or else by its `attachment` in the cloud.
-    /// A shared resource is unused only since its last user left.
-    pub fn judge(claims: impl IntoIterator<Item = Self>, attachment: Self) -> Self {
-        match claims.into_iter().reduce(Self::shared_with) {
-            None | Some(Self::Unknown) => attachment,
-            Some(known) => known,
-        }
+    /// What the conditions of all its `claims` say together. A shared resource is unused only since its last user left.
+    pub fn of_all(claims: impl IntoIterator<Item = Self>) -> Self {
+        claims.into_iter().reduce(Self::shared_with).unwrap_or_default()
     }
 
     fn shared_with(self, other: Self) -> Self {

@@ -23,6 +23,8 @@ pub struct Context {
     pub is_blind: bool,
     /// Whether the records are kept only in memory.
     pub is_unsaved: bool,
+    /// Whether setting tags has failed, and is not tried again for now.
+    pub has_set_failed: bool,
     /// Values that this process put on record and has not written.
     pub unwritten: Pairs,
     /// What the last write left under a key, where the record may not tell yet. `None` is a removal.

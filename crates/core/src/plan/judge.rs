@@ -7,7 +7,7 @@ use super::key::{Fate, Key, Voice};
 use super::stance::{self, Stance, Want};
 use super::{Adoption, Context};
 use crate::model::{Observed, Presence, Service, Settings};
-use crate::planner::{Member, Stakes};
+use crate::planner::{Goal, Member, Stakes};
 use crate::record::{Entry, Source};
 
 pub(super) struct Judge<'a> {
@@ -31,6 +31,16 @@ impl<'a> Judge<'a> {
                 voices.entry(identity).or_default().push(Voice { member: position, stance, entry });
             }
         }
+        let untagged = self.stakes.ending.iter().filter(|_| self.stakes.goal == Goal::Untag);
+        for (identity, entry) in untagged.flat_map(|(_, record)| &record.keys) {
+            if !entry.is_expired(self.context.now) {
+                voices.entry(identity).or_default().push(Voice {
+                    member: 0,
+                    stance: Stance::Releases,
+                    entry: Some(entry),
+                });
+            }
+        }
         let removal_is_on = self.is_removal_on();
         // Checking protection is slow, and without a policy no key is enforced and so none is evicted.
         let may_evict = removal_is_on && self.members().iter().any(|member| !member.desired.policies.is_empty());
@@ -49,13 +59,8 @@ impl<'a> Judge<'a> {
     /// The key with its history up to date.
     pub fn key(&self, identity: &'a str, voices: Vec<Voice<'a>>) -> Key<'a> {
         let (context, presence) = (self.context, self.observed.presence(self.service, identity));
-        let others = self
-            .stakes
-            .released
-            .iter()
-            .map(|(_, record)| record)
-            .chain(&self.stakes.unbound)
-            .chain(&self.stakes.unseen);
+        let others =
+            self.stakes.ending.iter().map(|(_, record)| record).chain(&self.stakes.unbound).chain(&self.stakes.unseen);
         let others =
             others.filter_map(|record| record.keys.get(identity)).filter(|entry| !entry.is_expired(context.now));
         let members = voices.iter().filter_map(|voice| voice.entry);
@@ -98,12 +103,13 @@ impl<'a> Judge<'a> {
         match self.observed.presence(self.service, identity) {
             Presence::Present { .. } => false,
             Presence::Absent => true,
-            Presence::Unknown => self.context.is_new && self.context.is_blind,
+            Presence::Unknown => self.context.is_new && self.context.is_blind && self.stakes.goal == Goal::Claims,
         }
     }
 
     pub fn is_removal_on(&self) -> bool {
-        !self.settings.never_remove && !self.members().iter().any(Member::has_newer_record)
+        self.stakes.goal == Goal::Untag
+            || !(self.settings.never_remove || self.members().iter().any(Member::has_newer_record))
     }
 
     /// Whether `key` is left out only because it cannot be seen whether an unreadable source has set it.
@@ -159,7 +165,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The fate of a key that has no value to be written.
-    pub fn release(&self, key: &Key, removal_is_on: bool) -> Fate<'a> {
+    fn release(&self, key: &Key, removal_is_on: bool) -> Fate<'a> {
         let fate = match key.history.theirs {
             _ if !key.needs_undoing() => return Fate::LetGo,
             // The value stays on record, for the day when the key is no longer protected.

@@ -146,6 +146,9 @@ impl<'a> Key<'a> {
             Fate::Write(_, want) => {
                 if !self.has(want.value) || self.history.is_ours(self.presence) {
                     self.history.add(want.value, self.presence);
+                } else if !context.lag.is_possible() {
+                    // Someone else has written the wanted value, so none of ours is left on the resource.
+                    self.history.forget_all();
                 }
                 (self.history.undone_at, self.history.renamed_from) = (None, renamed_from(want));
             }

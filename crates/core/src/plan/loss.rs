@@ -71,9 +71,15 @@ fn overwrite(key: &Key, want: Want, change: &Change, judge: &Judge) -> Option<Lo
     // Of two sources, it is the higher that has begun or ceased to name the key.
     let editor = if may_be_new_flags || is_rename_changing(key, judge) {
         Editor::Operator
+    } else if want.tag.reads_namespace && old == Some(new) {
+        Editor::Namespace
     } else {
         Editor::of(old.map_or(new, |old| old.max(new)))
     };
+    // The claim has dropped the key, which takes its value away as surely as if no lower source named the key.
+    if editor == Editor::Claim && old.is_some_and(|old| new < old) {
+        return Some(Loss { kind: LossKind::Removal, editor });
+    }
     let kind = if key.recorded.lacks_values() && change.from.is_none() {
         LossKind::PossibleOverwrite
     } else {

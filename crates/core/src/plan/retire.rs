@@ -16,6 +16,7 @@ use super::key::{Fate, Key};
 use super::stance::{Stance, renamed_from};
 use crate::desired::{Gap, broken_rules};
 use crate::model::{Pairs, Policy, Presence, Reason, quoted};
+use crate::planner::Goal;
 use crate::record::Source;
 use crate::renames::{Retirement, Retirements, Successor};
 
@@ -55,6 +56,11 @@ pub(super) fn policies<'a>(judge: &Judge<'a>) -> Vec<&'a Policy> {
 pub(super) fn apply<'a>(keys: &mut Vec<Key<'a>>, retirements: &'a Retirements<'a>, judge: &Judge<'a>) -> Vec<Obstacle> {
     let mut obstacles = Vec::new();
     for (identity, retirement) in retirements.iter() {
+        // Policies may retire many keys, of which a resource has few.
+        let is_absent = judge.observed.presence(judge.service, identity) == Presence::Absent;
+        if is_absent && !keys.iter().any(|key| key.identity == identity) {
+            continue;
+        }
         let old = position(keys, identity, judge);
         if keys[old].expected == Presence::Absent
             && keys[old].presence == Presence::Absent
@@ -182,10 +188,11 @@ fn may_retire(key: &Key, retirement: &Retirement, judge: &Judge) -> bool {
         || !judge.stakes.unseen.is_empty() || judge.members().iter().any(|any| any.desired.hands_off.is_some());
     // Once reads are denied, a foreign value is only as it was last seen.
     let is_readable = judge.observed.is_complete();
+    let is_foreign_to_released = judge.stakes.goal == Goal::Released && key.recorded_source().is_none();
     let is_within_reach = match key.presence {
         Presence::Absent => false,
         Presence::Unknown => is_released(key),
-        Presence::Present { .. } => is_released(key) || (is_readable && !is_left_alone()),
+        Presence::Present { .. } => is_released(key) || (is_readable && !is_left_alone() && !is_foreign_to_released),
     };
     is_within_reach
         && is_at_disposal(key, retirement, judge)

@@ -1,14 +1,15 @@
 //! Fits the wanted tags into the resource's limit, which foreign tags count towards.
 
+use super::Change;
 use super::key::{Fate, Key};
 use crate::desired::Level;
 use crate::model::{Observed, Presence, Service};
 use crate::record::Source;
 use crate::renames::Retirement;
 
-/// Refuses the additions that do not fit, and evicts owned keys for enforced ones. Returns whether
-/// removals must precede additions.
-pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -> bool {
+/// Refuses the additions that do not fit, and evicts owned keys for enforced ones. The `others` get what
+/// room is left. Returns whether removals must precede additions.
+pub(super) fn fit(keys: &mut [Key<'_>], others: &mut Vec<Change>, observed: &Observed, service: Service) -> bool {
     let room = observed.room(service);
     let limit = room.unwrap_or(service.max_tags());
     // Without a read, every owned key is presumed to be there, and nothing is known of foreign ones.
@@ -46,6 +47,14 @@ pub(super) fn fit(keys: &mut [Key<'_>], observed: &Observed, service: Service) -
             keys[position].fate = Fate::NoRoom;
         }
     }
+    others.retain(|change| {
+        let needs = usize::from(change.from.is_none() && change.to.is_some());
+        let fits = needs == 0 || used < limit;
+        if fits {
+            (used, added) = (used + needs, added + needs);
+        }
+        fits
+    });
     !observed.is_complete() || before_removals + added > limit
 }
 

@@ -17,7 +17,7 @@
 use std::collections::BTreeSet;
 
 use crate::desired::{Desired, Gap, Level, Tag, Unknown, rejections};
-use crate::model::Service;
+use crate::model::{ClaimState, Service};
 use crate::planner::Member;
 use crate::record::{Entry, Source};
 
@@ -128,6 +128,19 @@ pub(super) fn stances<'a>(
     let stance = |identity: &str, entry: Option<&Entry>| {
         let live = entry.filter(|entry| entry.undone_at.is_none());
         let tag = desired.tags.get(identity).filter(|tag| is_heeded(desired, tag, live.is_some()));
+        // A released volume gains only what it lacks under the old name and the new, and keeps all else.
+        let is_released = desired.claim.state == ClaimState::Deleted;
+        let is_lacking = |tag: &&Tag| {
+            let was_renamed =
+                |entry: &Entry| entry.undone_at.is_none() && entry.renamed_from.as_deref() == Some(identity);
+            is_vacant(identity)
+                && renamed_from(tag, service).is_none_or(|old| is_vacant(&old))
+                && !record.keys.values().any(was_renamed)
+        };
+        let tag = tag.filter(|tag| !is_released || is_lacking(tag));
+        if is_released && tag.is_none() && live.is_some() {
+            return Some(Stance::Frozen);
+        }
         let is_absent = !desired.gaps.is_empty() && is_vacant(identity);
         let is_rejected = rejections.iter().any(|rejection| rejection.identity == identity);
         let is_enforced = tag.is_some_and(|tag| tag.written.origin.level == Level::Enforced);

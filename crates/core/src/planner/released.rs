@@ -1,72 +1,75 @@
-//! What the flags, the policies, the class and the Namespace still say about a volume whose claim is gone.
+//! Volumes without a claim, and what the flags, the policies, the class and the Namespace still say about them.
 
-use super::Planner;
-use crate::desired::{Context, Desired, Level, Tag, Values, rejections};
-use crate::index::{Collection, Index};
-use crate::lifecycle::Additions;
-use crate::model::{Claim, ClaimClass, Holder, Link, ObjectRef, Pairs, Policy, Released, Service, Usage};
-use crate::template::Fields;
+use super::{Goal, Planner, Stakes, own_record};
+use crate::desired::{Desired, Level, Tag, Values};
+use crate::index::{Binding, Collection, Feed, Index};
+use crate::model::{Claim, Holder, HolderKind, Policy, ResourceId, Service};
 
-#[derive(Default)]
-pub(crate) struct Inheritance {
-    pub additions: Additions,
-    /// Whether its class or its Namespace has the ignore annotation.
-    pub is_ignored: bool,
-}
+/// For how long after its claim has gone Kubernetes may still be deleting a volume.
+const DELETING_SECONDS: i64 = 3600;
 
 impl Planner {
-    pub(crate) fn inheritance(
-        &self,
-        index: &Index,
-        volume: &Holder,
-        released: &Released,
-        service: Service,
-    ) -> Inheritance {
-        let Link::Claim(reference) = &volume.link else { return Inheritance::default() };
-        let claim = Claim {
-            // Without a name it belongs to no StatefulSet: one of that name today may be a stranger.
-            id: ObjectRef { name: "".into(), ..reference.clone() },
-            created: 0,
-            terminating: false,
-            labels: Pairs::default(),
-            annotations: Pairs::default(),
-            class: ClaimClass::Named(released.storage_class.clone()),
-            volume_name: None,
-            is_bound: false,
-            owner_refs: Box::default(),
-            usage: Usage::Unknown,
+    /// The PersistentVolume that stands for a volume without a claim: one that is on offer, or else the last to be
+    /// released. `None` if the volume has a claim or may have one, or if these settings leave it alone.
+    pub fn unclaimed<'a>(&self, index: &'a Index, resource: &ResourceId, now: i64) -> Option<&'a Holder> {
+        let settings = &self.settings;
+        let volumes = Feed { collection: Collection::Holders(HolderKind::PersistentVolume), namespace: None };
+        let is_left_alone = |holder: &Holder| {
+            self.resource(holder).is_err()
+                || holder.released.as_ref().is_some_and(|released| {
+                    let may_be_deleted =
+                        !released.is_retained && released.since.is_none_or(|at| now - at < DELETING_SECONDS);
+                    may_be_deleted || (settings.skip_static_volumes && !holder.is_provisioned)
+                })
         };
-        let namespace = index.namespace_of(&claim);
-        // The claim's labels, annotations and owner are unknown, so a template that reads them fails.
-        let fields = Fields {
-            name: &reference.name,
-            namespace: &reference.namespace,
-            pv_name: &volume.id.name,
-            storage_class: &released.storage_class,
-            namespace_labels: namespace.map(|namespace| &namespace.labels),
-            namespace_annotations: namespace.map(|namespace| &namespace.annotations),
-            ..Fields::default()
-        };
-        let (settings, templates, values) = (&self.settings, &self.templates, &mut Values::default());
-        let desired = Desired::new(&claim, &mut Context { index, settings, templates, service, fields, values });
-
-        let (mut additions, is_ignored) = (Additions::default(), desired.hands_off.is_some());
-        if has_lost_a_source(index, &claim) {
-            return Inheritance { additions, is_ignored };
+        if !settings.lifecycle.concerns_released_volumes()
+            || resource.kind().is_snapshot()
+            || index.is_lost(&volumes)
+            || !index.is_unclaimed(resource)
+            || index.holders_of(resource).any(is_left_alone)
+        {
+            return None;
         }
-        let rejections = rejections(&desired, service);
-        let namespace_labels = namespace.map(|namespace| &namespace.labels);
-        let undecided: Vec<_> =
-            index.policies().filter(|policy| policy.applies_to(&claim, namespace_labels).is_none()).collect();
-        for (identity, tag) in desired.tags.iter().filter(|(_, tag)| is_certain(&desired, tag)) {
-            let is_allowed = rejections.iter().all(|rejection| rejection.identity != identity.as_str());
-            let is_contested = undecided.iter().any(|policy| would_contest(policy, identity, tag, service));
-            if let Some(value) = tag.value.as_ref().filter(|_| is_allowed && !is_contested) {
-                additions.push(&tag.key, value, &tag.written.origin.to_string());
-            }
-        }
-        Inheritance { additions, is_ignored }
+        let order =
+            |holder: &&'a Holder| (!holder.is_released(), holder.released.as_ref().map(|it| it.since), &holder.id);
+        index.holders_of(resource).max_by_key(order)
     }
+
+    /// Returns the input, and whether the volume's class or Namespace has the ignore annotation.
+    pub(super) fn unclaimed_input<'a>(
+        &'a self,
+        index: &'a Index,
+        resource: &ResourceId,
+        holder: &'a Holder,
+    ) -> (Stakes<'a>, bool) {
+        let mut input = Stakes { subject: holder.link.claim(), ..Stakes::default() };
+        let Some(claim) = index.deleted_claim(holder) else { return (input, false) };
+        let mut member = self.member(index, resource, Binding { holder, claim }, &mut Values::default());
+        let is_ignored = member.desired.hands_off.is_some();
+        if self.settings.lifecycle.tag_released_volumes {
+            keep_certain_tags(&mut member.desired, index, resource.service());
+            let others = index.holders_of(resource).filter(|other| other.id != holder.id);
+            input.unbound = others.filter_map(|other| own_record(index, other, resource)).collect();
+            (input.goal, input.members) = (Goal::Released, vec![member]);
+        }
+        (input, is_ignored)
+    }
+}
+
+/// Nothing will correct a tag of a released volume, so none is written on a guess.
+fn keep_certain_tags(desired: &mut Desired, index: &Index, service: Service) {
+    let claim = desired.claim;
+    let namespace_labels = index.namespace_of(claim).map(|namespace| &namespace.labels);
+    let undecided: Vec<_> =
+        index.policies().filter(|policy| policy.applies_to(claim, namespace_labels).is_none()).collect();
+    let has_lost_a_source = has_lost_a_source(index, claim);
+    desired.tags.retain(|identity, tag| {
+        let is_blank = tag.value.as_deref() == Some("") && tag.written.template.contains("{{");
+        let may_be_overridden =
+            desired.gaps.iter().any(|gap| gap.is_unreadable() && gap.level > tag.written.origin.level);
+        let is_contested = undecided.iter().any(|policy| may_decide(policy, identity, tag, service));
+        !(has_lost_a_source || is_blank || may_be_overridden || is_contested)
+    });
 }
 
 /// Whether a source was watched and no longer is. A lower one must not take its keys for good meanwhile.
@@ -80,20 +83,12 @@ fn has_lost_a_source(index: &Index, claim: &Claim) -> bool {
     sources.into_iter().any(|(collection, was_seen)| was_seen && index.is_stale(collection, namespace))
 }
 
-/// Whether `policy` would have a say in the tag. Without the Namespace, nobody can tell if its selector matched.
-fn would_contest(policy: &Policy, identity: &str, tag: &Tag, service: Service) -> bool {
+/// Whether a policy that may have selected the claim renames or removes the key, or would give it another value. One
+/// that selects by the claim's labels gives a released volume no values.
+fn may_decide(policy: &Policy, identity: &str, tag: &Tag, service: Service) -> bool {
+    let gives_values = policy.selects.as_ref().is_none_or(|selects| selects.claims.is_empty());
     let sections = [(Level::PolicyDefault, &policy.defaults), (Level::Enforced, &policy.enforced)];
-    let higher = sections.into_iter().filter(|(level, _)| *level >= tag.written.origin.level);
-    higher.flat_map(|(_, entries)| entries.keys()).any(|key| service.identity(&service.rewrite_key(key)) == identity)
-}
-
-/// Nothing will ever correct the tag, so it is not written on a guess.
-fn is_certain(desired: &Desired, tag: &Tag) -> bool {
-    let origin = tag.written.origin;
-    let is_blank = tag.value.as_deref() == Some("") && tag.written.template.contains("{{");
-    let may_be_overridden = desired.gaps.iter().any(|gap| gap.is_unreadable() && gap.level > origin.level);
-    let depends_on_labels = desired.policies.iter().any(|policy| {
-        policy.id == *origin.object && policy.selects.as_ref().is_some_and(|selects| !selects.claims.is_empty())
-    });
-    !is_blank && !may_be_overridden && !depends_on_labels
+    let higher = sections.into_iter().filter(|(level, _)| gives_values && *level >= tag.written.origin.level);
+    let named = higher.flat_map(|(_, entries)| entries.keys());
+    named.chain(policy.rename.keys()).chain(&policy.remove).any(|key| service.key_id(key) == identity)
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use crate::desired::{Desired, Level, Unknown, rejections};
 use crate::index::Index;
-use crate::model::{Admission, Policy, Service, Settings, quoted};
-use crate::renames::Retirements;
+use crate::model::{Admission, Policy, Service, Settings, is_missing, quoted};
 
 /// It displays as one sentence, with the reason and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,10 +54,9 @@ pub(super) fn find(desired: &Desired<'_>, index: &Index, settings: &Settings, se
     if doubt.is_some() {
         return breaches;
     }
-    let retirements = Retirements::of(&desired.policies, service);
     for policy in &desired.policies {
         // Nothing that a tenant writes could bring back a key that is retired.
-        for key in policy.required.iter().filter(|key| retirements.get(service, key).is_none()) {
+        for key in policy.required.iter().filter(|key| desired.retirements.get(service, key).is_none()) {
             if let Some(cure) = cure_if_missing(desired, &service.key_id(key), settings) {
                 let sentence =
                     format!("Tag {} is missing or empty, and {} requires it; {cure}.", quoted(key), policy.id);
@@ -77,7 +75,7 @@ fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -
     }
     match tag {
         None => Some(format!("give it a value in the annotation {}/tags", settings.annotations.prefix())),
-        Some(tag) if tag.value.as_deref() == Some("") => {
+        Some(tag) if tag.value.is_some() && is_missing(tag.value.as_deref()) => {
             Some(format!("it comes out empty from {}, so give it a value there", tag.written.origin))
         }
         // Without a value its template has failed, and what it should be is unknown.

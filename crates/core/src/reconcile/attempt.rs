@@ -13,7 +13,7 @@ use crate::index::Index;
 use crate::model::{Observed, Pairs, RecordWrite, ResourceId, Service, Settings, is_mark};
 use crate::plan;
 use crate::plan::{Adoption, Change, Context, Ground, Plan};
-use crate::planner::{Member, Stakes};
+use crate::planner::{Goal, Member, Stakes};
 use crate::record::Entry;
 
 /// Where ownership is kept.
@@ -100,6 +100,8 @@ pub struct Attempt {
     /// Whether some of them were left out.
     pub is_held: bool,
     pub records: Records,
+    /// Whether `untag` has found that the resource does not exist, so that only its records are left to delete.
+    pub is_gone: bool,
     /// What the write under way would change.
     writing: Vec<Change>,
     /// By key, whether its change was a guarded repair when it was first planned.
@@ -122,9 +124,13 @@ impl Attempt {
     pub fn next_step(&mut self, situation: &Situation, knowledge: &mut Knowledge) -> Step {
         knowledge.begin_step(situation.now);
         self.look_at_glimpse(situation, knowledge);
+        if self.is_gone {
+            let plan = Plan::default();
+            return self.records.next_step(situation, &plan, true).unwrap_or(Step::Settle(Box::new(plan)));
+        }
         let read = Step::Read { may_list: !self.has_glimpsed };
         let may_read = !self.has_failed(Operation::Read);
-        if situation.stakes.marks.is_none() && !situation.stakes.members.iter().any(Member::needs_observation) {
+        if !situation.stakes.needs_observation() {
             knowledge.stop_observing();
         } else if may_read && knowledge.wants_read(situation.trigger) {
             return read;
@@ -152,7 +158,8 @@ impl Attempt {
         if situation.keeping == Keeping::DryRun {
             return Step::Settle(Box::new(plan));
         }
-        if let Some(step) = self.records.next_step(situation, &plan) {
+        let may_delete = situation.stakes.goal != Goal::Untag || (plan.changes.is_empty() && !self.is_held);
+        if let Some(step) = self.records.next_step(situation, &plan, may_delete) {
             note_unwritten(situation, &plan, knowledge);
             self.adopted = self.adopted.with(&plan.adopted);
             return step;
@@ -191,6 +198,7 @@ impl Attempt {
                 Sight::Settled => false,
             },
             is_unsaved,
+            has_set_failed: self.has_failed(Operation::Set),
             last_writes: self.last_writes.clone(),
             own_entries: self.own_entries.clone(),
             ..knowledge.context(situation.now)
@@ -376,7 +384,15 @@ impl Attempt {
 
     /// Whether the write of `tags` is made only in case the read that shows them right was lagging.
     pub fn is_precaution(&self, tags: &Pairs) -> bool {
-        self.writing.iter().filter(|change| tags.contains_key(&change.key)).all(|change| change.is_precaution)
+        let mut changes = self.writing.iter().filter(|change| tags.contains_key(&change.key)).peekable();
+        changes.peek().is_some() && changes.all(|change| change.is_precaution)
+    }
+
+    /// A precaution with these `tags` was denied. IAM may allow only some keys, so they were never written either.
+    pub fn precaution_denied(&mut self, service: Service, tags: &Pairs) {
+        for change in self.writing.extract_if(.., |change| tags.contains_key(&change.key)) {
+            self.last_writes.insert(service.identity(&change.key).into_owned(), change.to);
+        }
     }
 
     pub fn call_failed(&mut self, operation: Operation) {

@@ -29,15 +29,16 @@ impl Records {
         }
     }
 
-    pub(super) fn next_step(&mut self, situation: &Situation, plan: &Plan) -> Option<Step> {
+    /// `may_delete` says whether the records that are ending have served their purpose.
+    pub(super) fn next_step(&mut self, situation: &Situation, plan: &Plan, may_delete: bool) -> Option<Step> {
         let undone = self.undone_despite_failure(situation, plan);
         if !undone.is_empty() {
             return Some(Step::Remember(undone));
         }
         let mut writes = self.updates(situation, plan);
         // A released volume's record goes only once the members' records have what it says.
-        if writes.is_empty() && self.failed.is_empty() {
-            let released = situation.stakes.released.iter().map(|(holder, _)| *holder);
+        if may_delete && writes.is_empty() && self.failed.is_empty() {
+            let released = situation.stakes.ending.iter().map(|(holder, _)| *holder);
             let left =
                 released.filter(|holder| situation.index.record(holder).is_some() || !self.is_in_memory(situation));
             writes.extend(left.map(|holder| write(situation, holder, None)));

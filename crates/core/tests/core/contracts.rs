@@ -319,3 +319,17 @@ fn only_what_is_certain_is_a_breach() {
     assert_eq!(kinds(&scene, "a=1"), []);
     assert_eq!(kinds(&scene, "env=banana").len(), 1, "no Namespace could override the claim's own value");
 }
+
+#[test]
+fn a_key_is_followed_through_a_thousand_policies_that_each_rename_it() {
+    let mut scene = Scene::ebs([("key0", "theirs")]);
+    for number in 0..1000 {
+        let mut step = policy(&format!("step{number}"), "{}", "{}");
+        step.rename = [(format!("key{number}"), format!("key{}", number + 1))].into();
+        scene.policy(step);
+    }
+    scene.expect([("key1000", "theirs")]);
+    let planner = Planner::new(scene.settings.clone());
+    let desired = &planner.members(&scene.index, &scene.resource)[0].desired;
+    assert!(desired.policies.iter().all(|each| complies(each, desired, scene.cloud.tags(), scene.resource.service())));
+}

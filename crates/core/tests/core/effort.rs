@@ -27,7 +27,10 @@ fn a_template_is_rendered_again_only_for_a_holder_that_changed() {
     let mut scene = Scene::ebs([]);
     let (planner, mut renderings) = (Planner::new(scene.settings.clone()), Renderings::default());
     let value = |scene: &Scene, renderings: &mut Renderings| {
-        planner.stakes(&scene.index, &scene.resource, renderings).members[0].desired.tags["a"].value.clone().unwrap()
+        planner.stakes(&scene.index, &scene.resource, Default::default(), renderings).members[0].desired.tags["a"]
+            .value
+            .clone()
+            .unwrap()
     };
     let annotated = |x| claim("data-db-0", [(TAGS, "a={{ .Annotations.x }}"), ("x", x)].into());
     scene.put(annotated("old"));

@@ -18,6 +18,11 @@ fn every_ebs_spelling_names_one_volume() {
 }
 
 #[test]
+fn a_node_local_volume_is_skipped_quietly() {
+    assert_eq!(csi_volume("ebs.csi.aws.com", "local-ebs://dev/xvdbz", &[]), None);
+}
+
+#[test]
 fn an_efs_handle_names_its_access_point_or_else_the_file_system() {
     for handle in ["fs-1::fsap-2", "fs-1:/a/b:fsap-2", "efs:fs-1::fsap-2", "efs:fs-1:a:fsap-2"] {
         assert_eq!(csi_volume(EFS, handle, &[]), is(Kind::EfsAccessPoint, "fsap-2"), "{handle}");

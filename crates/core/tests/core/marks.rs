@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use pvc_tagger_core::desired::Renderings;
+use pvc_tagger_core::idle::AttachmentHistory as History;
 use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
-use pvc_tagger_core::lifecycle::{History, Marks, Unclaimed};
 use pvc_tagger_core::model::{
-    Claim, Holder, Kind, Link, Object, Observed, Pairs, RELEASED_SINCE, Reason, Released, Requirement, Selection,
-    UNUSED_SINCE, Usage,
+    Claim, Format, Holder, Kind, Link, Object, Observed, Pairs, RELEASED_SINCE, Reason, Released, Requirement,
+    Selection, TagList, UNUSED_SINCE, Usage,
 };
-use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::planner::Planner;
+use pvc_tagger_core::plan::{self, Context, Plan};
+use pvc_tagger_core::planner::{Known, Planner};
 
 use crate::scene::{IGNORE, Scene, claim, policy, volume};
 
@@ -36,20 +37,22 @@ fn scene(existing: Pairs, condition: Usage) -> Scene {
     scene
 }
 
-fn after(tags: &Pairs, changes: &[Change]) -> Pairs {
-    let kept = tags.filter(|key, _| changes.iter().all(|change| change.key != key));
-    kept.with(&changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect())
+/// `None` if the volume is not even looked at.
+fn plan_for(scene: &Scene, observed: &Observed, history: History, now: i64) -> Option<Plan> {
+    let (planner, known) = (Planner::new(scene.settings.clone()), Known { task: None, history, now });
+    let input = planner.stakes(&scene.index, &scene.resource, known, &mut Renderings::default());
+    let context = Context { now, ..Context::default() };
+    (!input.is_empty()).then(|| plan::plan(&scene.resource, &input, observed, &scene.settings, &context))
+}
+
+fn tags_after(scene: &Scene, history: History, now: i64) -> Option<Pairs> {
+    let tags = plan_for(scene, &scene.cloud, history, now)?.applied_to(scene.cloud.tags(), scene.resource.service());
+    assert_eq!(plan_for(scene, &Observed::read(tags.clone()), history, now)?.changes, [], "a second plan is empty");
+    Some(tags)
 }
 
 fn marked(scene: &Scene, history: History, now: i64) -> Pairs {
-    let planner = Planner::new(scene.settings.clone());
-    let members = planner.members(&scene.index, &scene.resource);
-    let marks = Marks::of_claimed(&scene.index, &scene.settings, &scene.resource, &members, history, now)
-        .expect("marks are on");
-    let tags = after(scene.cloud.tags(), &marks.changes(&scene.cloud, scene.resource.service()));
-    let settled = Observed::read(tags.clone());
-    assert_eq!(marks.changes(&settled, scene.resource.service()), [], "a second plan is empty");
-    tags
+    tags_after(scene, history, now).expect("idle tags are on")
 }
 
 #[test]
@@ -117,14 +120,16 @@ fn no_mark_is_written_for_an_ignored_claim_or_without_room_or_a_read() {
     let full = scene((0..50).map(|number| (number.to_string(), "")).collect(), unused(10));
     assert_eq!(marked(&full, History::default(), NOW), *full.cloud.tags());
 
-    let changes = Marks::NONE.changes(&Observed::default(), Kind::GcpDisk.service());
-    assert_eq!(changes, []);
-    let blind = scene(Pairs::default(), unused(10));
-    let planner = Planner::new(blind.settings.clone());
-    let members = planner.members(&blind.index, &blind.resource);
-    let marks = Marks::of_claimed(&blind.index, &blind.settings, &blind.resource, &members, History::default(), NOW);
-    let changes = marks.unwrap().changes(&Observed::default(), blind.resource.service());
-    assert_eq!(after(&Pairs::default(), &changes), Pairs::default());
+    let unread = plan_for(&scene(Pairs::default(), unused(10)), &Observed::default(), History::default(), NOW).unwrap();
+    assert_eq!(plan::to_set(&unread.changes), Pairs::default());
+}
+
+#[test]
+fn idle_tags_and_the_sources_share_one_limit() {
+    let mut nearly_full = scene((0..49).map(|number| (number.to_string(), "")).collect(), unused(10));
+    nearly_full.settings.default_tags = TagList::parse(r#"{"team": "a"}"#, Format::Json);
+    let tags = marked(&nearly_full, History::default(), NOW);
+    assert_eq!((tags.len(), tags.get("team")), (50, Some("a")));
 }
 
 #[test]
@@ -145,11 +150,8 @@ fn release(scene: &mut Scene, since: Option<i64>, is_retained: bool) {
     scene.index.upsert(Object::Holder(Box::new(holder)));
 }
 
-/// `None` if the volume is not even looked at.
 fn unclaimed(scene: &Scene, attachment: Usage) -> Option<Pairs> {
-    let (planner, tags) = (Planner::new(scene.settings.clone()), scene.cloud.tags());
-    let volume = Unclaimed::find(&planner, &scene.index, &scene.resource, NOW)?;
-    Some(after(tags, &volume.changes(&planner, &scene.index, tags, History::default().after(attachment, NOW), NOW)))
+    tags_after(scene, History::default().after(attachment, NOW), NOW)
 }
 
 #[test]
@@ -211,8 +213,6 @@ fn a_released_volume_gains_only_absent_keys_whose_value_is_certain() {
     let unlabelled = Requirement { key: "scratch".to_owned(), values: None, negated: true };
     selective.selects = Some(Selection { claims: vec![unlabelled], ..Selection::default() });
     scene.policy(selective).policy(policy("all", "{}", r#"{"env": "forced", "owner": "ops"}"#));
-    assert_eq!(unclaimed(&scene, DETACHED), None);
-
     release(&mut scene, Some(days_ago(3)), true);
     let expected = [("env", "theirs"), ("owner", "ops"), ("team", "shop"), ("was", "shop/data-db-0")];
     assert_eq!(unclaimed(&scene, DETACHED), Some(expected.into()));
@@ -233,6 +233,20 @@ fn without_its_namespace_a_released_volume_gains_no_key_that_a_policy_might_deci
 
     scene.namespace("{}", [("tier", "gold")].into());
     assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod"), ("team", "right")].into()));
+}
+
+#[test]
+fn a_released_volume_regains_no_key_that_a_policy_may_have_renamed_or_removed() {
+    let mut scene = Scene::ebs([]);
+    scene.settings.lifecycle.tag_released_volumes = true;
+    scene.defaults(r#"{"team": "a", "old": "1", "env": "prod"}"#);
+    let mut tidy = policy("tidy", "{}", "{}");
+    let labelled = Requirement { key: "app".to_owned(), values: None, negated: false };
+    tidy.selects = Some(Selection { claims: vec![labelled], ..Selection::default() });
+    (tidy.rename, tidy.remove) = ([("team".to_owned(), "unit".to_owned())].into(), vec!["old".to_owned()]);
+    scene.policy(tidy);
+    release(&mut scene, Some(days_ago(3)), true);
+    assert_eq!(unclaimed(&scene, DETACHED), Some([("env", "prod")].into()));
 }
 
 #[test]

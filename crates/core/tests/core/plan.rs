@@ -1,6 +1,6 @@
 use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, CopyList, Kind, Object, Observed, Pairs, Policy, Reason, Selection, StoredRecord,
+    Claim, ClaimClass, ClaimState, CopyList, Kind, Object, Observed, Pairs, Policy, Reason, Selection, StoredRecord,
 };
 use pvc_tagger_core::plan::{Adoption, previous};
 
@@ -102,7 +102,7 @@ fn policies_rank_by_priority_and_then_by_name() {
 #[test]
 fn ignored_and_terminating_claims_get_only_enforced_tags() {
     let ignored = claim("data-db-0", [(TAGS, "new=1"), (IGNORE, "false")].into());
-    for claim in [ignored, Claim { terminating: true, ..claim("data-db-0", [(TAGS, "new=1")].into()) }] {
+    for claim in [ignored, Claim { state: ClaimState::Terminating, ..claim("data-db-0", [(TAGS, "new=1")].into()) }] {
         let mut scene = Scene::ebs([]);
         scene.annotate("team=db").converge();
         scene.put(claim);

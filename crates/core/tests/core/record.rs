@@ -1,8 +1,9 @@
 //! What released versions have stored. The fixtures never change; a new format gets a file of its own.
 
 use pvc_tagger_core::hold::Ledger;
-use pvc_tagger_core::model::{Kind, Observed, ResourceId, Service, Settings};
-use pvc_tagger_core::plan::{Adoption, ChangeKind, undo};
+use pvc_tagger_core::model::{Kind, Observed, ResourceId};
+use pvc_tagger_core::plan::{Adoption, ChangeKind, Context, plan};
+use pvc_tagger_core::planner::{Goal, Stakes};
 use pvc_tagger_core::record::{Decoded, Record, RecordError};
 use serde_json::{Value, json};
 
@@ -109,8 +110,12 @@ fn undo_removes_what_is_ours_and_gives_back_only_over_our_own_value() {
     let undone = |payer, kept: &[&str]| {
         let observed =
             Observed::read([("backup", "1"), ("foreign", "1"), ("owner", "terraform"), ("payer", payer)].into());
-        let kept = kept.iter().map(ToString::to_string).collect();
-        let changes = undo(&[record(FORMAT_2)], &kept, &observed, Service::Ec2, &Settings::default(), 0);
+        let scene = Scene::ebs([]);
+        let mut other = record(FORMAT_2);
+        other.keys.retain(|key, _| kept.contains(&key.as_str()));
+        let ending = scene.index.holders().map(|holder| (holder, record(FORMAT_2))).collect();
+        let input = Stakes { goal: Goal::Untag, ending, unseen: vec![other], ..Stakes::default() };
+        let changes = plan(&scene.resource, &input, &observed, &scene.settings, &Context::default()).changes;
         changes.into_iter().map(|change| (change.kind, change.key)).collect::<Vec<_>>()
     };
     let (removed, restored) = ((ChangeKind::Removed, "backup".to_owned()), (ChangeKind::Restored, "payer".to_owned()));

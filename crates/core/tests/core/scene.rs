@@ -3,9 +3,9 @@
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::index::{Affected, Collection, Feed, Index, Update, WatchEvent};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, Format, Holder, HolderId, HolderKind, Kind, Link, Namespace, Object, ObjectKind, ObjectRef,
-    Observed, Pairs, Parent, Policy, Reason, ResourceId, Settings, StatefulSet, StorageClass, StoredRecord, TagList,
-    Usage,
+    Claim, ClaimClass, ClaimState, Format, Holder, HolderId, HolderKind, Kind, Link, Namespace, Object, ObjectKind,
+    ObjectRef, Observed, Pairs, Parent, Policy, Reason, ResourceId, Settings, StatefulSet, StorageClass, StoredRecord,
+    TagList, Usage,
 };
 use pvc_tagger_core::plan::{Adoption, Context, Plan, plan, to_remove, to_set};
 use pvc_tagger_core::planner::Planner;
@@ -33,7 +33,7 @@ pub fn claim(name: &str, annotations: Pairs) -> Claim {
     Claim {
         id,
         created,
-        terminating: false,
+        state: ClaimState::Live,
         labels,
         annotations,
         class: ClaimClass::Named("fast".into()),
@@ -138,7 +138,7 @@ impl Scene {
 
     pub fn plan(&self) -> Plan {
         let planner = Planner::new(self.settings.clone());
-        let stakes = planner.stakes(&self.index, &self.resource, &mut Renderings::default());
+        let stakes = planner.stakes(&self.index, &self.resource, Default::default(), &mut Renderings::default());
         let context = Context { adoption: self.adoption, ..Context::default() };
         plan(&self.resource, &stakes, &self.cloud, &self.settings, &context)
     }

@@ -5,8 +5,6 @@ use pvc_tagger_core::model::{Claim, Holder, Object, Pairs, Released, Usage};
 
 use crate::scene::{Scene, claim, volume};
 
-const DETACHED: Usage = Usage::Unused { since: None };
-
 fn unused(since: i64) -> Usage {
     Usage::Unused { since: Some(since) }
 }
@@ -18,14 +16,14 @@ fn say(scene: &mut Scene, name: &str, usage: Usage) -> Affected {
 #[test]
 fn the_condition_decides_and_the_cloud_stands_in_for_it() {
     let mut scene = Scene::ebs([]);
-    assert_eq!(scene.index.usage(&scene.resource, DETACHED), DETACHED);
+    assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 
     assert_eq!(say(&mut scene, "data-db-0", Usage::InUse).holders.len(), 1);
     assert_eq!(say(&mut scene, "data-db-0", Usage::InUse), Affected::default());
-    assert_eq!(scene.index.usage(&scene.resource, DETACHED), Usage::InUse);
+    assert_eq!(scene.index.usage(&scene.resource), Usage::InUse);
 
     assert_eq!(scene.put(claim("data-db-0", Pairs::default())).holders.len(), 1);
-    assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
+    assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 }
 
 #[test]
@@ -33,11 +31,11 @@ fn a_shared_resource_is_unused_since_its_last_user_left() {
     let mut scene = Scene::ebs([]);
     say(&mut scene, "data-db-0", unused(100));
     scene.put(claim("other", Pairs::default()));
-    assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
+    assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 
     for (other, expected) in [(Usage::InUse, Usage::InUse), (unused(200), unused(200)), (unused(50), unused(100))] {
         say(&mut scene, "other", other);
-        assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), expected);
+        assert_eq!(scene.index.usage(&scene.resource), expected);
     }
 }
 
@@ -46,7 +44,7 @@ fn a_claim_that_is_no_longer_watched_says_nothing() {
     let mut scene = Scene::ebs([]);
     say(&mut scene, "data-db-0", unused(100));
     scene.index.apply(Update::Watch(Feed { collection: Collection::Claims, namespace: None }, WatchEvent::Unavailable));
-    assert_eq!(scene.index.usage(&scene.resource, Usage::Unknown), Usage::Unknown);
+    assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use pvc_tagger_cloud::{Failure, Fault, Reply};
 use pvc_tagger_core::model::{ResourceId, Usage};
+use pvc_tagger_core::planner::Task;
 use pvc_tagger_core::reconcile::{Event, Operation};
 
 use super::Engine;
@@ -23,10 +24,7 @@ impl Engine {
                 }
                 _ => {}
             }
-            if self.errands.open.contains_key(&id) {
-                self.on_errand_reply(&id, reply);
-                continue;
-            }
+
             let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else {
                 continue;
             };
@@ -64,17 +62,18 @@ impl Engine {
     fn on_failure(&mut self, id: ResourceId, failure: Failure) {
         let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else { return };
         let (knowledge, service) = (&mut resource.knowledge, id.service());
+        let is_untagging = matches!(self.tasks.get(&id), Some(Task::Untag(_)));
         match (failure.operation, failure.error.fault) {
-            (Operation::Read, Fault::Denied) => {
+            (_, Fault::NotFound) if is_untagging => return active.attempt.is_gone = true,
+            (Operation::Read, Fault::Denied) if active.has_claim || is_untagging => {
                 active.attempt.read_denied(knowledge);
                 self.reports.push(Report::ReadDenied(id, failure.error));
                 return;
             }
             // In the wrong region every volume seems gone, and is still to be adopted once that is put right.
             (Operation::Read, Fault::NotFound) if self.has_found_any => knowledge.end_adoption(),
-            // IAM may allow only some keys, so that this one was never written in the first place.
-            (operation, Fault::Denied) if active.attempt.is_precaution(&failure.tags) => {
-                return active.attempt.call_failed(operation);
+            (_, Fault::Denied) if active.attempt.is_precaution(&failure.tags) => {
+                return active.attempt.precaution_denied(service, &failure.tags);
             }
             (Operation::Set | Operation::Remove | Operation::RemoveValues, Fault::Unavailable) => {
                 active.attempt.may_have_written(knowledge, service, &failure.tags, self.schedule.now());

@@ -9,7 +9,7 @@ use pvc_tagger_core::planner::Skip;
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::{Event, Knowledge, Trigger};
 
-use super::{Approval, Engine, Phase, Resource};
+use super::{Approval, Engine, Phase, Resource, SnapshotSearch};
 use crate::report::Report;
 use crate::waves::{Unplanned, Wave, tenths};
 
@@ -45,6 +45,11 @@ impl Engine {
             let is_edit = !is_bulk || (is_direct && position == 0);
             self.touch(holder, if is_edit { Trigger::Edit } else { Trigger::Bulk }, &wave);
         }
+        if self.planner.settings().lifecycle.tag_released_volumes {
+            for holder in &affected.released {
+                self.touch(holder, Trigger::Bulk, &wave);
+            }
+        }
         for id in &affected.abandoned {
             self.change(id, Trigger::Bulk, Priority::Background, &wave);
         }
@@ -59,6 +64,10 @@ impl Engine {
         let is_resumed = self.phase.has_started();
         self.phase = Phase::Working;
         self.started.get_or_insert(self.schedule.now());
+        // What was found before a pause may no longer be true.
+        self.search = SnapshotSearch::default();
+        self.tasks.clear();
+        self.schedule_idle_check();
         self.begin_pass(Trigger::Bulk);
         for resource in self.resources.values_mut() {
             if is_resumed {
@@ -70,7 +79,8 @@ impl Engine {
     }
 
     /// Reads and plans the approved resources again, and makes those of the approved changes that are still called for.
-    pub fn carry_out(&mut self, approval: Approval) {
+    pub fn carry_out(&mut self, mut approval: Approval) {
+        self.tasks = std::mem::take(&mut approval.tasks);
         let mut ids: Vec<ResourceId> = approval.changes.keys().cloned().collect();
         ids.sort_unstable();
         self.approval = Some(approval);
@@ -99,8 +109,17 @@ impl Engine {
         let unplanned = Unplanned::Resync(tenths(self.schedule.now()));
         self.probing.begin_pass();
         let mut unreadable = 0;
-        for holder in self.index.claimed_holders() {
+        self.forget_old_skips();
+        let mut holders = self.index.claimed_holders();
+        if self.planner.settings().lifecycle.concerns_released_volumes() {
+            let first_unclaimed = holders.len();
+            let unclaimed = self.index.holders().filter(|holder| self.index.has_no_claim(holder));
+            holders.extend(unclaimed.map(|holder| holder.id.clone()));
+            holders[first_unclaimed..].sort_unstable();
+        }
+        for holder in holders {
             let Some(id) = self.touch(&holder, trigger, &wave) else { continue };
+            self.note_if_unclaimed(&id, trigger != Trigger::Resync);
             let Some(resource) = self.resources.get_mut(&id) else { continue };
             let is_blind = resource.knowledge.is_blind();
             if !is_blind || self.probing.includes(unreadable) {
@@ -114,7 +133,6 @@ impl Engine {
             }
         }
         self.has_unprobed = self.probing.end_pass(unreadable);
-        self.begin_lifecycle_pass(trigger);
     }
 
     /// Every resource that a claim reaches is known, so one that a live watch brings up has only now been bound.

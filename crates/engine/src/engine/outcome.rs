@@ -30,9 +30,11 @@ pub(super) fn outcome(situation: &Situation, plan: Plan, active: &mut Active, re
         let applied = shows_tags.then(|| applied(member, observed, service, has_failed)).flatten();
         ClaimOutcome { applied, ..claim_outcome(member, problems, observed, service) }
     };
+    let ending = situation.stakes.ending.iter().map(|(holder, _)| *holder);
+    let mut holders = members.iter().map(|member| member.holder).chain(ending);
     Outcome {
-        written: resource.written(situation.resource, members.iter().map(Claimant::of).collect(), changes),
-        claims: members.iter().zip(plan.problems).map(claim).collect(),
+        written: resource.written(situation.resource, Claimant::all(situation.stakes), active.has_claim, changes),
+        claims: members.iter().zip(plan.problems).filter(|_| active.has_claim).map(claim).collect(),
         troubles: std::mem::take(&mut active.troubles),
         failures: 0,
         will_retry: false,
@@ -41,7 +43,7 @@ pub(super) fn outcome(situation: &Situation, plan: Plan, active: &mut Active, re
         is_held: attempt.is_held,
         withholds_tags: plan.withholds_tags,
         is_blind: knowledge.is_blind(),
-        is_unsaved: members.iter().any(|member| situation.index.is_unsaved(&member.holder.id)),
+        is_unsaved: holders.any(|holder| situation.index.is_unsaved(&holder.id)),
     }
 }
 

@@ -106,7 +106,7 @@ impl Engine {
     }
 
     /// Returns whether the holder is left without a record of its resource. If so, the one that was `replaced` stays in
-    /// force, except during a pause, which is when `untag` deletes records.
+    /// force and is put back.
     fn keep_if_stripped(&mut self, id: &HolderId, replaced: Option<Box<str>>) -> bool {
         let Some((holder, resource)) = self.index.holder(id).and_then(|it| Some((it, it.resource()?))) else {
             return false;
@@ -114,8 +114,13 @@ impl Engine {
         let is_record =
             |text: &str| matches!(Record::decode(text, resource), Ok(Decoded::Own(_)) | Err(RecordError::Newer(_)));
         let is_lost = !holder.record.text.as_deref().is_some_and(is_record);
-        if let Some(replaced) = replaced.filter(|text| is_lost && self.phase == Phase::Working && is_record(text)) {
-            self.index.keep_stripped(id, replaced);
+        if let Some(replaced) = replaced.filter(|text| is_lost && self.phase.has_started() && is_record(text)) {
+            // During a pause it may well have been `untag`, which is no cause for a Warning.
+            if self.phase == Phase::Working {
+                self.index.keep_stripped(id, replaced);
+            } else {
+                self.index.keep_unsaved(id, Some(replaced));
+            }
         }
         is_lost
     }

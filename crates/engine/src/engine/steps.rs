@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use pvc_tagger_cloud::{Request, Standing, Verdict};
 use pvc_tagger_core::hold::Edit;
-use pvc_tagger_core::lifecycle::Marks;
+use pvc_tagger_core::idle::IdleTags;
 use pvc_tagger_core::model::{Cause, Cloud, Editor, ResourceId, is_mark};
 use pvc_tagger_core::plan::Change;
+use pvc_tagger_core::planner::{Goal, Known};
 use pvc_tagger_core::reconcile::{Ending, Event, Gate, Keeping, Operation, Situation, State, Step, Trigger, Work};
 
 use super::outcome::outcome;
@@ -17,7 +18,7 @@ use crate::report::{Claimant, Outcome, Report, Trouble, Written};
 impl Engine {
     pub(super) fn advance(&mut self, id: &ResourceId) {
         let Some(State::Queued(work)) = self.resources.get(id).map(|resource| resource.state.clone()) else { return };
-        if !self.withdraw_errand(id) || self.crowds.postpone(id, self.schedule.now()) {
+        if self.crowds.postpone(id, self.schedule.now()) {
             return;
         }
         if self.active.get(id).is_some_and(|active| active.is_outdated) {
@@ -27,8 +28,10 @@ impl Engine {
             }
             self.start_afresh(id);
         }
-        let wall_clock = self.wall_clock();
-        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return }; // A stripped record goes back first, whether or not the volume has a claim or the cloud answers.
+        self.note_if_unclaimed(id, false);
+        let (wall_clock, skipped, is_newly_claimed) = (self.wall_clock(), self.skipped(id), self.is_newly_claimed(id));
+        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return };
+        // A stripped record goes back first, whether or not the volume has a claim or the cloud answers.
         let stripped = if active.has_put_back { Vec::new() } else { self.index.stripped(id) };
         if !stripped.is_empty() && self.options.keeping == Keeping::Watched {
             active.has_put_back = true;
@@ -40,27 +43,32 @@ impl Engine {
             self.ready.push(id.clone(), (), work.priority);
             return;
         }
-        let mut stakes = self.planner.stakes(&self.index, id, renderings);
-        // A command plans the marks by itself, since it has no history to go by.
-        if self.phase.has_started() && self.planner.settings().lifecycle.marks() {
-            let (settings, history) = (self.planner.settings(), self.lifecycle.history(id));
-            stakes.marks = Marks::of_claimed(&self.index, settings, id, &stakes.members, history, wall_clock);
+        let known = Known { task: self.tasks.get(id), history: self.idle.history(id), now: wall_clock };
+        let mut stakes = self.planner.stakes(&self.index, id, known, renderings);
+        if stakes.is_empty() && stakes.unseen.is_empty() && is_newly_claimed {
+            stakes.idle = Some(IdleTags::NONE);
         }
         self.crowds.planned(id, stakes.members.len(), self.schedule.now());
-        if stakes.members.is_empty() {
+        if stakes.is_empty() {
             // A claim that cannot be seen is not deleted. The resource is touched again when it can.
             return if stakes.unseen.is_empty() { self.forget(id) } else { self.suspend(id) };
         }
-        self.lifecycle.unclaimed.remove(id);
-        let (now, cause) = (self.schedule.now(), resource.cause());
-        let claim = stakes.members[0].desired.claim.id.clone();
+        active.has_claim = stakes.goal == Goal::Claims;
+        match skipped.map(|skipped| skipped.operation) {
+            _ if active.has_claim => _ = self.skipped.remove(id),
+            Some(Operation::Read) => return self.forget(id),
+            Some(operation) => active.attempt.call_failed(operation),
+            None => {}
+        }
+        let (now, cause, claim) = (self.schedule.now(), resource.cause(), stakes.subject.cloned());
         let editor = resource.editor.unwrap_or(Editor::Operator);
-        let edit = || Edit { editor, cause: &cause, claim: &claim };
+        // Without a claim, past or present, nothing is on record and so nothing can be held.
+        let edit = || Some(Edit { editor, cause: &cause, claim: claim.as_ref()? });
         let gate = match (&self.approval, &self.holding) {
             (Some(approval), _) => {
                 Gate::Approval { changes: approval.changes.get(id).map_or(&[], Vec::as_slice), adopts: approval.adopts }
             }
-            (None, Some(holding)) => Gate::Holds(&holding.holds, edit()),
+            (None, Some(holding)) => edit().map_or(Gate::Open, |edit| Gate::Holds(&holding.holds, edit)),
             (None, None) => Gate::Open,
         };
         let situation = Situation {
@@ -80,13 +88,13 @@ impl Engine {
         let losses = active.attempt.losses.take();
         match step {
             Step::Read { may_list } => {
-                active.claimants = stakes.members.iter().map(Claimant::of).collect();
+                active.claimants = Claimant::all(&stakes);
                 let request = Request { may_list, ..Request::read(resource.standing(Operation::Read)) };
                 self.cloud.submit(id.clone(), request, work.priority);
                 self.send(id, Event::Sent);
             }
             Step::Write { operation, tags, unchanged } => {
-                active.claimants = stakes.members.iter().map(Claimant::of).collect();
+                active.claimants = Claimant::all(&stakes);
                 let mut request = Request::write(operation, tags, resource.standing(operation));
                 // Only IAM can demand a key in every request.
                 if id.service().cloud() == Cloud::Aws && operation == Operation::Set {
@@ -111,15 +119,15 @@ impl Engine {
                 let is_full = active.troubles.iter().any(Trouble::is_lack_of_room);
                 resource.knowledge.set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
                 let adopted = std::mem::take(&mut active.attempt.adopted);
-                if !adopted.is_empty() {
+                if let Some(claim) = claim.as_ref().filter(|_| !adopted.is_empty()) {
                     self.reports.push(Report::Adopted(id.clone(), Box::new(claim.clone()), adopted));
                 }
                 let outcome = outcome(&situation, *plan, active, resource);
                 self.settle(outcome, &work);
             }
         }
-        if let (Some(losses), Some(holding)) = (losses, &mut self.holding) {
-            holding.holds.review(id, &losses, &edit(), self.epoch + now);
+        if let (Some(losses), Some(holding), Some(edit)) = (losses, &mut self.holding, edit()) {
+            holding.holds.review(id, &losses, &edit, self.epoch + now);
             self.set_unplanned(id, None);
         }
     }
@@ -139,14 +147,25 @@ impl Engine {
         let (Some(resource), Some(active)) = (self.resources.get(id), self.active.get_mut(id)) else { return };
         let changes = std::mem::take(&mut active.attempt.changes);
         if !changes.is_empty() {
-            self.reports.push(Report::Interrupted(Box::new(resource.written(id, active.claimants.clone(), changes))));
+            self.reports.push(Report::Interrupted(Box::new(resource.written(
+                id,
+                active.claimants.clone(),
+                active.has_claim,
+                changes,
+            ))));
         }
     }
 
     fn settle(&mut self, mut outcome: Outcome, work: &Work) {
         let id = outcome.written.resource.clone();
+        let has_claim = outcome.written.has_claim;
+        let has_failed =
+            if has_claim { !outcome.troubles.is_empty() } else { self.skip_what_was_refused(&mut outcome) };
+        let has_failed = has_failed || outcome.awaits_read;
+        if outcome.troubles.is_empty() && !self.index.is_unclaimed(&id) {
+            self.idle.once_unclaimed.remove(&id);
+        }
         let Some(resource) = self.resources.get_mut(&id) else { return };
-        let has_failed = !outcome.troubles.is_empty() || outcome.awaits_read;
         resource.refusal = refusal(&outcome).or(resource.refusal.filter(|_| has_failed));
         if has_failed {
             outcome.failures = work.failures().saturating_add(1);
@@ -169,13 +188,18 @@ impl Engine {
         if !has_failed && outcome.claims.len() < 2 {
             self.renderings.remove(&id);
         }
-        outcome.excuse_missing_volume();
+        if has_claim {
+            outcome.excuse_missing_volume();
+        }
+        let is_finished = !outcome.will_retry && self.tasks.contains_key(&id);
         self.reports.push(Report::Settled(Box::new(outcome)));
         self.end_attempt(&id, ending, now);
         if let Some(resource) = self.resources.get_mut(&id).filter(|_| !has_failed) {
             (resource.behind, resource.editor) = (None, None);
         }
-        if owes_read {
+        if is_finished {
+            self.forget(&id);
+        } else if owes_read {
             self.send(&id, Event::Resync);
         } else {
             self.leave_pass(&id);
@@ -192,12 +216,11 @@ impl Engine {
     fn forget(&mut self, id: &ResourceId) {
         self.suspend(id);
         self.resources.remove(id);
+        self.tasks.remove(id);
         if let Some(holding) = &mut self.holding {
             holding.holds.forget(id);
         }
         self.reports.push(Report::Forgotten(id.clone()));
-        self.errands.wake(id);
-        self.add_volume_errand(id);
     }
 
     fn end_attempt(&mut self, id: &ResourceId, ending: Ending, now: Duration) {
@@ -221,7 +244,13 @@ impl Resource {
         self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |wave| wave.cause.clone())
     }
 
-    pub(super) fn written(&self, id: &ResourceId, claimants: Vec<Claimant>, changes: Vec<Change>) -> Written {
+    pub(super) fn written(
+        &self,
+        id: &ResourceId,
+        claimants: Vec<Claimant>,
+        has_claim: bool,
+        changes: Vec<Change>,
+    ) -> Written {
         let is_usage =
             self.behind.is_none() && !changes.is_empty() && changes.iter().all(|change| is_mark(&change.key));
         Written {
@@ -230,6 +259,7 @@ impl Resource {
             cause: if is_usage { Arc::new(Cause::Usage) } else { self.cause() },
             summary: self.behind.as_ref().filter(|_| self.is_awaited).map(|wave| wave.serial),
             claimants,
+            has_claim,
             changes,
         }
     }

@@ -2,9 +2,9 @@
 
 use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, Format, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectKind, ObjectRef, Owner,
-    OwnerKind, OwnerLink, Pairs, Parent, Policy, Released, ResourceId, Settings, StatefulSet, StorageClass, TagList,
-    Usage,
+    Claim, ClaimClass, ClaimState, Format, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectKind,
+    ObjectRef, Owner, OwnerKind, OwnerLink, Pairs, Parent, Policy, Released, ResourceId, Settings, StatefulSet,
+    StorageClass, TagList, Usage,
 };
 
 use crate::cluster::VOLUMES;
@@ -70,9 +70,15 @@ impl World {
     pub fn delete_claim(&mut self, number: usize) {
         self.model.deleted.insert(number);
         self.publish(Place::Claim(number));
-        let released = Some(Box::new(Released { is_retained: true, ..Released::default() }));
+        let released = Some(Box::new(Released { is_retained: true, storage_class: "fast".into(), since: None }));
         let volume = Holder { released, ..self.volume(number) };
         self.cluster.state().save(volume);
+    }
+
+    pub fn delete_volume(&mut self, number: usize) {
+        let (id, mut cluster) = (self.volume_id(number), self.cluster.state());
+        cluster.volumes.remove(&id);
+        cluster.announce(Update::Delete(VOLUMES, ("".into(), id.name)), VOLUMES);
     }
 
     /// A new claim is given the retained PersistentVolume.
@@ -161,7 +167,7 @@ impl World {
                 ..object(ObjectKind::PersistentVolumeClaim, self.claims[number].0, &claim_name(number))
             },
             created: number as i64,
-            terminating: false,
+            state: ClaimState::Live,
             labels: self.model.source(Place::Label(number)).as_written().into_iter().collect(),
             annotations: [(TAGS, text.as_str())].into_iter().chain(ignore).collect(),
             class: ClaimClass::Named("fast".into()),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fastrand::Rng;
+use pvc_tagger_cloud::snapshots::Snapshot;
 use pvc_tagger_cloud::{Capacity, CloudError, Driver, Fault, Found, Keys, ListPage, Operation, Permission};
 use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
 use tokio::time::{Instant, sleep};
@@ -16,6 +17,8 @@ use crate::model::Tags;
 pub struct State {
     pub rng: Rng,
     pub tags: BTreeMap<ResourceId, Tags>,
+    /// The volume of each snapshot.
+    pub snapshots: BTreeMap<ResourceId, ResourceId>,
     pub calls: Vec<(Operation, Vec<ResourceId>)>,
     pub changes: Vec<Change>,
     /// For each read that was answered, the moment that it showed, unless it was denied, and that of the answer.
@@ -178,7 +181,7 @@ impl Simulated {
 #[async_trait]
 impl Driver for Simulated {
     fn capacity(&self) -> Capacity {
-        if self.kind == Kind::EbsVolume {
+        if self.kind != Kind::EfsAccessPoint {
             Capacity { read_batch: 200, write_batch: 500, ..Capacity::ONE_BY_ONE }
         } else {
             Capacity {
@@ -238,6 +241,16 @@ impl Driver for Simulated {
             }
         };
         self.alone(ids, self.cloud.call(Operation::Remove, ids, &names, write)).await
+    }
+
+    async fn snapshots_of(&self, volumes: &[ResourceId]) -> Result<Vec<Snapshot>, CloudError> {
+        let search = |state: &mut State| {
+            let snapshot = |(id, volume): (&ResourceId, &ResourceId)| {
+                Some(Snapshot { id: id.clone(), volume: volume.clone(), tags: state.as_read(id, state.read_lag)? })
+            };
+            state.snapshots.iter().filter(|(_, volume)| volumes.contains(volume)).filter_map(snapshot).collect()
+        };
+        self.cloud.call(Operation::Read, &[], &[], search).await
     }
 
     async fn check(&self, _: Option<&ResourceId>) -> Vec<Permission> {

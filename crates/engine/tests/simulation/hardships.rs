@@ -231,3 +231,13 @@ async fn a_key_that_iam_demands_goes_with_every_write() {
     assert_eq!((world.having("tier"), world.having("edited"), world.warnings.len()), (1000, 1, 0));
     assert!(world.cloud.state().writes() - writes < 400, "{} writes", world.cloud.state().writes() - writes);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_volume_is_warned_of_only_if_that_lasts() {
+    let mut world = World::fleet(1, |_| vec![("team", 1)]);
+    world.cloud.state().busy.insert(crate::world::ebs(0));
+    world.start_for(MINUTE / 2).await;
+    assert_eq!(world.warned(0), []);
+    world.run(3 * MINUTE).await;
+    assert_eq!(world.warned(0), [pvc_tagger_core::model::Reason::CloudError]);
+}

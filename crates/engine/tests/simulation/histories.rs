@@ -1,4 +1,4 @@
-//! Random histories of edits, renames, other writers, lagging reads, deleted and rebound claims, second PVs, stripped
+//! Random histories of edits, renames, other writers, lagging reads, released and rebound volumes, second PVs, stripped
 //! records, refusals, lost replies, lost feeds, lost rights, crashes, stops, pauses and takeovers.
 //! `SIMULATION_SEED=N` replays one history; `SIMULATION_HISTORIES=N` runs more.
 
@@ -57,6 +57,7 @@ impl History {
             .copied()
             .unwrap_or(Handicap::None);
         let mut world = World::new(seed);
+        world.lifecycle.tag_released_volumes = seed % 2 == 1;
         let shared = access_point(0);
         for resource in [ebs(0), ebs(1), shared.clone(), shared] {
             for key in GUARDED_KEYS.iter().chain(&FOREIGN_KEYS) {

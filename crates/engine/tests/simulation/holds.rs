@@ -304,11 +304,21 @@ async fn a_small_mistake_can_be_put_right_and_claims_own_values_are_never_held()
     let mut world = World::backed_up(12).await;
     world.write(Place::PolicyDefaults, &[("backup", 1), ("team", 1)]);
     world.run(A_WHILE).await;
-    for (tags, value) in [(&[("team", 2)][..], "2"), (&[], "1")] {
-        (0..12).for_each(|claim| world.annotate(claim, tags));
+    for value in [2, 3] {
+        (0..12).for_each(|claim| world.annotate(claim, &[("team", value)]));
         world.run(MOMENT).await;
-        assert_eq!((world.with_value("team", value), world.held()), (12, vec![]));
+        assert_eq!((world.with_value("team", &value.to_string()), world.held()), (12, vec![]));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn claims_that_drop_a_key_lose_their_value_even_if_a_default_takes_its_place() {
+    let mut world = World::backed_up(12).await;
+    (0..12).for_each(|claim| world.annotate(claim, &[("backup", 2)]));
+    world.run(A_WHILE).await;
+    (0..12).for_each(|claim| world.annotate(claim, &[]));
+    world.run(A_WHILE).await;
+    assert_eq!((world.with_value("backup", "2"), world.held()), (12 - LIMIT, vec![("backup", 12 - LIMIT)]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -378,4 +388,31 @@ async fn no_history_loses_a_key_on_more_volumes_than_were_allowed() {
         }
     }
     assert!(some_were_held);
+}
+
+#[tokio::test(start_paused = true)]
+async fn going_back_to_an_earlier_value_is_no_repair_after_someone_else_wrote_the_one_between() {
+    let mut world = World::backed_up(LIMIT + 1).await;
+    world.run(10 * MINUTE).await;
+    for claim in 0..=LIMIT {
+        world.tamper(claim, "backup", Some("2"));
+    }
+    world.write(Place::PolicyDefaults, &[("backup", 2)]);
+    world.run(A_WHILE).await;
+    world.write(Place::PolicyDefaults, &[("backup", 1)]);
+    world.run(A_WHILE).await;
+    assert_eq!(world.held(), [("backup", LIMIT + 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn claims_that_drop_a_key_are_counted_although_a_lower_source_names_it() {
+    let mut world = World::fleet(LIMIT + 3, |_| vec![("tier", 2)]);
+    world.hold_changes = Some(LIMIT);
+    world.write(Place::PolicyDefaults, &[("tier", 1)]);
+    world.start_for(MINUTE).await;
+    for claim in 0..LIMIT + 3 {
+        world.annotate(claim, &[]);
+    }
+    world.run(A_WHILE).await;
+    assert_eq!((world.with_value("tier", "1"), world.held()), (LIMIT, vec![("tier", 3)]));
 }

@@ -15,5 +15,6 @@ mod neighbours;
 mod previews;
 mod records;
 mod stops;
+mod unclaimed;
 mod values;
 mod world;

@@ -111,7 +111,7 @@ async fn each_ill_volume_is_warned_of_its_own_ailment() {
     for (claim, (ailment, _)) in cases.iter().enumerate() {
         world.afflict(claim * 5, *ailment);
     }
-    world.start_for(MINUTE).await;
+    world.start_for(3 * MINUTE).await;
     for (claim, (ailment, reason)) in cases.iter().enumerate() {
         assert_eq!(world.warned(claim * 5), [*reason], "{ailment:?}");
     }

@@ -41,7 +41,7 @@ async fn an_apply_that_outlasts_its_grace_records_its_key_again() {
     let mut apply = world.new_engine();
     world.sync(&mut apply);
     let addition = Change::new("theirs", None, Some("1"), String::new());
-    apply.carry_out(Approval { changes: [(ebs(0), vec![addition])].into(), adopts: false });
+    apply.carry_out(Approval { changes: [(ebs(0), vec![addition])].into(), ..Approval::default() });
     while !world.record().contains("theirs") {
         apply.work();
         apply.wait().await;

@@ -286,3 +286,17 @@ async fn each_change_is_told_once_even_if_its_answer_is_lost() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_record_that_is_stripped_during_a_pause_is_put_back() {
+    let mut world = World::fleet(1, |_| vec![("owner", 1)]);
+    world.tamper(0, "owner", Some("theirs"));
+    world.start_for(MOMENT).await;
+    world.pause().await;
+    world.overwrite_record(0, None);
+    world.resume();
+    world.run(MINUTE).await;
+    world.annotate(0, &[]);
+    world.run(MINUTE).await;
+    assert_eq!(world.value(0, "owner").as_deref(), Some("theirs"));
+}

@@ -8,7 +8,9 @@ use pvc_tagger_cloud::{Budgets, Dispatcher};
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::Ledger;
 use pvc_tagger_core::index::{Collection, Feed, Index, Update, WatchEvent};
-use pvc_tagger_core::model::{CopyList, Kind, OwnerKind, Policy, Problem, Reason, ResourceId, Settings};
+use pvc_tagger_core::model::{
+    CopyList, Kind, LifecycleOptions, OwnerKind, Policy, Problem, Reason, ResourceId, Settings,
+};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::reconcile::Keeping;
@@ -55,6 +57,7 @@ pub struct World {
     pub hold_changes: Option<usize>,
     pub reread_after: Duration,
     pub copy_labels: CopyList,
+    pub lifecycle: LifecycleOptions,
     /// What the Lease carries from one engine to the next.
     pub ledger: Ledger,
     pub handover: Handover,
@@ -93,6 +96,7 @@ impl World {
             hold_changes: None,
             reread_after: Duration::ZERO,
             copy_labels: CopyList::All,
+            lifecycle: LifecycleOptions::default(),
             ledger: Ledger::default(),
             handover: Handover::default(),
             approved: Vec::new(),
@@ -188,7 +192,8 @@ impl World {
 
     pub fn settings(&self) -> Settings {
         let (default_tags, copy_labels) = (self.tag_list(Place::Flag), self.copy_labels.clone());
-        let mut settings = Settings { default_tags, copy_labels, ..Settings::default() };
+        let mut settings =
+            Settings { default_tags, copy_labels, lifecycle: self.lifecycle.clone(), ..Settings::default() };
         settings.owner_kinds = vec![DATABASES, PLATFORMS];
         settings.protection.protected = vec!["back*".to_owned()];
         settings
@@ -196,7 +201,8 @@ impl World {
 
     pub fn new_engine(&self) -> Engine {
         let settings = self.settings();
-        let drivers = [Kind::EbsVolume, Kind::EfsAccessPoint].map(|kind| (kind, self.cloud.driver(kind)));
+        let drivers =
+            [Kind::EbsVolume, Kind::EbsSnapshot, Kind::EfsAccessPoint].map(|kind| (kind, self.cloud.driver(kind)));
         let options = Options {
             keeping: self.keeping,
             api_concurrency: 16,

@@ -6,7 +6,7 @@ use crate::model::Usage;
 const LONGEST_GAP_SECONDS: u32 = 3600;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct History {
+pub struct AttachmentHistory {
     state: State,
     /// When a PersistentVolume that shared the volume was deleted, or zero. Its claim may have used it until then.
     shared_until: u32,
@@ -27,10 +27,12 @@ enum State {
         /// It is known to have been attached or created then; zero if no such time is known.
         last_used: u32,
         read_at: u32,
+        /// Whether the cloud says since when.
+        is_dated: bool,
     },
 }
 
-impl History {
+impl AttachmentHistory {
     /// Takes in the `attachment` that a read showed at `now`.
     #[must_use]
     pub fn after(self, attachment: Usage, now: i64) -> Self {
@@ -60,6 +62,14 @@ impl History {
         }
     }
 
+    /// When it was detached, if the cloud says.
+    pub(super) fn detached_at(self) -> Option<i64> {
+        match self.state {
+            State::Detached { since, is_dated: true, .. } => Some(since.into()),
+            _ => None,
+        }
+    }
+
     /// The latest time at which it is known to have been attached or created, or zero.
     pub(super) fn last_used(self) -> i64 {
         match self.state {
@@ -85,12 +95,17 @@ impl State {
             (Usage::Unused { since: Some(detached) }, _) => (narrow(detached), narrow(detached)),
             (Usage::Unused { since: None }, Self::Unknown) => (now, 0),
             (Usage::Unused { since: None }, Self::Attached { read_at, .. }) => (now, read_at),
-            (Usage::Unused { since: None }, Self::Detached { since, last_used, read_at }) => {
+            (Usage::Unused { since: None }, Self::Detached { since, last_used, read_at, .. }) => {
                 let has_gap = now.saturating_sub(read_at) > LONGEST_GAP_SECONDS;
                 (if has_gap { now } else { since }, last_used)
             }
         };
-        Self::Detached { since, last_used, read_at: now }
+        Self::Detached {
+            since,
+            last_used,
+            read_at: now,
+            is_dated: matches!(attachment, Usage::Unused { since: Some(_) }),
+        }
     }
 
     fn detached_at(self) -> u32 {

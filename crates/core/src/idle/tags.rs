@@ -1,0 +1,101 @@
+//! Which idle tags a volume should have. Only the cloud keeps their dates, so one that may be true is never moved.
+//!
+//! | The tag is known to be  | It is absent | Its date may be true | Its date cannot be true |
+//! |-------------------------|--------------|----------------------|-------------------------|
+//! | false                   |              | removed              | removed                 |
+//! | neither, or not due yet |              | kept                 | removed                 |
+//! | true and due            | written      | kept                 | corrected               |
+
+use std::time::Duration;
+
+use super::{AttachmentHistory, UseState, VolumeUse, credible_date, day};
+use crate::index::Index;
+use crate::model::{Cloud, Observed, Presence, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE};
+
+/// For how long after its claim has gone a volume may still be detaching. Kubernetes forces it after six minutes.
+const DETACHING_SECONDS: i64 = 600;
+
+#[derive(Clone, Copy, Debug)]
+pub struct IdleTags {
+    unused: Truth,
+    released: Truth,
+}
+
+/// A date before `earliest` would overstate.
+#[derive(Clone, Copy, Debug)]
+enum Truth {
+    False,
+    Open { earliest: i64 },
+    True { since: i64, earliest: i64 },
+}
+
+/// An idle tag that is to be written or, without `to`, removed.
+pub(crate) struct Correction<'a> {
+    pub key: &'a str,
+    pub from: Option<&'a str>,
+    pub to: Option<String>,
+}
+
+impl IdleTags {
+    /// For a volume that is to have neither.
+    pub const NONE: Self = Self { unused: Truth::False, released: Truth::False };
+
+    /// `wait` is how long a claimed volume must be unused first.
+    pub(crate) fn of(index: &Index, id: &ResourceId, history: AttachmentHistory, wait: Duration, now: i64) -> Self {
+        let volume = VolumeUse::of(index, id, history);
+        let (earliest, open) = (volume.earliest, Truth::Open { earliest: volume.earliest });
+        let is_due = |since: &i64| u64::try_from(now - since).is_ok_and(|seconds| seconds >= wait.as_secs());
+        let unused = match volume.state {
+            UseState::InUse => Truth::False,
+            UseState::Unused => {
+                volume.waits_since().filter(is_due).map_or(open, |since| Truth::True { since, earliest })
+            }
+            // Neither the cluster nor the cloud would ever tell that the unwatched claim uses it.
+            UseState::Unknown if index.has_unwatched_claim(id) && !id.service().tells_attachment() => Truth::False,
+            UseState::Released | UseState::Available if volume.is_attached => Truth::False,
+            UseState::Unknown | UseState::Released | UseState::Available => open,
+        };
+        let release = index.last_release(id);
+        let may_be_detaching =
+            release.is_some_and(|at| now - at < DETACHING_SECONDS && !history.was_detached_since(at));
+        let released = if volume.state == UseState::Released && (!volume.is_attached || may_be_detaching) {
+            let earliest = earliest.max(release.unwrap_or(0));
+            Truth::True { since: if release.is_some() { earliest } else { now }, earliest }
+        } else {
+            Truth::False
+        };
+        Self { unused, released }
+    }
+
+    /// For a volume on which nothing may be set. A false tag is still removed.
+    #[must_use]
+    pub(crate) fn without_writing(self) -> Self {
+        let open = |truth| if let Truth::True { earliest, .. } = truth { Truth::Open { earliest } } else { truth };
+        Self { unused: open(self.unused), released: open(self.released) }
+    }
+
+    pub(crate) fn corrections<'a>(&self, observed: &'a Observed, service: Service, now: i64) -> Vec<Correction<'a>> {
+        // Only AWS can remove a tag that may not be read.
+        let may_remove_unseen = observed.is_complete() || service.cloud() == Cloud::Aws;
+        let mut corrections = Vec::new();
+        for (name, truth) in [(UNUSED_SINCE, self.unused), (RELEASED_SINCE, self.released)] {
+            let (key, from, to) = match (truth, observed.presence(service, name)) {
+                (Truth::Open { earliest } | Truth::True { earliest, .. }, Presence::Present { value, .. })
+                    if credible_date(value, earliest, now).is_some() =>
+                {
+                    continue;
+                }
+                (Truth::True { since, .. }, Presence::Present { key, value }) => (key, Some(value), Some(since)),
+                (_, Presence::Present { key, value }) => (key, Some(value), None),
+                (Truth::True { since, .. }, _) if observed.is_complete() => (name, None, Some(since)),
+                (Truth::False, Presence::Unknown) if may_remove_unseen => (name, None, None),
+                _ => continue,
+            };
+            let to = to.map(|since| day(since).to_string());
+            if to.is_none() || to.as_deref() != from {
+                corrections.push(Correction { key, from, to });
+            }
+        }
+        corrections
+    }
+}
