@@ -5,6 +5,7 @@
   entry: pvc-tagger render --recursive
   # Building from source would take the first commit many minutes.
   language: system
-  files: \.(ya?ml|json)$
+  # A commit that only deletes files matches no pattern of files.
+  always_run: true
   # A claim's tags also depend on files that have not changed.
   pass_filenames: false

@@ -84,6 +84,7 @@ async fn run(command: Command, invocation: &Invocation) -> Result<Status, Error>
             untag::run(session, &arguments.options()).await
         }
         Command::ImportTagPolicy { file } => import::run(&file),
+        Command::ImportTable(arguments) => import::table::run(&arguments.options()),
         Command::Crd => crd::run(),
         Command::Completions { shell } => completions::run(shell, grammar::root()),
     }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod applied;
 mod client;
+pub mod decode;
 pub mod deployment;
 pub mod discovery;
 pub mod events;

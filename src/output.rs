@@ -21,6 +21,7 @@ mod table;
 mod terminal;
 pub mod untag;
 mod wrap;
+pub mod yaml;
 
 pub use groups::Detail;
 pub use page::{count, say};

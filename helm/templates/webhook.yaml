@@ -6,6 +6,8 @@
   {{- fail "webhook.secretName needs webhook.caBundle, the PEM of the certificate's authority, or webhook.annotations that have it injected." }}
 {{- end }}
 {{- $annotations := deepCopy ($webhook.annotations | default dict) }}
+{{- /* AKS would otherwise rewrite the namespaceSelector, and the next server-side apply would conflict with that. */}}
+{{- $annotations = merge $annotations (dict "admissions.enforcer/disabled" "true") }}
 {{- if not $webhook.secretName }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/" $name "-webhook") }}
 {{- if not $webhook.issuerRef }}

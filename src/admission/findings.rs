@@ -1,7 +1,9 @@
 //! What the preview says of the object under review, gathered into one verdict.
 
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::model::{Admission, Claim, ClaimClass, ObjectKind, Parent, Problem, Reason, Settings};
+use pvc_tagger_core::model::{
+    Admission, Claim, ClaimClass, ObjectKind, ObjectRef, Parent, Problem, QuotedValue, Reason, Settings, quoted,
+};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
 use pvc_tagger_core::preview::{Breach, BreachKind};
@@ -12,6 +14,10 @@ use crate::cluster::wire::{Metadata, Object};
 
 #[derive(Default)]
 pub struct Findings {
+    /// The object under review, and the claims that it would make. Only their text may be quoted.
+    own: Vec<ObjectRef>,
+    /// What is wrong with that text by itself.
+    own_mistakes: Vec<Problem>,
     problems: Vec<Problem>,
     /// Of policies that deny, each with the name of its claim.
     breaches: Vec<(String, Breach)>,
@@ -22,12 +28,12 @@ pub struct Findings {
 impl Findings {
     /// What is wrong with the object's annotations, whichever claim they reach.
     pub fn add_mistakes(&mut self, planner: &Planner, kind: ObjectKind, object: &Metadata) {
-        if planner.settings().annotations.ignores(&object.annotations) {
-            return;
+        self.own.push(object.reference(kind.clone()));
+        if !planner.settings().annotations.ignores(&object.annotations) {
+            let found = object.problems(kind, planner);
+            self.own_mistakes.extend(found.iter().cloned());
+            self.add_problems(found);
         }
-        let id = object.reference(kind);
-        let found = preview::mistakes(planner, Some(&id.kind), &id.to_string(), &object.annotations, &object.labels);
-        self.add_problems(found.into_iter().map(|mistake| mistake.of(&id)));
     }
 
     pub fn add_claim(&mut self, planner: &Planner, index: &Index, object: Object<wire::Claim>) {
@@ -37,6 +43,8 @@ impl Findings {
         if claim.volume_name.is_some() && index.volume_of(&claim).is_none() {
             return self.add_mistakes(planner, ObjectKind::PersistentVolumeClaim, &metadata);
         }
+        self.own.push(claim.id.clone());
+        self.own_mistakes.extend(metadata.problems(ObjectKind::PersistentVolumeClaim, planner));
         let preview = preview::preview(planner, index, &claim, None);
         let denied = preview.breaches().iter().filter(|breach| breach.admission == Admission::Deny);
         self.breaches.extend(denied.map(|breach| (claim.id.to_string(), breach.clone())));
@@ -83,7 +91,9 @@ impl Findings {
     pub fn excuse(&mut self, before: &Self) {
         self.breaches.retain(|(claim, new)| {
             let is_same = |old: &Breach| (&old.policy, &old.key, &old.kind) == (&new.policy, &new.key, &new.kind);
-            !before.breaches.iter().any(|(old_claim, old)| old_claim == claim && is_same(old))
+            // A claim that has a volume keeps its tags while its annotation cannot be read.
+            new.kind != BreachKind::Unreadable
+                && !before.breaches.iter().any(|(old_claim, old)| old_claim == claim && is_same(old))
         });
         // A key that is missing once an annotation can be read may well have been missing all along.
         let was_unreadable = before.problems.iter().any(|problem| problem.reason == Reason::UnreadableTags);
@@ -98,9 +108,40 @@ impl Findings {
 
     pub fn verdict(self, may_refuse: bool) -> Verdict {
         if may_refuse && !self.breaches.is_empty() {
-            return Verdict::Denied(self.breaches.iter().map(|(claim, breach)| format!("{claim}: {breach}")).collect());
+            let reason = |(claim, breach): &(String, Breach)| {
+                let value = if let BreachKind::BadValue(value) = &breach.kind { Some(value) } else { None };
+                self.without_others_value(format!("{claim}: {breach}"), value)
+            };
+            return Verdict::Denied(self.breaches.iter().map(reason).collect());
         }
-        Verdict::warning_of(self.problems.into_iter().map(|problem| problem.message).collect())
+        Verdict::warning_of(self.problems.iter().map(|problem| self.warning(problem)).collect())
+    }
+
+    fn is_own(&self, object: &ObjectRef) -> bool {
+        self.own.iter().any(|own| (&own.kind, &own.name) == (&object.kind, &object.name))
+    }
+
+    /// The webhook does not know who is asking, so it must not tell what other objects say.
+    fn warning(&self, problem: &Problem) -> String {
+        let Problem { reason, object, key, message, value } = problem;
+        let may_quote_others = match reason {
+            // A template's error can have what it read from the Namespace.
+            Reason::TemplateFailed => !self.own_mistakes.iter().any(|own| (&own.object, &own.key) == (object, key)),
+            Reason::UnreadableTags | Reason::InvalidTag => !self.is_own(object),
+            _ => false,
+        };
+        if may_quote_others {
+            let what = key.as_ref().map_or_else(|| "The tags".to_owned(), |key| format!("Tag {}", quoted(key)));
+            return format!("{what} from {object} cannot be applied ({reason}); `pvc-tagger explain` says why.");
+        }
+        self.without_others_value(message.clone(), value.as_deref())
+    }
+
+    fn without_others_value(&self, message: String, value: Option<&QuotedValue>) -> String {
+        match value.filter(|value| !value.written_in.as_ref().is_some_and(|object| self.is_own(object))) {
+            Some(value) => message.replacen(&format!("is {}", quoted(&value.text)), "is not shown here", 1),
+            None => message,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use pvc_tagger_core::reconcile::Keeping;
 use super::findings::Findings;
 use super::mirror::Mirror;
 use super::review::{Author, Edit, MAX_NAME_BYTES, Obstacle, Request, Verdict};
+use crate::cluster::decode::{self, ManifestKind, Recognition};
 use crate::cluster::policy::UncheckedSpec;
 use crate::cluster::watch::Scope;
 use crate::cluster::wire;
@@ -35,14 +36,15 @@ impl Judge {
 
     pub fn judge(&mut self, request: &Request<'_>) -> Verdict {
         let is_watched = self.scope.includes(&request.namespace);
-        match (request.kind.group.as_str(), request.kind.kind.as_str()) {
-            ("", "PersistentVolumeClaim") if is_watched => self.consider(request, Self::claim),
-            ("apps", "StatefulSet") if is_watched => self.consider(request, Self::stateful_set),
-            ("", "Namespace") if self.reads(Collection::Namespaces) => self.consider(request, Self::namespace),
-            ("storage.k8s.io", "StorageClass") if self.reads(Collection::Classes) => {
-                self.consider(request, Self::storage_class)
-            }
-            ("pvc-tagger.io", "TagPolicy") if self.reads(Collection::Policies) => self.consider(request, Self::policy),
+        let Ok(Recognition::Known(kind)) = decode::recognise(&request.kind.api_version(), &request.kind.kind) else {
+            return Verdict::Allowed;
+        };
+        match kind {
+            ManifestKind::Claim if is_watched => self.consider(request, Self::claim),
+            ManifestKind::StatefulSet if is_watched => self.consider(request, Self::stateful_set),
+            ManifestKind::Namespace if self.reads(Collection::Namespaces) => self.consider(request, Self::namespace),
+            ManifestKind::Class if self.reads(Collection::Classes) => self.consider(request, Self::storage_class),
+            ManifestKind::Policy if self.reads(Collection::Policies) => self.consider(request, Self::policy),
             _ => Verdict::Allowed,
         }
     }

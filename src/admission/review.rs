@@ -56,8 +56,16 @@ pub struct Request<'a> {
 #[derive(Deserialize)]
 pub struct Kind {
     #[serde(default)]
-    pub group: String,
+    group: String,
+    #[serde(default)]
+    version: String,
     pub kind: String,
+}
+
+impl Kind {
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version)
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -9,7 +9,7 @@ use super::flags::Flags;
 use super::flags::values::{self, List, Qualified, Switch};
 use crate::commands::proposal::{Deletion, Depth};
 use crate::commands::{
-    Error, Selection, apply, approve, audit, doctor, explain, inventory, plan, proposal, render, untag,
+    Error, Selection, apply, approve, audit, doctor, explain, import, inventory, plan, proposal, render, untag,
 };
 use crate::output;
 use crate::output::{Detail, Format};
@@ -55,7 +55,7 @@ pub struct RenderArguments {
     /// Also read the subdirectories of a directory
     #[arg(short = 'R', long, switch = false)]
     recursive: bool,
-    /// Fail if a subdirectory was skipped, a policy lacks a Namespace to be judged by, or there are no claims
+    /// Fail if a subdirectory was skipped, a policy lacks a Namespace to be judged by, or there is nothing to check
     #[arg(long, switch = false)]
     strict: bool,
     /// The namespace of objects that name none
@@ -97,7 +97,7 @@ struct ProposalArguments {
 impl ProposalArguments {
     fn options(&self) -> proposal::Options {
         let depth = if self.recursive { Depth::Recursive } else { Depth::TopLevel };
-        proposal::Options { paths: self.filename.clone(), depth, deletions: self.without.clone() }
+        proposal::Options { paths: self.filename.clone(), base: Vec::new(), depth, deletions: self.without.clone() }
     }
 }
 
@@ -118,6 +118,9 @@ impl DetailArguments {
 pub struct PlanArguments {
     #[command(flatten)]
     proposal: ProposalArguments,
+    /// The manifests before the change, so that only the change is shown; what -f lacks of them is deleted
+    #[arg(long, value_name = "FILE", requires = "filename")]
+    base: Vec<PathBuf>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: output::plan::Format,
@@ -133,7 +136,7 @@ impl PlanArguments {
     pub fn options(&self) -> plan::Options {
         plan::Options {
             selection: self.selection.selection(),
-            proposal: self.proposal.options(),
+            proposal: proposal::Options { base: self.base.clone(), ..self.proposal.options() },
             format: self.output,
             detail: self.detail.detail(),
         }
@@ -380,5 +383,23 @@ pub struct UntagArguments {
 impl UntagArguments {
     pub fn options(&self) -> untag::Options {
         untag::Options { selection: self.plan.selection.selection(), format: self.plan.output, confirmed: self.yes }
+    }
+}
+
+#[derive(Args)]
+pub struct ImportTableArguments {
+    /// A CSV file with a key and a value in each row, or - for standard input
+    file: PathBuf,
+    /// The table's name, as templates spell it
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: String,
+    /// Whether the first row has the columns' titles
+    #[arg(long, switch = true)]
+    header: bool,
+}
+
+impl ImportTableArguments {
+    pub fn options(&self) -> import::table::Options {
+        import::table::Options { file: self.file.clone(), name: self.name.clone(), has_header: self.header }
     }
 }

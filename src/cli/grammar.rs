@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::arguments::{
-    ApplyArguments, ApproveArguments, AuditArguments, DoctorArguments, ExplainArguments, InventoryArguments,
-    OrderArguments, PlanArguments, RenderArguments, Source, StatusArguments, UntagArguments,
+    ApplyArguments, ApproveArguments, AuditArguments, DoctorArguments, ExplainArguments, ImportTableArguments,
+    InventoryArguments, OrderArguments, PlanArguments, RenderArguments, Source, StatusArguments, UntagArguments,
 };
 use super::flags::Flags;
 use super::flags::headings::{self, Reach};
@@ -97,6 +97,10 @@ pub enum Command {
         /// The output of `aws organizations describe-effective-policy`, or - for standard input
         file: PathBuf,
     },
+    /// Turn two columns of a spreadsheet into a lookup table of a TagPolicy
+    #[command(after_help = "Examples:\n  pvc-tagger import-table codes.csv --name=codes > codes.yaml\n  \
+        pvc-tagger import-table - --name=owners --header=false < owners.tsv")]
+    ImportTable(ImportTableArguments),
     /// Print the TagPolicy CustomResourceDefinition
     Crd,
     /// Print a shell's completion script
@@ -118,7 +122,11 @@ impl Command {
             Self::Pause(arguments) => Some(arguments.source),
             Self::Resume(source) => Some(source),
             Self::Untag(arguments) => Some(arguments.plan.source),
-            Self::Render(_) | Self::ImportTagPolicy { .. } | Self::Crd | Self::Completions { .. } => None,
+            Self::Render(_)
+            | Self::ImportTagPolicy { .. }
+            | Self::ImportTable(_)
+            | Self::Crd
+            | Self::Completions { .. } => None,
         }
     }
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
 use pvc_tagger_core::model;
-use pvc_tagger_core::model::{Entries, ObjectKind, Policy, Requirement, Selection, Settings, quoted};
+use pvc_tagger_core::model::{Entries, ObjectKind, Policy, PolicyFault, Requirement, Selection, Settings, quoted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_ignored::Path;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::decode::plain_words;
 use super::wire::{Metadata, Spec, Status};
 
 /// The limit that the schema below puts on each list and each map of tags.
@@ -27,6 +28,7 @@ pub const MAX_ENTRIES: usize = 64;
     doc = "Gives default tags, enforces tags and requires tags on the cloud volumes behind claims.",
     printcolumn = r#"{"name":"Priority","type":"integer","jsonPath":".spec.priority"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Held","type":"string","jsonPath":".status.conditions[?(@.type==\"Held\")].status"}"#,
     printcolumn = r#"{"name":"Matched","type":"integer","jsonPath":".status.matchedClaims"}"#,
     printcolumn = r#"{"name":"Compliant","type":"integer","jsonPath":".status.compliantClaims"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
@@ -118,8 +120,13 @@ enum Operator {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
 pub struct TagPolicyStatus {
-    /// Ready is False while the policy has a bad key, template, rule or rename.
+    /// The generation that the controller has judged, or -1 until it has judged any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready is False, and Stalled True, while the policy has a bad key, template, rule or rename. Held is True while
+    /// one of its changes waits for approval, and Paused while the controller writes nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -129,6 +136,9 @@ pub struct TagPolicyStatus {
     /// Matched claims whose volume has every enforced and required tag, and that break no rule.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compliant_claims: Option<i64>,
+    /// A few of the matched claims that do not comply, as namespace/name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub non_compliant_claims: Option<Vec<String>>,
 }
 
 fn requirements(selector: Option<LabelSelector>) -> Result<Vec<Requirement>, String> {
@@ -165,7 +175,7 @@ impl TagPolicySpec {
             id: metadata.reference(ObjectKind::TagPolicy),
             generation: metadata.generation,
             priority: self.priority,
-            faults: selects.as_ref().err().cloned().into_iter().collect(),
+            faults: selects.as_ref().err().cloned().map(PolicyFault::of_spec).into_iter().collect(),
             selects: selects.ok(),
             defaults: entries(self.defaults),
             enforced: entries(self.enforced),
@@ -186,7 +196,18 @@ impl TagPolicySpec {
 
 /// A spec as it came. One that does not fit the type must break only itself, not the list it is in.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct UncheckedSpec(serde_json::Map<String, Value>);
+#[serde(from = "Map<String, Value>")]
+pub struct UncheckedSpec(Map<String, Value>);
+
+/// The API server drops a null from a map of tags.
+impl From<Map<String, Value>> for UncheckedSpec {
+    fn from(mut spec: Map<String, Value>) -> Self {
+        for entries in spec.values_mut().filter_map(Value::as_object_mut) {
+            entries.retain(|_, value| !value.is_null());
+        }
+        Self(spec)
+    }
+}
 
 impl UncheckedSpec {
     /// The first field that the CRD lacks. `kubectl` refuses such a manifest, and a selector without it selects all.
@@ -226,7 +247,7 @@ impl Spec for UncheckedSpec {
             Ok(spec) => spec.into_policy(&metadata),
             Err(error) => Policy {
                 selects: None,
-                faults: vec![format!("spec: {error}")],
+                faults: vec![PolicyFault::of_spec(plain_words(&error.to_string()))],
                 ..TagPolicySpec::default().into_policy(&metadata)
             },
         };

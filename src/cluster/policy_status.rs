@@ -9,7 +9,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Api, ListParams, Patch, PatchParams};
 use pvc_tagger_cloud::pace::{Pacer, Rate};
-use pvc_tagger_core::model::{ObjectRef, clip};
+use pvc_tagger_core::hold::HeldChange;
+use pvc_tagger_core::model::{ObjectRef, clip, quoted};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -27,14 +28,19 @@ pub struct Finding {
     pub policy: ObjectRef,
     pub generation: i64,
     pub faults: Vec<String>,
+    /// Its changes that wait for approval.
+    pub held: Vec<HeldChange>,
+    pub is_paused: bool,
     /// Only an installation that sees every namespace can count.
     pub counts: Option<Counts>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counts {
     pub matched: i64,
     pub compliant: i64,
+    /// A few of the others, as `namespace/name`.
+    pub non_compliant: Vec<String>,
 }
 
 /// The last try at one policy's status.
@@ -122,30 +128,58 @@ async fn write(api: &Api<TagPolicy>, finding: &Finding) -> Result<(), ApiError> 
     let is_current = |policy: &TagPolicy| policy.metadata.generation == Some(finding.generation);
     let Some(policy) = listed.items.into_iter().find(is_current) else { return Ok(()) };
     let stored = policy.status.unwrap_or_default();
-    let (status, reason, message) = match finding.faults.as_slice() {
-        [] => ("True", "Valid", "The policy is in force.".to_owned()),
-        faults => ("False", "InvalidSpec", clip(&faults.join("; "), 4096).into_owned()),
-    };
-    let unchanged = stored.conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status == status);
-    let ready = Condition {
-        type_: "Ready".to_owned(),
-        status: status.to_owned(),
-        reason: reason.to_owned(),
-        message,
-        observed_generation: Some(finding.generation),
-        last_transition_time: unchanged
-            .map_or_else(|| Time(Timestamp::now()), |condition| condition.last_transition_time.clone()),
-    };
+    let counts = finding.counts.as_ref();
     let wanted = TagPolicyStatus {
-        conditions: vec![ready],
-        matched_claims: finding.counts.map(|counts| counts.matched).or(stored.matched_claims),
-        compliant_claims: finding.counts.map(|counts| counts.compliant).or(stored.compliant_claims),
+        observed_generation: Some(finding.generation),
+        conditions: conditions(finding, &stored.conditions),
+        matched_claims: counts.map(|counts| counts.matched).or(stored.matched_claims),
+        compliant_claims: counts.map(|counts| counts.compliant).or(stored.compliant_claims),
+        non_compliant_claims: counts.map(|counts| counts.non_compliant.clone()).or(stored.non_compliant_claims.clone()),
     };
     if json!(wanted) != json!(stored) {
         let patch = json!({"metadata": {"resourceVersion": policy.metadata.resource_version}, "status": wanted});
         ApiError::timed(api.patch_status(name, &PatchParams::default(), &Patch::Merge(patch))).await?;
     }
     Ok(())
+}
+
+/// Ready comes first. Stalled is what makes Flux and Helm give up on an object, where they would otherwise wait.
+fn conditions(finding: &Finding, stored: &[Condition]) -> Vec<Condition> {
+    let condition = |type_: &str, holds: bool, reason: &str, message: &str| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = stored.iter().find(|condition| condition.type_ == type_ && condition.status == status);
+        Condition {
+            type_: type_.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: clip(message, 4096).into_owned(),
+            observed_generation: Some(finding.generation),
+            last_transition_time: unchanged
+                .map_or_else(|| Time(Timestamp::now()), |condition| condition.last_transition_time.clone()),
+        }
+    };
+    let mut conditions = if finding.faults.is_empty() {
+        vec![condition("Ready", true, "Valid", "The policy is in force.")]
+    } else {
+        let faults = finding.faults.join("; ");
+        vec![condition("Ready", false, "InvalidSpec", &faults), condition("Stalled", true, "InvalidSpec", &faults)]
+    };
+    let waiting = |held: &HeldChange| {
+        format!(
+            "The change of {} on {} volumes waits. To approve it, run: pvc-tagger approve {}",
+            quoted(&held.key),
+            held.volumes,
+            held.id
+        )
+    };
+    conditions.push(match finding.held.iter().map(waiting).collect::<Vec<_>>().as_slice() {
+        [] => condition("Held", false, "NothingHeld", "None of its changes waits for approval."),
+        sentences => condition("Held", true, "ChangeHeld", &sentences.join("\n")),
+    });
+    if finding.is_paused {
+        conditions.push(condition("Paused", true, "ControllerPaused", "No tags are written until: pvc-tagger resume"));
+    }
+    conditions
 }
 
 #[cfg(test)]
@@ -158,7 +192,8 @@ mod tests {
         let finding = |number: usize| {
             let name: Arc<str> = number.to_string().into();
             let policy = ObjectRef { kind: ObjectKind::TagPolicy, namespace: "".into(), uid: name.clone(), name };
-            Finding { policy, generation: 1, faults: Vec::new(), counts: Some(Counts { matched, compliant: 0 }) }
+            let counts = Some(Counts { matched, ..Counts::default() });
+            Finding { policy, generation: 1, faults: Vec::new(), held: Vec::new(), is_paused: false, counts }
         };
         (0..policies).map(finding).collect()
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{Api, ApiResource, DynamicObject, ListParams};
 use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::model::NamespacedName;
 use serde_json::Value;
 
 use super::watch::{Scope, api_resource};
@@ -19,9 +20,6 @@ const MAX_NARROW_LISTS: usize = 32;
 const LISTS_AT_ONCE: usize = 8;
 const PAGE_OBJECTS: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// An object's namespace, empty if it has none, and name.
-pub type Name = (Arc<str>, Arc<str>);
 
 #[derive(Debug, PartialEq)]
 struct List<'a> {
@@ -35,8 +33,8 @@ pub async fn fetch(
     cluster: &Cluster,
     scope: &Scope,
     collection: Collection,
-    names: &BTreeSet<Name>,
-) -> Result<HashMap<Name, Value>, ApiError> {
+    names: &BTreeSet<NamespacedName>,
+) -> Result<HashMap<NamespacedName, Value>, ApiError> {
     let resource = match collection {
         Collection::Owners(kind) => discovery::owner_resource(cluster, kind).await?,
         _ => api_resource(collection),
@@ -46,7 +44,7 @@ pub async fn fetch(
 }
 
 /// Few requests that cover `names`, and none wider than the rights for `scope` allow.
-fn lists<'a>(scope: &Scope, collection: Collection, names: &'a BTreeSet<Name>) -> Vec<List<'a>> {
+fn lists<'a>(scope: &Scope, collection: Collection, names: &'a BTreeSet<NamespacedName>) -> Vec<List<'a>> {
     let is_confined = !scope.namespaces.is_empty();
     if names.len() <= MAX_NARROW_LISTS || (is_confined && collection == Collection::Namespaces) {
         return names.iter().map(|(namespace, name)| List { namespace, only: Some(name) }).collect();
@@ -62,8 +60,8 @@ async fn read(
     cluster: &Cluster,
     resource: &ApiResource,
     list: List<'_>,
-    wanted: &BTreeSet<Name>,
-) -> Result<HashMap<Name, Value>, ApiError> {
+    wanted: &BTreeSet<NamespacedName>,
+) -> Result<HashMap<NamespacedName, Value>, ApiError> {
     let client = cluster.client.clone();
     let api: Api<DynamicObject> = match list.namespace {
         "" => Api::all_with(client, resource),
@@ -75,12 +73,10 @@ async fn read(
     let mut found = HashMap::new();
     loop {
         let page = ApiError::within(PAGE_TIMEOUT, api.list(&params)).await?;
-        for mut object in page.items {
+        for object in page.items {
             let text = |part: &Option<String>| Arc::from(part.as_deref().unwrap_or_default());
             let name = (text(&object.metadata.namespace), text(&object.metadata.name));
             if wanted.contains(&name) {
-                // Often the larger part of an object, and of no use here.
-                object.metadata.managed_fields = None;
                 found.insert(name, serde_json::to_value(object).map_err(|error| ApiError::broken(&error))?);
             }
         }

@@ -18,6 +18,8 @@ pub enum Error {
     #[error(transparent)]
     Import(#[from] super::import::ImportError),
     #[error(transparent)]
+    Table(#[from] super::import::table::TableError),
+    #[error(transparent)]
     Cluster(#[from] cluster::ConnectError),
     #[error("cannot read {0}: {1}")]
     Read(String, ApiError),

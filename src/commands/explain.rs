@@ -65,7 +65,7 @@ async fn explain_claim(
         return Ok(explanation);
     }
     let selection = Selection { namespaces: Some(vec![namespace.to_owned()]), ..Selection::default() };
-    let overlay = proposal::overlay(session, &options.proposal, selection.named()).await?;
+    let overlay = proposal::overlays(session, &options.proposal, selection.named()).await?.proposed;
     let mut fleet = Fleet::load_with(session, &selection, overlay).await?;
     fleet.read_lease(session).await;
     for note in fleet.notes() {

@@ -16,6 +16,7 @@ use super::proposal::{Laid, Overlay};
 use super::{Error, Session, selector};
 use crate::cluster::watch::{Scope, VOLUMES, resource_name};
 use crate::output;
+use crate::output::plan::ManifestProblem;
 
 /// Which of the watched claims to look at. By default, all.
 #[derive(Default)]
@@ -64,6 +65,7 @@ pub struct Fleet {
     /// When it was listed, in seconds since 1970.
     pub now: i64,
     laid: Laid,
+    warnings: Vec<String>,
     chosen: Scope,
     /// The claims that match the label selector; `None` without one.
     labelled: Option<HashSet<ObjectRef>>,
@@ -75,6 +77,15 @@ impl Fleet {
     }
 
     pub async fn load_with(session: &Session, selection: &Selection, overlay: Arc<Overlay>) -> Result<Self, Error> {
+        let fleet = Self::load_quietly(session, selection, overlay).await?;
+        for warning in &fleet.warnings {
+            output::warning(warning);
+        }
+        Ok(fleet)
+    }
+
+    /// For a second look at the cluster, whose warnings have been given.
+    pub async fn load_quietly(session: &Session, selection: &Selection, overlay: Arc<Overlay>) -> Result<Self, Error> {
         let watched = &session.config.scope;
         let mut fleet = Self {
             planner: Planner::new(session.config.settings.clone()),
@@ -87,6 +98,7 @@ impl Fleet {
             tasks: HashMap::new(),
             now: 0,
             laid: Laid::default(),
+            warnings: Vec::new(),
             chosen: selection.narrow(watched)?,
             labelled: None,
         };
@@ -98,11 +110,11 @@ impl Fleet {
             }
         }
         fleet.now = Timestamp::now().as_second();
-        fleet.laid = fleet.overlay.lay_over(&mut fleet.index, &session.config.settings);
+        fleet.laid = fleet.overlay.lay_over(&mut fleet.index, &fleet.planner);
         fleet.check_namespaces(selection)?;
         for policy in fleet.index.policies() {
             for fault in &policy.faults {
-                output::warning(&format!("{}: {fault}", policy.id));
+                fleet.warnings.push(format!("{}: {fault}", policy.id));
             }
         }
         if let Some(selector) = &selection.selector {
@@ -137,7 +149,7 @@ impl Fleet {
         let may_go_without = feed.collection != Collection::Claims && (error.is_forbidden() || error.is_not_found());
         match session.config.scope.capability(feed.collection) {
             Some(capability) if may_go_without => {
-                output::warning(&format!("cannot list {what}, so here {}", capability.loss()));
+                self.warnings.push(format!("cannot list {what}, so here {}", capability.loss()));
                 self.misses_policies |= is_policies;
                 // Without these it is unknown who owns a claim, which is not the same as nobody.
                 if matches!(feed.collection, Collection::StatefulSets | Collection::Owners(_)) {
@@ -149,7 +161,7 @@ impl Fleet {
         }
     }
 
-    fn check_namespaces(&self, selection: &Selection) -> Result<(), Error> {
+    fn check_namespaces(&mut self, selection: &Selection) -> Result<(), Error> {
         for name in &self.chosen.namespaces {
             let is_absent =
                 self.index.namespace(name).is_none() && self.index.is_complete(Collection::Namespaces, name);
@@ -161,7 +173,7 @@ impl Fleet {
                 return Err(Error::Usage(message));
             }
             // An installation may watch one that has yet to be created.
-            output::warning(&message);
+            self.warnings.push(message);
         }
         Ok(())
     }
@@ -208,6 +220,11 @@ impl Fleet {
     /// Why the proposal may do less, or other, than its author thinks.
     pub fn notes(&self) -> &[String] {
         &self.laid.notes
+    }
+
+    /// The mistakes in the proposed objects, whether or not a claim runs into them.
+    pub fn manifest_problems(&self) -> &[ManifestProblem] {
+        &self.laid.problems
     }
 
     pub fn selects(&self, claim: &Claim) -> bool {

@@ -48,7 +48,7 @@ impl Holds {
         let is_partial = asked == Asked::OneClaim || fleet.is_narrowed(&session.config.scope);
         // A controller counts every volume that it watches, not only the selected ones.
         if is_partial && losses.iter().any(is_undecided) {
-            match Fleet::load_with(session, &Selection::default(), fleet.overlay.clone()).await {
+            match Fleet::load_quietly(session, &Selection::default(), fleet.overlay.clone()).await {
                 Ok(mut whole) => {
                     whole.handover = fleet.handover;
                     losses = count_losses(&whole, &plan::read(connection, &whole).await);

@@ -1,12 +1,13 @@
 //! `import-tag-policy`: an AWS Organizations tag policy as a TagPolicy, with notes on what has no equivalent.
 
 mod effective;
+pub mod table;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use pvc_tagger_core::model::{Rule, quoted};
+use pvc_tagger_core::model::{Protection, Rule, Service, quoted};
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,6 +17,10 @@ use crate::cluster::policy::MAX_ENTRIES;
 use crate::output;
 
 const NAME: &str = "aws-tag-policy";
+/// Far more than AWS allows a policy, or Kubernetes an object.
+const MAX_BYTES: usize = 1 << 20;
+/// A pattern that no value matches.
+const NO_VALUE: &str = r"[^\s\S]";
 /// The ways in which AWS names resource types that include EBS volumes.
 const VOLUME_TYPES: [&str; 4] = ["*", "ec2:*", "ec2:ALL_SUPPORTED", "ec2:volume"];
 
@@ -52,17 +57,20 @@ struct Import {
 }
 
 pub fn run(path: &Path) -> Result<Status, Error> {
-    let (file, text) = manifests::read_text(path)?;
+    let (file, text) = manifests::read_text_up_to(path, MAX_BYTES)?;
     let statements = effective::statements(&text).map_err(|cause| ImportError { file, cause })?;
     let Import { spec, notes } = Import::of(&statements);
-    let policy =
-        json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": NAME}, "spec": spec});
-    let yaml = serde_saphyr::to_string(&policy).map_err(|error| output::Error::from(std::io::Error::other(error)))?;
-    output::print(&yaml)?;
+    print_policy(NAME, &spec)?;
     for note in notes {
         output::note(&note);
     }
     Ok(Status::Clean)
+}
+
+fn print_policy(name: &str, spec: &impl Serialize) -> Result<(), output::Error> {
+    let policy =
+        json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": name}, "spec": spec});
+    output::yaml::print(&policy)
 }
 
 impl Import {
@@ -91,13 +99,17 @@ impl Import {
     }
 
     fn add_rule(&mut self, statement: &Statement) {
-        if statement.values.is_empty() || statement.values.iter().any(|value| value == "*") {
+        let Some(allowed) = statement.values.as_ref().filter(|values| !values.iter().any(|value| value == "*")) else {
             return;
-        }
+        };
         let (globs, values): (Vec<String>, Vec<String>) =
-            statement.values.iter().cloned().partition(|value| value.contains('*'));
+            allowed.iter().cloned().partition(|value| value.contains('*'));
         let patterns: Vec<String> = globs.iter().map(|glob| Rule::pattern_for_glob(glob)).collect();
-        let pattern = (!patterns.is_empty()).then(|| patterns.join("|"));
+        let mut pattern = (!patterns.is_empty()).then(|| patterns.join("|"));
+        if allowed.is_empty() {
+            pattern = Some(NO_VALUE.to_owned());
+            self.note(statement, "AWS allows it no value, so its rule has a pattern that nothing matches");
+        }
         if self.spec.rules.len() == MAX_ENTRIES {
             self.note(
                 statement,
@@ -121,6 +133,14 @@ impl Import {
             self.note(statement, &format!("it is not under `required`, which has at most {MAX_ENTRIES} keys"));
         } else {
             self.spec.required.push(statement.key.clone());
+            if !statement.required_for.iter().any(|kind| kind == "*" || kind.starts_with("elasticfilesystem:")) {
+                let why = "AWS requires it of EBS volumes but not of EFS, and `required` holds for every claim; \
+                           narrow the policy with `storageClassNames`";
+                self.note(statement, why);
+            }
+            if let Err(refusal) = Protection::default().may_set(Service::Ec2, &statement.key, false) {
+                self.note(statement, &format!("it is required, but no source may set it: {refusal}"));
+            }
         }
     }
 

@@ -2,22 +2,26 @@
 //!
 //! Only one file's text and one object's tree are in memory at a time, since a tree is many times its text's size.
 
+pub mod embedded;
 mod error;
 mod files;
 mod json;
 mod yaml;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pvc_tagger_core::model::{clip, quoted};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::error::Cause;
-pub use self::error::{ManifestError, plain_words};
-pub use self::files::read as read_text;
+pub use self::error::ManifestError;
+pub use self::files::{find as find_files, read as read_text, read_up_to as read_text_up_to};
 pub use self::json::Node;
+use crate::cluster::decode::{self, Invalid, Recognition, plain_words};
+use crate::cluster::wire::Metadata;
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 /// These two are far above what the API server stores.
@@ -44,6 +48,50 @@ pub struct Manifest {
 impl Manifest {
     pub fn kind(&self) -> &str {
         self.object["kind"].as_str().unwrap_or_default()
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.object["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// Empty if it has none.
+    pub fn name(&self) -> &str {
+        let metadata = &self.object["metadata"];
+        metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+    }
+
+    /// `Kind/name`.
+    pub fn cite(&self) -> String {
+        format!("{}/{}", clip(self.kind(), 253), clip(self.name(), 253))
+    }
+
+    /// Which kind it is, or why no cluster would take it.
+    pub fn recognise(&self) -> Result<Recognition, ManifestError> {
+        let refused = |Invalid { field, why }| {
+            let path: Vec<&str> = field.iter().flat_map(|field: &String| field.split('.')).collect();
+            self.refusal(self.node().get(&path).map_or(self.place.line, Node::line), &why)
+        };
+        let recognition = decode::recognise(self.api_version(), self.kind()).map_err(refused)?;
+        let Recognition::Known(kind) = recognition else { return Ok(recognition) };
+        if let Some(metadata) = self.node().get(&["metadata"]).filter(|metadata| !metadata.is_empty()) {
+            metadata.parse::<Metadata>().map_err(|(line, why)| self.refusal(line, &why))?;
+        }
+        if self.name().is_empty() {
+            return Err(self.refusal(self.place.line, "it has no metadata.name"));
+        }
+        kind.check(&self.object).map_err(refused)?;
+        Ok(recognition)
+    }
+
+    pub fn refusal(&self, line: u64, why: &str) -> ManifestError {
+        ManifestError::refused(
+            &self.place.at(line),
+            format!("{} {}: {why}", clip(self.kind(), 253), quoted(self.name())),
+        )
     }
 
     /// The object with the line of each of its parts.
@@ -82,10 +130,14 @@ pub struct Skipped {
 pub fn read(paths: &[PathBuf], depth: Depth, mut each: impl FnMut(Manifest)) -> Result<Skipped, ManifestError> {
     let (paths, skipped) = files::find(paths, depth)?;
     for path in paths {
-        let (file, text) = files::read(&path)?;
-        Reader { start: Place { file, line: 1 }, each: &mut each }.stream(&text)?;
+        read_file(&path, &mut each)?;
     }
     Ok(skipped)
+}
+
+pub fn read_file(path: &Path, each: &mut dyn FnMut(Manifest)) -> Result<(), ManifestError> {
+    let (file, text) = files::read(path)?;
+    Reader { start: Place { file, line: 1 }, each }.stream(&text)
 }
 
 struct Reader<'a> {

@@ -2,6 +2,7 @@
 
 mod forgotten;
 mod other_snapshots;
+mod renames;
 
 use std::collections::BTreeMap;
 
@@ -31,11 +32,27 @@ pub struct Options {
 }
 
 pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> {
-    let overlay = proposal::overlay(session, &options.proposal, options.selection.named()).await?;
+    let overlays = proposal::overlays(session, &options.proposal, options.selection.named()).await?;
     let connection = session.sign_in().await?;
-    let mut fleet = Fleet::load_with(session, &options.selection, overlay).await?;
+    // The base comes first, so that what a controller does meanwhile is not put down to the change.
+    let mut due_anyway = None;
+    if let Some(base) = overlays.base {
+        // A namespace of -n may come only with the change.
+        match Fleet::load_quietly(session, &options.selection, base).await {
+            Err(Error::Usage(_)) => {}
+            loaded => {
+                let mut fleet = loaded?;
+                fleet.read_lease(session).await;
+                due_anyway = Some(diff(session, &connection, &mut fleet).await);
+            }
+        }
+    }
+    let mut fleet = Fleet::load_with(session, &options.selection, overlays.proposed).await?;
     fleet.read_lease(session).await;
-    let diff = diff(session, &connection, &mut fleet).await;
+    let mut diff = diff(session, &connection, &mut fleet).await;
+    if let Some(due_anyway) = due_anyway {
+        diff.leave_out(&due_anyway);
+    }
     diff.print(options.format, options.detail)?;
     if diff.unknown > 0 {
         return Ok(Status::Incomplete);
@@ -55,8 +72,11 @@ pub(super) async fn diff(session: &Session, connection: &Connection, fleet: &mut
     let holds = Holds::find(session, connection, fleet, &readings, Asked::Selection).await;
     let snapshots = other_snapshots::find(connection, fleet, &mut readings).await;
     let fleet = &*fleet;
-    let mut diff =
-        Diff { manifest_problems: fleet.overlay.problems.clone(), notes: fleet.notes().to_vec(), ..Diff::default() };
+    let mut diff = Diff {
+        manifest_problems: fleet.manifest_problems().to_vec(),
+        notes: fleet.notes().to_vec(),
+        ..Diff::default()
+    };
     for binding in fleet.bindings() {
         if fleet.planner.resource_of(binding).is_err()
             && let Some(problem) = fleet.planner.unsupported(&fleet.index, binding.holder)
@@ -81,6 +101,7 @@ pub(super) async fn diff(session: &Session, connection: &Connection, fleet: &mut
             diff.unbound.push(UnboundClaim { subject, tags: preview.tags });
         }
     }
+    diff.notes.extend(renames::notes(connection, fleet).await);
     let is_from_deployment = session.account.is_some();
     if diff.for_want_of_flags > 0 && !is_from_deployment {
         diff.notes.push(forgotten::note(diff.for_want_of_flags));

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use pvc_tagger_core::model::{Pairs, Reason, ResourceId};
 use pvc_tagger_core::queue::Priority;
 
-use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Outlook, Reply, Request, Standing};
+use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Reply, Request, Standing};
 use crate::output;
 use crate::output::ReportedProblem;
 
@@ -29,7 +29,7 @@ pub async fn read(
     let mut readings = Readings::new();
     let progress = output::progress("Reading tags", unfinished);
     while unfinished > 0 {
-        dispatcher.launch(|_| Outlook::NoMore);
+        dispatcher.launch();
         for (id, reply) in dispatcher.next().await {
             match reply {
                 Reply::Read(found) => {

@@ -1,6 +1,5 @@
 //! `render`: the tags that the claims in manifests would get, on volumes that have none yet.
 
-mod embedded;
 mod input;
 mod lines;
 mod unchecked;
@@ -53,6 +52,10 @@ pub fn run(config: &Config, options: &Options) -> Result<Status, Error> {
     let unmet = input.mistakes.iter().filter(|mistake| !met.contains(&(mistake.place.clone(), mistake.key.clone())));
     printer.finish(unmet.map(lines::Mistake::placed))?;
 
+    for object in &input.expanded_elsewhere {
+        let note = format!("the tags in {object} are not checked, since another tool matches or expands them");
+        output::note_unchecked(&note, Severity::Warning, options.format)?;
+    }
     let severity = if options.strict { Severity::Error } else { Severity::Warning };
     let notes = unchecked.notes();
     for note in &notes {

@@ -14,7 +14,7 @@ use futures::{FutureExt, StreamExt};
 use pvc_tagger_cloud::permit::Permit;
 use pvc_tagger_core::backoff;
 use pvc_tagger_core::index::{Collection, Update, WatchEvent};
-use pvc_tagger_core::model::{Object, ObjectRef, Pairs};
+use pvc_tagger_core::model::{NamespacedName, Object, ObjectRef, Pairs};
 use pvc_tagger_engine::Outcome;
 use tokio::sync::Semaphore;
 
@@ -27,14 +27,11 @@ const PATCHES_AT_ONCE: usize = 2;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-/// A claim's namespace and name.
-type Name = (Arc<str>, Arc<str>);
-
 pub struct Annotator {
     annotation: AppliedAnnotation,
     permit: Permit,
     health: Arc<Health>,
-    shown: HashMap<Name, Shown>,
+    shown: HashMap<NamespacedName, Shown>,
     /// By namespace. Each has exactly one future in `turns`.
     lanes: HashMap<Arc<str>, Lane>,
     turns: FuturesUnordered<LocalBoxFuture<'static, (Arc<str>, Turn)>>,
@@ -174,7 +171,7 @@ fn digest(text: Option<&str>) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
 }
 
-fn name_of(claim: &ObjectRef) -> Name {
+fn name_of(claim: &ObjectRef) -> NamespacedName {
     (claim.namespace.clone(), claim.name.clone())
 }
 

@@ -13,7 +13,7 @@ use changes::{Fights, Summaries};
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::model::{Cause, ObjectRef, Problem, Reason, ResourceId, is_mark};
 use pvc_tagger_core::reconcile::Trigger;
-use pvc_tagger_engine::{Depth, Outcome, Report, Written};
+use pvc_tagger_engine::{ClaimOutcome, Depth, Outcome, Report, Written};
 use tally::{Details, State, Status, Tally, Warning};
 
 use crate::cloud::Fault;
@@ -199,7 +199,11 @@ impl Reporter {
         };
         // A policy counts claims, and a snapshot is not another one.
         let counted_claims = claims.iter().filter(|_| !written.resource.kind().is_snapshot());
-        let policies = counted_claims.flat_map(|claim| claim.policies.iter().cloned()).collect();
+        let policies = (counted_claims.flat_map(|claim| claim.policies.iter().map(move |policy| (claim, policy))))
+            .map(|(ClaimOutcome { claim, .. }, (uid, complies))| {
+                (uid.clone(), (!complies).then(|| format!("{}/{}", claim.namespace, claim.name).into()))
+            })
+            .collect();
         let (told, also_told) = told.split_first_chunk().unwrap_or((&[0; 2], &[]));
         let mut also_told: Box<[u32]> = also_told.into();
         also_told.sort_unstable();

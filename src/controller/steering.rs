@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use pvc_tagger_core::handover::Handover;
-use pvc_tagger_core::hold::Ledger;
+use pvc_tagger_core::hold::{HeldChange, Ledger};
 use pvc_tagger_core::index::Index;
 use pvc_tagger_engine::Engine;
 use tokio::sync::watch;
@@ -26,6 +26,10 @@ impl Steering {
 
     pub fn pause(&self) -> Option<String> {
         self.heard.borrow().orders.pause.clone()
+    }
+
+    pub fn held(&self) -> Vec<HeldChange> {
+        self.told.borrow().status.holds.held.clone()
     }
 
     /// Goes on from what the last leader left.

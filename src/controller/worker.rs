@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use pvc_tagger_cloud::permit::Permit;
 use pvc_tagger_core::index::{Feed, Index, Update, WatchEvent};
-use pvc_tagger_core::model::Settings;
+use pvc_tagger_core::model::{Service, Settings};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::reconcile::Keeping;
 use pvc_tagger_engine::{Engine, Report};
@@ -105,6 +105,8 @@ struct Controller {
     webhook: Option<Relay>,
     steering: Steering,
     hold_changes: Option<usize>,
+    /// That of the cloud's usual disk.
+    service: Service,
     scope: Scope,
     /// The feeds without which nothing can be done.
     essential: Vec<Feed>,
@@ -132,6 +134,7 @@ impl Controller {
         Self {
             annotator: settings.annotates_claims.then(|| Annotator::new(applied, permit.clone(), health.clone())),
             permit,
+            service: settings.cloud.main_kind().service(),
             engine: Engine::new(Index::default(), Planner::new(settings), dispatcher, store, setup.engine),
             reporter: Reporter::new(metrics.clone(), health.clone(), events, is_dry_run),
             watches,
@@ -221,10 +224,12 @@ impl Controller {
             self.engine.report_unfinished();
             tracing::warn!("Paused; nothing is written until `pvc-tagger resume`");
             self.metrics.paused.set(1);
+            let mut tick = interval(Duration::from_secs(1));
             while let Some(pause) = self.steering.pause() {
                 self.steering.confirm_pause(Some(pause));
                 self.publish_reports();
                 tokio::select! {
+                    _ = tick.tick() => self.publish_findings(),
                     Ok(()) = self.steering.heard.changed() => {}
                     Some(update) = self.watches.updates.recv() => self.apply(update),
                 }
@@ -301,11 +306,14 @@ impl Controller {
         self.reporter.set_unsupported(self.engine.count_unsupported());
         // Only an installation that sees every namespace can count.
         let can_count = self.scope.namespaces.is_empty() && self.reporter.has_resynced;
+        let (held, is_paused) = (self.steering.held(), self.steering.pause().is_some());
         let findings: Vec<Finding> = (self.engine.index().policies())
             .map(|policy| Finding {
                 policy: policy.id.clone(),
                 generation: policy.generation,
-                faults: policy.faults.clone(),
+                faults: policy.faults.iter().map(ToString::to_string).collect(),
+                held: held.iter().filter(|held| held.is_caused_by(policy, self.service)).cloned().collect(),
+                is_paused,
                 counts: can_count.then(|| self.reporter.counts(&policy.id)),
             })
             .collect();

@@ -30,9 +30,26 @@ pub fn keeping_digits(text: &str) -> String {
     if would_change { format!("'{text}") } else { text.to_owned() }
 }
 
-/// A cell that a spreadsheet would take for a formula gets an apostrophe, and stays text.
+/// A cell that a spreadsheet would take for a formula, or a CI job for a command, gets an apostrophe and stays text.
+/// In many languages a spreadsheet splits lines at semicolons, so a cell may start after any of those too.
 fn cell(text: &str) -> String {
-    let text = printable(text);
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}") } else { text.into_owned() }
+    let as_text = |part: &str| {
+        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        let is_active = start.starts_with(['=', '+', '-', '@']) || start.starts_with("::");
+        if is_active { format!("'{part}") } else { part.to_owned() }
+    };
+    printable(text).split(';').map(as_text).collect::<Vec<_>>().join(";")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_cell_is_a_formula_or_a_command() {
+        assert_eq!(
+            ["=1", "a;=1; @b;\"+c", "::error::x", "a-b;c"].map(cell),
+            ["'=1", "a;'=1;' @b;'\"+c", "'::error::x", "a-b;c"]
+        );
+    }
 }

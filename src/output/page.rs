@@ -98,7 +98,7 @@ impl Page {
         let mut text = String::new();
         let mut write = |style: Style, lines: Vec<String>| {
             for line in lines {
-                _ = writeln!(text, "{style}{line}{style:#}");
+                _ = writeln!(text, "{style}{}{style:#}", terminal::inert(&line));
             }
         };
         for block in &self.0 {

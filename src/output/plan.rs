@@ -1,5 +1,6 @@
 //! The result of `plan`, which `apply` shows too.
 
+mod base;
 mod comment;
 mod statements;
 mod text;

@@ -44,16 +44,22 @@ pub fn note(text: &str) {
 
 fn labelled(label: &str, colour: Style, text: &str) {
     let style = colour.bold();
-    let lines = wrap(&format!("{label}: {}", printable(text)), stderr_width()).join("\n");
+    let lines = wrap(&format!("{label}: {}", printable(text)), stderr_width());
+    let lines = lines.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n");
     let rest = lines.strip_prefix(label).and_then(|rest| rest.strip_prefix(':')).unwrap_or(&lines);
     _ = writeln!(anstream::stderr(), "{style}{label}:{style:#}{rest}");
+}
+
+/// GitHub Actions takes a line that starts with `::` for a command, however far it is indented.
+pub fn inert(line: &str) -> String {
+    if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.to_owned() }
 }
 
 /// Prints a message about the arguments, which has its own label and may have several lines.
 pub fn explain_usage(message: &str) {
     let width = stderr_width();
     for line in message.lines().flat_map(|line| wrap(&printable(line), width)) {
-        _ = writeln!(io::stderr(), "{line}");
+        _ = writeln!(io::stderr(), "{}", inert(&line));
     }
 }
 

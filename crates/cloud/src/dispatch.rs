@@ -29,7 +29,7 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use jobs::Jobs;
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Pairs, ResourceId};
 use pvc_tagger_core::queue::Priority;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -72,15 +72,6 @@ pub enum Standing {
     Refused,
     /// It was refused because of this very resource, which would only spoil a batch.
     Outcast,
-}
-
-/// Whether further background requests are on their way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outlook {
-    NoMore,
-    /// Resources are being looked at, which may well need nothing.
-    MaybeMore,
-    More,
 }
 
 /// A request gets a reply for each call that it was part of, and then [`Reply::Finished`].
@@ -181,25 +172,19 @@ impl Dispatcher {
         !self.running.is_empty()
     }
 
-    /// Starts every call that may start now. The `outlook` of each operation decides how long it lingers to fill its
-    /// batches.
-    pub fn launch(&mut self, outlook: impl Fn(Operation) -> Outlook) {
+    /// Starts every call that may start now.
+    pub fn launch(&mut self) {
         let now = Instant::now();
-        let reading = self.jobs.kinds_being_read();
-        let outlooks = |kind: Kind, operation: Operation| {
-            let may_follow_read = operation != Operation::Read && reading.contains(&kind);
-            outlook(operation).max(if may_follow_read { Outlook::MaybeMore } else { Outlook::NoMore })
-        };
         self.wake = None;
         for budget in self.budgets.values_mut() {
-            while let Some(call) = budget.next_call(&mut self.jobs, now, &outlooks) {
+            while let Some(call) = budget.next_call(&mut self.jobs, now) {
                 let (driver, permit) = (self.drivers[&call.kind].clone(), self.permit.clone());
                 self.running.push(Box::pin(async move {
                     let result = permit.guard(send(&*driver, &call)).await;
                     (call, result)
                 }));
             }
-            self.wake = self.wake.into_iter().chain(budget.wake_at(now, &outlooks)).min();
+            self.wake = self.wake.into_iter().chain(budget.wake_at(now)).min();
         }
     }
 

@@ -27,7 +27,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use budgets::{Budgets, Pacing};
 pub use disk::{ClusterDisk, Disk};
-pub use dispatch::{Dispatcher, Failure, Outlook, Reply, Request, Standing, Verdict};
+pub use dispatch::{Dispatcher, Failure, Reply, Request, Standing, Verdict};
 pub use driver::{Capacity, Driver, Found, Keys, ListPage, Permission};
 pub use error::{Blame, CloudError, ConnectError, Fault};
 use pvc_tagger_core::model::{Cloud, Kind};

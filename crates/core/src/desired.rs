@@ -17,11 +17,13 @@ pub(crate) use renderings::Values;
 
 use crate::index::{Collection, Index};
 use crate::model::{
-    BadValue, Claim, ClaimState, CopyList, NearMiss, ObjectRef, Policy, Problem, Reason, Refusal, Service, Settings,
-    Tables, quoted,
+    BadValue, Claim, ClaimState, CopyList, NearMiss, ObjectRef, Policy, Problem, QuotedValue, Reason, Refusal, Service,
+    Settings, Tables, quoted,
 };
 use crate::renames::{Overruled, Retirement, Retirements, Successor};
 use crate::template::{Budget, Fields, Templates};
+
+pub(crate) const TAGS_ARE_KEPT: &str = " The tags it set are kept until it is fixed.";
 
 #[derive(Debug)]
 pub struct Desired<'a> {
@@ -51,6 +53,15 @@ pub struct Tag<'a> {
     pub overrode: Vec<Written<'a>>,
     /// Whether it is a claim's or an owner's template that reads the Namespace, so that editing that can change it.
     pub reads_namespace: bool,
+}
+
+impl Tag<'_> {
+    /// `value` is its own.
+    pub(crate) fn quote(&self, value: &str) -> QuotedValue {
+        let Written { origin, template, .. } = &self.written;
+        let is_written_out = origin.level != Level::Flag && !template.contains("{{");
+        QuotedValue { text: value.to_owned(), written_in: is_written_out.then(|| origin.object.clone()) }
+    }
 }
 
 /// An entry as its author wrote it.
@@ -180,7 +191,7 @@ impl<'a> Desired<'a> {
         if let Some(cause) = &layer.unreadable {
             self.gaps.push(Gap { level: origin.level, why: Unknown::Unreadable });
             if self.heeds(origin) {
-                let message = format!("Cannot read {origin}: {cause}. The tags it set are kept until it is fixed.");
+                let message = format!("Cannot read {origin}: {cause}.{TAGS_ARE_KEPT}");
                 self.problems.push(Problem::new(Reason::UnreadableTags, origin.object, message));
             }
         }
@@ -348,7 +359,8 @@ impl<'a> Desired<'a> {
             // What a template comes to depends on the claim, wherever it is written.
             let is_template = rejection.tag.written.template.contains("{{");
             let object = if is_template { &self.claim.id } else { origin.object };
-            problems.push(Problem::new(Reason::ValueNotAllowed, object, message).about(key));
+            let value = rejection.tag.quote(rejection.value);
+            problems.push(Problem::new(Reason::ValueNotAllowed, object, message).about(key).quoting(value));
         }
         self.problems.extend(problems);
     }
@@ -360,8 +372,14 @@ impl<'a> Desired<'a> {
             if let Some(lost) = tag.overrode.iter().filter(differs).find(|lost| lost.origin.level.source().is_tenant())
             {
                 let (key, policy) = (quoted(&lost.key), tag.written.origin.object);
-                let message = format!("Tag {key} from {} is overridden: {policy} enforces its value.", lost.origin);
-                self.problems.push(Problem::new(Reason::TagOverridden, &self.claim.id, message).about(&lost.key));
+                let value = tag.value.as_deref().unwrap_or(&tag.written.template);
+                let message = format!(
+                    "Tag {key} from {} is overridden: {policy} enforces its value, which is {}.",
+                    lost.origin,
+                    quoted(value)
+                );
+                let problem = Problem::new(Reason::TagOverridden, &self.claim.id, message);
+                self.problems.push(problem.about(&lost.key).quoting(tag.quote(value)));
             }
         }
     }

@@ -9,6 +9,7 @@ mod objects;
 mod observed;
 mod owner;
 mod pairs;
+mod pattern;
 mod policy;
 mod problem;
 mod protection;

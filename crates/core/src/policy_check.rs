@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use crate::model::{BadValue, Entries, MAX_ROWS, Policy, Protection, Service, Settings, Tables, quoted};
+use crate::model::{BadValue, Entries, MAX_ROWS, Policy, PolicyFault, Protection, Service, Settings, Tables, quoted};
 use crate::template::Templates;
 
 impl Policy {
@@ -13,7 +13,11 @@ impl Policy {
         let mut faults = Vec::new();
         for (field, entries) in self.tag_lists() {
             let found = tag_faults(entries, Some(&self.tables), settings);
-            faults.extend(found.into_iter().map(|fault| format!("spec.{field}: {fault}")));
+            faults.extend(found.into_iter().map(|(key, why)| PolicyFault {
+                field: Some(field),
+                key: Some(key.clone()),
+                why,
+            }));
         }
         faults.extend(self.faults_of_terms(settings));
         self.faults.extend(faults);
@@ -21,15 +25,16 @@ impl Policy {
     }
 
     /// Each names its field. Those of the fallbacks are found with the policy's other tags.
-    fn faults_of_terms(&self, settings: &Settings) -> Vec<String> {
+    fn faults_of_terms(&self, settings: &Settings) -> Vec<PolicyFault> {
         let service = settings.cloud.main_kind().service();
         let mut faults = Vec::new();
         for (name, _) in self.tables.sizes().filter(|(_, rows)| *rows > MAX_ROWS) {
-            faults.push(format!("spec.tables: table {} has more than the limit of {MAX_ROWS} rows", quoted(name)));
+            let why = format!("table {} has more than the limit of {MAX_ROWS} rows", quoted(name));
+            faults.push(PolicyFault { field: Some("tables"), key: None, why });
         }
-        let mut note = |field: &str, key: &str, result: Result<(), Box<dyn Error>>| {
+        let mut note = |field: &'static str, key: &str, result: Result<(), Box<dyn Error>>| {
             if let Err(why) = result {
-                faults.push(format!("spec.{field}: tag {}: {why}", quoted(key)));
+                faults.push(PolicyFault { field: Some(field), key: Some(key.to_owned()), why: why.to_string() });
             }
         };
         for (key, rule) in &self.rules {
@@ -75,10 +80,11 @@ fn check_way(next_of: &BTreeMap<String, String>, start: &str) -> Result<(), Box<
 
 /// What is wrong with an operator's tags, whatever the claim.
 pub fn operator_faults(entries: &Entries, settings: &Settings) -> Vec<String> {
-    tag_faults(entries, None, settings)
+    tag_faults(entries, None, settings).into_iter().map(|(key, why)| format!("tag {}: {why}", quoted(key))).collect()
 }
 
-fn tag_faults(entries: &Entries, tables: Option<&Tables>, settings: &Settings) -> Vec<String> {
+/// Each bad key, and what is wrong with it.
+fn tag_faults<'a>(entries: &'a Entries, tables: Option<&Tables>, settings: &Settings) -> Vec<(&'a String, String)> {
     let (service, templates) = (settings.cloud.main_kind().service(), Templates::default());
     let check = |key: &str, value: &Result<String, _>| -> Result<(), Box<dyn std::error::Error>> {
         service.check_key(key)?;
@@ -90,8 +96,5 @@ fn tag_faults(entries: &Entries, tables: Option<&Tables>, settings: &Settings) -
         }
         Ok(())
     };
-    entries
-        .iter()
-        .filter_map(|(key, value)| Some(format!("tag {}: {}", quoted(key), check(key, value).err()?)))
-        .collect()
+    entries.iter().filter_map(|(key, value)| Some((key, check(key, value).err()?.to_string()))).collect()
 }

@@ -10,7 +10,7 @@ mod unjudged;
 use std::collections::BTreeMap;
 
 pub use breach::{Breach, BreachKind};
-pub use mistakes::{Mistake, mistakes};
+pub use mistakes::{Mistake, mistakes, rule_mistakes};
 pub use unjudged::needs_namespace;
 
 use crate::handle::Provisions;

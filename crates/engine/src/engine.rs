@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 use holding::Holding;
 use idle::IdleVolumes;
 use other_snapshots::SnapshotSearch;
-use pvc_tagger_cloud::{Dispatcher, Outlook, Standing};
+use pvc_tagger_cloud::{Dispatcher, Standing};
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::index::Index;
@@ -44,9 +44,6 @@ use crate::RecordStore;
 
 /// How long planning may keep the thread from the watches and the calls under way.
 const SLICE: Duration = Duration::from_millis(5);
-/// While record writes queue up, background steps are planned in rounds this far apart. The writes end one by one,
-/// and a step that is planned by itself finds the processor's caches cold, which doubles its cost.
-const BETWEEN_ROUNDS: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -159,8 +156,6 @@ pub struct Engine {
     backlog: Backlog,
     /// Active resources whose next step is to be worked out.
     ready: FairQueue<ResourceId, ()>,
-    /// [`BETWEEN_ROUNDS`] after `ready` last ran empty.
-    next_round: Duration,
     crowds: Crowds,
     probing: Probing,
     /// Whether the last pass left out some that may not be read.
@@ -208,7 +203,6 @@ impl Engine {
             renderings: HashMap::new(),
             backlog: Backlog::default(),
             ready: FairQueue::default(),
-            next_round: Duration::ZERO,
             unsupported: Unsupported::default(),
             crowds: Crowds::default(),
             probing: Probing::Sample(0),
@@ -279,9 +273,6 @@ impl Engine {
         while self.has_planning() && began.elapsed() < SLICE {
             if let Some((id, ())) = self.ready.pop() {
                 self.advance(&id);
-                if self.ready.is_empty() {
-                    self.next_round = self.schedule.now() + BETWEEN_ROUNDS;
-                }
             }
             self.reports.extend(self.unsupported.check_next(&self.index, &self.planner));
         }
@@ -292,21 +283,14 @@ impl Engine {
         }
         self.continue_snapshot_search();
         self.recorder.launch();
-        let (is_planning, is_recording) = (self.ready.background_len() > 0, self.recorder.is_running());
-        self.cloud.launch(|operation| match operation {
-            Operation::Read if is_planning => Outlook::More,
-            Operation::Set | Operation::Remove | Operation::RemoveValues if is_recording => Outlook::More,
-            Operation::Set | Operation::Remove | Operation::RemoveValues if is_planning => Outlook::MaybeMore,
-            _ => Outlook::NoMore,
-        });
+        self.cloud.launch();
     }
 
     /// Returns when [`work`](Self::work) has something to do. Cancel-safe.
     pub async fn wait(&mut self) {
         let has_work = self.has_planning() || self.backlog.can_let_in();
-        let round = (!has_work && !self.ready.is_empty()).then_some(self.next_round);
         let holds = self.holding.as_ref().and_then(Holding::next_wake);
-        let wake = self.schedule.next_wake([round, holds, self.crowds.next_due(), self.idle.next_check]);
+        let wake = self.schedule.next_wake([holds, self.crowds.next_due(), self.idle.next_check]);
         tokio::select! {
             biased;
             replies = self.cloud.next() => self.on_replies(replies),
@@ -324,11 +308,7 @@ impl Engine {
     }
 
     fn has_planning(&self) -> bool {
-        (!self.ready.is_empty() && !self.awaits_round()) || self.unsupported.has_work()
-    }
-
-    fn awaits_round(&self) -> bool {
-        self.recorder.has_waiting() && self.ready.urgent_len() == 0 && self.schedule.now() < self.next_round
+        !self.ready.is_empty() || self.unsupported.has_work()
     }
 
     fn send(&mut self, id: &ResourceId, event: Event) {

@@ -93,10 +93,6 @@ impl Recorder {
         !self.running.is_empty()
     }
 
-    pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
     pub fn launch(&mut self) {
         while let Some(((resource, _), write)) = self.next_write() {
             if let Some(open) = self.open.get_mut(&resource) {

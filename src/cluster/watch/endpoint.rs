@@ -10,7 +10,7 @@ use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ListParams, WatchParams};
 use kube::core::{ListMeta, Request, WatchEvent};
 use pvc_tagger_core::index::{Collection, Feed, Update};
-use pvc_tagger_core::model::Settings;
+use pvc_tagger_core::model::{NamespacedName, Settings};
 use pvc_tagger_core::{index, model};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -29,9 +29,6 @@ const MAX_PAGE_OBJECTS: u32 = 500;
 /// A larger page is abandoned and asked for again with fewer objects. Each can have 256 KiB of annotations.
 const MAX_PAGE_BYTES: usize = 4 << 20;
 
-/// An object's namespace, empty if it has none, and name.
-pub type Name = (Arc<str>, Arc<str>);
-
 pub struct Endpoint {
     pub cluster: Cluster,
     collection: Collection,
@@ -43,7 +40,7 @@ pub struct Endpoint {
 }
 
 pub struct Page {
-    pub objects: Vec<(Name, Update)>,
+    pub objects: Vec<(NamespacedName, Update)>,
     /// Where a watch can take over.
     pub version: String,
     pub is_last: bool,
@@ -213,7 +210,7 @@ struct Decoder<S> {
     into_update: Box<dyn Fn(Object<S>) -> Update + Send>,
 }
 
-fn name<S>(object: &Object<S>) -> Name {
+fn name<S>(object: &Object<S>) -> NamespacedName {
     (object.metadata.namespace.clone(), object.metadata.name.clone())
 }
 

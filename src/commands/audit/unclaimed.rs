@@ -1,6 +1,5 @@
 //! Findings about volumes that no claim has.
 
-
 use pvc_tagger_cloud::prices::gib;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{Holder, Link, ObjectRef, ResourceId, Usage, quoted};

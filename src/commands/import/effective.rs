@@ -25,8 +25,8 @@ pub enum NotATagPolicy {
 #[derive(Default)]
 pub struct Statement {
     pub key: String,
-    /// A `*` in one stands for any text. Without any, every value is allowed.
-    pub values: Vec<String>,
+    /// A `*` in one stands for any text. `None` allows every value, and an empty list none.
+    pub values: Option<Vec<String>>,
     pub enforced_for: Vec<String>,
     pub required_for: Vec<String>,
     /// The names of its other fields.
@@ -62,7 +62,10 @@ fn statement(name: &str, fields: &Value) -> Result<Statement, NotATagPolicy> {
                     statement.key = key;
                 }
             }
-            "tag_value" => statement.values = texts()?,
+            "tag_value" => {
+                let is_given = value.as_object().map_or(!value.is_null(), |operators| operators.contains_key(ASSIGN));
+                statement.values = Some(texts()?).filter(|_| is_given);
+            }
             "enforced_for" => statement.enforced_for = texts()?,
             "report_required_tag_for" => statement.required_for = texts()?,
             CHILD_CONTROL => {}

@@ -11,8 +11,9 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 
+use crate::cluster::decode::plain_words;
 use crate::commands::manifests;
-use crate::commands::manifests::{ManifestError, Place, plain_words};
+use crate::commands::manifests::{ManifestError, Place};
 
 const MAX_BYTES: usize = 1 << 20;
 const DEFAULT_CURRENCY: &str = "USD";

@@ -3,9 +3,7 @@
 use k8s_openapi::jiff::civil::Date;
 use pvc_tagger_cloud::prices::{PriceList, Provisioned, gib};
 use pvc_tagger_core::idle::UseState;
-use pvc_tagger_core::model::{
-    Kind, Link, Pairs, Protection, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE, Usage,
-};
+use pvc_tagger_core::model::{Kind, Link, Pairs, Protection, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE, Usage};
 
 use crate::cloud::{ClusterDisk, Found};
 use crate::commands::fleet::Fleet;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
-use pvc_tagger_core::model::clip;
-
-use super::{MAX_FILE_BYTES, MAX_LIST_NESTING, MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES, Place};
+use super::{MAX_LIST_NESTING, MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES, Place};
 
 #[derive(Debug, thiserror::Error)]
 pub struct ManifestError {
@@ -19,8 +17,8 @@ pub struct ManifestError {
 pub(super) enum Cause {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
-    #[error("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)]
-    FileTooLarge,
+    #[error("it is larger than the limit of {} MiB", .0 >> 20)]
+    FileTooLarge(usize),
     #[error("this is not valid UTF-8 text; save the file as UTF-8")]
     NotText,
     #[error("invalid JSON: {0}")]
@@ -48,6 +46,11 @@ impl ManifestError {
         Self::at(place, Cause::Refused(why))
     }
 
+    /// Whether the file could not even be opened.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.cause, Cause::Unreadable(_))
+    }
+
     pub(super) fn at(place: &Place, cause: Cause) -> Self {
         Self { file: place.file.clone(), line: Some(place.line), cause }
     }
@@ -64,19 +67,4 @@ impl fmt::Display for ManifestError {
             None => write!(f, "{}: {}", self.file, self.cause),
         }
     }
-}
-
-/// One of serde's messages without its position, and without the names of Rust's types.
-pub fn plain_words(message: &str) -> String {
-    let message = message.rsplit_once(" at line ").map_or(message, |(before, _)| before);
-    let Some((found, expected)) = message.rsplit_once(", expected ") else { return clip(message, 300).into_owned() };
-    let expected = match expected {
-        "a string" if found.ends_with("invalid type: null") => expected,
-        "a string" if found.contains("invalid type: ") => "a string; Kubernetes needs it in quotes",
-        "a sequence" => "a list",
-        "i32" | "i64" | "u32" => "a whole number",
-        _ if expected == "a map" || expected.starts_with("struct ") => "a mapping",
-        _ => expected,
-    };
-    format!("{}, expected {expected}", clip(found, 200))
 }

@@ -72,10 +72,17 @@ fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// The file's name for messages, and its text.
 pub fn read(path: &Path) -> Result<(Arc<str>, String), ManifestError> {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+pub fn read_up_to(path: &Path, max_bytes: usize) -> Result<(Arc<str>, String), ManifestError> {
     let (file, bytes): (Arc<str>, _) = if path == Path::new(STANDARD_INPUT) {
-        (output::STANDARD_INPUT.into(), read_bounded(io::stdin()))
+        (output::STANDARD_INPUT.into(), read_bounded(io::stdin(), max_bytes))
     } else {
-        (path.to_string_lossy().into(), File::open(path).map_err(Cause::from).and_then(read_bounded))
+        (
+            path.to_string_lossy().into(),
+            File::open(path).map_err(Cause::from).and_then(|file| read_bounded(file, max_bytes)),
+        )
     };
     let utf8 = bytes.and_then(|bytes| Ok(to_utf8(&bytes)?)).map_err(|cause| ManifestError::of_file(&file, cause))?;
     // A YAML parser takes a zero byte for the end, and would pass over the rest.
@@ -95,10 +102,10 @@ pub fn read(path: &Path) -> Result<(Arc<str>, String), ManifestError> {
     }
 }
 
-fn read_bounded(source: impl Read) -> Result<Vec<u8>, Cause> {
+fn read_bounded(source: impl Read, max_bytes: usize) -> Result<Vec<u8>, Cause> {
     let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > MAX_FILE_BYTES { Err(Cause::FileTooLarge) } else { Ok(bytes) }
+    source.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > max_bytes { Err(Cause::FileTooLarge(max_bytes)) } else { Ok(bytes) }
 }
 
 /// From UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.

@@ -8,7 +8,8 @@ use serde::de::{self, Deserialize, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
-use super::{Cause, MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES, plain_words};
+use super::{Cause, MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES};
+use crate::cluster::decode::plain_words;
 
 /// Whether all of `text` is JSON documents.
 pub(super) fn check_stream(text: &str) -> serde_json::Result<()> {

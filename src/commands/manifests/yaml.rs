@@ -10,7 +10,8 @@ use serde_json::value::RawValue;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use super::{Cause, MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECT_VALUES, Node, plain_words};
+use super::{Cause, MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECT_VALUES, Node};
+use crate::cluster::decode::plain_words;
 
 /// For all the documents of a file. Quotes make JSON longer than YAML, and aliases can make it any length.
 const MAX_JSON_BYTES: usize = MAX_FILE_BYTES / 2 * 3;

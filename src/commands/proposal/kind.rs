@@ -1,49 +1,18 @@
-//! The kinds of object that can be proposed, and how `kubectl` lets people name them.
+//! Which object a manifest or `--without` names.
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::model::quoted;
+use pvc_tagger_core::model::{NamespacedName, quoted};
 
+use crate::cluster::decode::ManifestKind;
 use crate::cluster::watch::api_resource;
-use crate::cluster::whole::Name;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Policy,
-    Class,
-    Namespace,
-    StatefulSet,
-    Claim,
-}
-
-impl Kind {
-    pub const ALL: [Self; 5] = [Self::Policy, Self::Class, Self::Namespace, Self::StatefulSet, Self::Claim];
-
-    pub fn collection(self) -> Collection {
-        match self {
-            Self::Policy => Collection::Policies,
-            Self::Class => Collection::Classes,
-            Self::Namespace => Collection::Namespaces,
-            Self::StatefulSet => Collection::StatefulSets,
-            Self::Claim => Collection::Claims,
-        }
-    }
-
-    /// The `kind` of its manifests.
-    pub fn name(self) -> String {
-        api_resource(self.collection()).kind
-    }
-
-    pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::StatefulSet | Self::Claim)
-    }
-
+impl ManifestKind {
     fn short_name(self) -> Option<&'static str> {
         match self {
-            Self::Policy => None,
+            Self::Policy | Self::Volume => None,
             Self::Class => Some("sc"),
             Self::Namespace => Some("ns"),
             Self::StatefulSet => Some("sts"),
@@ -66,23 +35,28 @@ impl Kind {
 /// One object of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
-    pub kind: Kind,
+    pub kind: ManifestKind,
     /// Empty for a kind that has none.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
 }
 
 impl Target {
-    pub fn key(&self) -> Name {
+    pub fn key(&self) -> NamespacedName {
         (self.namespace.clone(), self.name.clone())
+    }
+
+    /// Whether its name is one that a live object can have, and not a placeholder such as `${APP}`.
+    pub fn can_exist(&self) -> bool {
+        is_name(&self.name) && (self.namespace.is_empty() || is_name(&self.namespace))
     }
 
     /// The namespace that it is in, or is.
     pub fn home(&self) -> Option<&str> {
         match self.kind {
-            Kind::Policy | Kind::Class => None,
-            Kind::Namespace => Some(&self.name),
-            Kind::StatefulSet | Kind::Claim => Some(&self.namespace),
+            ManifestKind::Policy | ManifestKind::Class | ManifestKind::Volume => None,
+            ManifestKind::Namespace => Some(&self.name),
+            ManifestKind::StatefulSet | ManifestKind::Claim => Some(&self.namespace),
         }
     }
 }
@@ -106,7 +80,7 @@ pub fn is_name(text: &str) -> bool {
 /// One value of `--without`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deletion {
-    pub(super) kind: Kind,
+    pub(super) kind: ManifestKind,
     pub(super) namespace: Option<String>,
     pub(super) name: String,
 }
@@ -126,7 +100,7 @@ impl FromStr for Deletion {
 
     fn from_str(text: &str) -> Result<Self, BadDeletion> {
         let (spelling, rest) = text.trim().split_once('/').ok_or(BadDeletion::Form)?;
-        let kind = Kind::ALL.into_iter().find(|kind| kind.is_spelt(spelling));
+        let kind = ManifestKind::ALL.into_iter().find(|kind| *kind != ManifestKind::Volume && kind.is_spelt(spelling));
         let kind = kind.ok_or_else(|| BadDeletion::Kind(spelling.to_owned()))?;
         let (namespace, name) = match rest.split_once('/') {
             None => (None, rest),
@@ -147,11 +121,11 @@ mod tests {
     #[test]
     fn kinds_are_spelt_as_kubectl_spells_them() {
         let spellings = [
-            (Kind::Policy, "TagPolicy tagpolicies tagpolicy.pvc-tagger.io tagpolicies.v1alpha1.pvc-tagger.io"),
-            (Kind::Class, "sc storageclass StorageClasses storageclass.storage.k8s.io"),
-            (Kind::Namespace, "ns Namespace namespaces namespaces.v1."),
-            (Kind::StatefulSet, "sts statefulset.apps statefulsets.v1.apps"),
-            (Kind::Claim, "pvc PVC persistentvolumeclaim persistentvolumeclaims"),
+            (ManifestKind::Policy, "TagPolicy tagpolicies tagpolicy.pvc-tagger.io tagpolicies.v1alpha1.pvc-tagger.io"),
+            (ManifestKind::Class, "sc storageclass StorageClasses storageclass.storage.k8s.io"),
+            (ManifestKind::Namespace, "ns Namespace namespaces namespaces.v1."),
+            (ManifestKind::StatefulSet, "sts statefulset.apps statefulsets.v1.apps"),
+            (ManifestKind::Claim, "pvc PVC persistentvolumeclaim persistentvolumeclaims"),
         ];
         for (kind, spellings) in spellings {
             for spelling in spellings.split(' ') {

@@ -4,23 +4,28 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pvc_tagger_core::index::{Collection, Index, Update};
-use pvc_tagger_core::model::{Claim, NAMESPACE_NAME_LABEL, ObjectRef, Pairs, Settings};
+use pvc_tagger_core::model::{Claim, NamespacedName, ObjectRef, Pairs, Reason};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{Preview, preview};
+use pvc_tagger_core::preview::{Mistake, Preview, mistakes, preview, rule_mistakes};
 
-use super::kind::{Kind, Target};
+use super::kind::Target;
 use super::notes::Note;
+use super::object::EmbeddedTags;
 use super::overlay::{Overlay, ProposedSet};
-use crate::cluster::whole::Name;
+use crate::cluster::decode::{ManifestKind, bare_namespace};
 use crate::cluster::wire;
-use crate::cluster::wire::{Metadata, Object};
+use crate::cluster::wire::Object;
+use crate::commands::manifests::embedded;
+use crate::output::ReportedProblem;
+use crate::output::plan::ManifestProblem;
 
 /// What came of it.
 #[derive(Default)]
 pub struct Laid {
     /// The proposed claims, and those that proposed StatefulSets would create.
-    claims: BTreeSet<Name>,
+    claims: BTreeSet<NamespacedName>,
     pub notes: Vec<String>,
+    pub problems: Vec<ManifestProblem>,
 }
 
 impl Laid {
@@ -35,7 +40,8 @@ impl Overlay {
         preview(planner, index, claim, claim.volume_name.as_ref().and_then(|name| self.volumes.get(name)))
     }
 
-    pub fn lay_over(&self, index: &mut Index, settings: &Settings) -> Laid {
+    pub fn lay_over(&self, index: &mut Index, planner: &Planner) -> Laid {
+        let settings = planner.settings();
         let (mut claims, mut notes) = (self.claims.clone(), self.notes.clone());
         for update in &self.updates {
             index.apply(update.clone());
@@ -49,18 +55,44 @@ impl Overlay {
         for (name, _) in &claims {
             if index.namespace(name).is_none() && index.is_complete(Collection::Namespaces, name) {
                 index.upsert(bare_namespace(name).decode(settings));
-                let target = Target { kind: Kind::Namespace, namespace: Arc::default(), name: name.clone() };
+                let target = Target { kind: ManifestKind::Namespace, namespace: Arc::default(), name: name.clone() };
                 notes.add(Note::NoNamespace, target);
             }
         }
         for target in &self.deletions {
             delete(index, target);
         }
-        Laid { claims, notes: notes.sentences() }
+        for policy in index.policies().filter(|policy| self.changed_policies.contains(&policy.id.name)) {
+            let labels = |claim: &Claim| index.namespace_of(claim).map(|namespace| &namespace.labels);
+            if !policy.selects_all()
+                && index.claims().all(|claim| policy.applies_to(claim, labels(claim)) == Some(false))
+            {
+                notes.add(Note::SelectsNothing, &policy.id);
+            }
+        }
+        let embedded = self.embedded.iter().flat_map(|tags| tags.problems(planner, index));
+        Laid { claims, notes: notes.sentences(), problems: self.problems.iter().cloned().chain(embedded).collect() }
     }
 
     pub fn deletes_namespace(&self, name: &str) -> bool {
-        self.deletions.iter().any(|target| target.kind == Kind::Namespace && *target.name == *name)
+        self.deletions.iter().any(|target| target.kind == ManifestKind::Namespace && *target.name == *name)
+    }
+}
+
+impl EmbeddedTags {
+    fn problems(&self, planner: &Planner, index: &Index) -> Vec<ManifestProblem> {
+        let Self { subject, annotations, not_text, place } = self;
+        let mut found = mistakes(planner, None, subject, annotations, &Pairs::default());
+        found.extend(rule_mistakes(planner, index, subject, annotations));
+        found.extend(not_text.iter().map(|key| Mistake {
+            reason: Reason::UnreadableTags,
+            key: None,
+            message: embedded::not_text(key, subject),
+        }));
+        let placed = |Mistake { reason, key, message }| {
+            place.of(ReportedProblem { key, ..ReportedProblem::new(reason, message) })
+        };
+        found.into_iter().map(placed).collect()
     }
 }
 
@@ -81,14 +113,9 @@ fn next_claims(ProposedSet { set, replicas }: &ProposedSet, index: &Index) -> Ve
     Vec::new()
 }
 
-fn bare_namespace(name: &Arc<str>) -> Object<wire::Namespace> {
-    let labels = Pairs::from([(NAMESPACE_NAME_LABEL, &**name)]);
-    Object { metadata: Metadata { name: name.clone(), labels, ..Metadata::default() }, ..Object::default() }
-}
-
 /// A Namespace takes its claims with it.
 fn delete(index: &mut Index, target: &Target) {
-    if target.kind == Kind::Namespace {
+    if target.kind == ManifestKind::Namespace {
         let ids = index.claims().map(|claim| &claim.id);
         let within: Vec<ObjectRef> = ids.filter(|id| id.namespace == target.name).cloned().collect();
         for id in within {

@@ -13,13 +13,12 @@ use crate::cluster::wire::LAST_APPLIED;
 
 /// The manifest that `kubectl apply` last applied to `live`, if it ever did.
 pub fn last_applied(live: &Value) -> Option<Value> {
-    serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()
+    serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok().map(trimmed)
 }
 
 /// `manifest` must have been [`trimmed`].
-pub fn apply(mut live: Value, manifest: &Value) -> Value {
-    let last = last_applied(&live).map(trimmed).unwrap_or_default();
-    merge(&mut live, &last, manifest);
+pub fn apply(mut live: Value, manifest: &Value, last: &Value) -> Value {
+    merge(&mut live, last, manifest);
     live
 }
 
@@ -65,12 +64,6 @@ fn merge(live: &mut Value, last: &Value, manifest: &Value) {
     *live = Value::Object(fields);
 }
 
-/// Whether `live` has a field, at any depth, that `manifest` lacks.
-pub fn has_more(live: &Value, manifest: &Value) -> bool {
-    let is_more = |(field, value): (&String, &Value)| manifest.get(field).is_none_or(|given| has_more(value, given));
-    live.as_object().is_some_and(|fields| fields.iter().any(is_more))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -89,6 +82,6 @@ mod tests {
     fn a_manifest_saved_from_another_cluster_leaves_the_identity_and_status_alone() {
         let live = json!({"metadata": {"uid": "here", "annotations": {"a": "1"}}, "status": {"phase": "Bound"}});
         let saved = json!({"metadata": {"uid": "there", "creationTimestamp": null}, "status": {"phase": "Pending"}});
-        assert_eq!(apply(live.clone(), &trimmed(saved)), live);
+        assert_eq!(apply(live.clone(), &trimmed(saved), &Value::Null), live);
     }
 }

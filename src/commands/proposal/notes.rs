@@ -20,7 +20,12 @@ pub enum Note {
     NewOwner,
     Immutable,
     ImmutableTemplates,
-    NeverApplied,
+    Uncertain,
+    NoName,
+    BrokenBase,
+    Embedded,
+    ExpandedElsewhere,
+    SelectsNothing,
     TagsStay,
     VolumesLeft,
 }
@@ -46,10 +51,20 @@ impl Note {
                 "the API server refuses to change a StatefulSet's claim templates, and they reach only new claims; \
                  put the tags on the StatefulSet itself"
             }
-            Self::NeverApplied => {
-                "tags or selectors that the manifest lacks stay, since kubectl apply has never written the object; \
-                 Helm and server-side apply may remove them, which setting them to null previews"
+            Self::Uncertain => {
+                "what the manifest lacks is shown as removed, which is uncertain: the live object does not tell which \
+                 tool wrote those fields, and a tool removes only its own; --base settles it"
             }
+            Self::NoName => "taken for a new object, since no live one can have that name",
+            Self::BrokenBase => "this file of --base has a mistake, so objects that were deleted from it may be missed",
+            Self::Embedded => {
+                "the tags inside it are checked, but their effect on its operator's claims is not previewed"
+            }
+            Self::ExpandedElsewhere => {
+                "the tags inside it are neither checked nor previewed, since another tool expands them"
+            }
+            Self::SelectsNothing => "selects none of the claims that were looked at; check its selectors",
+
             Self::TagsStay => {
                 "the tags that it gave stay after its deletion; to remove them, drop its annotation first"
             }

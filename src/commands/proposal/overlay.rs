@@ -1,25 +1,26 @@
 //! A proposal merged with the live objects: the updates that the watches would deliver once it is applied.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
-use pvc_tagger_core::model::{Holder, NAMESPACE_NAME_LABEL, ObjectKind, Pairs, Problem, Reason, Settings};
+use pvc_tagger_core::model;
+use pvc_tagger_core::model::{Holder, NamespacedName, ObjectKind, Pairs, Problem, Settings};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::{model, preview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::kind::{Kind, Target};
+use super::kind::Target;
 use super::notes::{Note, Notes};
-use super::object::{self, Proposed};
-use super::{Proposal, ProposalError, merge};
+use super::object::EmbeddedTags;
+use super::{Proposal, ProposalError, dropped};
+use crate::cluster::decode::{self, Invalid, ManifestKind};
 use crate::cluster::watch::api_resource;
-use crate::cluster::whole::Name;
 use crate::cluster::wire::{Metadata, Object};
 use crate::cluster::{whole, wire};
-use crate::commands::manifests::ManifestError;
+use crate::commands::manifests::Place;
 use crate::commands::{Error, Session, lease};
+use crate::output::ReportedProblem;
 use crate::output::plan::ManifestProblem;
 
 #[derive(Default)]
@@ -32,8 +33,11 @@ pub struct Overlay {
     pub(super) updates: Vec<Update>,
     pub(super) volumes: HashMap<Arc<str>, Holder>,
     pub(super) sets: Vec<ProposedSet>,
-    pub(super) claims: BTreeSet<Name>,
+    pub(super) claims: BTreeSet<NamespacedName>,
     pub(super) deletions: Vec<Target>,
+    /// The names of the policies that are new or differ from the base.
+    pub changed_policies: BTreeSet<Arc<str>>,
+    pub(super) embedded: Vec<EmbeddedTags>,
     pub(super) notes: Notes,
 }
 
@@ -42,33 +46,62 @@ pub(super) struct ProposedSet {
     pub replicas: u32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Base,
+    Proposed,
+}
+
 impl Overlay {
-    pub(super) async fn new(session: &Session, mut proposal: Proposal) -> Result<Self, Error> {
+    /// `base` is empty without `--base`.
+    pub(super) async fn new(
+        session: &Session,
+        proposal: &Proposal,
+        base: &Proposal,
+        side: Side,
+    ) -> Result<Self, Error> {
         let settings = &session.config.settings;
         let planner = Planner::new(settings.clone());
         let mut overlay = Self {
             is_proposed: true,
             meets_controller: is_controller_running(session).await,
-            notes: std::mem::take(&mut proposal.notes),
+            notes: proposal.notes.clone(),
+            embedded: proposal.embedded.clone(),
             ..Self::default()
         };
-        for kind in Kind::ALL {
-            let heeded: Vec<&Target> = proposal.targets(kind).filter(|target| overlay.heeds(session, target)).collect();
+        let named: BTreeSet<&Target> =
+            proposal.objects.keys().chain(&proposal.deletions).chain(base.objects.keys()).collect();
+        for kind in ManifestKind::ALL {
+            let heeded: Vec<&Target> =
+                named.iter().copied().filter(|target| target.kind == kind && overlay.heeds(session, target)).collect();
             let mut live = overlay.fetch(session, kind, &heeded).await?;
             for target in heeded {
+                let before = base.objects.get(target).map(|before| &before.manifest);
                 match (proposal.objects.get(target), live.remove(&target.key())) {
-                    (Some(proposed), live) => overlay.apply(target, proposed, live, &planner)?,
+                    (Some(proposed), live) => {
+                        let applied = overlay.apply(target, &proposed.manifest, before, live, &planner);
+                        match applied {
+                            Ok(problems) => overlay
+                                .problems
+                                .extend(problems.iter().map(|problem| proposed.place.of(problem.into()))),
+                            Err(invalid) if side == Side::Proposed => {
+                                return Err(proposed.refused(target, &invalid.why).into());
+                            }
+                            // No cluster would have taken it.
+                            Err(_) => {}
+                        }
+                    }
                     (None, Some(live)) => overlay.delete(target, &live, settings),
+                    (None, None) if before.is_some() => {}
                     (None, None) => return Err(ProposalError::Absent(target.clone()).into()),
                 }
             }
         }
-        overlay.apply_owners(session, &proposal.owners, &planner).await?;
-        for volume in &proposal.volumes {
-            let object = object::parse::<wire::Volume>(&volume.manifest);
-            let object = object.map_err(|cause| volume.refused("PersistentVolume", &cause))?;
-            if let model::Object::Holder(holder) = object.decode(settings) {
-                overlay.volumes.insert(holder.id.name.clone(), *holder);
+        overlay.apply_owners(session, &proposal.owners, &base.owners, &planner).await?;
+        for (these, those) in [(&proposal.embedded, &base.embedded), (&base.embedded, &proposal.embedded)] {
+            let others: HashSet<_> = those.iter().map(|other| (&other.subject, &other.annotations)).collect();
+            for edited in these.iter().filter(|tags| !others.contains(&(&tags.subject, &tags.annotations))) {
+                overlay.notes.add(Note::Embedded, &edited.subject);
             }
         }
         Ok(overlay)
@@ -77,7 +110,8 @@ impl Overlay {
     /// Whether a controller with these settings would notice a change to `target`.
     fn heeds(&mut self, session: &Session, target: &Target) -> bool {
         let scope = &session.config.scope;
-        let is_source = target.kind == Kind::Claim || scope.optional.contains(&target.kind.collection());
+        let is_source = matches!(target.kind, ManifestKind::Claim | ManifestKind::Volume)
+            || scope.optional.contains(&target.kind.collection());
         let note = match target.home() {
             Some(namespace) if !scope.includes(namespace) => Note::NotWatched,
             _ if !is_source => Note::NotASource,
@@ -90,12 +124,14 @@ impl Overlay {
     async fn fetch(
         &mut self,
         session: &Session,
-        kind: Kind,
+        kind: ManifestKind,
         targets: &[&Target],
-    ) -> Result<HashMap<Name, Value>, Error> {
-        let names: BTreeSet<Name> = targets.iter().map(|target| target.key()).collect();
+    ) -> Result<HashMap<NamespacedName, Value>, Error> {
+        // A proposed volume matters only to a claim that is yet to be bound.
+        let may_be_live = targets.iter().filter(|target| target.can_exist() && kind != ManifestKind::Volume);
+        let names: BTreeSet<NamespacedName> = may_be_live.map(|target| target.key()).collect();
         match whole::fetch(&session.cluster, &session.config.scope, kind.collection(), &names).await {
-            Err(error) if kind == Kind::Policy && error.is_not_found() => {
+            Err(error) if kind == ManifestKind::Policy && error.is_not_found() => {
                 for target in targets {
                     self.notes.add(Note::NoCrd, target);
                 }
@@ -109,54 +145,66 @@ impl Overlay {
         }
     }
 
+    /// Returns what is wrong with a source of tags, whichever claims it reaches. A claim's own mistakes show in its plan.
     fn apply(
         &mut self,
         target: &Target,
-        proposed: &Proposed,
+        manifest: &Value,
+        base: Option<&Value>,
         live: Option<Value>,
         planner: &Planner,
-    ) -> Result<(), ManifestError> {
-        let settings = planner.settings();
-        let refused = |cause: String| proposed.refused(target, &cause);
-        let object = match live {
-            Some(live) => self.merged(target, live, &proposed.manifest, settings),
-            // The API server drops the nulls of a custom resource.
-            None if target.kind == Kind::Policy => merge::apply(Value::Null, &proposed.manifest),
-            None => proposed.manifest.clone(),
+    ) -> Result<Vec<Problem>, Invalid> {
+        let mut object = match live {
+            Some(live) => self.merged(target, live, manifest, base),
+            None => manifest.clone(),
         };
-        let object = as_stored(target, object).map_err(refused)?;
-        let decoded = object::decode(target.kind, &object, settings).map_err(refused)?;
-
-        match target.kind {
-            Kind::Claim => {
+        object["metadata"]["name"] = json!(target.name);
+        object["metadata"]["namespace"] = json!(target.namespace);
+        let decoded = target.kind.decode(&object, planner.settings())?;
+        let own_problems =
+            |kind| Metadata::deserialize(&object["metadata"]).unwrap_or_default().problems(kind, planner);
+        let problems = match &decoded {
+            model::Object::Holder(volume) => {
+                self.volumes.insert(volume.id.name.clone(), (**volume).clone());
+                return Ok(Vec::new());
+            }
+            // Only a spec that breaks the CRD's schema leaves it unknown what is selected.
+            model::Object::Policy(policy) if policy.selects.is_none() => {
+                return Err(policy.faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ").into());
+            }
+            model::Object::Policy(policy) => {
+                self.changed_policies.extend((base != Some(manifest)).then(|| target.name.clone()));
+                decode::policy_problems(policy).collect()
+            }
+            model::Object::Claim(_) => {
                 self.claims.insert(target.key());
+                Vec::new()
             }
-            Kind::StatefulSet => {
+            model::Object::StatefulSet(_) => {
                 let replicas = object["spec"]["replicas"].as_u64().and_then(|number| number.try_into().ok());
-                let set = object::parse(&object).map_err(refused)?;
-                self.sets.push(ProposedSet { set, replicas: replicas.unwrap_or(1) });
+                self.sets.push(ProposedSet { set: decode::parse(&object)?, replicas: replicas.unwrap_or(1) });
+                own_problems(ObjectKind::StatefulSet)
             }
-            Kind::Policy | Kind::Class | Kind::Namespace => {}
-        }
-        for problem in mistakes(planner, target.kind, &object, &decoded) {
-            let (file, line) = (proposed.place.file.clone(), proposed.place.line);
-            self.problems.push(ManifestProblem { file, line, problem: (&problem).into() });
-        }
+            model::Object::Class(_) => own_problems(ObjectKind::StorageClass),
+            model::Object::Namespace(_) => own_problems(ObjectKind::Namespace),
+            model::Object::Owner(_) => Vec::new(),
+        };
         self.updates.push(Update::Upsert(decoded));
-        Ok(())
+        Ok(problems)
     }
 
-    fn merged(&mut self, target: &Target, live: Value, manifest: &Value, settings: &Settings) -> Value {
-        if merge::last_applied(&live).is_none() && lacks_tags(target.kind, manifest, &live, settings) {
-            self.notes.add(Note::NeverApplied, target);
-        }
+    fn merged(&mut self, target: &Target, live: Value, manifest: &Value, base: Option<&Value>) -> Value {
         let binding = ["storageClassName", "volumeName"].map(|field| (field, live["spec"][field].clone()));
         let live_templates = template_annotations(&live);
-        let mut object = merge::apply(live, manifest);
+        let dropped::Merged { mut object, is_uncertain } =
+            dropped::apply(live, manifest, base, target.kind == ManifestKind::Policy);
+        if is_uncertain {
+            self.notes.add(Note::Uncertain, target);
+        }
         if template_annotations(&object) != live_templates {
             self.notes.add(Note::ImmutableTemplates, target);
         }
-        if target.kind == Kind::Claim {
+        if target.kind == ManifestKind::Claim {
             for (field, value) in binding {
                 if value.is_null() || object["spec"][field] == value {
                     continue;
@@ -173,32 +221,22 @@ impl Overlay {
 
     fn delete(&mut self, target: &Target, live: &Value, settings: &Settings) {
         match target.kind {
-            Kind::Claim | Kind::Namespace => self.notes.add(Note::VolumesLeft, target),
-            Kind::Class | Kind::StatefulSet if settings.annotations.tags(&annotations(live)).is_some() => {
+            ManifestKind::Claim | ManifestKind::Namespace => self.notes.add(Note::VolumesLeft, target),
+            ManifestKind::Class | ManifestKind::StatefulSet
+                if settings.annotations.tags(&annotations(live)).is_some() =>
+            {
                 self.notes.add(Note::TagsStay, target);
             }
-            Kind::Class | Kind::StatefulSet | Kind::Policy => {}
+            ManifestKind::Class | ManifestKind::StatefulSet | ManifestKind::Policy | ManifestKind::Volume => {}
         }
         self.deletions.push(target.clone());
     }
 }
 
-/// What is wrong with a source of tags, whichever claims it reaches. A claim's own mistakes show in its plan.
-fn mistakes(planner: &Planner, kind: Kind, object: &Value, decoded: &model::Object) -> Vec<Problem> {
-    if let model::Object::Policy(policy) = decoded {
-        let problem = |fault| Problem::new(Reason::InvalidTag, &policy.id, format!("{}: {fault}.", policy.id));
-        return policy.faults.iter().map(problem).collect();
+impl Place {
+    pub(super) fn of(&self, problem: ReportedProblem) -> ManifestProblem {
+        ManifestProblem { file: self.file.clone(), line: self.line, problem }
     }
-    let kind = match kind {
-        Kind::Class => ObjectKind::StorageClass,
-        Kind::Namespace => ObjectKind::Namespace,
-        Kind::StatefulSet => ObjectKind::StatefulSet,
-        Kind::Policy | Kind::Claim => return Vec::new(),
-    };
-    let metadata = Metadata::deserialize(&object["metadata"]).unwrap_or_default();
-    let id = metadata.reference(kind);
-    let found = preview::mistakes(planner, Some(&id.kind), &id.to_string(), &metadata.annotations, &metadata.labels);
-    found.into_iter().map(|mistake| mistake.of(&id)).collect()
 }
 
 /// A Lease that cannot be read leaves `--from-deployment` as the only sign.
@@ -209,19 +247,6 @@ async fn is_controller_running(session: &Session) -> bool {
     }
 }
 
-/// Adds what the API server adds. `object` has `metadata`, since it has a name.
-fn as_stored(target: &Target, mut object: Value) -> Result<Value, String> {
-    object["metadata"]["namespace"] = json!(target.namespace);
-    if target.kind == Kind::Namespace {
-        let labels = &mut object["metadata"]["labels"];
-        if !labels.is_object() && !labels.is_null() {
-            return Err("metadata.labels must be a mapping".to_owned());
-        }
-        labels[NAMESPACE_NAME_LABEL] = json!(target.name);
-    }
-    Ok(object)
-}
-
 fn annotations(object: &Value) -> Pairs {
     Pairs::deserialize(&object["metadata"]["annotations"]).unwrap_or_default()
 }
@@ -229,19 +254,4 @@ fn annotations(object: &Value) -> Pairs {
 /// Those of each claim template. Only a StatefulSet has any.
 fn template_annotations(object: &Value) -> Vec<Pairs> {
     object["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten().map(annotations).collect()
-}
-
-/// Whether `live` says something about tags that `manifest` does not.
-fn lacks_tags(kind: Kind, manifest: &Value, live: &Value, settings: &Settings) -> bool {
-    if kind == Kind::Policy {
-        let mut spec = live["spec"].clone();
-        // The API server fills it in.
-        if let Some(fields) = spec.as_object_mut().filter(|fields| fields.get("priority") == Some(&json!(0))) {
-            fields.remove("priority");
-        }
-        return merge::has_more(&spec, &manifest["spec"]);
-    }
-    let given = annotations(manifest);
-    let left = annotations(live).filter(|key, _| !given.contains_key(key));
-    settings.annotations.tags(&left).is_some() || settings.annotations.ignores(&left)
 }

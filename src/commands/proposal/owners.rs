@@ -3,25 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pvc_tagger_core::index::{Collection, Update};
-use pvc_tagger_core::model::{Object, OwnerKind, clip, quoted};
+use pvc_tagger_core::model::{NamespacedName, Object, OwnerKind, clip, quoted};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::kind::is_name;
-use super::merge;
 use super::notes::Note;
 use super::object::{DefaultNamespace, Proposed};
 use super::overlay::Overlay;
-use crate::cluster::whole::Name;
+use super::{dropped, merge};
+use crate::cluster::decode::plain_words;
 use crate::cluster::wire::Metadata;
 use crate::cluster::{discovery, whole};
-use crate::commands::manifests::{Manifest, ManifestError, plain_words};
+use crate::commands::manifests::{Manifest, ManifestError};
 use crate::commands::{Error, Session};
-use crate::output::plan::ManifestProblem;
 
 /// A manifest in the API group of one of `--owner-kinds`.
+#[derive(Clone)]
 pub struct Candidate {
     api_version: String,
     kind: String,
@@ -53,7 +52,7 @@ impl Candidate {
         })
     }
 
-    fn name(&self) -> Result<Name, ManifestError> {
+    fn name(&self) -> Result<NamespacedName, ManifestError> {
         let name = self.proposed.manifest["metadata"]["name"].as_str().unwrap_or_default();
         let cause = match self.namespace.as_deref() {
             _ if name.is_empty() => "it has no metadata.name".to_owned(),
@@ -66,7 +65,7 @@ impl Candidate {
         Err(self.proposed.refused(clip(&self.kind, 253), &cause))
     }
 
-    fn cite(&self, (namespace, name): &Name) -> String {
+    fn cite(&self, (namespace, name): &NamespacedName) -> String {
         format!("{} {namespace}/{name}", self.kind)
     }
 }
@@ -76,6 +75,7 @@ impl Overlay {
         &mut self,
         session: &Session,
         candidates: &[Candidate],
+        base: &[Candidate],
         planner: &Planner,
     ) -> Result<(), Error> {
         let scope = &session.config.scope;
@@ -103,16 +103,27 @@ impl Overlay {
                     self.notes.add(Note::NotWatched, candidate.cite(&name));
                 }
             }
-            let names: BTreeSet<Name> = heeded.keys().cloned().collect();
+            let names: BTreeSet<NamespacedName> = heeded.keys().cloned().collect();
             let live = whole::fetch(&session.cluster, scope, Collection::Owners(kind), &names).await;
             let mut live = live.map_err(unreadable)?;
+            let base: BTreeMap<_, _> = (base.iter().filter(|before| before.kind == resource.kind))
+                .filter_map(|before| Some((before.name().ok()?, &before.proposed.manifest)))
+                .collect();
             for (name, candidate) in heeded {
                 let live = live.remove(&name);
                 if live.is_none() {
                     self.notes.add(Note::NewOwner, candidate.cite(&name));
                 }
-                let object = merge::apply(live.unwrap_or_default(), &candidate.proposed.manifest);
-                self.apply_owner(kind, &name, candidate, &object, planner)?;
+                let merged = dropped::apply(
+                    live.unwrap_or_default(),
+                    &candidate.proposed.manifest,
+                    base.get(&name).copied(),
+                    false,
+                );
+                if merged.is_uncertain {
+                    self.notes.add(Note::Uncertain, candidate.cite(&name));
+                }
+                self.apply_owner(kind, &name, candidate, &merged.object, planner)?;
             }
         }
         Ok(())
@@ -121,7 +132,7 @@ impl Overlay {
     fn apply_owner(
         &mut self,
         kind: OwnerKind,
-        name: &Name,
+        name: &NamespacedName,
         candidate: &Candidate,
         object: &Value,
         planner: &Planner,
@@ -135,11 +146,8 @@ impl Overlay {
 
         // A StatefulSet is checked as such.
         if kind != OwnerKind::STATEFUL_SETS {
-            let (id, Metadata { annotations, labels, .. }) = (&owner.parent.id, &metadata);
-            for mistake in preview::mistakes(planner, Some(&id.kind), &id.to_string(), annotations, labels) {
-                let (file, line) = (proposed.place.file.clone(), proposed.place.line);
-                self.problems.push(ManifestProblem { file, line, problem: (&mistake.of(id)).into() });
-            }
+            let problems = metadata.problems(owner.parent.id.kind.clone(), planner);
+            self.problems.extend(problems.iter().map(|problem| proposed.place.of(problem.into())));
         }
         self.updates.push(Update::Upsert(Object::Owner(Box::new(owner))));
         Ok(())

@@ -21,6 +21,7 @@ pub struct Unchecked {
     class_policies: BTreeSet<Arc<str>>,
     directories: Vec<String>,
     has_claims: bool,
+    has_policies: bool,
     /// For each policy, the first few Namespaces that it needs and that the input lacks.
     policies: BTreeMap<Arc<str>, BTreeSet<Arc<str>>>,
     /// The first few owners that claims name, and that the input lacks.
@@ -34,6 +35,7 @@ impl Unchecked {
             class_policies: BTreeSet::new(),
             directories: skipped.directories.iter().map(|path| path.display().to_string()).collect(),
             has_claims: !input.claims.is_empty(),
+            has_policies: input.index.policies().next().is_some(),
             policies: BTreeMap::new(),
             owners: BTreeSet::new(),
         }
@@ -103,7 +105,7 @@ impl Unchecked {
         if !self.owners.is_empty() {
             notes.push(format!("the input lacks owners that claims inherit from: {}", some_of(&self.owners)));
         }
-        if !self.has_claims {
+        if !self.has_claims && !self.has_policies {
             notes.push("the input has no claims".to_owned());
         }
         notes

@@ -8,6 +8,9 @@ use pvc_tagger_core::model::{Kind, ObjectRef, Reason, ResourceId};
 use crate::cluster::policy_status::Counts;
 use crate::telemetry::{Capability, Health, Metrics};
 
+/// How many claims that do not comply a policy's status names.
+const NAMED_CLAIMS: usize = 5;
+
 /// One is kept for every resource, so what most lack is boxed.
 #[derive(Default)]
 pub struct Status {
@@ -34,8 +37,8 @@ pub struct Details {
     pub warnings: Box<[Warning]>,
     /// Like `told`, for its other claims. Sorted.
     pub also_told: Box<[u32]>,
-    /// The uid of each policy that selects a claim of the resource, and whether the resource complies.
-    pub policies: Box<[(Arc<str>, bool)]>,
+    /// The uid of each policy that selects a claim of the resource, with the claim's name if it does not comply.
+    pub policies: Box<[(Arc<str>, Option<Arc<str>>)]>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -71,7 +74,14 @@ pub struct Tally {
     unsaved: i64,
     /// Of how many resources each is true. A Namespace's mistake is that of all its claims.
     warnings: HashMap<Warning, i64>,
-    policies: HashMap<Arc<str>, Counts>,
+    policies: HashMap<Arc<str>, PolicyClaims>,
+}
+
+#[derive(Default)]
+struct PolicyClaims {
+    matched: i64,
+    compliant: i64,
+    non_compliant: BTreeSet<Arc<str>>,
 }
 
 impl Tally {
@@ -96,7 +106,9 @@ impl Tally {
     }
 
     pub fn counts(&self, policy_uid: &str) -> Counts {
-        self.policies.get(policy_uid).copied().unwrap_or_default()
+        let Some(claims) = self.policies.get(policy_uid) else { return Counts::default() };
+        let non_compliant = claims.non_compliant.iter().take(NAMED_CLAIMS).map(ToString::to_string).collect();
+        Counts { matched: claims.matched, compliant: claims.compliant, non_compliant }
     }
 
     pub fn set_state(&mut self, id: ResourceId, state: State) {
@@ -162,10 +174,14 @@ impl Tally {
         for reason in details.warnings.iter().map(|(_, reason)| reason).collect::<BTreeSet<_>>() {
             self.metrics.problems.with_label_values(&[reason.name()]).add(step);
         }
-        for (policy, complies) in &details.policies {
+        for (policy, non_compliant) in &details.policies {
             let counts = self.policies.entry(policy.clone()).or_default();
             counts.matched += step;
-            counts.compliant += step * i64::from(*complies);
+            match non_compliant {
+                None => counts.compliant += step,
+                Some(claim) if step > 0 => _ = counts.non_compliant.insert(claim.clone()),
+                Some(claim) => _ = counts.non_compliant.remove(claim),
+            }
             if counts.matched == 0 {
                 self.policies.remove(policy);
             }

@@ -5,7 +5,7 @@ mod results;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Pairs, ResourceId};
 use pvc_tagger_core::queue::Priority;
 use tokio::time::Instant;
 
@@ -15,7 +15,7 @@ use super::gather::{Cut, Gathering, Sharing, Topic};
 use super::jobs::Jobs;
 use super::queue::Queue;
 use super::suspects::Suspects;
-use super::{Outlook, Replies, Request, Standing};
+use super::{Replies, Request, Standing};
 use crate::budgets::Bucket;
 use crate::{Driver, Drivers, Operation};
 
@@ -27,8 +27,6 @@ const MAX_RUNNING_PIECES: usize = 3;
 /// Each answer is large, and its connection keeps a buffer to match.
 const MAX_RUNNING_BATCHED_READS: usize = 4;
 const LINES: [Background; 3] = [Background::Fresh, Background::Pieces, Background::Doubtful];
-
-pub type Outlooks<'a> = &'a dyn Fn(Kind, Operation) -> Outlook;
 
 pub struct Budget {
     bucket: Bucket,
@@ -116,9 +114,9 @@ impl Budget {
     }
 
     /// A call that must be sent now.
-    pub fn next_call(&mut self, jobs: &mut Jobs, now: Instant, outlooks: Outlooks) -> Option<Call> {
+    pub fn next_call(&mut self, jobs: &mut Jobs, now: Instant) -> Option<Call> {
         while self.running < MAX_RUNNING + URGENT_RESERVE && self.bucket.ready_at() <= now {
-            self.cut_due(jobs, now, outlooks);
+            self.cut_due(jobs, now);
             let is_open = |line| self.has_room(line) && self.breaker.holds_until(line).is_none_or(|until| until <= now);
             let open: Vec<Background> = LINES.into_iter().filter(|line| is_open(*line)).collect();
             let mut call = self.queue.pop(|line| open.contains(&line))?;
@@ -142,9 +140,9 @@ impl Budget {
     }
 
     /// When [`next_call`](Self::next_call) will have another, unless that takes a call's end or a new request.
-    pub fn wake_at(&self, now: Instant, outlooks: Outlooks) -> Option<Instant> {
+    pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         let background = |line: Background| {
-            let ready = if self.queue.has(line) { now } else { self.next_due(line, outlooks)?.0 };
+            let ready = if self.queue.has(line) { now } else { self.next_due(line)?.0 };
             Some(ready.max(self.breaker.holds_until(line).unwrap_or(now)))
         };
         let ready = if self.queue.has_urgent() && self.running < MAX_RUNNING + URGENT_RESERVE {
@@ -164,27 +162,25 @@ impl Budget {
         has_own_room && self.running < MAX_RUNNING
     }
 
-    fn next_due(&self, line: Background, outlooks: Outlooks) -> Option<(Instant, Topic)> {
+    fn next_due(&self, line: Background) -> Option<(Instant, Topic)> {
         let in_line = self.gatherings.iter().filter(|(topic, _)| topic.line == line);
-        in_line
-            .filter_map(|(topic, requests)| Some((requests.due_at(outlooks(topic.kind, topic.operation))?, *topic)))
-            .min()
+        in_line.filter_map(|(topic, requests)| Some((requests.due_at()?, *topic))).min()
     }
 
     /// Requests are cut into calls only once their line has run dry: the later, the fuller the calls.
-    fn cut_due(&mut self, jobs: &mut Jobs, now: Instant, outlooks: Outlooks) {
+    fn cut_due(&mut self, jobs: &mut Jobs, now: Instant) {
         for line in LINES {
             while !self.queue.has(line)
-                && let Some((_, topic)) = self.next_due(line, outlooks).filter(|(due, _)| *due <= now)
+                && let Some((_, topic)) = self.next_due(line).filter(|(due, _)| *due <= now)
             {
-                self.cut(topic, outlooks(topic.kind, topic.operation), now, jobs);
+                self.cut(topic, now, jobs);
             }
         }
     }
 
-    fn cut(&mut self, topic: Topic, outlook: Outlook, now: Instant, jobs: &mut Jobs) {
+    fn cut(&mut self, topic: Topic, now: Instant, jobs: &mut Jobs) {
         let Some(gathering) = self.gatherings.get_mut(&topic) else { return };
-        let Cut { members, calls, unlisted } = gathering.cut(outlook, now, |member| jobs.is_wanted(member));
+        let Cut { members, calls, unlisted } = gathering.cut(now, |member| jobs.is_wanted(member));
         if gathering.is_empty() {
             self.gatherings.remove(&topic);
         }

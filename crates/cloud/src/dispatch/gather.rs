@@ -9,12 +9,13 @@ use pvc_tagger_core::model::{Kind, Pairs};
 use tokio::time::Instant;
 
 use super::call::{Background, Call, Line, Member};
-use super::{Outlook, Standing, listing};
+use super::{Standing, listing};
 use crate::{Driver, Operation};
 
-const LINGER: Duration = Duration::from_secs(3);
-/// When more requests are only possible, so long a gap says that few are to come.
-const LULL: Duration = Duration::from_millis(200);
+/// A batch is sent when it is full, when its oldest request has waited this long, or when it is [`IDLE`].
+pub const LINGER: Duration = Duration::from_secs(3);
+/// So long a gap between requests says that few more are to come.
+const IDLE: Duration = Duration::from_millis(200);
 /// The most requests grouped at once, which bounds the time that grouping takes.
 const MAX_GROUPED: usize = 4000;
 
@@ -83,21 +84,20 @@ impl Gathering {
     }
 
     /// When it is due to be cut into calls.
-    pub fn due_at(&self, outlook: Outlook) -> Option<Instant> {
-        let due = if self.has_full_call { self.waiting.front()?.since } else { self.lingers_until(outlook)? };
+    pub fn due_at(&self) -> Option<Instant> {
+        let due = if self.has_full_call { self.waiting.front()?.since } else { self.lingers_until()? };
         Some(self.last_cut.map_or(due, |last_cut| due.max(last_cut)))
     }
 
     /// Until when requests that fill no call wait for others.
-    fn lingers_until(&self, outlook: Outlook) -> Option<Instant> {
+    fn lingers_until(&self) -> Option<Instant> {
         let (oldest, newest) = (self.waiting.front()?.since, self.waiting.back()?.since);
         let has_room = self.topic.sharing == Sharing::Lists || (self.is_batched() && self.waiting.len() < MAX_GROUPED);
-        // Refused resources are in no hurry, and waiting gathers those that fell apart when their batch was split.
-        let outlook = if self.topic.line == Background::Doubtful { Outlook::More } else { outlook };
-        Some(match outlook {
-            Outlook::More if has_room => oldest + LINGER,
-            Outlook::MaybeMore if has_room => (oldest + LINGER).min(newest + LULL),
-            _ => oldest,
+        Some(match self.topic.line {
+            _ if !has_room => oldest,
+            // Refused resources are in no hurry, and waiting gathers those that fell apart when their batch was split.
+            Background::Doubtful => oldest + LINGER,
+            Background::Fresh | Background::Pieces => (oldest + LINGER).min(newest + IDLE),
         })
     }
 
@@ -136,8 +136,8 @@ impl Gathering {
     }
 
     /// Always takes some.
-    fn take_due(&mut self, outlook: Outlook, now: Instant) -> Vec<Waiting> {
-        let may_linger = self.lingers_until(outlook).is_some_and(|until| now < until);
+    fn take_due(&mut self, now: Instant) -> Vec<Waiting> {
+        let may_linger = self.lingers_until().is_some_and(|until| now < until);
         let taken = if may_linger && self.has_full_call { self.take_full_calls() } else { self.take_oldest() };
         for request in &taken {
             if let Some(alike) = self.alike.get_mut(&request.tags) {
@@ -151,10 +151,10 @@ impl Gathering {
     }
 
     /// The requests that are due and still `wanted`, and the calls that cover them.
-    pub fn cut(&mut self, outlook: Outlook, now: Instant, wanted: impl Fn(&Member) -> bool) -> Cut {
+    pub fn cut(&mut self, now: Instant, wanted: impl Fn(&Member) -> bool) -> Cut {
         let Topic { kind, operation, line, sharing } = self.topic;
-        self.last_cut = Some(now);
-        let due = self.take_due(outlook, now).into_iter().filter(|request| wanted(&request.member));
+        self.last_cut = Some(Instant::now());
+        let due = self.take_due(now).into_iter().filter(|request| wanted(&request.member));
         let requests = due.map(|Waiting { member, tags, .. }| (member, tags));
         if sharing == Sharing::Lists {
             let members: Vec<_> = requests.map(|(member, _)| member).collect();

@@ -1,21 +1,18 @@
 //! Each resource's open request: how many calls it still waits for, and whether one of them is under way.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Pairs, ResourceId};
 use pvc_tagger_core::queue::Priority;
 
 use super::call::{Call, Member};
-use super::{Replies, Reply, Request, Standing};
-use crate::Operation;
+use super::{Replies, Reply, Request};
 
 #[derive(Default)]
 pub struct Jobs {
     open: HashMap<ResourceId, Box<Job>>,
     tickets: u64,
-    /// How many reads that may lead to a write are open, for each kind that has any.
-    reads: BTreeMap<Kind, usize>,
 }
 
 pub struct Job {
@@ -23,7 +20,6 @@ pub struct Job {
     pub priority: Priority,
     calls_left: usize,
     progress: Progress,
-    counts_as_read: bool,
     /// Whether any of its calls worked, which shows that the resource itself is not refused.
     pub is_accepted: bool,
     pub tags: Pairs,
@@ -45,16 +41,12 @@ impl Jobs {
     /// The new job waits for one call.
     pub fn open(&mut self, id: ResourceId, request: &Request, priority: Priority) -> Member {
         self.tickets += 1;
-        let counts_as_read = request.operation == Operation::Read && request.standing == Standing::Good;
-        if counts_as_read {
-            *self.reads.entry(id.kind()).or_default() += 1;
-        }
+
         let job = Job {
             ticket: self.tickets,
             priority,
             calls_left: 1,
             progress: Progress::Waiting,
-            counts_as_read,
             is_accepted: false,
             tags: request.tags.clone(),
             whole_set: request.whole_set.clone(),
@@ -62,10 +54,6 @@ impl Jobs {
         };
         self.open.insert(id.clone(), Box::new(job));
         Member { id, ticket: self.tickets, standing: request.standing }
-    }
-
-    pub fn kinds_being_read(&self) -> Vec<Kind> {
-        self.reads.iter().filter(|(_, count)| **count > 0).map(|(kind, _)| *kind).collect()
     }
 
     /// Returns whether the request is gone, which it is not while a call is under way.
@@ -154,9 +142,7 @@ impl Jobs {
     }
 
     fn close(&mut self, id: &ResourceId) {
-        if self.open.remove(id).is_some_and(|job| job.counts_as_read) {
-            self.reads.entry(id.kind()).and_modify(|count| *count -= 1);
-        }
+        self.open.remove(id);
         if self.open.is_empty() {
             // A backfill's worth of capacity would otherwise be held for good.
             self.open.shrink_to(64);

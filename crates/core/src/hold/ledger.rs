@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::allowance::Spent;
-use crate::model::{ObjectKind, ObjectRef, Service};
+use crate::model::{ObjectKind, ObjectRef, Policy, Service};
 use crate::plan::Change;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,14 @@ pub struct Sample {
 impl HeldChange {
     pub fn answers_to(&self, id: &str) -> bool {
         self.id == id || self.earlier_ids.iter().any(|earlier| earlier == id)
+    }
+
+    /// After a start the source of a change is unknown, and any policy that names the key may be it.
+    pub fn is_caused_by(&self, policy: &Policy, service: Service) -> bool {
+        match &self.source {
+            Some(source) => (&source.kind, &source.name) == (&policy.id.kind, &policy.id.name),
+            None => !self.by_claims && policy.keys().any(|key| service.key_id(key) == self.key),
+        }
     }
 
     /// The namespace of the tenant who caused it, if one did. No change of theirs reaches beyond it.

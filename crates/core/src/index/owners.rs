@@ -6,20 +6,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::{Affected, Collection, Feed, Index};
-use crate::model::{Claim, MAX_OWNERS, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StatefulSet};
+use crate::model::{Claim, MAX_OWNERS, NamespacedName, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StatefulSet};
 use crate::template::OwnerFields;
-
-/// A namespace, and a name in it.
-type Name = (Arc<str>, Arc<str>);
 
 #[derive(Default)]
 pub(super) struct Owners {
-    objects: HashMap<OwnerKind, HashMap<Name, Owner>>,
+    objects: HashMap<OwnerKind, HashMap<NamespacedName, Owner>>,
     /// The `kind` of each resource's manifests, as the API server gives it.
     discovered: HashMap<OwnerKind, Box<str>>,
 
     /// By the name that they link to, whatever its kind.
-    dependents: HashMap<Name, BTreeSet<Dependent>>,
+    dependents: HashMap<NamespacedName, BTreeSet<Dependent>>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,9 +100,9 @@ impl Owners {
         self.objects.get(&kind)?.get(&(namespace.clone(), name.clone()))
     }
 
-    pub fn names(&self, kind: OwnerKind, feed: &Feed) -> Vec<Name> {
+    pub fn names(&self, kind: OwnerKind, feed: &Feed) -> Vec<NamespacedName> {
         let names = self.objects.get(&kind).into_iter().flat_map(HashMap::keys);
-        let mut names: Vec<Name> = names.filter(|(namespace, _)| feed.covers(namespace)).cloned().collect();
+        let mut names: Vec<NamespacedName> = names.filter(|(namespace, _)| feed.covers(namespace)).cloned().collect();
         names.sort_unstable();
         names
     }
@@ -176,7 +173,7 @@ impl Index {
         lineage
     }
 
-    pub(super) fn put_owner(&mut self, kind: OwnerKind, name: Name, owner: Option<Owner>) -> Affected {
+    pub(super) fn put_owner(&mut self, kind: OwnerKind, name: NamespacedName, owner: Option<Owner>) -> Affected {
         let objects = self.owners.objects.entry(kind).or_default();
         if objects.get(&name) == owner.as_ref() {
             return Affected::default();
@@ -193,7 +190,7 @@ impl Index {
 
     /// The claims, by name, whose links may lead to an owner of this name. It looks no further down than a lineage
     /// looks up, or listing a long chain of owners would take time by the square of its length.
-    fn claims_under(&self, (namespace, name): &Name) -> BTreeMap<&str, &Claim> {
+    fn claims_under(&self, (namespace, name): &NamespacedName) -> BTreeMap<&str, &Claim> {
         let mut claims = BTreeMap::new();
         let mut visited = BTreeSet::from([name]);
         let mut owners = VecDeque::from([(name, 0)]);

@@ -8,17 +8,14 @@ use super::holders::{ById, HolderIds};
 use super::owners::Dependent;
 use super::{Binding, ByName, Collection, Feed, Index, Unsaved, is_older};
 use crate::model::{
-    Claim, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectRef, Policy, ResourceId, StatefulSet,
-    StorageClass, StoredRecord,
+    Claim, Holder, HolderId, HolderKind, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId,
+    StatefulSet, StorageClass, StoredRecord,
 };
-
-/// An object's namespace, empty if it has none, and name.
-type Name = (Arc<str>, Arc<str>);
 
 #[derive(Clone, Debug)]
 pub enum Update {
     Upsert(Object),
-    Delete(Collection, Name),
+    Delete(Collection, NamespacedName),
     Watch(Feed, WatchEvent),
 }
 
@@ -29,7 +26,7 @@ pub enum WatchEvent {
     /// The `kind` of an owner resource's manifests. It comes before the list, which is what takes effect.
     Discovered(Box<str>),
     /// A list has ended. After a relist, whatever is not among the names was deleted meanwhile.
-    Listed(Option<HashSet<Name>>),
+    Listed(Option<HashSet<NamespacedName>>),
     /// The cluster has gone back to an earlier state, as when etcd is restored. A list follows.
     Rewound,
     /// The feed is forbidden, not installed or out of reach. What it delivered earlier is kept.
@@ -96,7 +93,7 @@ impl Index {
         affected
     }
 
-    fn end_list(&mut self, feed: &Feed, listed: Option<&HashSet<Name>>) -> Affected {
+    fn end_list(&mut self, feed: &Feed, listed: Option<&HashSet<NamespacedName>>) -> Affected {
         let mut affected = self.set_feed(feed, FeedState::Live);
         let Some(listed) = listed else { return affected };
         for name in self.names(feed).into_iter().filter(|name| !listed.contains(name)) {
@@ -129,7 +126,7 @@ impl Index {
         Some(present.map_or_else(|| Update::Delete(collection, name_of(id)), Update::Upsert))
     }
 
-    fn delete(&mut self, collection: Collection, name: Name) -> Affected {
+    fn delete(&mut self, collection: Collection, name: NamespacedName) -> Affected {
         match collection {
             Collection::Claims => self.put_claim(name, None),
             Collection::Owners(kind) => self.put_owner(kind, name, None),
@@ -151,7 +148,7 @@ impl Index {
         }
     }
 
-    fn names(&self, feed: &Feed) -> Vec<Name> {
+    fn names(&self, feed: &Feed) -> Vec<NamespacedName> {
         let global = |name: &Arc<str>| (Arc::default(), name.clone());
         let scoped = |id: &ObjectRef| feed.covers(&id.namespace).then(|| name_of(id));
         match feed.collection {
@@ -227,7 +224,7 @@ impl Index {
         }
     }
 
-    fn put_claim(&mut self, (namespace, name): Name, claim: Option<Box<Claim>>) -> Affected {
+    fn put_claim(&mut self, (namespace, name): NamespacedName, claim: Option<Box<Claim>>) -> Affected {
         if self.claim(&namespace, &name) == claim.as_deref() {
             return Affected::default();
         }
@@ -321,7 +318,7 @@ impl Index {
         }
     }
 
-    fn put_set(&mut self, (namespace, name): Name, set: Option<StatefulSet>) -> Affected {
+    fn put_set(&mut self, (namespace, name): NamespacedName, set: Option<StatefulSet>) -> Affected {
         let mut templates = set.as_ref().map(|new| new.claim_templates.clone()).unwrap_or_default();
         let links = set.as_ref().map(|new| new.links.clone()).unwrap_or_default();
         let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), set) else {
@@ -378,7 +375,7 @@ impl Index {
     }
 }
 
-fn name_of(id: &ObjectRef) -> Name {
+fn name_of(id: &ObjectRef) -> NamespacedName {
     (id.namespace.clone(), id.name.clone())
 }
 

@@ -139,7 +139,7 @@ impl Holder {
         self.released.is_some()
     }
 
-    pub(crate) fn deleted_claim(&self) -> Option<Claim> {
+    pub fn deleted_claim(&self) -> Option<Claim> {
         Some(Claim {
             id: self.link.claim()?.clone(),
             class: ClaimClass::Named(self.released.as_ref()?.storage_class.clone()),

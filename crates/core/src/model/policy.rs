@@ -28,7 +28,35 @@ pub struct Policy {
     pub remove: Vec<String>,
     pub admission: Admission,
     /// What is wrong with it, whatever the claim. While anything is, it causes no removals.
-    pub faults: Vec<String>,
+    pub faults: Vec<PolicyFault>,
+}
+
+/// It displays as `spec.defaults: tag "team": its value is too long`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyFault {
+    /// The field of the spec that has it, if it is in one.
+    pub field: Option<&'static str>,
+    pub key: Option<String>,
+    pub why: String,
+}
+
+impl PolicyFault {
+    pub fn of_spec(why: String) -> Self {
+        Self { field: None, key: None, why }
+    }
+}
+
+impl std::fmt::Display for PolicyFault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.field {
+            Some(field) => write!(f, "spec.{field}: ")?,
+            None => f.write_str("spec: ")?,
+        }
+        if let Some(key) = &self.key {
+            write!(f, "tag {}: ", super::quoted(key))?;
+        }
+        f.write_str(&self.why)
+    }
 }
 
 /// What the webhook does with a claim that breaks a rule or lacks a required key.
@@ -91,11 +119,15 @@ impl Policy {
         !self.rules.is_empty() || !self.rename.is_empty() || !self.remove.is_empty()
     }
 
-    /// Every key that one of its faults may cite.
+    pub fn selects_all(&self) -> bool {
+        self.selects == Some(Selection::default())
+    }
+
+    /// The keys that it can change.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
-        let Self { rules, rename, remove, .. } = self;
+        let Self { rename, remove, .. } = self;
         let named = self.tag_lists().into_iter().flat_map(|(_, entries)| entries.keys());
-        named.chain(rules.keys()).chain(rename.keys()).chain(rename.values()).chain(remove)
+        named.chain(rename.keys()).chain(rename.values()).chain(remove)
     }
 
     /// Its lists of tags, each with the name of its field.

@@ -132,6 +132,9 @@ impl ObjectKind {
     }
 }
 
+/// An object's namespace, which is empty if it has none, and its name.
+pub type NamespacedName = (Arc<str>, Arc<str>);
+
 /// A Kubernetes object, as an Event cites it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
@@ -155,11 +158,25 @@ pub struct Problem {
     pub object: ObjectRef,
     pub key: Option<String>,
     pub message: String,
+    /// The tag value that the message quotes, so that it can be kept from someone who may not see it.
+    pub value: Option<Box<QuotedValue>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct QuotedValue {
+    pub text: String,
+    /// The object that has it written out. `None` for a flag, and for what a template comes to.
+    pub written_in: Option<ObjectRef>,
 }
 
 impl Problem {
     pub fn new(reason: Reason, object: &ObjectRef, message: String) -> Self {
-        Self { reason, object: object.clone(), key: None, message }
+        Self { reason, object: object.clone(), key: None, message, value: None }
+    }
+
+    #[must_use]
+    pub fn quoting(self, value: QuotedValue) -> Self {
+        Self { value: Some(Box::new(value)), ..self }
     }
 
     #[must_use]

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use regex::{Regex, RegexBuilder};
-
-use super::{Service, clip, printable, quoted};
+use super::pattern::{MAX_PATTERN_BYTES, Pattern};
+use super::{Service, quoted};
 
 const MAX_VALUES: usize = 1000;
-const MAX_PATTERN_BYTES: usize = 4096;
 /// How many of the values a message lists.
 const VALUES_CITED: usize = 10;
 
@@ -16,12 +14,6 @@ const VALUES_CITED: usize = 10;
 pub struct Rule {
     values: Vec<String>,
     pattern: Option<Pattern>,
-}
-
-#[derive(Clone, Debug)]
-struct Pattern {
-    written: String,
-    anchored: Regex,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,14 +43,14 @@ impl Rule {
 
     /// A pattern for the values that `glob` matches, in which `*` stands for any text.
     pub fn pattern_for_glob(glob: &str) -> String {
-        glob.split('*').map(regex::escape).collect::<Vec<_>>().join(".*")
+        glob.split('*').map(regex_syntax::escape).collect::<Vec<_>>().join(".*")
     }
 
     /// `stored` is a value as `service` stores it.
     pub(crate) fn allows(&self, service: Service, stored: &str) -> bool {
         let is_rewritten_to_it = |listed: &String| service.value(listed.clone()).is_ok_and(|value| value == stored);
         self.values.iter().any(|listed| listed == stored)
-            || self.pattern.as_ref().is_some_and(|pattern| pattern.anchored.is_match(stored))
+            || self.pattern.as_ref().is_some_and(|pattern| pattern.matches(stored))
             || (service == Service::Gcp && self.values.iter().any(is_rewritten_to_it))
     }
 }
@@ -71,40 +63,11 @@ impl fmt::Display for Rule {
             choices.push(format!("{} other values", self.values.len() - VALUES_CITED));
         }
         if let Some(pattern) = &self.pattern {
-            choices.push(format!("a value that matches {}", quoted(&pattern.written)));
+            choices.push(format!("a value that matches {}", quoted(&pattern.0)));
         }
         match choices.split_last() {
             Some((last, others)) if !others.is_empty() => write!(f, "{} or {last}", others.join(", ")),
             _ => f.write_str(&choices.concat()),
         }
     }
-}
-
-impl Pattern {
-    fn new(written: String) -> Result<Self, RuleError> {
-        if written.len() > MAX_PATTERN_BYTES {
-            return Err(RuleError::PatternTooLong);
-        }
-        // Parsed by itself first, since `a)|(b` would be valid between the anchors, and escape them.
-        if let Err(regex::Error::Syntax(message)) = RegexBuilder::new(&written).size_limit(0).build() {
-            return Err(bad_pattern(&message));
-        }
-        match Regex::new(&format!("^(?:{written})$")) {
-            Ok(anchored) => Ok(Self { written, anchored }),
-            Err(regex::Error::Syntax(message)) => Err(bad_pattern(&message)),
-            Err(_) => Err(RuleError::PatternTooLarge),
-        }
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.written == other.written
-    }
-}
-
-/// The library's message draws the pattern over several lines, and ends with the cause.
-fn bad_pattern(message: &str) -> RuleError {
-    let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
-    RuleError::BadPattern(printable(&clip(cause, 200)).into_owned())
 }

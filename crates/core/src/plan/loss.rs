@@ -76,10 +76,7 @@ fn overwrite(key: &Key, want: Want, change: &Change, judge: &Judge) -> Option<Lo
     } else {
         Editor::of(old.map_or(new, |old| old.max(new)))
     };
-    // The claim has dropped the key, which takes its value away as surely as if no lower source named the key.
-    if editor == Editor::Claim && old.is_some_and(|old| new < old) {
-        return Some(Loss { kind: LossKind::Removal, editor });
-    }
+
     let kind = if key.recorded.lacks_values() && change.from.is_none() {
         LossKind::PossibleOverwrite
     } else {

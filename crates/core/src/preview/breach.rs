@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::desired::{Desired, Level, Unknown, rejections};
+use crate::desired::{Desired, Level, TAGS_ARE_KEPT, Unknown, rejections};
 use crate::index::Index;
-use crate::model::{Admission, Policy, Service, Settings, is_missing, quoted};
+use crate::model::{Admission, Policy, Problem, QuotedValue, Reason, Service, Settings, is_missing, quoted};
 
 /// It displays as one sentence, with the reason and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,9 @@ pub enum BreachKind {
     /// The key is required, and nothing gives it a value.
     Missing,
     /// The key would have this value, which a rule does not allow.
-    BadValue(String),
+    BadValue(QuotedValue),
+    /// The claim's own annotation cannot be read, so none of its tags would be applied.
+    Unreadable,
 }
 
 impl Breach {
@@ -47,8 +49,19 @@ pub(super) fn find(desired: &Desired<'_>, index: &Index, settings: &Settings, se
         if doubt.is_none_or(|unknown| unknown < origin.level) {
             let key = &rejection.tag.key;
             let sentence = format!("Tag {} is not allowed: {}; change it in {origin}.", quoted(key), rejection.why());
-            let kind = BreachKind::BadValue(rejection.value.to_owned());
+            let kind = BreachKind::BadValue(rejection.tag.quote(rejection.value));
             breaches.push(Breach::new(rejection.policy, key, kind, sentence));
+        }
+    }
+    let is_own_unreadable =
+        |problem: &&Problem| problem.reason == Reason::UnreadableTags && problem.object == desired.claim.id;
+    if desired.gaps.iter().any(|gap| gap.level == Level::Claim && gap.is_unreadable())
+        && let Some(problem) = desired.problems.iter().find(is_own_unreadable)
+    {
+        for policy in desired.policies.iter().filter(|policy| policy.faults.is_empty()) {
+            let cause = problem.message.trim_end_matches(TAGS_ARE_KEPT);
+            let sentence = format!("{cause} {} refuses a claim whose tags cannot be checked.", policy.id);
+            breaches.push(Breach::new(policy, "", BreachKind::Unreadable, sentence));
         }
     }
     if doubt.is_some() {

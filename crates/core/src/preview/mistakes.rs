@@ -1,5 +1,7 @@
 //! What is wrong with an object's annotations, whichever claim they reach.
 
+use crate::desired::broken_rules;
+use crate::index::Index;
 use crate::model::{BadValue, NearMiss, ObjectKind, ObjectRef, Pairs, Problem, Reason, TagList, clip, quoted};
 use crate::planner::Planner;
 
@@ -13,7 +15,7 @@ pub struct Mistake {
 
 impl Mistake {
     pub fn of(self, object: &ObjectRef) -> Problem {
-        Problem { reason: self.reason, object: object.clone(), key: self.key, message: self.message }
+        Problem { reason: self.reason, object: object.clone(), key: self.key, message: self.message, value: None }
     }
 }
 
@@ -44,6 +46,32 @@ pub fn mistakes(
         if let Err((reason, why)) = check(planner, key, value, by_tenant) {
             let message = format!("Tag {} from {origin} is not applied: {why}.", quoted(key));
             mistakes.push(Mistake { reason, key: Some(clip(key, 512).into_owned()), message });
+        }
+    }
+    mistakes
+}
+
+/// The written-out values in `annotations` that break a rule, whichever claim they are passed on to.
+pub fn rule_mistakes(planner: &Planner, index: &Index, subject: &str, annotations: &Pairs) -> Vec<Mistake> {
+    let settings = planner.settings();
+    let service = settings.cloud.main_kind().service();
+    let Some((annotation, text)) = settings.annotations.tags(annotations) else { return Vec::new() };
+    let entries = TagList::parse(text, settings.format).entries;
+    let stored = entries.iter().filter_map(|(key, value)| {
+        let written_out = value.as_ref().ok().filter(|value| !value.contains("{{"))?;
+        Some((service.rewrite_key(key).into_owned(), service.value(written_out.clone()).ok()?))
+    });
+    let tags: Pairs = stored.collect();
+    let mut mistakes = Vec::new();
+    for policy in index.policies().filter(|policy| policy.selects_all()) {
+        for (key, value, rule) in broken_rules(policy, &tags, service) {
+            let message = format!(
+                "Tag {} from annotation {annotation} of {subject} is not applied: its value is {}, and {} allows only {rule}.",
+                quoted(key),
+                quoted(value),
+                policy.id
+            );
+            mistakes.push(Mistake { reason: Reason::ValueNotAllowed, key: Some(key.clone()), message });
         }
     }
     mistakes

@@ -45,7 +45,7 @@ fn renaming(pairs: &[(&str, &str)]) -> Policy {
 fn faults(policy: Policy) -> String {
     let mut settings = Settings::default();
     settings.protection.protected = strings(&["backup*"]);
-    policy.checked(&settings).faults.join("; ")
+    policy.checked(&settings).faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
 }
 
 fn breaches(scene: &Scene, tags: &str) -> Vec<Breach> {
@@ -301,7 +301,7 @@ fn only_what_is_certain_is_a_breach() {
     let mut scene = Scene::ebs([]);
     scene.policy(Policy { required: strings(&["env", "owner"]), ..strict });
     let kinds = |scene: &Scene, tags| breaches(scene, tags).into_iter().map(|breach| breach.kind).collect::<Vec<_>>();
-    assert_eq!(kinds(&scene, "env=banana"), [BreachKind::BadValue("banana".to_owned())]);
+    assert!(matches!(&kinds(&scene, "env=banana")[..], [BreachKind::BadValue(value)] if value.text == "banana"));
     assert_eq!(kinds(&scene, "a=1"), [BreachKind::Missing]);
     for tags in ["env=prod", "env={{ .Nope }}", "{broken"] {
         assert_eq!(kinds(&scene, tags), [], "{tags}");

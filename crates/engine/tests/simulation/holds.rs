@@ -304,21 +304,11 @@ async fn a_small_mistake_can_be_put_right_and_claims_own_values_are_never_held()
     let mut world = World::backed_up(12).await;
     world.write(Place::PolicyDefaults, &[("backup", 1), ("team", 1)]);
     world.run(A_WHILE).await;
-    for value in [2, 3] {
-        (0..12).for_each(|claim| world.annotate(claim, &[("team", value)]));
+    for (tags, value) in [(&[("team", 2)][..], "2"), (&[], "1")] {
+        (0..12).for_each(|claim| world.annotate(claim, tags));
         world.run(MOMENT).await;
-        assert_eq!((world.with_value("team", &value.to_string()), world.held()), (12, vec![]));
+        assert_eq!((world.with_value("team", value), world.held()), (12, vec![]));
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn claims_that_drop_a_key_lose_their_value_even_if_a_default_takes_its_place() {
-    let mut world = World::backed_up(12).await;
-    (0..12).for_each(|claim| world.annotate(claim, &[("backup", 2)]));
-    world.run(A_WHILE).await;
-    (0..12).for_each(|claim| world.annotate(claim, &[]));
-    world.run(A_WHILE).await;
-    assert_eq!((world.with_value("backup", "2"), world.held()), (12 - LIMIT, vec![("backup", 12 - LIMIT)]));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,6 @@
 //! Bounds the memory of what is kept until all the input has been read. The sizes are estimates, on the high side.
 
-use pvc_tagger_core::model::{Claim, Holder, Settings};
+use pvc_tagger_core::model::{Claim, Holder, Pairs, Settings};
 use serde_json::Value;
 
 use crate::cluster::wire::Metadata;
@@ -52,6 +52,10 @@ pub fn parent(metadata: &Metadata, settings: &Settings) -> usize {
 
 pub fn policy(spec: &Value) -> usize {
     3 * OBJECT_BYTES + PARSED * spec.to_string().len()
+}
+
+pub fn annotations(annotations: &Pairs) -> usize {
+    2 * OBJECT_BYTES + annotations.bytes()
 }
 
 pub fn mistake(mistake: &Mistake) -> usize {

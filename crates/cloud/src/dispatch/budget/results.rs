@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::Budget;
 use crate::dispatch::call::{Background, Call, Line, Member, Origin};
-use crate::dispatch::gather::Sharing;
+use crate::dispatch::gather::{LINGER, Sharing};
 use crate::dispatch::jobs::Jobs;
 use crate::dispatch::listing::{Listing, is_worth_repeating};
 use crate::dispatch::suspects::Suspicion;
 use crate::dispatch::triage::{Evidence, Part, triage};
-use crate::dispatch::{Failure, Outlook, Replies, Reply, Standing, Verdict};
+use crate::dispatch::{Failure, Replies, Reply, Standing, Verdict};
 use crate::{CloudError, Fault, ListPage, Operation};
 
 /// For how long whole sets are sent, once one was accepted where a part of it was denied.
@@ -211,7 +211,7 @@ impl Budget {
             return;
         }
         while let Some(topic) = self.gatherings.keys().next().copied() {
-            self.cut(topic, Outlook::NoMore, Instant::now(), jobs);
+            self.cut(topic, Instant::now() + LINGER, jobs);
         }
         let message = "this resource was not tried, since the calls before it all failed so".to_owned();
         let error = Arc::new(CloudError { message, ..error });

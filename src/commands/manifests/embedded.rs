@@ -5,7 +5,27 @@ use std::convert::Infallible;
 
 use pvc_tagger_core::model::{AnnotationKeys, NearMiss, Pairs};
 
-use crate::commands::manifests::Node;
+use super::{Manifest, Node};
+
+/// The API groups whose objects hold patterns, variables or a chart's values. What those come to is unknown.
+const EXPANDING_GROUPS: [&str; 7] = [
+    "kyverno.io",
+    "gatekeeper.sh",
+    "admissionregistration.k8s.io",
+    "helm.toolkit.fluxcd.io",
+    "kustomize.toolkit.fluxcd.io",
+    "helm.cattle.io",
+    "apiextensions.crossplane.io",
+];
+
+impl Manifest {
+    /// Whether another tool matches or expands the text in it.
+    pub fn is_expanded_elsewhere(&self) -> bool {
+        let group = self.api_version().split('/').next().unwrap_or_default();
+        EXPANDING_GROUPS.iter().any(|known| group.ends_with(known))
+            || (group == "argoproj.io" && self.kind().starts_with("Application"))
+    }
+}
 
 pub enum Embedded<'a> {
     /// The claim template of a pod's generic ephemeral volume.
@@ -16,6 +36,27 @@ pub enum Embedded<'a> {
     Annotations { annotations: Pairs, mapping: Node<'a> },
     /// The tags annotation, written as a mapping or a list where Kubernetes takes only a string.
     NotText { key: String, line: u64 },
+}
+
+impl Embedded<'_> {
+    /// Its annotations, and their line.
+    pub fn annotations(&self) -> (Pairs, u64) {
+        match self {
+            Self::Ephemeral { template, .. } | Self::Template { template, .. } => {
+                let mapping = template.get(&["metadata", "annotations"]);
+                (
+                    mapping.map(|mapping| texts(&mapping.fields())).unwrap_or_default(),
+                    mapping.unwrap_or(*template).line(),
+                )
+            }
+            Self::Annotations { annotations, mapping } => (annotations.clone(), mapping.line()),
+            Self::NotText { line, .. } => (Pairs::default(), *line),
+        }
+    }
+}
+
+pub fn not_text(key: &str, subject: &str) -> String {
+    format!("Cannot read annotation {key} of {subject}: it is not a string; put it in quotes.")
 }
 
 /// Leaves out the fields at the paths in `known`, which the caller has read.
@@ -30,7 +71,21 @@ pub fn find<'a>(object: Node<'a>, known: &[[&str; 2]], keys: &AnnotationKeys) ->
             search.visit(&name, field);
         }
     }
+    number_equal_names(&mut search.found);
     search.found
+}
+
+/// An operator may have a `pvcTemplate` for the data and another for the log.
+fn number_equal_names(found: &mut [Embedded<'_>]) {
+    let mut seen = BTreeMap::new();
+    for embedded in found {
+        if let Embedded::Template { name, .. } = embedded {
+            let times = seen.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
+            if *times > 1 {
+                *name = format!("{name}-{times}");
+            }
+        }
+    }
 }
 
 struct Search<'a, 'k> {
