@@ -182,3 +182,25 @@ dashboard:
   labels:
     grafana_dashboard: "1"
   annotations: {}
+
+## Costs and backups
+
+inventory:
+  # Run `inventory --listen` in a Deployment of its own, which can only read.
+  enabled: false
+  # The tags to total by. Each becomes a label, such as tag_cost_center.
+  groupBy: []
+  # The name in the cluster's tags, to find orphaned volumes by.
+  clusterName: ""
+  # How often everything is read again.
+  every: 15m
+  # Read AWS's backup plans.
+  backups: true
+  # The content of a price file. Empty means AWS's list prices.
+  prices: {}
+  # These three give it a cloud identity.
+  serviceAccountAnnotations: {}
+  podLabels: {}
+  extraEnvs: {}
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}

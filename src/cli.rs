@@ -55,12 +55,16 @@ async fn run(command: Command, invocation: &Invocation) -> Result<Status, Error>
             explain::run(&session, &options).await
         }
         Command::Audit(arguments) => {
-            let session = open_session(&arguments.source, invocation).await?;
+            let mut session = open_session(&arguments.source, invocation).await?;
+            session.config.cloud.reads_disk_state = true;
             audit::run(&session, &arguments.options()).await
         }
         Command::Inventory(arguments) => {
-            let session = open_session(&arguments.source, invocation).await?;
-            inventory::run(&session, &arguments.options()).await
+            let options = arguments.options()?;
+            if !arguments.from.is_empty() {
+                return inventory::merge(&arguments.from, &options);
+            }
+            inventory::run(open_session(&arguments.source, invocation).await?, &options).await
         }
         Command::Doctor(arguments) => {
             let session = open_session(&arguments.source, invocation).await?;

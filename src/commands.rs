@@ -5,6 +5,7 @@
 pub mod apply;
 pub mod approve;
 pub mod audit;
+mod backups;
 pub mod completions;
 pub mod crd;
 pub mod doctor;

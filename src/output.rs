@@ -4,6 +4,7 @@
 
 pub mod apply;
 pub mod audit;
+pub mod backups;
 mod csv;
 pub mod doctor;
 pub mod explain;
@@ -26,7 +27,7 @@ pub mod yaml;
 pub use groups::Detail;
 pub use page::{count, say};
 pub use problem::ReportedProblem;
-pub use terminal::{Error, error, explain_usage, note, print, progress, warning};
+pub use terminal::{Error, counter, error, explain_usage, note, print, progress, warning};
 
 /// What stands for the name of a file that was piped in.
 pub const STANDARD_INPUT: &str = "standard input";

@@ -7,5 +7,9 @@ kind: ConfigMap
 data:
   pvc-tagger.json: |
     {{- $.Files.Get "files/pvc-tagger.json" | trim | nindent 4 }}
+  {{- if ($.Values.inventory).enabled }}
+  pvc-tagger-inventory.json: |
+    {{- $.Files.Get "files/inventory.json" | trim | nindent 4 }}
+  {{- end }}
 {{- end }}
 {{- end }}

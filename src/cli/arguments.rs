@@ -1,15 +1,18 @@
 //! Each command's own arguments, and the plain options that they stand for.
 
+mod inventory;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 
+pub use self::inventory::InventoryArguments;
 use super::flags::Flags;
 use super::flags::values::{self, List, Qualified, Switch};
 use crate::commands::proposal::{Deletion, Depth};
 use crate::commands::{
-    Error, Selection, apply, approve, audit, doctor, explain, import, inventory, plan, proposal, render, untag,
+    Error, Selection, apply, approve, audit, doctor, explain, import, plan, proposal, render, untag,
 };
 use crate::output;
 use crate::output::{Detail, Format};
@@ -17,11 +20,28 @@ use crate::output::{Detail, Format};
 /// Where a command that looks at a cluster takes its settings from.
 #[derive(Args)]
 pub struct Source {
-    /// Take the tag settings from a running installation, k8s-pvc-tagger's included; explicit flags win
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = values::qualified)]
-    pub from_deployment: Option<Qualified>,
+    /// Take the tag settings from this installation, or none; by default from the cluster's only one, unless you give any
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = deployment)]
+    pub from_deployment: Option<FromDeployment>,
+    /// Look at AWS's backup plans, where that is allowed
+    #[arg(long, help_heading = super::flags::headings::CLOUD, switch = true)]
+    pub backups: bool,
     #[command(flatten)]
     pub flags: Flags,
+}
+
+#[derive(Clone)]
+pub enum FromDeployment {
+    None,
+    Named(Qualified),
+}
+
+fn deployment(text: &str) -> Result<FromDeployment, String> {
+    if text.trim().eq_ignore_ascii_case("none") {
+        Ok(FromDeployment::None)
+    } else {
+        values::qualified(text).map(FromDeployment::Named)
+    }
 }
 
 #[derive(Args)]
@@ -226,6 +246,9 @@ pub struct AuditArguments {
     /// Also find EBS volumes and GCP disks that are tagged for this cluster and that no PV names
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
+    /// Also find claimed volumes in no backup plan; with a time such as =48h, also those whose last snapshot is older
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = required_backup)]
+    require_backup: Option<audit::RequiredBackup>,
     /// Report only these kinds of finding
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', ignore_case = true)]
     only: Vec<output::audit::Kind>,
@@ -240,6 +263,14 @@ pub struct AuditArguments {
     pub source: Source,
 }
 
+fn required_backup(text: &str) -> Result<audit::RequiredBackup, String> {
+    match values::boolean(text) {
+        Ok(true) => Ok(audit::RequiredBackup::Plan),
+        Ok(false) => Ok(audit::RequiredBackup::None),
+        Err(_) => values::duration(text).map(audit::RequiredBackup::PlanAndSnapshot),
+    }
+}
+
 impl AuditArguments {
     pub fn options(&self) -> audit::Options {
         audit::Options {
@@ -247,50 +278,9 @@ impl AuditArguments {
             required_keys: self.require.iter().flat_map(|list| list.0.clone()).collect(),
             cluster_name: self.cluster_name.clone(),
             only: self.only.clone(),
+            required_backup: self.require_backup.unwrap_or(audit::RequiredBackup::None),
             detail: self.detail.detail(),
             format: self.output,
-        }
-    }
-}
-
-#[derive(Args)]
-pub struct InventoryArguments {
-    /// Total the volumes by the values of these tags
-    #[arg(long, value_name = "KEY,...", value_parser = values::list)]
-    group_by: Vec<List>,
-    /// Prices by EBS type or storage class, in YAML or JSON, in place of AWS's list prices
-    #[arg(long, value_name = "FILE")]
-    prices: Option<PathBuf>,
-    /// Also list EBS volumes and GCP disks that are tagged for this cluster and that no PV names
-    #[arg(long, value_name = "NAME")]
-    cluster_name: Option<String>,
-    /// List every group and volume in the table, instead of the costliest
-    #[arg(long, switch = false)]
-    wide: bool,
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
-    output: output::inventory::Format,
-    #[command(flatten)]
-    selection: SelectionArguments,
-    #[command(flatten)]
-    pub source: Source,
-}
-
-impl InventoryArguments {
-    pub fn options(&self) -> inventory::Options {
-        let mut group_by = Vec::new();
-        for key in self.group_by.iter().flat_map(|list| &list.0) {
-            if !group_by.contains(key) {
-                group_by.push(key.clone());
-            }
-        }
-        inventory::Options {
-            selection: self.selection.selection(),
-            group_by,
-            prices: self.prices.clone(),
-            cluster_name: values::given(&self.cluster_name),
-            format: self.output,
-            detail: if self.wide { Detail::Wide } else { Detail::Grouped },
         }
     }
 }
@@ -377,12 +367,19 @@ pub struct UntagArguments {
     #[arg(short, long, switch = false)]
     yes: bool,
     #[command(flatten)]
+    detail: DetailArguments,
+    #[command(flatten)]
     pub plan: WriteArguments,
 }
 
 impl UntagArguments {
     pub fn options(&self) -> untag::Options {
-        untag::Options { selection: self.plan.selection.selection(), format: self.plan.output, confirmed: self.yes }
+        untag::Options {
+            selection: self.plan.selection.selection(),
+            format: self.plan.output,
+            detail: self.detail.detail(),
+            confirmed: self.yes,
+        }
     }
 }
 

@@ -36,6 +36,15 @@ pub fn inherited_names() -> Vec<String> {
     command.get_arguments().filter_map(clap::Arg::get_long).map(str::to_owned).collect()
 }
 
+/// Those of them that say which tags a volume gets, and not just where to look.
+pub fn tag_setting_names() -> Vec<String> {
+    let command = TagFlags::augment_args(clap::Command::new("inherited"));
+    let settings = command
+        .get_arguments()
+        .filter(|flag| matches!(flag.get_help_heading(), Some(headings::TAGS | headings::SAFETY | headings::VOLUMES)));
+    settings.filter_map(clap::Arg::get_long).filter(|name| *name != "watch-namespace").map(str::to_owned).collect()
+}
+
 impl Flags {
     pub fn cloud(&self) -> cloud::Options {
         cloud::Options {
@@ -45,6 +54,7 @@ impl Flags {
             gcp_endpoint: self.connection.gcp_endpoint.clone(),
             azure_cloud: self.tags.azure_cloud,
             azure_endpoint: self.connection.azure_endpoint.clone(),
+            reads_disk_state: self.tags.lifecycle.lifecycle_tags,
         }
     }
 
@@ -85,6 +95,7 @@ impl Flags {
             annotate_claims: self.tags.annotate_claims,
             serves_webhook: self.tags.webhook_port().is_some(),
             dry_run: self.controller.dry_run,
+            looks_at_backups: true,
         })
     }
 }

@@ -8,22 +8,16 @@ use super::arguments::{
     ApplyArguments, ApproveArguments, AuditArguments, DoctorArguments, ExplainArguments, ImportTableArguments,
     InventoryArguments, OrderArguments, PlanArguments, RenderArguments, Source, StatusArguments, UntagArguments,
 };
-use super::flags::Flags;
-use super::flags::headings::{self, Reach};
+use super::flags::{Flags, headings};
 
 const EXAMPLES: &str = "\
-Every flag can also be set as PVC_TAGGER_<FLAG>, such as PVC_TAGGER_DEFAULT_TAGS. \
-Go's spellings (-flag value, -flag=value) work too. A boolean is bare or takes =true or =false.
-
 Examples:
-  Run the controller, giving every volume two tags:
-    pvc-tagger --default-tags='env=prod,claim={{ .Namespace }}/{{ .Name }}'
-  Check manifests in CI, with no cluster or cloud:
-    helm template my-chart | pvc-tagger render -f -
-  See what replacing k8s-pvc-tagger would change:
-    pvc-tagger plan --from-deployment kube-system/k8s-pvc-tagger
-  Find volumes that nobody pays for:
-    pvc-tagger audit --require cost-center";
+  pvc-tagger inventory --group-by=team
+  pvc-tagger --default-tags='env=prod,claim={{ .Namespace }}/{{ .Name }}'";
+
+const SPELLINGS: &str = "\
+Every flag can also be set as PVC_TAGGER_<FLAG>, such as PVC_TAGGER_DEFAULT_TAGS. \
+Go's spellings (-flag value, -flag=value) work too. A boolean is bare or takes =true or =false.";
 
 /// Tags the cloud volumes behind Kubernetes PersistentVolumeClaims. Without a command, runs the controller.
 #[derive(Parser)]
@@ -31,6 +25,7 @@ Examples:
     name = "pvc-tagger",
     version,
     after_help = EXAMPLES,
+    after_long_help = format!("{SPELLINGS}\n\n{EXAMPLES}"),
     args_override_self = true,
     args_conflicts_with_subcommands = true,
     max_term_width = 110
@@ -45,15 +40,16 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the tags and problems of the claims in manifests, with no cluster or cloud
-    #[command(after_help = "Example:\n  pvc-tagger render -f claim.yaml --default-tags=env=prod")]
+    #[command(after_help = "Examples:\n  pvc-tagger render -f claim.yaml --default-tags=env=prod\n  \
+        pvc-tagger render -R -f manifests --strict --output=github")]
     Render(RenderArguments),
     /// Show what would change in the cloud, now or once some manifests are applied
-    #[command(after_help = "Examples:\n  pvc-tagger plan -n payments --default-tags=env=prod\n  \
-        pvc-tagger plan -f policy.yaml --from-deployment pvc-tagger/k8s-pvc-tagger\n  \
-        pvc-tagger plan --without tagpolicy/backup")]
+    #[command(after_help = "Examples:\n  pvc-tagger plan -f policy.yaml\n  \
+        pvc-tagger plan -R --base main/manifests -f manifests --output=markdown")]
     Plan(PlanArguments),
     /// Show the plan, ask, and carry it out
-    #[command(after_help = "Example:\n  pvc-tagger apply --from-deployment pvc-tagger/k8s-pvc-tagger --yes")]
+    #[command(after_help = "Examples:\n  pvc-tagger apply --default-tags=env=prod\n  \
+        pvc-tagger apply -n payments --prune --yes")]
     Apply(ApplyArguments),
     /// Say why one claim's volume has each of its tags
     #[command(
@@ -61,32 +57,36 @@ pub enum Command {
     )]
     Explain(ExplainArguments),
     /// Report tag coverage, and volumes that are untagged, gone or left behind
-    #[command(after_help = "Example:\n  pvc-tagger audit --require=team,cost-center --cluster-name=prod --output=csv")]
+    #[command(after_help = "Examples:\n  pvc-tagger audit --require=team,cost-center --output=csv\n  \
+        pvc-tagger audit --require-backup=48h")]
     Audit(AuditArguments),
-    /// List each volume with its tags, its use and its monthly cost, and total them by tag
-    #[command(
-        after_help = "Example:\n  pvc-tagger inventory --group-by=team --cluster-name=prod --output=html > costs.html"
-    )]
+    /// List each volume with its cost, use and backups, and total them by tag
+    #[command(after_help = "Examples:\n  pvc-tagger inventory --group-by=team --output=html > costs.html\n  \
+        pvc-tagger inventory --from=eu.json --from=us.json --group-by=team --totals --output=csv")]
     Inventory(InventoryArguments),
     /// Check the cluster, the credentials and each permission, changing nothing
-    #[command(after_help = "Example:\n  pvc-tagger doctor --from-deployment pvc-tagger/k8s-pvc-tagger")]
+    #[command(after_help = "Examples:\n  pvc-tagger doctor\n  \
+        pvc-tagger doctor --write-test payments/data-pg-0")]
     Doctor(DoctorArguments),
     /// Show the controller's leader, whether it is paused, and the changes that it holds
-    #[command(after_help = "Example:\n  pvc-tagger status --from-deployment pvc-tagger/k8s-pvc-tagger")]
+    #[command(after_help = "Examples:\n  pvc-tagger status\n  \
+        pvc-tagger status --output=json")]
     Status(StatusArguments),
     /// Let held changes go ahead
-    #[command(
-        after_help = "Examples:\n  pvc-tagger approve 3fa94c1e --lease-lock-namespace pvc-tagger\n  pvc-tagger approve --key=backup"
-    )]
+    #[command(after_help = "Examples:\n  pvc-tagger approve 3fa94c1e\n  \
+        pvc-tagger approve --key=backup")]
     Approve(ApproveArguments),
     /// Stop the controller's writes until `resume`, across restarts
-    #[command(after_help = "Example:\n  pvc-tagger pause --lease-lock-namespace pvc-tagger")]
+    #[command(after_help = "Examples:\n  pvc-tagger pause\n  \
+        pvc-tagger pause --lease-lock-namespace pvc-tagger --timeout=10s")]
     Pause(OrderArguments),
     /// End a pause
-    #[command(after_help = "Example:\n  pvc-tagger resume --lease-lock-namespace pvc-tagger")]
+    #[command(after_help = "Examples:\n  pvc-tagger resume\n  \
+        pvc-tagger resume --lease-lock-namespace pvc-tagger")]
     Resume(Source),
-    /// Remove every owned tag, give back every overwritten value, and delete the records
-    #[command(after_help = "Example:\n  pvc-tagger untag -n payments --from-deployment pvc-tagger/k8s-pvc-tagger")]
+    /// Remove every tag that pvc-tagger set, and put back the values that it overwrote
+    #[command(after_help = "Examples:\n  pvc-tagger untag -n payments\n  \
+        pvc-tagger untag --yes")]
     Untag(UntagArguments),
     /// Turn an AWS Organizations tag policy into a TagPolicy
     #[command(
@@ -131,16 +131,19 @@ impl Command {
     }
 }
 
+/// `-h` has a command's own flags, and `--help` also the shared ones that make a difference to it.
 pub fn root() -> clap::Command {
-    Cli::command().mut_subcommands(|subcommand| {
-        let reach = match subcommand.get_name() {
-            "render" => Reach::Nothing,
-            "status" | "approve" | "pause" | "resume" => Reach::Lease,
-            _ => Reach::Cloud,
-        };
+    let is_shared = |flag: &clap::Arg| flag.get_help_heading().is_some();
+    let root = Cli::command().mut_args(|flag| {
+        let is_long_help_only = is_shared(&flag);
+        flag.hide_short_help(is_long_help_only)
+    });
+    root.mut_subcommands(|subcommand| {
+        let name = subcommand.get_name().to_owned();
         subcommand.mut_args(|flag| {
-            let hidden = headings::is_hidden_in_commands(&flag, reach);
-            flag.hide(hidden)
+            let (is_hidden, is_long_help_only) =
+                (!headings::has_effect(&flag, &name), is_shared(&flag) || flag.get_short() == Some('A'));
+            flag.hide(is_hidden).hide_short_help(is_long_help_only)
         })
     })
 }

@@ -1,15 +1,16 @@
-//! `--from-deployment`: lays the caller's flags over those of a running installation.
+//! Lays the caller's flags over those of a running installation: that of `--from-deployment`, or the cluster's only one.
 
-use super::arguments::Source;
+use super::arguments::{FromDeployment, Source};
 use super::environment::Variable;
 use super::flags::values::Qualified;
 use super::flags::{self, Flags};
 use super::grammar::Command;
 use super::invocation::Invocation;
 use super::spelling::{self, flag_name};
+use crate::cluster::access::ServiceAccount;
 use crate::cluster::deployment::Installation;
 use crate::cluster::{Cluster, OnThrottling, deployment};
-use crate::commands::{Error, Session};
+use crate::commands::{Config, Error, Session};
 use crate::output;
 
 /// Connects to the cluster, since the flags are complete only once the Deployment has been read from it.
@@ -22,16 +23,72 @@ pub async fn open_session(source: &Source, invocation: &Invocation) -> Result<Se
         output::note(&format!("using this pod's own cluster at {url}; pass --kubeconfig={path} for kubectl's"));
     }
     let version = cluster.version().await?;
-    let Some(Qualified { namespace, name }) = &source.from_deployment else {
-        return Ok(Session::new(cluster, version, source.flags.for_commands()?, None));
+    let inherited = match &source.from_deployment {
+        Some(FromDeployment::Named(named)) => Some(inherit(&cluster, named, invocation).await.map_err(Error::Usage)?),
+        Some(FromDeployment::None) => None,
+        None if !invocation.uses_tag_settings()
+            || flags::tag_setting_names().iter().any(|flag| invocation.gives(flag)) =>
+        {
+            None
+        }
+        None => {
+            let namespace = source.flags.tags.lease_namespace().filter(|_| invocation.gives("lease-lock-namespace"));
+            let found = find_and_inherit(&cluster, namespace.as_deref(), invocation).await;
+            found.inspect_err(|why| output::note(&format!("using the default tag settings, since {why}"))).ok()
+        }
     };
+    let (flags, account) =
+        inherited.map_or_else(|| (source.flags.clone(), None), |(flags, account)| (flags, Some(account)));
+    let config = Config { looks_at_backups: source.backups, ..flags.for_commands()? };
+    Ok(Session::new(cluster, version, config, account))
+}
 
+/// The error completes a note, and says what to pass.
+async fn find_and_inherit(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    invocation: &Invocation,
+) -> Result<(Flags, ServiceAccount), String> {
+    let advice = "pass --from-deployment=NAMESPACE/NAME or the controller's flags, or --from-deployment=none to leave out this note";
+    let is_command = |word: &str| spelling::is_command(&super::grammar::root(), word);
+    let found = deployment::controllers(cluster, namespace, is_command).await.map_err(|error| {
+        let why = if error.is_forbidden() {
+            "you may not list Deployments".to_owned()
+        } else {
+            format!("the Deployments could not be listed ({error})")
+        };
+        format!("{why}; if a controller runs here, {advice}")
+    })?;
+    match found.as_slice() {
+        [] => Err(format!("no installation was found; if there is one, {advice}")),
+        [(namespace, name)] => {
+            let only = Qualified { namespace: namespace.clone(), name: name.clone() };
+            let inherited = inherit(cluster, &only, invocation).await.map_err(|why| format!("this command {why}"))?;
+            output::note(&format!(
+                "using the tag settings of the Deployment {namespace}/{name}; --from-deployment=none turns that off"
+            ));
+            Ok(inherited)
+        }
+        several => {
+            let names: Vec<_> = several.iter().take(5).map(|(namespace, name)| format!("{namespace}/{name}")).collect();
+            Err(format!(
+                "there are several installations; pass --from-deployment with one such as {}",
+                names.join(" or ")
+            ))
+        }
+    }
+}
+
+async fn inherit(
+    cluster: &Cluster,
+    Qualified { namespace, name }: &Qualified,
+    invocation: &Invocation,
+) -> Result<(Flags, ServiceAccount), String> {
     let what = format!("the Deployment {namespace}/{name}");
-    let unusable = |cause: String| Error::Usage(format!("cannot use {what}: {cause}"));
+    let unusable = |cause: String| format!("cannot use {what}: {cause}");
     let installation =
-        deployment::installation(&cluster, namespace, name).await.map_err(|error| unusable(error.to_string()))?;
-    let flags = merge(&installation, invocation, &what).map_err(unusable)?;
-    Ok(Session::new(cluster, version, flags.for_commands()?, Some(installation.account)))
+        deployment::installation(cluster, namespace, name).await.map_err(|error| unusable(error.to_string()))?;
+    Ok((merge(&installation, invocation, &what).map_err(unusable)?, installation.account))
 }
 
 /// The flags to work with, or why the installation's cannot be known. `what` names it in warnings.
@@ -98,7 +155,6 @@ fn unknowable_flags(installation: &Installation, inherited: &[String]) -> Vec<St
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::access::ServiceAccount;
 
     #[test]
     fn a_deployment_gives_its_tag_flags_but_never_an_endpoint_or_its_way_of_running() {

@@ -29,9 +29,19 @@ impl Invocation {
         Self { command, words, is_unicode }
     }
 
+    /// The others only talk to the Lease, which they find by themselves.
+    pub fn uses_tag_settings(&self) -> bool {
+        !self.command.as_deref().is_some_and(super::flags::headings::is_about_lease)
+    }
+
     /// Whether `flag` was typed.
     pub fn sets(&self, flag: &str) -> bool {
         self.words.iter().any(|word| flag_name(word) == flag)
+    }
+
+    /// Whether `flag` was typed, or is set by its variable.
+    pub fn gives(&self, flag: &str) -> bool {
+        self.sets(flag) || !read([Variable::of_flag(flag)].into_iter()).is_empty()
     }
 
     /// Parses what was typed, over the environment and the `inherited` flags of a Deployment.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Container};
 use kube::Api;
+use kube::api::ListParams;
 
 use super::access::ServiceAccount;
 use super::{ApiError, Cluster};
@@ -28,6 +29,38 @@ pub enum Error {
     NoTagger,
     #[error("it needs {0}, which does not exist")]
     Missing(String),
+}
+
+/// The namespace and name of each Deployment that runs pvc-tagger or k8s-pvc-tagger as a controller.
+pub async fn controllers(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    is_command: impl Fn(&str) -> bool,
+) -> Result<Vec<(String, String)>, ApiError> {
+    let client = cluster.client.clone();
+    let api: Api<Deployment> = match namespace {
+        Some(namespace) => Api::namespaced(client, namespace),
+        None => Api::all(client),
+    };
+    let is_controller = |container: &Container| {
+        let first_word = container.command.iter().flatten().skip(1).chain(container.args.iter().flatten()).next();
+        let image_name = container.image.as_deref().and_then(|image| image.rsplit('/').next()).unwrap_or_default();
+        (image_name.contains("pvc-tagger") || container.name.ends_with("pvc-tagger"))
+            && !first_word.is_some_and(|word| is_command(word))
+    };
+    let (mut found, mut params) = (Vec::new(), ListParams::default().limit(250));
+    loop {
+        let page = ApiError::timed(api.list(&params)).await?;
+        for Deployment { metadata, spec, .. } in page.items {
+            if spec.and_then(|spec| spec.template.spec).is_some_and(|pod| pod.containers.iter().any(is_controller)) {
+                found.push((metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default()));
+            }
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(found);
+        }
+    }
 }
 
 pub async fn installation(cluster: &Cluster, namespace: &str, name: &str) -> Result<Installation, Error> {

@@ -1,12 +1,15 @@
-//! Asks the API server how it serves one of `--owner-kinds`, whose name gives neither a version nor a kind.
+//! Asks the API server which kinds it serves. Every user may ask that.
 
 use kube::api::ApiResource;
 use kube::discovery::{self, Scope};
+use pvc_tagger_core::index::Collection;
 use pvc_tagger_core::model::{OwnerKind, clip};
 
+use super::watch::api_resource;
 use super::{ApiError, Cluster};
 
-/// Its most stable version. A kind that cannot own claims counts as not found.
+/// The most stable version of one of `--owner-kinds`, whose name gives neither a version nor a kind.
+/// A kind that cannot own claims counts as not found.
 pub async fn owner_resource(cluster: &Cluster, kind: OwnerKind) -> Result<ApiResource, ApiError> {
     let not_found = |why: String| ApiError { status: Some(404), message: clip(&why, 500).into_owned() };
     let group = ApiError::timed(async {
@@ -31,4 +34,12 @@ pub async fn owner_resource(cluster: &Cluster, kind: OwnerKind) -> Result<ApiRes
     }
     namespaced.sort();
     Err(not_found(format!("its API group has no such resource, only [{}]", namespaced.join(", "))))
+}
+
+/// Whether the TagPolicy CRD is known not to be installed.
+pub async fn lacks_policies(cluster: &Cluster) -> bool {
+    let api_version = api_resource(Collection::Policies).api_version;
+    ApiError::timed(cluster.client.list_api_group_resources(&api_version))
+        .await
+        .is_err_and(|error| error.is_not_found())
 }

@@ -1,5 +1,6 @@
 //! `audit`: how much of the fleet is tagged, and what costs money unnoticed. It changes nothing.
 
+mod backups;
 mod findings;
 mod unclaimed;
 
@@ -8,9 +9,9 @@ use std::collections::BTreeMap;
 use pvc_tagger_core::index::Binding;
 use pvc_tagger_core::model::{HolderKind, Service, quoted};
 
+pub use self::backups::RequiredBackup;
 use super::fleet::Fleet;
-use super::orphans::{self, Orphans};
-use super::{Error, Selection, Session, Status};
+use super::{Error, Selection, Session, Status, orphans};
 use crate::output;
 use crate::output::Detail;
 use crate::output::audit::{Audit, Coverage, Finding, Format, Kind};
@@ -23,6 +24,7 @@ pub struct Options {
     pub cluster_name: Option<String>,
     /// The kinds of finding to report. Empty means all.
     pub only: Vec<Kind>,
+    pub required_backup: RequiredBackup,
     pub format: Format,
     pub detail: Detail,
 }
@@ -31,6 +33,11 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     if options.only.contains(&Kind::Orphan) && options.cluster_name.is_none() {
         return Err(Error::Usage("--only=orphan needs --cluster-name, without which none is looked for".to_owned()));
     }
+    if options.required_backup == RequiredBackup::None
+        && options.only.iter().any(|kind| matches!(kind, Kind::NoBackup | Kind::StaleBackup))
+    {
+        return Err(Error::Usage("--only names a finding about backups, which needs --require-backup".to_owned()));
+    }
     for key in &options.required_keys {
         warn_if_no_key(key, session.config.settings.cloud.main_kind().service());
     }
@@ -38,16 +45,15 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     let fleet = Fleet::load(session, &options.selection).await?;
     let bindings = fleet.bindings();
     let readings = fleet.read(&connection, fleet.resources()).await;
-    let orphans = match &options.cluster_name {
-        Some(cluster) => match orphans::find(session, &connection, &fleet, cluster).await? {
-            Orphans::Found(disks) => disks.iter().map(|disk| unclaimed::orphan(&fleet, disk, cluster)).collect(),
-            Orphans::Unknown(error) => {
-                let detail = format!("Whether there are orphans is unknown: {error}.");
-                vec![Finding::new(Kind::Unknown, String::new(), detail)]
-            }
-        },
-        None => Vec::new(),
-    };
+    let mut orphans = Vec::new();
+    if let Some(cluster) = &options.cluster_name {
+        let found = orphans::find(session, &connection, &fleet, cluster).await?;
+        orphans.extend(found.disks.iter().map(|disk| unclaimed::orphan(&fleet, disk, cluster)));
+        orphans.extend(found.gap.map(|detail| Finding::new(Kind::Unknown, String::new(), detail)));
+    }
+    if let Some(advice) = orphans::advice(options.cluster_name.as_deref(), &readings) {
+        output::note(&advice);
+    }
 
     let mut findings = Vec::new();
     let mut coverage: BTreeMap<&str, Coverage> = BTreeMap::new();
@@ -63,6 +69,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
         findings.extend(unclaimed::released(&fleet, volume, &readings, &options.required_keys));
     }
     findings.extend(orphans);
+    findings.extend(backups::find(session, &connection, &fleet, &readings, options.required_backup).await);
     if fleet.misses_policies {
         let detail = "What TagPolicies enforce and require is unknown: they may not be listed.";
         findings.push(Finding::new(Kind::Unknown, String::new(), detail.to_owned()));

@@ -1,5 +1,6 @@
 //! `doctor`: what works, what is missing and what could not be tried. Only its write test changes anything.
 
+mod backups;
 mod cloud;
 mod cluster;
 mod interrupt;
@@ -56,6 +57,11 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     checks.extend(webhook::check(session, &scope).await);
     checks.extend(rights::check(session, &scope).await);
     checks.extend(cloud::check(session, &scope, subject.as_ref()).await?);
+
+    if subject.is_none() && rights::is_reader(session).await {
+        // With an installation's service account, the rights in the cluster are not the caller's.
+        checks = checks.into_iter().map(|check| check.for_reader(session.account.is_none())).collect();
+    }
 
     let account = session.account.as_ref().map(|account| format!("{}/{}", account.namespace, account.name));
     let checkup = Checkup { account, checks };

@@ -7,6 +7,10 @@ use crate::cloud::CloudError;
 use crate::cluster::ApiError;
 use crate::{cloud, cluster, output};
 
+const WITHOUT_RIGHTS: &str = ". This command needs to list objects in the whole cluster, which the ClusterRole \
+    pvc-tagger-reader allows. With rights in one namespace, `kubectl describe pvc NAME` shows what was tagged and what \
+    is wrong, and `pvc-tagger render -f FILE` checks manifests";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -20,8 +24,14 @@ pub enum Error {
     #[error(transparent)]
     Table(#[from] super::import::table::TableError),
     #[error(transparent)]
+    Saved(#[from] super::inventory::SavedError),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(std::net::SocketAddr, std::io::Error),
+    #[error("cannot make the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+    #[error(transparent)]
     Cluster(#[from] cluster::ConnectError),
-    #[error("cannot read {0}: {1}")]
+    #[error("cannot read {0}: {1}{advice}", advice = if .1.is_forbidden() && .0 == "persistentvolumes" { WITHOUT_RIGHTS } else { "" })]
     Read(String, ApiError),
     #[error("cannot update {0}: {1}")]
     Write(String, ApiError),

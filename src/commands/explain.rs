@@ -3,14 +3,17 @@
 mod volume;
 
 use pvc_tagger_core::desired::{Desired, Tag, Written};
-use pvc_tagger_core::model::{Claim, Pairs, Service};
+use pvc_tagger_core::model::{Claim, Pairs, ResourceId, Service, quoted};
 use pvc_tagger_core::plan::Plan;
 
+use super::backups::Backups;
 use super::fleet::Fleet;
 use super::holds::{Asked, Holds};
 use super::view::ResourceView;
 use super::{Error, Selection, Session, Status, marks, proposal, readings};
+use crate::cloud::{Connection, Found};
 use crate::output;
+use crate::output::backups::Backup;
 use crate::output::explain::{DroppedTag, ExplainedTag, Explanation, OtherTag, Overridden, State};
 use crate::output::marks::Marks;
 use crate::output::{Format, ReportedProblem};
@@ -98,7 +101,36 @@ async fn explain_claim(
         explanation.problems.push(readings::problem(id, failure));
     }
     describe_tags(&mut explanation, claim, &view, holds);
+    describe_backups(&mut explanation, session, &connection, id, view.found()).await;
     Ok(explanation)
+}
+
+/// As the volume is tagged now.
+async fn describe_backups(
+    explanation: &mut Explanation,
+    session: &Session,
+    connection: &Connection,
+    id: &ResourceId,
+    found: Option<&Found>,
+) {
+    if connection.account.is_none() || !session.config.looks_at_backups {
+        return;
+    }
+    let backups = Backups::read(session, connection, &[id]).await;
+    let coverage = backups.coverage(id, found);
+    let details = &mut explanation.backup_details;
+    for (plan, tags) in &coverage.plans {
+        let by = if tags.is_empty() { "without a tag".to_owned() } else { format!("by {}", tags.join(" and ")) };
+        details.push(format!("The plan {} selects it {by}.", quoted(plan)));
+    }
+    if coverage.plans.is_empty() {
+        details.push(coverage.doubt.as_ref().map_or_else(
+            || "No plan selects it.".to_owned(),
+            |why| format!("Whether a plan selects it is unknown: {why}."),
+        ));
+        details.extend(backups.suggestion(id, found));
+    }
+    explanation.backup = Some(Backup::new(coverage, None));
 }
 
 /// For a claim that has no volume yet.

@@ -14,6 +14,7 @@ use pvc_tagger_core::preview::Preview;
 use super::lease::Lease;
 use super::proposal::{Laid, Overlay};
 use super::{Error, Session, selector};
+use crate::cluster::discovery;
 use crate::cluster::watch::{Scope, VOLUMES, resource_name};
 use crate::output;
 use crate::output::plan::ManifestProblem;
@@ -141,7 +142,10 @@ impl Fleet {
         };
         let Err(error) = session.list(feed, None, take).await else { return Ok(()) };
         let is_policies = feed.collection == Collection::Policies;
-        if is_policies && error.is_not_found() {
+        // RBAC refuses before the API server looks whether there is such a kind.
+        if is_policies
+            && (error.is_not_found() || (error.is_forbidden() && discovery::lacks_policies(&session.cluster).await))
+        {
             // Without the CRD there are no policies to miss.
             return Ok(());
         }

@@ -1,31 +1,46 @@
-//! Finds the disks that are marked as a cluster's and that none of its PVs names.
+//! Finds the disks that are tagged as a cluster's and that none of its PVs names. People delete on that word.
 
-use pvc_tagger_core::model::{Cloud, ResourceId, quoted};
+use std::collections::{BTreeMap, HashSet};
+
+use pvc_tagger_cloud::disk::cluster_names;
+use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::model::{Cloud, ResourceId, Usage, quoted};
 
 use super::fleet::Fleet;
+use super::readings::Readings;
 use super::{Error, Session};
-use crate::cloud::{CloudError, ClusterDisk, Connection};
+use crate::cloud::{ClusterDisk, ClusterDisks, Connection};
 use crate::cluster::volumes;
 use crate::output;
 
-pub enum Orphans {
-    Found(Vec<ClusterDisk>),
-    Unknown(CloudError),
+/// For how long a new disk may be waiting for its PV, where its claim cannot be seen to tell.
+const PROVISIONING_SECONDS: i64 = 3600;
+
+#[derive(Default)]
+pub struct Orphans {
+    pub disks: Vec<ClusterDisk>,
+    /// Detached disks that a storage driver made for some cluster, which may be this one.
+    pub of_unknown_cluster: Vec<ClusterDisk>,
+    /// Why there may be more, as a sentence.
+    pub gap: Option<String>,
 }
 
 pub async fn find(session: &Session, connection: &Connection, fleet: &Fleet, cluster: &str) -> Result<Orphans, Error> {
     let cloud = session.config.settings.cloud;
     let kind = cloud.main_kind();
-    let Some(driver) = connection.drivers.get(&kind).filter(|_| cloud != Cloud::Azure) else {
-        return Err(Error::Usage("--cluster-name finds EBS volumes and GCP disks, and no Azure disks".to_owned()));
-    };
+    let Some(driver) = connection.drivers.get(&kind) else { return Ok(Orphans::default()) };
     let ids = fleet.index.holders().filter_map(|holder| fleet.planner.resource(holder).ok());
     let named: Vec<&ResourceId> = ids.filter(|id| id.kind() == kind).collect();
-    let mut candidates = match driver.of_cluster(cluster, &named).await {
-        Ok(disks) => disks,
-        Err(error) => return Ok(Orphans::Unknown(error)),
+    let ClusterDisks { mut disks, unlisted } = match driver.of_cluster(cluster, &named).await {
+        Ok(found) => found,
+        Err(error) => {
+            return Ok(Orphans {
+                gap: Some(format!("Whether there are orphans is unknown: {error}.")),
+                ..Orphans::default()
+            });
+        }
     };
-    if candidates.is_empty() {
+    if cloud != Cloud::Azure && disks.iter().all(|disk| cluster_names(&disk.found.tags).is_empty()) {
         let place = if cloud == Cloud::Gcp { "project" } else { "account and region" };
         output::warning(&format!(
             "--cluster-name={} matches no volume in this {place}, so no orphan can be found; \
@@ -33,14 +48,64 @@ pub async fn find(session: &Session, connection: &Connection, fleet: &Fleet, clu
             quoted(cluster)
         ));
     }
-    candidates.retain(|disk| !fleet.index.is_named(&disk.id));
-    if !candidates.is_empty() {
+    let waiting: HashSet<&str> =
+        fleet.index.claims().filter(|claim| claim.bound_to().is_none()).map(|claim| &*claim.id.uid).collect();
+    disks.retain(|disk| {
+        // A restore into another cluster replaces only some of the tags that name a cluster.
+        let is_shared = cluster_names(&disk.found.tags).len() > 1;
+        !(fleet.index.is_named(&disk.id)
+            || is_shared
+            || disk.found.disk.is_in_transition
+            || is_awaited(disk, fleet, &waiting))
+    });
+    if !disks.is_empty() {
         // The index lacks the PVs of unsupported drivers, and those created since it was loaded.
         let listed = volumes::handle_words(&session.cluster).await;
         let words = listed.map_err(|error| Error::Read("persistentvolumes".to_owned(), error))?;
-        candidates.retain(|disk| !words.contains(own_name(&disk.id)));
+        disks.retain(|disk| !words.contains(own_name(&disk.id)));
     }
-    Ok(Orphans::Found(candidates))
+    disks.sort_by(|a, b| a.id.cmp(&b.id));
+    let (mut of_unknown_cluster, disks): (Vec<_>, Vec<_>) =
+        disks.into_iter().partition(|disk| cluster_names(&disk.found.tags).is_empty());
+    of_unknown_cluster.retain(|disk| matches!(disk.found.attachment, Usage::Unused { .. }));
+    let gap =
+        unlisted.first().map(|place| format!("Whether there are more orphans is unknown: {place} did not answer."));
+    Ok(Orphans { disks, of_unknown_cluster, gap })
+}
+
+/// Whether the disk is being made for a claim. A provisioner calls the PV after the claim's uid.
+fn is_awaited(disk: &ClusterDisk, fleet: &Fleet, waiting: &HashSet<&str>) -> bool {
+    const UID_LENGTH: usize = 36;
+    let uid = disk.volume.as_deref().and_then(|name| name.get(name.len().checked_sub(UID_LENGTH)?..));
+    let namespace = disk.namespace.as_deref().unwrap_or_default().into();
+    let is_new = disk.found.disk.created.is_some_and(|created| fleet.now - created < PROVISIONING_SECONDS);
+    uid.is_some_and(|uid| waiting.contains(uid)) || (is_new && !fleet.index.is_complete(Collection::Claims, &namespace))
+}
+
+/// The cluster's name on the most of its own volumes.
+pub fn carried_name(readings: &Readings) -> Option<&str> {
+    let mut volumes: BTreeMap<&str, usize> = BTreeMap::new();
+    for name in readings.values().flatten().flat_map(|found| cluster_names(&found.tags)) {
+        *volumes.entry(name).or_default() += 1;
+    }
+    volumes.into_iter().max_by_key(|(_, volumes)| *volumes).map(|(name, _)| name)
+}
+
+/// With a wrong name, another cluster's volumes would be called orphans.
+pub fn advice(given: Option<&str>, readings: &Readings) -> Option<String> {
+    let carried = carried_name(readings)?;
+    let Some(given) = given else {
+        return Some(format!(
+            "to look for orphaned volumes too, pass --cluster-name={carried}, the name on this cluster's volumes"
+        ));
+    };
+    (given != carried).then(|| {
+        format!(
+            "this cluster's own volumes are tagged for {}, not {}, so any orphans listed may belong to another cluster",
+            quoted(carried),
+            quoted(given)
+        )
+    })
 }
 
 /// All that the handle of a GCP disk is sure to say of it.

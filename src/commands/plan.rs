@@ -16,7 +16,7 @@ use super::fleet::Fleet;
 use super::holds::{Asked, Holds};
 use super::readings::{self, Readings};
 use super::view::ResourceView;
-use super::{Error, Selection, Session, Status, marks, proposal};
+use super::{Error, Selection, Session, Status, backups, marks, proposal};
 use crate::cloud::Connection;
 use crate::output::plan::{Change, ClaimProblem, Diff, Format, MarkedKey, Subject, UnboundClaim};
 use crate::output::{Detail, ReportedProblem};
@@ -101,6 +101,10 @@ pub(super) async fn diff(session: &Session, connection: &Connection, fleet: &mut
             diff.unbound.push(UnboundClaim { subject, tags: preview.tags });
         }
     }
+    let changes = diff.to_apply.iter().map(|(id, (subject, changes))| (id, subject, changes.as_slice()));
+    let (effects, note) = backups::effects(session, connection, &readings, changes).await;
+    diff.backups = effects;
+    diff.notes.extend(note);
     diff.notes.extend(renames::notes(connection, fleet).await);
     let is_from_deployment = session.account.is_some();
     if diff.for_want_of_flags > 0 && !is_from_deployment {

@@ -35,9 +35,9 @@ pub async fn read(
                 Reply::Read(found) => {
                     readings.insert(id, Ok(found));
                 }
-                Reply::Glimpse(tags) => {
-                    if look_right(&id, &tags) {
-                        readings.insert(id, Ok(tags.into()));
+                Reply::Glimpse(found) => {
+                    if look_right(&id, &found.tags) {
+                        readings.insert(id, Ok(found));
                     }
                 }
                 Reply::Failed(failure) => {

@@ -35,6 +35,7 @@ pub struct Config {
     pub annotate_claims: bool,
     pub serves_webhook: bool,
     pub dry_run: bool,
+    pub looks_at_backups: bool,
 }
 
 /// A cluster that answers, and the settings to look at it with.

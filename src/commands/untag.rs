@@ -2,8 +2,11 @@
 
 mod survey;
 
+use std::collections::HashSet;
+
+use futures::{StreamExt, stream};
 use pvc_tagger_core::index::{Collection, Feed};
-use pvc_tagger_core::model::{Reason, ResourceId};
+use pvc_tagger_core::model::{ObjectRef, Reason, ResourceId};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::reconcile::Keeping;
 use pvc_tagger_engine::Approval;
@@ -14,14 +17,16 @@ use super::prompt::{Consent, Prompt};
 use super::writer::Writer;
 use super::{Error, Selection, Session, Status, lease};
 use crate::cloud::Connection;
+use crate::cluster::applied::AppliedAnnotation;
 use crate::cluster::watch::{SNAPSHOTS, api_resource};
 use crate::output;
-use crate::output::untag::{HolderProblem, Undoing, Undone};
-use crate::output::{Format, ReportedProblem};
+use crate::output::untag::{HolderProblem, Subject, Undoing, Undone};
+use crate::output::{Detail, Format, ReportedProblem};
 
 pub struct Options {
     pub selection: Selection,
     pub format: Format,
+    pub detail: Detail,
     /// Whether to go ahead without asking.
     pub confirmed: bool,
 }
@@ -31,23 +36,34 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
         Err(error) if session.config.dry_run => output::warning(&error.to_string()),
         result => result?,
     }
+    session.config.cloud.reads_disk_state = true;
+    // Otherwise the annotation would be dropped as the claims are read.
+    session.config.settings.annotates_claims = true;
     let connection = session.sign_in().await?;
     let mut fleet = load(&mut session, &options.selection).await?;
-    let Survey { undoing, changes } = Survey::take(&connection, &mut fleet).await?;
-    undoing.print_plan(options.format)?;
+    let Survey { mut undoing, changes } = Survey::take(&session, &connection, &mut fleet).await?;
+    let applied = AppliedAnnotation::new(&session.cluster, &session.config.settings.annotations.applied);
+    let annotated =
+        fleet.index.claims().filter(|claim| fleet.selects(claim) && claim.annotations.contains_key(&applied.key));
+    let annotated: Vec<ObjectRef> = annotated.map(|claim| claim.id.clone()).collect();
+    undoing.annotations = annotated.len();
+    undoing.print_plan(options.format, options.detail)?;
 
     let mut undone = None;
-    if !changes.is_empty() {
+    if !changes.is_empty() || !annotated.is_empty() {
         let prompt =
             Prompt { question: "Untag these resources?", confirmed: options.confirmed, format: options.format };
-        let consent = prompt.consent(&session, || undoing.eprint())?;
+        let consent = prompt.consent(&session, || undoing.eprint(options.detail))?;
         if consent == Consent::Typed {
             check_nobody_writes(&session).await?;
         }
         if consent == Consent::Withheld {
             output::note("nothing was changed");
         } else {
-            undone = Some(carry_out(session, &connection, fleet, &undoing, changes).await);
+            let at_once = session.config.engine.api_concurrency;
+            let mut result = carry_out(session, &connection, fleet, &undoing, changes).await;
+            remove_annotations(&applied, &annotated, at_once, &mut result).await;
+            undone = Some(result);
         }
     }
     undoing.print_result(undone.as_ref(), options.format)?;
@@ -55,7 +71,7 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     if !undoing.problems.is_empty() || undone.as_ref().is_some_and(|undone| !undone.failures.is_empty()) {
         return Ok(Status::Incomplete);
     }
-    Ok(Status::found_if(undone.is_none() && !undoing.changes.is_empty()))
+    Ok(Status::found_if(undone.is_none() && (!undoing.changes.is_empty() || undoing.annotations > 0)))
 }
 
 /// A record goes only once its resource's tags are done, so a failed run can be repeated.
@@ -97,6 +113,34 @@ async fn carry_out(
         }
     }
     undone
+}
+
+/// The annotation shows a claim's tags, so it stays where those do.
+async fn remove_annotations(applied: &AppliedAnnotation, claims: &[ObjectRef], at_once: usize, undone: &mut Undone) {
+    let failed: HashSet<_> = undone
+        .failures
+        .iter()
+        .map(|failure| (failure.subject.namespace.clone(), failure.subject.claim.clone()))
+        .collect();
+    let done =
+        claims.iter().filter(|claim| !failed.contains(&(Some(claim.namespace.clone()), Some(claim.name.clone()))));
+    let mut removals =
+        stream::iter(done).map(async |claim| (claim, applied.write(claim, None).await)).buffered(at_once);
+    while let Some((claim, result)) = removals.next().await {
+        if let Some(error) = result.err().filter(|error| !error.is_not_found()) {
+            let (namespace, name) = (Some(claim.namespace.clone()), Some(claim.name.clone()));
+            let subject = Subject {
+                namespace,
+                claim: name,
+                holder: format!("{}/{}", claim.kind.name(), claim.name),
+                resource: None,
+            };
+            let message = format!("The annotation {} was not removed: {error}.", applied.key);
+            undone
+                .failures
+                .push(HolderProblem { subject, problem: ReportedProblem::new(Reason::OwnershipRecord, message) });
+        }
+    }
 }
 
 /// A controller that is at work would put every tag back.

@@ -37,6 +37,8 @@ pub enum Kind {
     Gone,
     Released,
     Orphan,
+    NoBackup,
+    StaleBackup,
     Unknown,
 }
 
@@ -61,6 +63,8 @@ impl From<Kind> for &str {
             Kind::Gone => "gone",
             Kind::Released => "released",
             Kind::Orphan => "orphan",
+            Kind::NoBackup => "no-backup",
+            Kind::StaleBackup => "stale-backup",
             Kind::Unknown => "unknown",
         }
     }

@@ -21,6 +21,9 @@ pub struct Check {
     /// What does not work while the check fails.
     lost: Option<&'static str>,
     fix: Option<String>,
+    /// Whether only something that writes tags needs it to pass.
+    #[serde(skip)]
+    is_writers: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -44,7 +47,7 @@ pub enum Verdict {
 impl Check {
     /// A check that has passed, until [`Self::failed`] or [`Self::unchecked`] says otherwise.
     pub fn new(area: Area, name: impl Into<String>) -> Self {
-        Self { area, name: name.into(), result: Verdict::Ok, detail: None, lost: None, fix: None }
+        Self { area, name: name.into(), result: Verdict::Ok, detail: None, lost: None, fix: None, is_writers: false }
     }
 
     pub fn failed(self, detail: impl ToString, lost: &'static str) -> Self {
@@ -59,6 +62,19 @@ impl Check {
     /// If it has failed, this is what does not work.
     pub fn losing(self, lost: &'static str) -> Self {
         Self { lost: self.lost.and(Some(lost)), ..self }
+    }
+
+    pub fn of_writers(self, is_writers: bool) -> Self {
+        Self { is_writers, ..self }
+    }
+
+    /// A writer's right that a reader lacks is no failure. The cloud's credentials are always the caller's own.
+    pub fn for_reader(self, are_cluster_rights_own: bool) -> Self {
+        if self.is_writers && self.result == Verdict::Failed && (self.area == Area::Cloud || are_cluster_rights_own) {
+            let detail = Some("not allowed, and only the controller, `apply` and `untag` need it".to_owned());
+            return Self { result: Verdict::Ok, detail, lost: None, ..self };
+        }
+        self
     }
 
     pub fn with_fix(self, fix: impl Into<String>) -> Self {

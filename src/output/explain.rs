@@ -5,6 +5,7 @@ mod owners;
 use serde::Serialize;
 
 use self::owners::Owners;
+use super::backups::Backup;
 use super::marks::Marks;
 use super::page::Page;
 use super::terminal::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW};
@@ -24,6 +25,9 @@ pub struct Explanation {
     pub shared_with: Vec<String>,
     #[serde(flatten)]
     pub owners: Owners,
+    pub backup: Option<Backup>,
+    /// Which plans select the volume and by which tags, or what the nearest one wants.
+    pub backup_details: Vec<String>,
     pub tags: Vec<ExplainedTag>,
     pub dropped: Vec<DroppedTag>,
     /// Tags on the resource that this claim does not ask for.
@@ -97,6 +101,7 @@ impl Explanation {
         }
         page.section("Dropped", RED, self.dropped.iter().map(DroppedTag::line));
         page.section("Other tags on the resource", PLAIN, self.others.iter().map(OtherTag::line));
+        page.section("Backups", PLAIN, self.backup_details.clone());
         let problems = self.problems.iter().filter(|problem| !self.is_shown_as_dropped(problem));
         page.section("Problems", RED, problems.map(|problem| problem.message.clone()));
         page

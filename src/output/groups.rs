@@ -55,6 +55,29 @@ impl<Subject, Kind> Group<Subject, Kind> {
     }
 }
 
+/// The groups to show. Neighbours that are about the same subjects are joined.
+pub fn arrange<Subject: Ord + Copy, Kind: Ord + Copy>(
+    mut statements: Vec<(Subject, Statement<Kind>)>,
+    detail: Detail,
+) -> Vec<Group<Subject, Kind>> {
+    let groups = match detail {
+        Detail::Grouped => group(statements),
+        Detail::Wide => {
+            statements.sort_by_key(|(subject, statement)| (*subject, statement.kind));
+            let alone = |(subject, statement)| Group { subjects: vec![subject], lines: vec![Line::from(statement)] };
+            statements.into_iter().map(alone).collect()
+        }
+    };
+    let mut joined: Vec<Group<Subject, Kind>> = Vec::new();
+    for group in groups {
+        match joined.last_mut() {
+            Some(last) if last.subjects == group.subjects => last.lines.extend(group.lines),
+            _ => joined.push(group),
+        }
+    }
+    joined
+}
+
 /// Groups of one kind each: by kind, and then the largest first.
 pub fn group<Subject: Ord + Copy, Kind: Ord + Copy>(
     statements: impl IntoIterator<Item = (Subject, Statement<Kind>)>,

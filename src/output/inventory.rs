@@ -2,18 +2,25 @@
 
 mod chart;
 mod figures;
+mod grouping;
 mod html;
+pub mod metrics;
 mod sheet;
 mod text;
 mod totals;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
+use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_cloud::prices::Money;
+use pvc_tagger_core::backup::BackupState;
 use pvc_tagger_core::model::Pairs;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub use self::grouping::GroupKey;
 use self::totals::{Group, Totals};
+use super::backups::Backup;
 use super::{Detail, Error, json, terminal};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -24,8 +31,19 @@ pub enum Format {
     Html,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+/// How much a table or a CSV shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Volumes(Detail),
+    /// The groups, and no volumes.
+    Totals,
+}
+
+/// The cluster of a disk that a storage driver made, and that does not say for which.
+pub const UNKNOWN_CLUSTER: &str = "(unknown)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum State {
     InUse,
     Unused,
@@ -37,12 +55,12 @@ pub enum State {
 impl State {
     const ALL: [Self; 5] = [Self::InUse, Self::Unused, Self::Released, Self::Orphan, Self::Unknown];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         self.into()
     }
 
     /// Whether it is known that no pod has the volume.
-    fn is_idle(self) -> bool {
+    pub fn is_idle(self) -> bool {
         matches!(self, Self::Unused | Self::Released | Self::Orphan)
     }
 }
@@ -60,7 +78,7 @@ impl From<State> for &str {
 }
 
 /// One cloud resource.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
     pub resource: String,
@@ -79,65 +97,115 @@ pub struct Row {
     pub tags: Option<Pairs>,
     pub storage_class: Option<String>,
     /// The other claims that reach it, as `namespace/name`.
+    #[serde(default)]
     pub shared_with: Vec<String>,
-    /// Its value for each key of `--group-by`.
+    pub cluster: Option<String>,
+    /// The AWS account, the GCP project or the Azure subscription.
+    pub account: Option<String>,
+    pub region: Option<String>,
+    /// Whether a machine has it, where the cloud tells.
+    pub attached: Option<bool>,
+    #[serde(default)]
+    pub backup: Backup,
+    /// The keys that policies require of it, and that it lacks.
     #[serde(skip)]
-    pub group: Vec<Option<String>>,
-    /// Whether its tags were read and do not say whose it is.
-    #[serde(skip)]
-    pub is_unattributed: bool,
+    pub missing_keys: BTreeSet<String>,
 }
 
 /// What the figures are about, for a reader who did not run the command.
 pub struct Context {
-    pub group_by: Vec<String>,
     /// `None` without any prices.
     pub currency: Option<String>,
     /// Where the prices are from, as a sentence.
-    pub price_source: Option<&'static str>,
+    pub price_source: Option<String>,
     /// Such as "AWS region us-east-1".
     pub place: String,
-    pub day: String,
+    pub as_of: Timestamp,
     /// What is missing from the figures.
     pub caveats: Vec<String>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Inventory {
+    as_of: String,
     currency: Option<String>,
+    price_source: Option<String>,
+    /// What is missing from the figures, or odd about them.
+    notes: Vec<String>,
     /// The costliest first, and so are the groups.
     resources: Vec<Row>,
     groups: Vec<Group>,
     totals: Totals,
     #[serde(skip)]
-    context: Context,
+    group_by: Vec<GroupKey>,
+    #[serde(skip)]
+    place: String,
+    #[serde(skip)]
+    time: Timestamp,
 }
 
 impl Inventory {
-    pub fn new(mut resources: Vec<Row>, context: Context) -> Self {
-        resources.sort_by_cached_key(|row| {
-            (Reverse(row.monthly_cost), row.namespace.clone(), row.claim.clone(), row.resource.clone())
-        });
+    pub fn new(mut resources: Vec<Row>, group_by: Vec<GroupKey>, context: Context) -> Self {
+        resources.sort_by(|a, b| a.order().cmp(&b.order()));
+        let Context { currency, price_source, place, as_of, caveats: mut notes } = context;
+        notes.extend(totals::backed_up_without_claim(&resources));
         Self {
-            currency: context.currency.clone(),
-            groups: totals::groups(&resources, &context.group_by),
-            totals: Totals::of(&resources),
+            as_of: as_of.to_string(),
+            groups: totals::groups(&resources, &group_by),
+            totals: Totals::of(&resources, &group_by),
+            currency,
+            price_source,
+            notes,
             resources,
-            context,
+            group_by,
+            place,
+            time: as_of,
         }
     }
 
-    pub fn print(&self, format: Format, detail: Detail) -> Result<(), Error> {
+    pub fn warnings(&self) -> Vec<String> {
+        self.notes.iter().cloned().chain(grouping::unused_keys(self)).chain(grouping::differing_in_case(self)).collect()
+    }
+
+    fn day(&self) -> String {
+        pvc_tagger_core::idle::day(self.time.as_second()).to_string()
+    }
+
+    /// Whether the backups of any volume are known.
+    fn knows_backups(&self) -> bool {
+        self.resources.iter().any(|row| row.backup.state != BackupState::Unknown || row.backup.last_snapshot.is_some())
+    }
+
+    fn has_several_clusters(&self) -> bool {
+        self.resources.windows(2).any(|pair| pair[0].cluster != pair[1].cluster)
+    }
+
+    pub fn print(&self, format: Format, layout: Layout) -> Result<(), Error> {
         match format {
-            Format::Table => text::page(self, detail).print(),
+            Format::Table => text::page(self, layout).print(),
             Format::Json => json::print(self),
+            Format::Csv if layout == Layout::Totals => sheet::print_totals(self),
             Format::Csv => sheet::print(self),
-            Format::Html => terminal::print(&html::page(self)?),
+            Format::Html => terminal::print(&html::page(self)),
         }
     }
 }
 
 impl Row {
+    /// A volume that a machine has is in use, whatever its PersistentVolumes say.
+    pub fn use_state(&self) -> State {
+        if self.attached == Some(true) && self.state.is_idle() { State::InUse } else { self.state }
+    }
+
+    fn has_claim(&self) -> bool {
+        !matches!(self.state, State::Released | State::Orphan) && self.cluster.as_deref() != Some(UNKNOWN_CLUSTER)
+    }
+
+    fn order(&self) -> impl Ord {
+        (Reverse(self.monthly_cost), &self.namespace, &self.claim, &self.resource)
+    }
+
     /// `namespace/name`, or nothing.
     fn claim_name(&self) -> String {
         match (&self.namespace, &self.claim) {

@@ -15,6 +15,7 @@ use pvc_tagger_core::plan;
 use serde::Serialize;
 
 use self::totals::KeyTotal;
+use super::backups::BackupEffect;
 use super::marks::Marks;
 use super::{Detail, Error, ReportedProblem, json, terminal};
 
@@ -28,6 +29,7 @@ pub enum Format {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Diff {
+    pub backups: Vec<BackupEffect>,
     pub changes: Vec<Change>,
     pub problems: Vec<ClaimProblem>,
     pub marks: Vec<MarkedKey>,

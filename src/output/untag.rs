@@ -1,17 +1,29 @@
 //! The result of `untag`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use anstyle::Style;
 use pvc_tagger_core::model::Pairs;
 use serde::Serialize;
 
+use super::backups::{self, BackupEffect};
+use super::groups::{self, Detail, Statement};
 use super::page::{Page, count};
-use super::plan::shown;
+use super::plan::{self, shown};
 use super::terminal::{BOLD, DIM, RED, YELLOW};
 use super::{Error, Format, ReportedProblem, json};
 
+/// No record tells of these.
+const ALWAYS_LEFT: &str = "any renames and removals of other tools' keys, and any tags on other tools' snapshots";
+
 #[derive(Default, Serialize)]
 pub struct Undoing {
+    pub backups: Vec<BackupEffect>,
+    /// How many claims lose the annotation that shows their tags.
+    pub annotations: usize,
+    /// What stays on purpose.
+    pub left: Vec<String>,
     pub changes: Vec<Change>,
     /// What is left as it is, and why.
     pub problems: Vec<HolderProblem>,
@@ -77,15 +89,15 @@ struct Document<'a> {
 
 impl Undoing {
     /// Comes before anything is changed. JSON is one document, so its plan waits for the result.
-    pub fn print_plan(&self, format: Format) -> Result<(), Error> {
+    pub fn print_plan(&self, format: Format, detail: Detail) -> Result<(), Error> {
         match format {
-            Format::Table => self.page().print(),
+            Format::Table => self.page(detail).print(),
             Format::Json => Ok(()),
         }
     }
 
-    pub fn eprint(&self) {
-        self.page().eprint();
+    pub fn eprint(&self, detail: Detail) {
+        self.page(detail).eprint();
     }
 
     /// `undone` is `None` if the plan was not carried out.
@@ -97,14 +109,43 @@ impl Undoing {
         }
     }
 
-    fn page(&self) -> Page {
+    fn page(&self, detail: Detail) -> Page {
         let mut page = Page::default();
+        backups::write(&mut page, &self.backups);
+        let mut statements = Vec::new();
         for change in &self.changes {
-            change.write(&mut page);
+            statements.push((change.subject.title(), change.statements()));
         }
         for HolderProblem { subject, problem } in &self.problems {
-            page.heading(subject.title());
-            page.line(RED, format!("  ! {}", problem.message));
+            let (topic, text) = (format!("! {}", problem.reason), format!("! {}", problem.message));
+            statements.push((subject.title(), vec![Statement { kind: UntagEffect::Problem, topic, text }]));
+        }
+        let each = statements.iter().flat_map(|(title, lines)| lines.iter().map(move |line| (title, line.clone())));
+        for group in groups::arrange(each.collect(), detail) {
+            page.heading(if let [title] = group.subjects[..] {
+                title.clone()
+            } else {
+                count(group.subjects.len(), "resource")
+            });
+            page.group(&group, UntagEffect::style);
+        }
+
+        let mut totals: BTreeMap<&str, [usize; 2]> = BTreeMap::new();
+        for change in &self.changes {
+            for (column, key) in
+                change.remove.iter().map(|key| (0, key.as_str())).chain(change.set.keys().map(|key| (1, key)))
+            {
+                totals.entry(key).or_default()[column] += 1;
+            }
+        }
+        let always_left = (!self.changes.is_empty()).then(|| ALWAYS_LEFT.to_owned());
+        page.section("Left behind", DIM, self.left.iter().cloned().chain(always_left));
+        if !totals.is_empty() {
+            page.blank();
+            let row = |(key, [removed, given_back]): (&str, [usize; 2])| {
+                [key.to_owned(), removed.to_string(), given_back.to_string()]
+            };
+            page.table(["KEY", "REMOVE", "GIVE BACK"], totals.into_iter().map(row));
         }
         page.heading(self.summary());
         page
@@ -122,6 +163,10 @@ impl Undoing {
                 count(resources, "resource"),
             ),
         };
+        if self.annotations > 0 {
+            summary +=
+                &format!("; the annotation that shows their tags goes from {}", count(self.annotations, "claim"));
+        }
         if !self.problems.is_empty() {
             summary += &format!("; {}", count(self.problems.len(), "problem"));
         }
@@ -145,6 +190,11 @@ impl Undone {
 }
 
 impl Subject {
+    pub fn as_claim(&self) -> plan::Subject {
+        let claim = self.claim.clone().unwrap_or_else(|| self.holder.as_str().into());
+        plan::Subject { namespace: self.namespace.clone().unwrap_or_default(), claim, resource: self.resource.clone() }
+    }
+
     fn title(&self) -> String {
         let name = match (&self.namespace, &self.claim) {
             (Some(namespace), Some(claim)) => format!("{namespace}/{claim}"),
@@ -158,22 +208,44 @@ impl Subject {
 }
 
 impl Change {
-    fn write(&self, page: &mut Page) {
-        page.heading(self.subject.title());
-        match self.basis {
-            Basis::Tags => {}
-            Basis::Record => page.line(DIM, "  Its tags may not be read, so this goes by the record."),
-            Basis::Gone => page.line(YELLOW, "  It does not exist in this account and region."),
-        }
+    /// In the order of showing.
+    fn statements(&self) -> Vec<Statement<UntagEffect>> {
+        let say = |kind, topic: String, text: String| Statement { kind, topic, text };
+        let remark = |text: &str| say(UntagEffect::Remark, text.to_owned(), text.to_owned());
         let was = |key: &str| self.previous.get(key).map(|old| format!(" (was {})", shown(old))).unwrap_or_default();
-        for (key, value) in self.set.iter() {
-            page.line(YELLOW, format!("  ~ {key} = {}{} [given back]", shown(value), was(key)));
-        }
-        for key in &self.remove {
-            page.line(RED, format!("  - {key}{}", was(key)));
-        }
-        for holder in &self.records {
-            page.line(DIM, format!("  The record on {holder} is deleted."));
+        let given_back = self.set.iter().map(|(key, value)| {
+            say(
+                UntagEffect::GiveBack,
+                format!("~ {key}"),
+                format!("~ {key} = {}{} [given back]", shown(value), was(key)),
+            )
+        });
+        let removed =
+            self.remove.iter().map(|key| say(UntagEffect::Remove, format!("- {key}"), format!("- {key}{}", was(key))));
+        let basis = match self.basis {
+            Basis::Tags if self.set.is_empty() && self.remove.is_empty() => Some(remark("Only the record is deleted.")),
+            Basis::Tags => None,
+            Basis::Record => Some(remark("Its tags may not be read, so this goes by the record.")),
+            Basis::Gone => Some(remark("It does not exist in this account and region.")),
+        };
+        removed.chain(given_back).chain(basis).collect()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum UntagEffect {
+    Remove,
+    GiveBack,
+    Remark,
+    Problem,
+}
+
+impl UntagEffect {
+    fn style(self) -> Style {
+        match self {
+            Self::Remove | Self::Problem => RED,
+            Self::GiveBack => YELLOW,
+            Self::Remark => DIM,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! the same steps: injected faults, the token bucket, the service's rules, the call log.
 
 mod account;
+mod backup;
 mod call;
 mod disk;
 mod ec2;
@@ -27,7 +28,7 @@ use crate::tags::{Pairs, Tags, tags};
 use crate::wait;
 
 pub const REGION: &str = "us-east-1";
-const ACCOUNT_ID: &str = "111122223333";
+pub const ACCOUNT_ID: &str = "111122223333";
 
 pub struct FakeAws {
     gateway: Arc<Gateway>,

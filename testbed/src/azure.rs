@@ -18,6 +18,8 @@ use crate::rest::{Account, Call, Cloud, Fake, Refusal, Reply, Request};
 use crate::tagger::Launch;
 use crate::tags::Tags;
 
+pub const LIST_DISKS: &str = "Microsoft.Compute/disks/read";
+
 pub const DRIVER: &str = "disk.csi.azure.com";
 pub const TENANT: &str = "11111111-1111-1111-1111-111111111111";
 pub const CLIENT: &str = "22222222-2222-2222-2222-222222222222";
@@ -127,6 +129,9 @@ impl Cloud for ResourceManager {
         if let Some(group) = list::group_in(&path) {
             return (request.method == "GET").then(|| (LIST, group.to_owned()));
         }
+        if path.ends_with("/providers/microsoft.compute/disks") {
+            return (request.method == "GET").then_some((LIST_DISKS, path));
+        }
         let id = path.strip_suffix("/providers/microsoft.resources/tags/default")?.to_owned();
         match request.method.as_str() {
             "GET" => Some(("Microsoft.Resources/tags/read", id)),
@@ -141,6 +146,9 @@ impl Cloud for ResourceManager {
         }
         if call.action == LIST {
             return self.lists.page(&account.resources, &call.resource, request);
+        }
+        if call.action == LIST_DISKS {
+            return self.lists.disks(&account.resources, &call.resource);
         }
         let Some(tags) = account.resources.get_mut(&call.resource) else { return Self::refuse(Refusal::NotFound) };
         if call.is_write {

@@ -24,6 +24,9 @@ impl Request {
     /// One request for each resource that `call` is authorised against.
     pub fn for_call(call: &Call) -> Vec<Self> {
         let service = match call.service {
+            Service::Backup => "backup",
+            Service::Dlm => "dlm",
+            Service::Sts => "sts",
             Service::Ec2 => "ec2",
             Service::Efs => "elasticfilesystem",
             Service::Fsx => "fsx",

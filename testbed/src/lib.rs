@@ -15,6 +15,7 @@ pub mod azure;
 pub mod browser;
 pub mod cluster;
 pub mod control_loops;
+pub mod demo;
 pub mod gcp;
 pub mod helm;
 pub mod http;

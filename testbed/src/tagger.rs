@@ -122,7 +122,9 @@ impl Launch {
         });
         let (stdin, stdout, stderr) = files.expect("the scratch directory is writable");
         let mut command = Command::new(&self.binary);
-        command.env_clear().env("HOME", &home).envs(&self.environment).current_dir(&home).args(&self.arguments);
+        // Tests share a cluster, and must not find each other's Deployments.
+        command.env_clear().env("PVC_TAGGER_FROM_DEPLOYMENT", "none");
+        command.env("HOME", &home).envs(&self.environment).current_dir(&home).args(&self.arguments);
         for (name, value) in &self.flags {
             command.arg(OsString::from_iter([format!("--{name}=").as_ref(), value.as_os_str()]));
         }
@@ -158,6 +160,17 @@ impl Launch {
         let launch = self.flag("status-port", status_port.to_string()).flag("metrics-port", metrics_port.to_string());
         let process = Process::spawn(&mut launch.command(dir.path())).unwrap_or_else(|error| panic!("{error:#}"));
         Tagger { process, status_port, metrics_port, dir }
+    }
+
+    /// Starts `inventory --listen`, and waits until it answers.
+    #[track_caller]
+    pub fn start_exporter(self) -> Tagger {
+        let (dir, status_port, metrics_port) = (scratch_dir(), Port::reserve(), Port::reserve());
+        let launch = self.flag("listen", format!("127.0.0.1:{metrics_port}"));
+        let process = Process::spawn(&mut launch.command(dir.path())).unwrap_or_else(|error| panic!("{error:#}"));
+        let exporter = Tagger { process, status_port, metrics_port, dir };
+        wait::until("the exporter to answer", || send(client().get(exporter.metrics_url())).is_ok());
+        exporter
     }
 
     /// Starts the controller and waits until `/readyz` answers 200.

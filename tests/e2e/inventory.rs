@@ -1,8 +1,11 @@
 //! `inventory`: its rows, their states and their sums.
 
+mod company;
+mod exporter;
 mod gcp;
 mod prices;
 mod report;
+mod verdicts;
 
 use pvc_tagger_core::model::{RELEASED_SINCE, UNUSED_SINCE};
 use pvc_tagger_testbed::World;

@@ -179,7 +179,7 @@ fn what_the_api_server_would_refuse_is_an_error_with_its_place() {
         (policy(json!({"required": vec!["a"; 65]})), "64"),
         (with(policy(json!({})), "/apiVersion", json!("pvc-tagger.io/v1")), "v1alpha1"),
         (with(good(), "/kind", json!("persistentvolumeclaim")), "PersistentVolumeClaim"),
-        (with(good(), "/metadata/name", json!("a,b")), "a,b"),
+        (with(policy(json!({})), "/kind", json!("TagPolicies")), "has no kind"),
         (with(good(), "/metadata/annotations", json!({TAGS: 1})), "quotes"),
         (namespace(&world.namespace, json!({"labels": ["a"]})), "map"),
     ];
@@ -209,9 +209,9 @@ fn a_manifest_that_does_less_than_it_seems_to_gets_a_note() {
     let shorter = policies::manifest(&world, "created", json!({"defaults": {"a": "1"}}));
 
     let output = plan_of(&world, &[rebound, kruise, shorter, claim("", "homeless", "e=1")]).run().expect_code(1);
-    let notes = ["refuses", "kruise", "never written", "default/homeless", "context", "--watch-namespace"];
+    let notes = ["refuses", "kruise", "default/homeless", "context", "--watch-namespace"];
     assert_mentions(&output.stderr, &notes);
-    assert_eq!(output.json()["changes"][0]["set"], json!({"a": "1", "b": "1", "c": "1"}));
+    assert_eq!(output.json()["changes"][0]["set"], json!({"a": "1", "c": "1"}));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pvc_tagger_core::model::Reason;
 use pvc_tagger_testbed::cluster::IGNORE;
+use pvc_tagger_testbed::demo::{Demo, steps};
 use pvc_tagger_testbed::metrics::Metrics;
 use serde_json::Value;
 
@@ -54,6 +55,15 @@ fn the_values_table_and_the_schema_match_values_yaml() {
             Some(&values[name]),
             "{name}"
         );
+    }
+}
+
+#[test]
+fn the_tutorials_commands_print_what_it_shows() {
+    let (demo, steps) = (Demo::start(crate::BINARY.as_ref()).unwrap(), steps());
+    assert!(steps.len() > 8);
+    for step in steps {
+        demo.run(&step).unwrap();
     }
 }
 

@@ -11,7 +11,7 @@ use aws_sdk_ec2::operation::describe_snapshots::DescribeSnapshotsOutput;
 use aws_sdk_ec2::operation::describe_volumes::DescribeVolumesOutput;
 use aws_sdk_ec2::types::{Filter, Tag, Volume, VolumeState};
 use pvc_tagger_cloud::snapshots::Snapshot;
-use pvc_tagger_cloud::{Capacity, CloudError, ClusterDisk, Driver, Fault, Found, Keys, Operation, Permission};
+use pvc_tagger_cloud::{Capacity, CloudError, ClusterDisks, Driver, Fault, Found, Keys, Operation, Permission};
 use pvc_tagger_core::model::{Kind, Pairs, ResourceId, Usage};
 
 use crate::AwsMeter;
@@ -198,7 +198,7 @@ impl Driver for Ec2 {
         Some(dry_run(CREATE, Operation::Set, self.create(&ids, tags, Some(true)).await))
     }
 
-    async fn of_cluster(&self, cluster: &str, _named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {
+    async fn of_cluster(&self, cluster: &str, _named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
         disks::of_cluster(self, cluster).await
     }
 }

@@ -1,6 +1,8 @@
 //! The drivers for AWS, and the only crate that names its SDK. This file has what they share:
 //! configuration, credentials and the meaning of errors.
 
+mod account;
+mod backups;
 mod credentials;
 mod ec2;
 mod efs;
@@ -21,6 +23,8 @@ use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use backon::{ExponentialBuilder, Retryable};
+use futures::TryFutureExt;
 use pvc_tagger_cloud::cause::{chain, root_cause};
 use pvc_tagger_cloud::meter::{Meter, Meters};
 use pvc_tagger_cloud::single::SingleDriver;
@@ -67,6 +71,12 @@ pub async fn connect(options: &Options, meters: &Meters) -> Result<Connection, C
         drivers,
         budgets: meters.budgets.clone(),
         list_prices: Some(Arc::new(pricing::Pricing { config: config.clone(), region: region.clone() })),
+        account: Some(Arc::new(account::AwsAccount {
+            config,
+            region: region.clone(),
+            ec2,
+            meter: AwsMeter::new(meters, Service::Ec2),
+        })),
         credentials: Arc::new(credentials),
         description: format!("AWS region {region}"),
     })
@@ -127,6 +137,18 @@ impl AwsMeter {
         let name = action.split_once(':').map_or(action, |(_, name)| name);
         self.0.count(name, result.map_err(|error| classify(action, &error)))
     }
+}
+
+/// For a call that passes no queue. Any other failure is final, so that a service out of reach costs a command little.
+async fn retry_throttled<T, E, Sent>(action: &'static str, send: impl Fn() -> Sent) -> Result<T, CloudError>
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+    Sent: Future<Output = Result<T, SdkError<E>>>,
+{
+    let pauses =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(2));
+    let call = || send().map_err(|error| classify(action, &error));
+    call.retry(pauses.with_max_times(12).with_jitter()).when(|error| error.fault == Fault::Throttled).await
 }
 
 fn classify<E: ProvideErrorMetadata + std::error::Error + 'static>(

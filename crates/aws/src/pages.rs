@@ -22,7 +22,7 @@ impl AwsMeter {
             self.pace(Operation::Read).await;
             // The paginator stops at a token that repeats. What has come so far must not pass for everything.
             let Some(result) = pages.next().await else {
-                return Err(CloudError::new(Fault::Unavailable, action, "RepeatedPage", "the pages do not end"));
+                return Err(endless(action));
             };
             let page = self.aws(action, result)?;
             let is_last = next_token(&page).is_none_or(str::is_empty);
@@ -32,4 +32,18 @@ impl AwsMeter {
             }
         }
     }
+}
+
+/// The token to go on with, for a list whose pages are asked for one by one.
+pub(super) fn next_token(
+    action: &'static str,
+    used: Option<String>,
+    given: Option<String>,
+) -> Result<Option<String>, CloudError> {
+    let next = given.filter(|token| !token.is_empty());
+    if next.is_some() && next == used { Err(endless(action)) } else { Ok(next) }
+}
+
+fn endless(action: &'static str) -> CloudError {
+    CloudError::new(Fault::Unavailable, action, "RepeatedPage", "the pages do not end")
 }

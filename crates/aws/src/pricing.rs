@@ -72,14 +72,20 @@ struct Dimension {
 #[async_trait]
 impl ListPrices for Pricing {
     async fn of_ebs(&self, types: &BTreeSet<&str>) -> Result<PriceList, CloudError> {
-        let Some((api_region, currency)) = price_list_for(&self.region) else {
+        let Some((api_regions, currency)) = price_list_for(&self.region) else {
             let message = format!("the partition of {} has no Pricing API", self.region);
             return Err(CloudError::new(Fault::NotFound, GET_PRODUCTS, "NoEndpoint", &message));
         };
-        // These few calls pass no queue, so the SDK repeats them.
-        let config = aws_sdk_pricing::config::Builder::from(&self.config).retry_config(RetryConfig::standard());
-        let client = Client::from_conf(config.region(Region::from_static(api_region)).build());
-        let offers = try_join_all(types.iter().map(|name| self.offers(&client, name))).await?;
+        // An organisation may ban the nearest region that has the API.
+        let mut offers = self.offers_from(api_regions[0], types).await;
+        for api_region in &api_regions[1..] {
+            if offers.as_ref().is_err_and(|error| error.fault == Fault::Denied)
+                && let Ok(found) = self.offers_from(api_region, types).await
+            {
+                offers = Ok(found);
+            }
+        }
+        let offers = offers?;
 
         let mut prices = PriceList { currency: currency.to_owned(), ..PriceList::default() };
         for (name, offers) in types.iter().zip(offers) {
@@ -92,6 +98,17 @@ impl ListPrices for Pricing {
 }
 
 impl Pricing {
+    async fn offers_from(
+        &self,
+        api_region: &'static str,
+        types: &BTreeSet<&str>,
+    ) -> Result<Vec<Vec<Offer>>, CloudError> {
+        // These few calls pass no queue, so the SDK repeats them.
+        let config = aws_sdk_pricing::config::Builder::from(&self.config).retry_config(RetryConfig::standard());
+        let client = Client::from_conf(config.region(Region::from_static(api_region)).build());
+        try_join_all(types.iter().map(|name| self.offers(&client, name))).await
+    }
+
     async fn offers(&self, client: &Client, volume_type: &str) -> Result<Vec<Offer>, CloudError> {
         let malformed = |why: String| CloudError::new(Fault::Invalid, GET_PRODUCTS, "Malformed", &why);
         let mut request = client.get_products().service_code("AmazonEC2");
@@ -107,23 +124,30 @@ impl Pricing {
     }
 }
 
-/// The region that serves the prices of `region`, and their currency. Credentials work in one partition only.
-fn price_list_for(region: &str) -> Option<(&'static str, &'static str)> {
+/// The regions that serve the prices of `region`, nearest first, and their currency. Credentials work in one partition only.
+fn price_list_for(region: &str) -> Option<(&'static [&'static str], &'static str)> {
     let (area, rest) = region.split_once('-')?;
-    match area {
-        _ if rest.starts_with("gov-") || rest.starts_with("iso") => None,
-        "eusc" => None,
-        "cn" => Some(("cn-northwest-1", "CNY")),
-        "eu" => Some(("eu-central-1", "USD")),
-        "ap" => Some(("ap-south-1", "USD")),
-        _ => Some(("us-east-1", "USD")),
-    }
+    Some(match (area, rest.split('-').next()?) {
+        (_, "gov") => return None,
+        (_, "iso") => (&["us-iso-east-1"], "USD"),
+        (_, "isob") => (&["us-isob-east-1"], "USD"),
+        (_, "isoe") => (&["eu-isoe-west-1"], "USD"),
+        (_, "isof") => (&["us-isof-south-1"], "USD"),
+        ("eusc", _) => (&["eusc-de-east-1"], "EUR"),
+        ("cn", _) => (&["cn-northwest-1"], "CNY"),
+        ("eu", _) => (&["eu-central-1", "us-east-1", "ap-south-1"], "USD"),
+        ("ap", _) => (&["ap-south-1", "us-east-1", "eu-central-1"], "USD"),
+        _ => (&["us-east-1", "eu-central-1", "ap-south-1"], "USD"),
+    })
 }
 
 /// `None` if a charge is not understood, since the sum of the others would be too low.
 fn rate(offers: &[Offer], currency: &str) -> Option<Rate> {
     let (mut gib, mut iops, mut throughput) = (None, Vec::new(), Vec::new());
     for Offer { product, terms } in offers {
+        if product.attributes.get("ebsAzConfiguration").is_some_and(|zones| !zones.eq_ignore_ascii_case("single-az")) {
+            continue;
+        }
         let usage = product.attributes.get("usagetype")?;
         let start = |tiers: &[(&str, u64)]| tiers.iter().find(|(end, _)| usage.ends_with(end)).map(|(_, above)| *above);
         for dimension in terms.on_demand.values().flat_map(|term| term.price_dimensions.values()) {
@@ -152,11 +176,24 @@ mod tests {
 
     #[test]
     fn prices_are_asked_for_within_the_partition_or_not_at_all() {
-        assert_eq!(price_list_for("sa-east-1"), Some(("us-east-1", "USD")));
-        assert_eq!(price_list_for("eu-west-3"), Some(("eu-central-1", "USD")));
-        assert_eq!(price_list_for("cn-north-1"), Some(("cn-northwest-1", "CNY")));
-        for region in ["us-gov-west-1", "us-isob-east-1", "eu-isoe-west-1", "eusc-de-east-1"] {
-            assert_eq!(price_list_for(region), None, "{region}");
-        }
+        let nearest = |region| price_list_for(region).map(|(regions, currency)| (regions[0], currency));
+        assert_eq!(nearest("sa-east-1"), Some(("us-east-1", "USD")));
+        assert_eq!(nearest("eu-west-3"), Some(("eu-central-1", "USD")));
+        assert_eq!(nearest("cn-north-1"), Some(("cn-northwest-1", "CNY")));
+        assert_eq!(nearest("us-iso-west-1"), Some(("us-iso-east-1", "USD")));
+        assert_eq!(nearest("us-gov-west-1"), None);
+    }
+
+    #[test]
+    fn a_multi_az_product_of_the_same_type_is_passed_over() {
+        let offer = |zones: &str, price: &str| {
+            let dimension = serde_json::json!({"unit": "GB-Mo", "pricePerUnit": {"USD": price}});
+            serde_json::from_value(serde_json::json!({
+                "product": {"productFamily": "Storage", "attributes": {"usagetype": "EBS", "ebsAzConfiguration": zones}},
+                "terms": {"OnDemand": {"a": {"priceDimensions": {"b": dimension}}}},
+            }))
+            .unwrap()
+        };
+        assert_eq!(rate(&[offer("multi-az", "3"), offer("single-az", "1")], "USD").unwrap().gib, Decimal::ONE);
     }
 }

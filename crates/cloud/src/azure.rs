@@ -1,6 +1,7 @@
 //! Azure Resource Manager: tags on managed disks and snapshots.
 
 mod certificate;
+mod disks;
 mod identity;
 mod list;
 mod refusal;
@@ -45,7 +46,14 @@ pub fn connect(options: &Options, meters: &Meters) -> Result<Connection, Connect
     let description =
         format!("Azure Resource Manager at {}, with {}", endpoint.origin().ascii_serialization(), tokens.describe());
     let api = Api::new(endpoint, DIALECT, tokens.clone(), Meter::new(meters, Service::Azure))?;
-    let driver = tags::Tags::new(api).into_driver();
+    let driver = tags::Tags::new(api, options.reads_disk_state).into_driver();
     let drivers = Cloud::Azure.kinds().map(|kind| (kind, driver.clone())).collect();
-    Ok(Connection { drivers, budgets: meters.budgets.clone(), credentials: tokens, list_prices: None, description })
+    Ok(Connection {
+        drivers,
+        budgets: meters.budgets.clone(),
+        credentials: tokens,
+        list_prices: None,
+        account: None,
+        description,
+    })
 }

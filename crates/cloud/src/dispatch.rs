@@ -79,7 +79,7 @@ pub enum Standing {
 pub enum Reply {
     Read(Found),
     /// From a list that may be out of date.
-    Glimpse(Pairs),
+    Glimpse(Found),
     Written(Operation, Arc<Pairs>),
     /// A call failed, and this part of it is being tried again.
     Setback(Operation, Arc<Pairs>, Fault),

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use pvc_tagger_core::model::{Pairs, ResourceId, Usage};
 
 use super::snapshots::Snapshot;
-use super::{CloudError, ClusterDisk, Disk, Operation};
+use super::{CloudError, ClusterDisks, Disk, Operation};
 
 /// Tag calls for one kind of resource. A call succeeds or fails as a whole, and may be repeated.
 #[async_trait]
@@ -48,8 +48,8 @@ pub trait Driver: Send + Sync {
 
     /// The disks that are marked as belonging to `_cluster`, where a convention for that exists. Those that are
     /// `_named` by its PVs tell where to look.
-    async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {
-        Ok(Vec::new())
+    async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+        Ok(ClusterDisks::default())
     }
 }
 
@@ -74,7 +74,7 @@ impl Capacity {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Found {
     pub tags: Pairs,
-    /// Whether it is attached to a machine. Only the reads of EBS volumes and GCP disks tell.
+    /// Whether it is attached to a machine. Only the reads of disks tell.
     pub attachment: Usage,
     pub disk: Disk,
 }

@@ -44,7 +44,14 @@ pub fn connect(options: &Options, meters: &Meters) -> Result<Connection, Connect
     let locator = Arc::new(Locator::new(api.clone(), DefaultProject::new(options.gcp_project.clone(), meter)?));
     let driver = |kind| (kind, Labels::new(api.clone(), locator.clone(), kind).into_driver());
     let drivers = Cloud::Gcp.kinds().map(driver).collect();
-    Ok(Connection { drivers, budgets: meters.budgets.clone(), credentials: tokens, list_prices: None, description })
+    Ok(Connection {
+        drivers,
+        budgets: meters.budgets.clone(),
+        credentials: tokens,
+        list_prices: None,
+        account: None,
+        description,
+    })
 }
 
 /// The `error` of a refused request, or of an operation that failed.

@@ -20,17 +20,18 @@ mod rest;
 pub mod single;
 pub mod snapshots;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 pub use budgets::{Budgets, Pacing};
-pub use disk::{ClusterDisk, Disk};
+pub use disk::{ClusterDisk, ClusterDisks, Disk};
 pub use dispatch::{Dispatcher, Failure, Reply, Request, Standing, Verdict};
 pub use driver::{Capacity, Driver, Found, Keys, ListPage, Permission};
 pub use error::{Blame, CloudError, ConnectError, Fault};
-use pvc_tagger_core::model::{Cloud, Kind};
+use pvc_tagger_core::backup::BackupPlans;
+use pvc_tagger_core::model::{Cloud, Kind, ResourceId};
 pub use pvc_tagger_core::reconcile::Operation;
 
 use crate::prices::PriceList;
@@ -54,6 +55,32 @@ pub trait ListPrices: Send + Sync {
     async fn of_ebs(&self, types: &BTreeSet<&str>) -> Result<PriceList, CloudError>;
 }
 
+/// What `inventory` and the other commands may ask about an AWS account. The controller asks none of it.
+#[async_trait]
+pub trait Account: Send + Sync {
+    fn region(&self) -> &str;
+
+    async fn identity(&self) -> Result<AccountIdentity, CloudError>;
+
+    /// What could be read of them, and the first error.
+    async fn backup_plans(&self) -> (BackupPlans, Option<CloudError>);
+
+    /// When the newest completed snapshot of each of these EBS volumes was begun, in seconds since 1970. `on_page` is
+    /// told how many snapshots each page had.
+    async fn last_snapshots(
+        &self,
+        volumes: &[&ResourceId],
+        on_page: &(dyn Fn(usize) + Sync),
+    ) -> Result<HashMap<ResourceId, i64>, CloudError>;
+}
+
+#[derive(Clone, Debug)]
+pub struct AccountIdentity {
+    pub id: String,
+    /// Such as `aws` or `aws-cn`.
+    pub partition: String,
+}
+
 pub type Drivers = BTreeMap<Kind, Arc<dyn Driver>>;
 
 pub struct Connection {
@@ -62,6 +89,7 @@ pub struct Connection {
     pub budgets: Budgets,
     pub credentials: Arc<dyn Credentials>,
     pub list_prices: Option<Arc<dyn ListPrices>>,
+    pub account: Option<Arc<dyn Account>>,
     /// Where calls go, for people: "AWS region us-east-1".
     pub description: String,
 }
@@ -74,6 +102,8 @@ pub struct Options {
     pub gcp_endpoint: Option<url::Url>,
     pub azure_cloud: AzureCloud,
     pub azure_endpoint: Option<url::Url>,
+    /// Whether a read is to show a disk's state and size even where that takes another call, as on Azure.
+    pub reads_disk_state: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use pvc_tagger_core::model::Cloud;
 use rust_decimal::{Decimal, RoundingStrategy};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub const GIB: u64 = 1 << 30;
 
@@ -12,18 +13,18 @@ pub fn gib(bytes: u64) -> f64 {
     bytes as f64 / GIB as f64
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PriceList {
     pub currency: String,
-    /// By volume type, such as `gp3`.
-    pub ebs: BTreeMap<String, Rate>,
+    /// By the type of a disk in lower case, such as `gp3`.
+    pub types: BTreeMap<(Cloud, String), Rate>,
     pub storage_classes: BTreeMap<String, Rate>,
     /// AWS's own, by volume type.
     pub listed_ebs: BTreeMap<String, Rate>,
 }
 
 /// The monthly prices of one type or class of volume.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rate {
     pub gib: Decimal,
     /// Tiers are in rising order.
@@ -49,11 +50,16 @@ pub struct Provisioned {
 }
 
 impl PriceList {
-    /// The price of an EBS type counts before that of a class, and both before the list price.
-    pub fn cost(&self, ebs_type: Option<&str>, class: Option<&str>, provisioned: Provisioned) -> Option<Money> {
-        let by_type = ebs_type.and_then(|name| self.ebs.get(name));
-        let supplied = by_type.or_else(|| self.storage_classes.get(class?));
-        supplied.or_else(|| self.listed_ebs.get(ebs_type?))?.cost(provisioned)
+    /// The price of a disk's type counts before that of a class, and both before the list price.
+    pub fn cost(
+        &self,
+        disk_type: Option<(Cloud, &str)>,
+        class: Option<&str>,
+        provisioned: Provisioned,
+    ) -> Option<Money> {
+        let by_type = disk_type.and_then(|(cloud, name)| self.types.get(&(cloud, name.to_lowercase())));
+        let listed = || self.listed_ebs.get(disk_type.filter(|(cloud, _)| *cloud == Cloud::Aws)?.1);
+        by_type.or_else(|| self.storage_classes.get(class?)).or_else(listed)?.cost(provisioned)
     }
 }
 
@@ -111,6 +117,13 @@ impl fmt::Display for Money {
 impl Serialize for Money {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_f64(self.as_f64())
+    }
+}
+
+impl<'de> Deserialize<'de> for Money {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let amount = Decimal::try_from(f64::deserialize(deserializer)?).ok().filter(|amount| *amount >= Decimal::ZERO);
+        amount.map(Self::rounded).ok_or_else(|| serde::de::Error::custom("a cost must be 0 or more"))
     }
 }
 

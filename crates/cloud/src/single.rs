@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pvc_tagger_core::model::{Pairs, ResourceId};
 
-use super::{Capacity, CloudError, ClusterDisk, Driver, Found, Keys, ListPage, Operation, Permission};
+use super::{Capacity, CloudError, ClusterDisks, Driver, Found, Keys, ListPage, Operation, Permission};
 
 #[async_trait]
 pub trait SingleDriver: Send + Sync + Sized + 'static {
@@ -42,8 +42,8 @@ pub trait SingleDriver: Send + Sync + Sized + 'static {
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError>;
 
     /// As [`Driver::of_cluster`].
-    async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {
-        Ok(Vec::new())
+    async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+        Ok(ClusterDisks::default())
     }
 
     fn into_driver(self) -> Arc<dyn Driver> {
@@ -89,7 +89,7 @@ impl<D: SingleDriver> Driver for OneByOne<D> {
         Ok(())
     }
 
-    async fn of_cluster(&self, cluster: &str, named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {
+    async fn of_cluster(&self, cluster: &str, named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
         self.0.of_cluster(cluster, named).await
     }
 

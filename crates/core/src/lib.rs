@@ -5,6 +5,7 @@
 //! ```
 
 pub mod backoff;
+pub mod backup;
 pub mod batch;
 pub mod desired;
 pub mod handle;

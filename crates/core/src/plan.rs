@@ -175,7 +175,9 @@ impl Plan {
 }
 
 fn records(keys: &[Key], judge: &Judge) -> Vec<Option<Record>> {
-    let empty = |member: &Member| Record { claim: Some((*member.desired.claim.id.uid).into()), ..Record::default() };
+    let idle = judge.stakes.idle.map(|idle| idle.notes).unwrap_or_default();
+    let empty =
+        |member: &Member| Record { claim: Some((*member.desired.claim.id.uid).into()), idle, ..Record::default() };
     let mut records: Vec<_> =
         judge.members().iter().map(|each| (!each.has_newer_record()).then(|| empty(each))).collect();
     for key in keys {

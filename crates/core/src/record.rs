@@ -65,6 +65,26 @@ pub struct Record {
     pub claim: Option<Box<str>>,
     /// By [identity](crate::model::Service::identity).
     pub keys: BTreeMap<String, Entry>,
+    pub idle: IdleNotes,
+}
+
+/// What the idle tags need to know across a restart, and neither Kubernetes nor the cloud keeps. Seconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IdleNotes {
+    /// Since when every read has shown the volume detached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detached_since: Option<i64>,
+    /// The time of the claim's first `Unused` condition. Kubernetes dates that when it writes it, however long the claim
+    /// has been idle, so only a later one shows a use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_condition: Option<i64>,
+}
+
+impl IdleNotes {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +133,8 @@ struct Stored<Text, Keys> {
     resource: Text,
     claim: Option<Text>,
     keys: Keys,
+    #[serde(default, skip_serializing_if = "IdleNotes::is_empty")]
+    idle: IdleNotes,
 }
 
 impl Entry {
@@ -159,20 +181,27 @@ impl Record {
         let damaged = |error: serde_json::Error| RecordError::Damaged(clip(&error.to_string(), 120).into_owned());
         let Version { v } = serde_json::from_str(text).map_err(damaged)?;
         // One that cannot be read may hold values to give back, so it is never replaced as a damaged one is.
-        let Stored { resource: named, claim, keys, .. } = match v {
+        let Stored { resource: named, claim, keys, idle, .. } = match v {
             ..=1 => migrate::to_format_3(text).map_err(damaged)?,
             2 => migrate::to_format_3(text).map_err(|_| RecordError::Newer(v))?,
             FORMAT => serde_json::from_str(text).map_err(|_| RecordError::Newer(v))?,
             _ => return Err(RecordError::Newer(v)),
         };
         let is_own = *named == *resource.as_str() || gcp::may_be_same_disk(&named, resource);
-        Ok(if is_own { Decoded::Own(Self { claim, keys }) } else { Decoded::Copied(Self { claim, keys }) })
+        Ok(if is_own { Decoded::Own(Self { claim, keys, idle }) } else { Decoded::Copied(Self { claim, keys, idle }) })
     }
 
     /// The annotation's text, or `None` when there is no entry and it should go.
     pub fn encode(&self, resource: &ResourceId) -> Option<String> {
-        let stored = Stored { v: FORMAT, resource: resource.as_str(), claim: self.claim.as_deref(), keys: &self.keys };
-        (!self.keys.is_empty()).then(|| serde_json::to_string(&stored).expect("strings and maps of strings serialise"))
+        let stored = Stored {
+            v: FORMAT,
+            resource: resource.as_str(),
+            claim: self.claim.as_deref(),
+            keys: &self.keys,
+            idle: self.idle,
+        };
+        (!self.keys.is_empty() || !self.idle.is_empty())
+            .then(|| serde_json::to_string(&stored).expect("strings and maps of strings serialise"))
     }
 
     /// Where the key came from, if it is ours at present.

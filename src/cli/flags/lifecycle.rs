@@ -12,7 +12,7 @@ use crate::commands::Error;
 pub struct LifecycleFlags {
     /// Tag unused and released volumes with the day since which they have been so
     #[arg(long, help_heading = VOLUMES, switch = false)]
-    lifecycle_tags: bool,
+    pub lifecycle_tags: bool,
     /// How long a bound volume must be unused before --lifecycle-tags marks it
     #[arg(long, help_heading = VOLUMES, value_name = "DURATION", default_value = "7d", value_parser = values::duration)]
     unused_after: Duration,

@@ -89,7 +89,7 @@ pub struct TagFlags {
     #[arg(long, help_heading = VOLUMES, switch = false)]
     tag_snapshots: bool,
     #[command(flatten)]
-    lifecycle: LifecycleFlags,
+    pub lifecycle: LifecycleFlags,
 
     /// The name of the controller's Lease
     #[arg(

@@ -49,7 +49,7 @@ fn successor<'a>(index: &'a Index, id: &ResourceId) -> Option<(&'a ObjectRef, &'
     })
 }
 
-pub fn orphan(fleet: &Fleet, ClusterDisk { id, found, namespace, claim }: &ClusterDisk, cluster: &str) -> Finding {
+pub fn orphan(fleet: &Fleet, ClusterDisk { id, found, namespace, claim, .. }: &ClusterDisk, cluster: &str) -> Finding {
     let mut detail = format!("It is tagged for the cluster {}, and no PersistentVolume names it.", quoted(cluster));
     let size = found.disk.provisioned.bytes.map(gib);
     if let Some(size) = size {

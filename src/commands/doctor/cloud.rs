@@ -51,6 +51,7 @@ pub async fn check(session: &Session, scope: &Scope, subject: Option<&Subject>) 
     checks.extend(join_all(kinds).await.into_iter().flatten());
     checks.extend(lifecycle::check(session, scope, &connection, checks_snapshots).await);
     checks.extend(prices::check(&connection).await);
+    checks.extend(super::backups::check(session, &connection).await);
     if let Some(subject) = subject
         && let Some(driver) = connection.drivers.get(&subject.id.kind())
     {
@@ -143,7 +144,8 @@ async fn first_existing<'a>(driver: &dyn Driver, samples: &'a [ResourceId]) -> O
 
 pub(super) fn judge(kind: Kind, permission: Permission, if_untried: &str) -> Check {
     let Permission { action, needed_for, result } = permission;
-    let check = Check::new(Area::Cloud, format!("{action} on {}s", kind.noun()));
+    let check =
+        Check::new(Area::Cloud, format!("{action} on {}s", kind.noun())).of_writers(needed_for != Operation::Read);
     let lost = match needed_for {
         Operation::Read => Capability::CloudRead.loss(),
         Operation::Set => "no tag is added or changed",

@@ -6,7 +6,7 @@ use pvc_tagger_core::index::{Collection, Feed};
 use super::NOTHING_WORKS;
 use crate::cluster::access;
 use crate::cluster::access::Right;
-use crate::cluster::watch::{Scope, api_resource};
+use crate::cluster::watch::{Scope, VOLUMES, api_resource};
 use crate::commands::{Config, Session};
 use crate::output::doctor::{Area, Check};
 use crate::telemetry::Capability;
@@ -26,6 +26,22 @@ pub async fn check(session: &Session, scope: &Scope) -> Vec<Check> {
         checks.push(Check::new(Area::Rbac, "get, create, update leases").unchecked(why));
     }
     checks
+}
+
+/// Whether the caller has none of the rights that even the least of controllers has, and so only means to look.
+pub async fn is_reader(session: &Session) -> bool {
+    let Config { lease_name, lease_namespace, .. } = &session.config;
+    let lease = Right {
+        group: "coordination.k8s.io".to_owned(),
+        resource: "leases".to_owned(),
+        namespace: lease_namespace.clone(),
+        name: Some(lease_name.clone()),
+    };
+    let volumes = right_to(&Feed { collection: VOLUMES, namespace: None });
+    let may = async |right, verb| access::is_allowed(&session.cluster, None, right, verb).await.ok();
+    may(&volumes, "list").await == Some(true)
+        && may(&lease, "update").await == Some(false)
+        && may(&volumes, "patch").await == Some(false)
 }
 
 fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
@@ -91,6 +107,7 @@ async fn check_need(session: &Session, need: &Need) -> Check {
     if missing.is_empty() {
         return check;
     }
+    let check = check.of_writers(!missing.contains(&"list"));
     let verbs = missing.join(", ");
     check.failed(format!("not allowed to {verbs}"), need.lost).with_fix(fix(&need.right, &verbs))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use pvc_tagger_cloud::prices::{PriceList, Rate, Tier};
-use pvc_tagger_core::model::quoted;
+use pvc_tagger_core::model::{Cloud, quoted};
 use rust_decimal::Decimal;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
@@ -23,6 +23,8 @@ const DEFAULT_CURRENCY: &str = "USD";
 struct File {
     currency: Option<Spanned<String>>,
     ebs: Option<BTreeMap<String, WrittenRate>>,
+    gcp: Option<BTreeMap<String, WrittenRate>>,
+    azure: Option<BTreeMap<String, WrittenRate>>,
     storage_classes: Option<BTreeMap<String, WrittenRate>>,
 }
 
@@ -61,19 +63,30 @@ fn parse(text: &str) -> Result<PriceList, Mistake> {
         return Err(of_whole_file(format!("a file of prices may have at most {} MiB", MAX_BYTES >> 20)));
     }
     let options = serde_saphyr::options! { with_snippet: false };
-    let file: File = serde_saphyr::from_str_with_options(text, options).map_err(|error| Mistake {
+    let mut files: Vec<File> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Mistake {
         line: error.location().map_or(1, |location| location.line()),
         why: plain_words(&UserMessageFormatter.format_message(&error)),
     })?;
+    if files.len() > 1 {
+        return Err(of_whole_file("it has several YAML documents; put all prices in one".to_owned()));
+    }
+    let no_prices = || of_whole_file("it has no prices under ebs, gcp, azure or storageClasses".to_owned());
+    let file = files.pop().ok_or_else(no_prices)?;
+    let mut types = BTreeMap::new();
+    for (cloud, section, written) in
+        [(Cloud::Aws, "ebs", file.ebs), (Cloud::Gcp, "gcp", file.gcp), (Cloud::Azure, "azure", file.azure)]
+    {
+        // The APIs and the price pages differ in how they capitalise a type.
+        types.extend(rates(section, written, str::to_lowercase)?.into_iter().map(|(name, rate)| ((cloud, name), rate)));
+    }
     let prices = PriceList {
         currency: file.currency.as_ref().map_or_else(|| Ok(DEFAULT_CURRENCY.to_owned()), currency)?,
-        // EC2 spells its types in lower case, and its price pages do not.
-        ebs: rates("ebs", file.ebs, str::to_lowercase)?,
+        types,
         storage_classes: rates("storageClasses", file.storage_classes, str::to_owned)?,
         ..PriceList::default()
     };
-    if prices.ebs.is_empty() && prices.storage_classes.is_empty() {
-        return Err(of_whole_file("it has no prices under ebs or storageClasses".to_owned()));
+    if prices.types.is_empty() && prices.storage_classes.is_empty() {
+        return Err(no_prices());
     }
     Ok(prices)
 }

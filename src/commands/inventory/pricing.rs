@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_cloud::prices::PriceList;
+use pvc_tagger_core::model::Cloud;
 
 use super::volume::Volume;
 use crate::cloud::{Connection, Fault};
@@ -18,14 +19,18 @@ pub struct Prices {
     pub list: Option<PriceList>,
     /// As a sentence.
     pub source: Option<&'static str>,
+    /// Whether the Pricing API is out of reach.
+    pub has_outage: bool,
 }
 
 pub async fn gather(connection: &Connection, from_file: Option<PriceList>, volumes: &[Volume<'_>]) -> Prices {
     let remedy = match from_file {
-        Some(_) => "the file of --prices lacks their EBS type and storage class",
-        None => "--prices FILE gives them by EBS type or storage class",
+        Some(_) => {
+            "the file of --prices lacks their type and storage class, or their type has no single price, as in a Local Zone"
+        }
+        None => "--prices FILE gives them by disk type or storage class",
     };
-    let mut prices = Prices { source: from_file.as_ref().map(|_| FROM_FILE), list: from_file };
+    let mut prices = Prices { source: from_file.as_ref().map(|_| FROM_FILE), list: from_file, has_outage: false };
     let obstacle = prices.add_list_prices(connection, volumes).await.err();
     let unpriced = prices.unpriced(volumes).count();
     if unpriced > 0 {
@@ -45,14 +50,21 @@ impl Prices {
     /// A file that has EBS types stands in for AWS's list. The error says what is in the way.
     async fn add_list_prices(&mut self, connection: &Connection, volumes: &[Volume<'_>]) -> Result<(), String> {
         let types: BTreeSet<&str> = self.unpriced(volumes).filter_map(Volume::ebs_type).collect();
-        let is_wanted = !types.is_empty() && self.list.as_ref().is_none_or(|own| own.ebs.is_empty());
+        let is_wanted = !types.is_empty()
+            && self.list.as_ref().is_none_or(|own| own.types.keys().all(|(cloud, _)| *cloud != Cloud::Aws));
         let Some(api) = connection.list_prices.as_ref().filter(|_| is_wanted) else { return Ok(()) };
-        let listed = api.of_ebs(&types).await.map_err(|error| match error.fault {
+        let listed = api.of_ebs(&types).await;
+        self.has_outage = listed.as_ref().is_err_and(|error| error.is_outage() || error.fault == Fault::Throttled);
+        let listed = listed.map_err(|error| match error.fault {
+            Fault::Denied if error.advice.is_some() => format!(
+                "your AWS organisation's service control policies ban {} wherever it is served; pass --prices FILE",
+                error.action
+            ),
             Fault::Denied => format!("allow {} for this identity, or pass --prices FILE", error.action),
             _ => format!("{error}; --prices FILE gives them"),
         })?;
         match &mut self.list {
-            None => *self = Self { list: Some(listed), source: Some(FROM_AWS) },
+            None => *self = Self { list: Some(listed), source: Some(FROM_AWS), has_outage: false },
             Some(own) if own.currency == listed.currency => {
                 own.listed_ebs = listed.listed_ebs;
                 self.source = Some(FROM_BOTH);

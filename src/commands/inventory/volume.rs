@@ -1,14 +1,27 @@
 //! Puts together what the cluster and the cloud say of one resource.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::civil::Date;
 use pvc_tagger_cloud::prices::{PriceList, Provisioned, gib};
+use pvc_tagger_core::handle::UNSPECIFIED;
 use pvc_tagger_core::idle::UseState;
-use pvc_tagger_core::model::{Kind, Link, Pairs, Protection, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE, Usage};
+use pvc_tagger_core::model::{Cloud, Kind, Link, Placement, ResourceId, Service, Usage, is_missing};
 
 use crate::cloud::{ClusterDisk, Found};
+use crate::commands::backups::Backups;
 use crate::commands::fleet::Fleet;
 use crate::commands::view::ResourceView;
+use crate::output::backups::Backup;
 use crate::output::inventory::{Row, State};
+
+/// Where the volumes are, as far as their ids do not say.
+#[derive(Clone)]
+pub struct Location {
+    pub cluster: Option<String>,
+    pub account: Option<String>,
+    pub region: Option<String>,
+}
 
 pub struct Volume<'a> {
     pub id: &'a ResourceId,
@@ -23,6 +36,8 @@ pub struct Volume<'a> {
     stated_bytes: Option<u64>,
     state: State,
     since: Option<Date>,
+    /// The keys that policies require of it, and that it lacks.
+    missing_keys: BTreeSet<String>,
 }
 
 impl<'a> Volume<'a> {
@@ -52,7 +67,11 @@ impl<'a> Volume<'a> {
             UseState::Released | UseState::Available => State::Released,
             UseState::Unknown => State::Unknown,
         };
+        let policies =
+            view.input.members.iter().filter(|_| binding.is_some()).flat_map(|member| &member.desired.policies);
+        let is_lacking = |key: &&String| found.is_some_and(|found| is_missing(id.service().lookup(&found.tags, key)));
         Self {
+            missing_keys: policies.flat_map(|policy| &policy.required).filter(is_lacking).cloned().collect(),
             id,
             found,
             namespace: claim.map(|claim| &*claim.namespace),
@@ -66,8 +85,10 @@ impl<'a> Volume<'a> {
         }
     }
 
-    pub fn orphan(fleet: &Fleet, orphan: &'a ClusterDisk) -> Self {
+    /// A disk that no PV names.
+    pub fn unnamed(fleet: &Fleet, orphan: &'a ClusterDisk, state: State) -> Self {
         Self {
+            missing_keys: BTreeSet::new(),
             id: &orphan.id,
             found: Some(&orphan.found),
             namespace: orphan.namespace.as_deref(),
@@ -76,26 +97,31 @@ impl<'a> Volume<'a> {
             class: None,
             shared_with: Vec::new(),
             stated_bytes: None,
-            state: State::Orphan,
+            state,
             since: fleet.view_of(&orphan.id, Some(Ok(&orphan.found))).idle_since(),
         }
     }
 
     pub fn ebs_type(&self) -> Option<&'a str> {
-        self.found?.disk.volume_type.as_deref().filter(|_| self.id.kind() == Kind::EbsVolume)
+        self.priced_type().filter(|(cloud, _)| *cloud == Cloud::Aws).map(|(_, name)| name)
+    }
+
+    /// The price of a type holds only in an ordinary zone.
+    fn priced_type(&self) -> Option<(Cloud, &'a str)> {
+        let disk = self.found.map(|found| &found.disk).filter(|disk| disk.placement == Placement::Zone)?;
+        Some((self.id.service().cloud(), disk.volume_type.as_deref()?))
+    }
+
+    pub fn lacks_disk_state(&self) -> bool {
+        self.id.kind() == Kind::AzureDisk && self.found.is_some_and(|found| found.disk.volume_type.is_none())
     }
 
     pub fn was_read(&self) -> bool {
         self.found.is_some()
     }
 
-    pub fn is_attached_without_claim(&self) -> bool {
-        matches!(self.state, State::Released | State::Orphan)
-            && self.found.is_some_and(|found| found.attachment == Usage::InUse)
-    }
-
     pub fn is_priced_by(&self, prices: &PriceList) -> bool {
-        prices.cost(self.ebs_type(), self.class, self.provisioned()).is_some()
+        prices.cost(self.priced_type(), self.class, self.provisioned()).is_some()
     }
 
     /// The cloud knows the size better than a PV does.
@@ -104,15 +130,7 @@ impl<'a> Volume<'a> {
         Provisioned { bytes: told.bytes.or(self.stated_bytes), ..told }
     }
 
-    pub fn row(&self, prices: Option<&PriceList>, group_by: &[String]) -> Row {
-        let (service, tags) = (self.id.service(), self.found.map(|found| &found.tags));
-        let value = |key: &String| service.lookup(tags?, key).filter(|value| !value.is_empty()).map(str::to_owned);
-        let group: Vec<Option<String>> = group_by.iter().map(value).collect();
-        let is_unattributed = match tags {
-            None => false,
-            Some(tags) if group_by.is_empty() => !has_own_tag(service, tags),
-            Some(_) => group.contains(&None),
-        };
+    pub fn row(&self, prices: Option<&PriceList>, place: &Location, backups: &Backups) -> Row {
         let provisioned = self.provisioned();
         let prices = prices.filter(|_| self.was_read());
         Row {
@@ -124,12 +142,22 @@ impl<'a> Volume<'a> {
             gib: provisioned.bytes.map(gib),
             state: self.state,
             since: self.since.map(|day| day.to_string()),
-            monthly_cost: prices.and_then(|prices| prices.cost(self.ebs_type(), self.class, provisioned)),
-            tags: tags.cloned(),
+            monthly_cost: prices.and_then(|prices| prices.cost(self.priced_type(), self.class, provisioned)),
+            tags: self.found.map(|found| found.tags.clone()),
             storage_class: self.class.map(str::to_owned),
             shared_with: self.shared_with.clone(),
-            group,
-            is_unattributed,
+            cluster: place.cluster.clone(),
+            account: self
+                .segment_after(&["projects", "subscriptions"])
+                .map(str::to_owned)
+                .or_else(|| place.account.clone()),
+            region: self.region().or_else(|| place.region.clone()),
+            attached: self
+                .found
+                .filter(|found| found.attachment != Usage::Unknown)
+                .map(|found| found.attachment == Usage::InUse),
+            backup: Backup::new(backups.coverage(self.id, self.found), backups.last_snapshot(self.id)),
+            missing_keys: self.missing_keys.clone(),
         }
     }
 
@@ -139,16 +167,23 @@ impl<'a> Volume<'a> {
             Service::Ec2 | Service::Gcp => self.found?.disk.volume_type.as_deref(),
             Service::Efs => Some("efs"),
             Service::Fsx => Some("fsx"),
-            Service::Azure => Some("azure-disk"),
+            Service::Azure => self.found.and_then(|found| found.disk.volume_type.as_deref()).or(Some("azure-disk")),
         }
     }
-}
 
-/// Whether there is a tag besides those of the cloud, the storage driver and `--lifecycle-tags`.
-fn has_own_tag(service: Service, tags: &Pairs) -> bool {
-    tags.keys().any(|key| {
-        let is_reserved =
-            service.check_key(key).is_err() || Protection::default().may_set(service, key, false).is_err();
-        !is_reserved && key != UNUSED_SINCE && key != RELEASED_SINCE
-    })
+    /// The ids of GCP and Azure are paths that say where a disk is.
+    fn segment_after(&self, names: &[&str]) -> Option<&str> {
+        let segments: Vec<&str> = self.id.as_str().trim_start_matches('/').split('/').collect();
+        segments
+            .chunks_exact(2)
+            .find(|pair| names.contains(&pair[0]))
+            .map(|pair| pair[1])
+            .filter(|value| *value != UNSPECIFIED)
+    }
+
+    fn region(&self) -> Option<String> {
+        let of_zone = || Some(self.segment_after(&["zones"]).filter(|zone| *zone != "multi-zone")?.rsplit_once('-')?.0);
+        let told = self.found.and_then(|found| found.disk.region.as_deref());
+        told.or_else(|| self.segment_after(&["regions"])).or_else(of_zone).map(str::to_owned)
+    }
 }

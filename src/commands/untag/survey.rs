@@ -1,17 +1,17 @@
 //! Works out what `untag` does to each resource, from its records and its tags.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use pvc_tagger_core::model::{Holder, HolderId, Link, Observed, Reason, ResourceId};
+use pvc_tagger_core::model::{Holder, HolderId, Link, Observed, Reason, ResourceId, is_mark};
 use pvc_tagger_core::plan::{self, Change};
 use pvc_tagger_core::planner::Task;
 use pvc_tagger_core::record::{Record, RecordError};
 
 use crate::cloud::{Connection, Fault};
 use crate::commands::fleet::Fleet;
-use crate::commands::{Error, readings};
-use crate::output::ReportedProblem;
+use crate::commands::{Error, Session, backups, readings};
 use crate::output::untag::{self, Basis, HolderProblem, Subject, Undoing};
+use crate::output::{ReportedProblem, count};
 
 #[derive(Default)]
 pub struct Survey {
@@ -22,16 +22,20 @@ pub struct Survey {
 
 impl Survey {
     /// Leaves a task in `fleet` for each resource.
-    pub async fn take(connection: &Connection, fleet: &mut Fleet) -> Result<Self, Error> {
+    pub async fn take(session: &Session, connection: &Connection, fleet: &mut Fleet) -> Result<Self, Error> {
         let mut survey = Self::default();
         let resources = survey.select(fleet);
         fleet.tasks = resources.iter().map(|(id, holders)| (id.clone(), Task::Untag(holders.clone()))).collect();
         let readings = readings::read(connection, resources.iter().map(|(id, _)| id.clone()), |_, _| false).await;
 
-        let mut would_lose_much = false;
+        let (mut would_lose_much, mut left) = (false, BTreeMap::<String, usize>::new());
         for (id, holders) in &resources {
             let Some(first) = holders.first().and_then(|holder| fleet.index.holder(holder)) else { continue };
             let view = fleet.view(id, &readings);
+            if view.usage.is_attached && fleet.index.is_unclaimed(id) && !view.input.ending.is_empty() {
+                *left.entry("the tags and records of released volumes that are still attached, since another cluster may have them".to_owned()).or_default() += 1;
+                continue;
+            }
             let (basis, changes) = match view.plan() {
                 Ok(plan) => (Basis::Tags, plan.changes),
                 Err(failure) if readings::is_gone(failure) => (Basis::Gone, Vec::new()),
@@ -45,6 +49,18 @@ impl Survey {
                 }
             };
             let records = &view.input.ending;
+            for (key, value) in view.tags().iter().filter(|(key, _)| changes.iter().all(|change| change.key != *key)) {
+                let entry = records.iter().find_map(|(_, record)| record.keys.get(&*id.service().identity(key)));
+                let is_ours = entry.is_some_and(|entry| {
+                    entry.theirs.as_deref() != Some(value) && entry.ours.iter().flatten().any(|ours| ours == value)
+                });
+                if is_mark(key) {
+                    *left.entry(format!("{key}, which goes only with --lifecycle-tags")).or_default() += 1;
+                } else if is_ours {
+                    *left.entry(format!("{key}, which is protected or which another claim still sets")).or_default() +=
+                        1;
+                }
+            }
             if changes.is_empty() && records.is_empty() {
                 continue;
             }
@@ -61,6 +77,16 @@ impl Survey {
                 basis,
             });
             survey.changes.push((id.clone(), changes));
+        }
+        survey.undoing.left =
+            left.into_iter().map(|(what, resources)| format!("{what}: {}", count(resources, "resource"))).collect();
+        let subjects: Vec<_> = survey.undoing.changes.iter().map(|change| change.subject.as_claim()).collect();
+        let changes =
+            survey.changes.iter().zip(&subjects).map(|((id, changes), subject)| (id, subject, changes.as_slice()));
+        let (effects, note) = backups::effects(session, connection, &readings, changes).await;
+        survey.undoing.backups = effects;
+        if let Some(note) = note {
+            crate::output::note(&note);
         }
         survey.undoing.problems.sort_by(|a, b| a.subject.holder.cmp(&b.subject.holder));
 

@@ -2,16 +2,13 @@
 //!
 //! Headlines and charts are plain markup. The volumes are data, of which a script shows one page at a time.
 
-use std::io;
-
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use pvc_tagger_core::model::printable;
 use serde_json::{Value, json};
 
 use super::chart::{Bar, Measure, chart};
-use super::totals::{self, Total};
-use super::{Inventory, Row, State, figures};
-use crate::output::Error;
+use super::totals::{self, Group, Total};
+use super::{GroupKey, Inventory, Row, State, figures};
 
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("report.js");
@@ -19,14 +16,16 @@ const SCRIPT: &str = include_str!("report.js");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 const NO_VALUE: &str = "(none)";
 
-pub fn page(inventory: &Inventory) -> Result<String, Error> {
-    let Inventory { context, totals, resources, .. } = inventory;
+pub fn page(inventory: &Inventory) -> String {
+    let Inventory { group_by, totals, resources, .. } = inventory;
     let has_prices = resources.iter().any(|row| row.monthly_cost.is_some());
     let measure = if has_prices { Measure::Cost } else { Measure::Size };
-    let unattributed = match context.group_by.as_slice() {
+    let unattributed = match group_by.iter().filter_map(GroupKey::tag).collect::<Vec<_>>().as_slice() {
         [] => "No tag says whose they are".to_owned(),
         keys => format!("No value for {}", keys.join(" or ")),
     };
+    let keys = if group_by.is_empty() { vec![GroupKey::Namespace] } else { group_by.clone() };
+    let groups = totals::groups(resources, &keys);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -35,32 +34,36 @@ pub fn page(inventory: &Inventory) -> Result<String, Error> {
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 link rel="icon" href="data:,";
-                title { "Storage costs, " (context.day) }
+                title { "Storage costs, " (inventory.day()) }
                 style { (PreEscaped(STYLE)) }
             }
             body {
                 header {
                     h1 { "Storage costs" }
-                    p { (context.place) ", " (context.day) ". " (context.price_source.unwrap_or_default()) }
+                    p { (printable(&inventory.place)) ", " (inventory.day()) ". " (printable(inventory.price_source.as_deref().unwrap_or_default())) }
                 }
-                @for caveat in &context.caveats {
+                @for caveat in &inventory.notes {
                     p.caveat { (printable(caveat)) }
                 }
                 section.headlines {
                     (headline(inventory, measure, "All volumes", "Each counted once", totals.all))
                     (headline(inventory, measure, "Unattributed", &unattributed, totals.unattributed))
                     (headline(inventory, measure, "Unused", "Idle or left behind", totals.unused))
+                    @if inventory.knows_backups() {
+                        (headline(inventory, measure, "No backup", "Claimed, and in no backup plan", totals.uncovered))
+                    }
                 }
                 @if !resources.is_empty() {
-                    section.charts { (chart_of_groups(inventory, measure)) (chart_of_states(resources, measure)) }
+                    section.charts { (chart_of_groups(&keys, &groups, measure)) (chart_of_states(resources, measure)) }
+                    (table_of_groups(inventory, &keys, &groups))
                     (volumes(inventory))
-                    script id="data" type="application/json" { (PreEscaped(data(resources)?)) }
+                    script id="data" type="application/json" { (PreEscaped(data(inventory))) }
                     script { (PreEscaped(SCRIPT)) }
                 }
             }
         }
     };
-    Ok(page.into_string() + "\n")
+    page.into_string() + "\n"
 }
 
 fn headline(inventory: &Inventory, measure: Measure, title: &str, meaning: &str, total: Total) -> Markup {
@@ -87,21 +90,58 @@ fn headline(inventory: &Inventory, measure: Measure, title: &str, meaning: &str,
     }
 }
 
-/// By namespace, if no tags were chosen.
-fn chart_of_groups(inventory: &Inventory, measure: Measure) -> Markup {
-    let bar = |values: Vec<Option<&str>>, total| {
-        let labels: Vec<&str> = values.iter().map(|value| value.unwrap_or(NO_VALUE)).collect();
-        Bar { label: labels.join(" / "), class: if values.contains(&None) { "unattributed" } else { "group" }, total }
+fn chart_of_groups(keys: &[GroupKey], groups: &[Group], measure: Measure) -> Markup {
+    let bar = |Group { values, total, .. }: &Group| {
+        let labels: Vec<&str> = values.iter().map(|value| value.as_deref().unwrap_or(NO_VALUE)).collect();
+        Bar {
+            label: labels.join(" / "),
+            class: if values.contains(&None) { "unattributed" } else { "group" },
+            total: *total,
+        }
     };
-    let (subject, bars) = if inventory.context.group_by.is_empty() {
-        let namespaces = totals::by_namespace(&inventory.resources);
-        ("namespace".to_owned(), namespaces.into_iter().map(|(name, total)| bar(vec![name], total)).collect())
-    } else {
-        let groups = inventory.groups.iter();
-        let bars = groups.map(|group| bar(group.values.iter().map(Option::as_deref).collect(), group.total));
-        (inventory.context.group_by.join(" / "), bars.collect())
+    let subject = keys.iter().map(GroupKey::title).collect::<Vec<_>>().join(" / ");
+    chart(&format!("{} by {subject}", measure.name()), groups.iter().map(bar).collect(), measure)
+}
+
+/// Every group, where the chart has only the largest.
+fn table_of_groups(inventory: &Inventory, keys: &[GroupKey], groups: &[Group]) -> Markup {
+    let figures = |total: Total, unused: Total| {
+        html! {
+            td.number { (figures::whole(total.volumes)) }
+            td.number { (figures::gib(total.gib)) }
+            td.number { (figures::money(total.monthly_cost)) }
+            td.number { (figures::money(total.monthly_cost.and(unused.monthly_cost))) }
+            td.number { (figures::whole(total.unpriced)) }
+        }
     };
-    chart(&format!("{} by {subject}", measure.name()), bars, measure)
+    html! {
+        section.card.groups {
+            h2 { "Totals" }
+            div.scroll {
+                table {
+                    thead { tr {
+                        @for key in keys { th scope="col" { (printable(key.title())) } }
+                        @for title in ["Volumes", "GiB", &cost_title(inventory), "Of it unused", "Without a price"] {
+                            th.number scope="col" { (printable(title)) }
+                        }
+                    } }
+                    tbody {
+                        @for group in groups {
+                            tr {
+                                @for value in &group.values { td.name { (printable(value.as_deref().unwrap_or(NO_VALUE))) } }
+                                (figures(group.total, group.unused))
+                            }
+                        }
+                    }
+                    tfoot { tr { td colspan=(keys.len()) { "All" } (figures(inventory.totals.all, inventory.totals.unused)) } }
+                }
+            }
+        }
+    }
+}
+
+fn cost_title(inventory: &Inventory) -> String {
+    inventory.currency.as_ref().map_or_else(|| "Cost".to_owned(), |code| format!("{code} a month"))
 }
 
 fn chart_of_states(rows: &[Row], measure: Measure) -> Markup {
@@ -124,7 +164,7 @@ fn meaning(state: State) -> &'static str {
 }
 
 fn volumes(inventory: &Inventory) -> Markup {
-    let cost = inventory.currency.as_ref().map_or_else(|| "Cost".to_owned(), |code| format!("{code} a month"));
+    let cost = cost_title(inventory);
     let column = |field: &str, title: &str| {
         html! {
             th scope="col" data-field=(field) { button type="button" { (printable(title)) } }
@@ -145,13 +185,15 @@ fn volumes(inventory: &Inventory) -> Markup {
                 table {
                     thead { tr {
                         (column("claim", "Claim"))
-                        @for (position, key) in inventory.context.group_by.iter().enumerate() {
+                        @if inventory.has_several_clusters() { (column("cluster", "Cluster")) }
+                        @for (position, key) in inventory.group_by.iter().filter_map(GroupKey::tag).enumerate() {
                             (column(&format!("group{position}"), key))
                         }
                         (column("resource", "Cloud volume"))
                         (column("type", "Type"))
                         (column("state", "State"))
                         (column("since", "Since"))
+                        @if inventory.knows_backups() { (column("backup", "Backup")) (column("snapshot", "Snapshot")) }
                         (column("gib", "GiB"))
                         (column("cost", &cost))
                         (column("tags", "Tags"))
@@ -169,13 +211,14 @@ fn volumes(inventory: &Inventory) -> Markup {
 }
 
 /// JSON without a `<`, so that no tag can end the element that holds it.
-fn data(rows: &[Row]) -> Result<String, Error> {
-    let rows: Vec<Value> = rows.iter().map(fields).collect();
-    Ok(serde_json::to_string(&rows).map_err(io::Error::from)?.replace('<', "\\u003c"))
+fn data(inventory: &Inventory) -> String {
+    let rows =
+        inventory.resources.iter().map(|row| fields(row, &inventory.group_by).to_string().replace('<', "\\u003c"));
+    format!("[{}]", rows.collect::<Vec<_>>().join(","))
 }
 
 /// By the `data-field` of each column.
-fn fields(row: &Row) -> Value {
+fn fields(row: &Row, group_by: &[GroupKey]) -> Value {
     let claims =
         std::iter::once(row.claim_name()).chain(row.shared_with.iter().cloned()).collect::<Vec<_>>().join(", ");
     let tags = row.tags.as_ref().map(|tags| {
@@ -185,14 +228,17 @@ fn fields(row: &Row) -> Value {
         "claim": Some(printable(&claims)).filter(|claims| !claims.is_empty()),
         "resource": printable(&row.resource),
         "type": row.volume_type.as_deref().map(printable),
-        "state": row.state,
+        "state": row.use_state(),
+        "cluster": row.cluster.as_deref().map(printable),
+        "backup": printable(&row.backup.summary()),
+        "snapshot": row.backup.last_snapshot_day().map(printable),
         "since": row.since,
         "gib": row.gib,
         "cost": row.monthly_cost,
         "tags": tags,
     });
-    for (position, value) in row.group.iter().enumerate() {
-        fields[format!("group{position}")] = json!(value.as_deref().map(printable));
+    for (position, key) in group_by.iter().filter(|key| key.tag().is_some()).enumerate() {
+        fields[format!("group{position}")] = json!(key.value(row).map(printable));
     }
     fields
 }

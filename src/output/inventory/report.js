@@ -4,7 +4,7 @@
   const PAGE_SIZE = 100;
   const NUMBERS = ["gib", "cost"];
   const byId = (id) => document.getElementById(id);
-  const headers = [...document.querySelectorAll("th")];
+  const headers = [...document.querySelectorAll(".volumes th")];
   const fields = headers.map((header) => header.dataset.field);
   const money = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
   const number = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
@@ -62,7 +62,7 @@
     first = start;
     const shown = matches.slice(first, first + PAGE_SIZE);
     const end = first + shown.length;
-    document.querySelector("tbody").replaceChildren(...shown.map(tableRow));
+    document.querySelector(".volumes tbody").replaceChildren(...shown.map(tableRow));
     const range = `${number.format(first + 1)}–${number.format(end)} of ${number.format(matches.length)}`;
     byId("range").textContent = shown.length > 0 ? range : "No volume matches.";
     byId("previous").disabled = first === 0;

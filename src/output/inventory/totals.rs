@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use pvc_tagger_cloud::prices::Money;
+use pvc_tagger_core::backup::BackupState;
 use serde::Serialize;
 
-use super::{Row, State};
+use super::{GroupKey, Row, State, figures};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +24,8 @@ pub struct Totals {
     pub unattributed: Total,
     /// Released volumes and orphans too.
     pub unused: Total,
+    /// The volumes that have a claim, and that no backup plan selects.
+    pub uncovered: Total,
 }
 
 #[derive(Serialize)]
@@ -33,12 +36,13 @@ pub struct Group {
     pub values: Vec<Option<String>>,
     #[serde(flatten)]
     pub total: Total,
+    pub unused: Total,
 }
 
 impl Total {
     const NOTHING: Self = Self { volumes: 0, gib: 0.0, monthly_cost: None, unpriced: 0 };
 
-    fn of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Self {
+    pub fn of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Self {
         Self::sum(rows.into_iter().map(|row| Self {
             volumes: 1,
             gib: row.gib.unwrap_or_default(),
@@ -61,43 +65,48 @@ impl Total {
 }
 
 impl Totals {
-    pub fn of(rows: &[Row]) -> Self {
+    pub fn of(rows: &[Row], group_by: &[GroupKey]) -> Self {
         Self {
             all: Total::of(rows),
-            unattributed: Total::of(rows.iter().filter(|row| row.is_unattributed)),
-            unused: Total::of(rows.iter().filter(|row| row.state.is_idle())),
+            unattributed: Total::of(rows.iter().filter(|row| row.is_unattributed(group_by))),
+            unused: Total::of(rows.iter().filter(|row| row.use_state().is_idle())),
+            uncovered: Total::of(
+                rows.iter().filter(|row| row.has_claim() && row.backup.state == BackupState::Uncovered),
+            ),
         }
     }
 }
 
 /// The costliest first and, among equals, the largest.
-pub fn groups(rows: &[Row], keys: &[String]) -> Vec<Group> {
-    let totals = ranked(rows, |row| &row.group);
-    let group = |(values, total): (&Vec<Option<String>>, Total)| Group {
-        tags: keys.iter().cloned().zip(values.iter().cloned()).collect(),
-        values: values.clone(),
-        total,
+pub fn groups(rows: &[Row], keys: &[GroupKey]) -> Vec<Group> {
+    let mut members: BTreeMap<Vec<Option<&str>>, Vec<&Row>> = BTreeMap::new();
+    for row in rows {
+        members.entry(keys.iter().map(|key| key.value(row)).collect()).or_default().push(row);
+    }
+    let group = |(values, rows): (Vec<Option<&str>>, Vec<&Row>)| {
+        let values: Vec<_> = values.into_iter().map(|value| value.map(str::to_owned)).collect();
+        Group {
+            tags: keys.iter().map(GroupKey::to_string).zip(values.iter().cloned()).collect(),
+            values,
+            total: Total::of(rows.iter().copied()),
+            unused: Total::of(rows.into_iter().filter(|row| row.use_state().is_idle())),
+        }
     };
-    totals.into_iter().map(group).collect()
+    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
+    groups.sort_by(|a, b| b.total.monthly_cost.cmp(&a.total.monthly_cost).then(b.total.gib.total_cmp(&a.total.gib)));
+    groups
 }
 
-/// In the same order as groups.
-pub fn by_namespace(rows: &[Row]) -> Vec<(Option<&str>, Total)> {
-    ranked(rows, |row| row.namespace.as_deref())
+/// Someone pays for those backups.
+pub fn backed_up_without_claim(rows: &[Row]) -> Option<String> {
+    let covered: Vec<_> =
+        rows.iter().filter(|row| !row.has_claim() && row.backup.state == BackupState::Covered).collect();
+    let example = &covered.first()?.resource;
+    Some(format!("Backup plans still select {} without a claim, such as {example}.", figures::volumes(covered.len())))
 }
 
 /// The states that some row has.
 pub fn by_state(rows: &[Row]) -> Vec<(State, Total)> {
-    let totals = State::ALL.map(|state| (state, Total::of(rows.iter().filter(|row| row.state == state))));
+    let totals = State::ALL.map(|state| (state, Total::of(rows.iter().filter(|row| row.use_state() == state))));
     totals.into_iter().filter(|(_, total)| total.volumes > 0).collect()
-}
-
-fn ranked<'a, Key: Ord>(rows: &'a [Row], key_of: impl Fn(&'a Row) -> Key) -> Vec<(Key, Total)> {
-    let mut members: BTreeMap<Key, Vec<&Row>> = BTreeMap::new();
-    for row in rows {
-        members.entry(key_of(row)).or_default().push(row);
-    }
-    let mut totals: Vec<_> = members.into_iter().map(|(key, rows)| (key, Total::of(rows))).collect();
-    totals.sort_by(|(_, a), (_, b)| b.monthly_cost.cmp(&a.monthly_cost).then(b.gib.total_cmp(&a.gib)));
-    totals
 }

@@ -25,6 +25,14 @@ impl Diff {
             self.tag_changes().iter().map(|change| (change.subject.clone(), change.key.to_owned())).collect();
         self.marks.retain(|marked| changing.contains(&(marked.subject.clone(), marked.key.clone())));
 
+        let effects: BTreeMap<_, _> = base.backups.iter().map(|effect| (&effect.subject, effect)).collect();
+        self.backups.retain_mut(|effect| {
+            if let Some(due) = effects.get(&effect.subject) {
+                effect.leaves.retain(|plan| !due.leaves.contains(plan));
+                effect.joins.retain(|plan| !due.joins.contains(plan));
+            }
+            !effect.leaves.is_empty() || !effect.joins.is_empty()
+        });
         let leftovers: BTreeSet<_> = base.leftovers.iter().collect();
         self.leftovers.retain(|leftover| !leftovers.contains(leftover));
         let unbound: BTreeMap<_, _> = base.unbound.iter().map(|claim| (&claim.subject, &claim.tags)).collect();

@@ -2,12 +2,14 @@
 
 use super::Diff;
 use super::statements::PlanGroup;
+use crate::output::backups;
 use crate::output::groups::Detail;
 use crate::output::markdown::{code, table_row};
 
 const TOTAL_COLUMNS: [&str; 6] = ["Key", "Add", "Change", "Remove", "Overwrite", "Held"];
 
 // GitHub refuses a comment of more than 65,536 characters. Each part has its share of them, in bytes.
+const ROOM_FOR_BACKUPS: usize = 3_000;
 const ROOM_FOR_NOTES: usize = 5_000;
 const ROOM_FOR_PROBLEMS: usize = 5_000;
 const ROOM_FOR_GROUPS: usize = 40_000;
@@ -21,6 +23,10 @@ pub fn markdown(diff: &Diff, detail: Detail) -> String {
     let totals = diff.totals();
     let mut text = format!("### pvc-tagger plan\n\n**{}**\n", diff.summary(&totals));
 
+    let backups = backups::sentences(&diff.backups)
+        .into_iter()
+        .map(|(_, sentence)| format!("\n**Backups**: {}\n", code(&sentence)));
+    text += &within(ROOM_FOR_BACKUPS, backups.collect());
     text += &within(ROOM_FOR_NOTES, diff.notes.iter().map(|note| format!("\n> Note: {}\n", code(note))).collect());
     if !diff.manifest_problems.is_empty() {
         let items = diff.manifest_problems.iter().map(|problem| format!("- {}\n", code(&problem.line())));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Change, ClaimProblem, Diff, KeptBecause, Subject, shown};
 use crate::output::groups;
-use crate::output::groups::{Detail, Group, Line, Statement};
+use crate::output::groups::{Detail, Group, Statement};
 use crate::output::marks::Marks;
 use crate::output::page::count;
 
@@ -55,24 +55,7 @@ impl Diff {
     }
 
     pub(super) fn groups(&self, detail: Detail) -> Vec<PlanGroup<'_>> {
-        let mut statements = self.statements(detail);
-        let groups = match detail {
-            Detail::Grouped => groups::group(statements),
-            Detail::Wide => {
-                statements.sort_by_key(|(subject, statement)| (*subject, statement.kind));
-                let alone =
-                    |(subject, statement)| Group { subjects: vec![subject], lines: vec![Line::from(statement)] };
-                statements.into_iter().map(alone).collect()
-            }
-        };
-        let mut joined: Vec<PlanGroup> = Vec::new();
-        for group in groups {
-            match joined.last_mut() {
-                Some(last) if last.subjects == group.subjects => last.lines.extend(group.lines),
-                _ => joined.push(group),
-            }
-        }
-        joined
+        groups::arrange(self.statements(detail), detail)
     }
 
     fn statements(&self, detail: Detail) -> Vec<(&Subject, Statement<Effect>)> {

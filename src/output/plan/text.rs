@@ -12,6 +12,7 @@ const TOTAL_COLUMNS: [&str; 6] = ["KEY", "ADD", "CHANGE", "REMOVE", "OVERWRITE",
 
 pub fn page(diff: &Diff, detail: Detail) -> Page {
     let mut page = Page::default();
+    crate::output::backups::write(&mut page, &diff.backups);
     for group in diff.groups(detail) {
         write_group(&mut page, &group);
     }

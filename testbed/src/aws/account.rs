@@ -52,6 +52,12 @@ pub(super) struct Account {
     pub detached: HashSet<String>,
     /// The volume that each of these snapshots was taken from.
     pub parents: HashMap<String, String>,
+    /// When each of these snapshots was begun, in RFC 3339.
+    pub snapshot_times: HashMap<String, String>,
+    /// The selections of each plan of AWS Backup, by the name that is also its id.
+    pub backup_plans: BTreeMap<String, Vec<serde_json::Value>>,
+    /// The details of each enabled policy of Data Lifecycle Manager.
+    pub lifecycle_policies: BTreeMap<String, serde_json::Value>,
     pub knows_managed_resources: bool,
     pub demanded_key: Option<String>,
     pub log: Vec<Call>,
@@ -73,6 +79,9 @@ impl Default for Account {
             managed: HashSet::new(),
             detached: HashSet::new(),
             parents: HashMap::new(),
+            snapshot_times: HashMap::new(),
+            backup_plans: BTreeMap::new(),
+            lifecycle_policies: BTreeMap::new(),
             knows_managed_resources: true,
             demanded_key: None,
             log: Vec::new(),

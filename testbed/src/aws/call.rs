@@ -8,6 +8,9 @@ pub enum Service {
     Efs,
     Fsx,
     Pricing,
+    Backup,
+    Dlm,
+    Sts,
 }
 
 #[derive(Clone, Debug)]

@@ -244,7 +244,10 @@ fn item(kind: &Kind, id: &str, tags: &Tags, account: &Account) -> String {
         _ => "<status>in-use</status>".to_owned(),
     };
     let details = match kind.noun {
-        "snapshot" => "<volumeSize>10</volumeSize>".to_owned(),
+        "snapshot" => {
+            let time = account.snapshot_times.get(id).map_or("2020-01-01T00:00:00Z", String::as_str);
+            format!("<volumeSize>10</volumeSize><startTime>{time}</startTime>")
+        }
         _ => account.disks.get(id).copied().unwrap_or_default().elements(!account.detached.contains(id)),
     };
     format!("<item><{0}Id>{id}</{0}Id>{state}{details}{tags}</item>", kind.noun)

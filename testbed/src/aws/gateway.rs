@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::account::{Account, Fault};
 use super::call::{Call, Service};
 use super::rules::Refusal;
-use super::{ec2, efs, fsx, pricing};
+use super::{backup, ec2, efs, fsx, pricing};
 use crate::http::HangUp;
 use crate::overlap::Overlaps;
 
@@ -56,6 +56,10 @@ async fn answer(State(gateway): State<Arc<Gateway>>, head: Parts, body: Bytes) -
         }
     } else if head.uri.path().starts_with("/2015-02-01/") {
         Box::new(efs::Request::decode(&head, &body))
+    } else if head.method == http::Method::GET {
+        Box::new(backup::Request::decode(&head))
+    } else if body.starts_with(b"Action=GetCallerIdentity") {
+        Box::new(backup::IdentityRequest)
     } else {
         Box::new(ec2::Request::decode(&body))
     };
@@ -98,8 +102,8 @@ fn signer(headers: &HeaderMap) -> Option<(String, String)> {
 
 fn encode(service: Service, outcome: Result<String, Refusal>) -> Response {
     let content_type = match service {
-        Service::Ec2 => ("content-type", "text/xml;charset=UTF-8"),
-        Service::Efs => ("content-type", "application/json"),
+        Service::Ec2 | Service::Sts => ("content-type", "text/xml;charset=UTF-8"),
+        Service::Efs | Service::Backup | Service::Dlm => ("content-type", "application/json"),
         Service::Fsx | Service::Pricing => ("content-type", "application/x-amz-json-1.1"),
     };
     let refusal = match outcome {
@@ -109,8 +113,8 @@ fn encode(service: Service, outcome: Result<String, Refusal>) -> Response {
     let status = StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST);
     let Refusal { code, message, .. } = &refusal;
     match service {
-        Service::Ec2 => (status, [content_type], ec2::error_document(&refusal)).into_response(),
-        Service::Efs => {
+        Service::Ec2 | Service::Sts => (status, [content_type], ec2::error_document(&refusal)).into_response(),
+        Service::Efs | Service::Backup | Service::Dlm => {
             let body = json!({"ErrorCode": code, "Message": message}).to_string();
             (status, [content_type, ("x-amzn-errortype", code)], body).into_response()
         }

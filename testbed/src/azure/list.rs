@@ -19,11 +19,13 @@ pub(super) struct Lists {
     frozen: Option<Resources>,
     /// Where `nextLink` leads instead of the list itself.
     next_link: Option<String>,
+    /// Since when each of these disks has been detached. Every other is attached.
+    detached: BTreeMap<String, String>,
 }
 
 impl Default for Lists {
     fn default() -> Self {
-        Self { page_size: 1000, frozen: None, next_link: None }
+        Self { page_size: 1000, frozen: None, next_link: None, detached: BTreeMap::new() }
     }
 }
 
@@ -36,6 +38,10 @@ impl FakeAzure {
     pub fn freeze_lists(&self) {
         let state = &mut *self.state();
         state.cloud.lists.frozen = Some(state.account.resources.clone());
+    }
+
+    pub fn detach_disk(&self, id: &str, time: &str) {
+        self.state().cloud.lists.detached.insert(id.to_lowercase(), time.to_owned());
     }
 
     /// Puts `url` in each `nextLink`, before the usual query.
@@ -68,6 +74,19 @@ impl Lists {
             page["nextLink"] = self.link(request, start + self.page_size).into();
         }
         Reply::json(200, &page)
+    }
+
+    /// Compute's own list of the disks under `path`, in one page.
+    pub fn disks(&self, resources: &Resources, path: &str) -> Reply {
+        let disk = |(id, tags): (&String, &Tags)| {
+            let (mut disk, detached) = (item(id, tags), self.detached.get(id));
+            let state = if detached.is_some() { "Unattached" } else { "Attached" };
+            disk["sku"] = json!({"name": "Premium_LRS"});
+            disk["properties"] = json!({"diskSizeGB": 32, "diskState": state, "LastOwnershipUpdateTime": detached});
+            disk
+        };
+        let disks: Vec<_> = resources.iter().filter(|(id, _)| id.starts_with(path)).map(disk).collect();
+        Reply::json(200, &json!({"value": disks}))
     }
 
     fn link(&self, request: &Request, start: usize) -> String {

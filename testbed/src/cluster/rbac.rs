@@ -150,3 +150,15 @@ impl User {
         })
     }
 }
+
+/// The rules of a ClusterRole's manifest, each of which has one API group.
+pub fn rules_of(role: &serde_json::Value) -> Vec<Rule> {
+    let texts = |list: &serde_json::Value| -> Vec<&'static str> {
+        crate::helm::items(list).filter_map(|text| Some(&*text.as_str()?.to_owned().leak())).collect()
+    };
+    let rules = crate::helm::items(&role["rules"]).flat_map(|rule| {
+        let (group, verbs) = (texts(&rule["apiGroups"])[0], &*texts(&rule["verbs"]).leak());
+        texts(&rule["resources"]).into_iter().map(move |resource| Rule::new(group, resource, verbs))
+    });
+    rules.collect()
+}

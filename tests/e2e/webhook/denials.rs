@@ -19,6 +19,8 @@ fn a_new_violation_is_refused_with_its_reason_until_the_policy_only_warns() {
     let policy = policies::create(&world, "contract", contract());
     let guarded = Guarded::start_in(world);
 
+    let denials = || guarded.tagger.metric("admission_reviews_total", &[("result", "denied")]);
+    let before = denials();
     assert_eq!(guarded.warnings(&claim("data", "team=a,env=dev")), "");
     assert_mentions(&guarded.refusal(&claim("data", "team=a,env=banana")), &["banana", "prod", "dev", "contract"]);
     assert_mentions(&guarded.refusal(&claim("data", "env=dev")), &["team", "contract"]);
@@ -26,7 +28,7 @@ fn a_new_violation_is_refused_with_its_reason_until_the_policy_only_warns() {
     let mut set = stateful_set("env=dev");
     set["metadata"]["annotations"] = json!({TAGS: "team=a"});
     assert_eq!(guarded.warnings(&set), "");
-    assert_eq!(guarded.tagger.metric("admission_reviews_total", &[("result", "denied")]), 3.0);
+    assert_eq!(denials() - before, 3.0);
 
     guarded.world.api.patch(&policy, json!({"spec": {"admission": "Warn"}}));
     wait::until("the claim to be admitted", || guarded.try_out(&claim("data", "env=banana")).code == 0);
@@ -104,10 +106,30 @@ fn what_is_not_known_is_not_refused() {
         claim
     };
 
-    assert_mentions(&guarded.warnings(&claim("data", "{")), &["Cannot read"]);
+    assert_mentions(&guarded.refusal(&claim("data", "{")), &["Cannot read", "contract"]);
     assert_eq!(guarded.warnings(&naming("not-of-a-cloud", "env=banana")), "");
     assert_mentions(&guarded.warnings(&naming(&existing.volume, "env=dev")), &["team"]);
     assert_mentions(&guarded.refusal(&naming(&existing.volume, "env=banana")), &["banana"]);
+}
+
+#[test]
+fn an_answer_quotes_no_value_of_another_object() {
+    let world = private_world();
+    let metadata = json!({"labels": {"code": "hidden-label"}, "annotations": {TAGS: "env=hidden-tag"}});
+    world.api.patch(&world.namespace_path(), json!({"metadata": metadata}));
+    policies::create(&world, "contract", contract());
+    policies::create(&world, "payer", json!({"enforced": {"payer": "hidden-payer"}}));
+    let guarded = Guarded::start_in(world);
+
+    let template = r#"{"team": "a", "env": "{{ index .NamespaceLabels \"code\" }}"}"#;
+    let answers = [
+        guarded.refusal(&claim("data", "team=a")),
+        guarded.refusal(&claim("data", template)),
+        guarded.warnings(&claim("data", "team=a,env=dev,payer=me")),
+    ];
+    for answer in answers {
+        assert!(answer.contains("not shown") && !answer.contains("hidden-"), "{answer}");
+    }
 }
 
 #[test]

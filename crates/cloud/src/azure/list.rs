@@ -9,7 +9,7 @@ use crate::rest::Api;
 use crate::{CloudError, Fault, ListPage};
 
 pub(super) const LIST: &str = "Microsoft.Resources/subscriptions/resourceGroups/resources/read";
-const PAGING_TOKEN: &str = "$skiptoken";
+pub(super) const PAGING_TOKEN: &str = "$skiptoken";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,7 +50,7 @@ pub(super) async fn page(api: &Api, name: &str, cursor: Option<&str>) -> Result<
 
 /// The link itself is never visited, since the bearer token would go wherever it leads. One without a paging token
 /// ends the list, and the remaining resources are read singly.
-fn paging_token(link: &str) -> Option<String> {
+pub(super) fn paging_token(link: &str) -> Option<String> {
     let link = Url::parse(link).ok()?;
     let (_, token) = link.query_pairs().find(|(name, _)| name.eq_ignore_ascii_case(PAGING_TOKEN))?;
     (!token.is_empty()).then(|| token.into_owned())

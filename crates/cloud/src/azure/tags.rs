@@ -2,6 +2,7 @@
 //!
 //! Even a 200 may hold the old tags, so a write is done only when an answer or a read shows it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,11 +12,12 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
+use super::disks::{self, DiskStates};
 use super::unseen::{Unseen, Write};
 use super::{API_VERSION, list, refusal};
 use crate::rest::{Answer, Api, Patience, in_doubt};
 use crate::single::SingleDriver;
-use crate::{Capacity, CloudError, Fault, Keys, ListPage, Operation};
+use crate::{Capacity, CloudError, ClusterDisk, ClusterDisks, Fault, Found, Keys, ListPage, Operation};
 
 const READ: &str = "Microsoft.Resources/tags/read";
 const WRITE: &str = "Microsoft.Resources/tags/write";
@@ -26,6 +28,8 @@ const UNCONFIRMED_ADVICE: &str =
 pub(super) struct Tags {
     api: Api,
     unseen: Unseen,
+    /// `None` where only tags are wanted.
+    disk_states: Option<DiskStates>,
 }
 
 #[derive(Deserialize)]
@@ -58,8 +62,16 @@ impl Receipt {
 }
 
 impl Tags {
-    pub fn new(api: Api) -> Self {
-        Self { api, unseen: Unseen::default() }
+    pub fn new(api: Api, reads_disk_state: bool) -> Self {
+        Self { api, unseen: Unseen::default(), disk_states: reads_disk_state.then(DiskStates::default) }
+    }
+
+    async fn add_disk_state(&self, id: &ResourceId, found: &mut Found) {
+        if let Some(states) = &self.disk_states
+            && let Some(listed) = states.get(&self.api, id).await
+        {
+            (found.attachment, found.disk) = (listed.attachment, listed.disk);
+        }
     }
 
     /// Azure shows an id the way the last write spelled it, so the handle's own spelling is sent.
@@ -137,7 +149,29 @@ impl SingleDriver for Tags {
     }
 
     async fn list(&self, name: &str, cursor: Option<&str>) -> Result<ListPage, CloudError> {
-        list::page(&self.api, name, cursor).await
+        let mut page = list::page(&self.api, name, cursor).await?;
+        for (id, found) in &mut page.found {
+            self.add_disk_state(id, found).await;
+        }
+        Ok(page)
+    }
+
+    async fn describe(&self, id: &ResourceId) -> Result<Found, CloudError> {
+        let mut found = Found::from(self.read(id).await?);
+        self.add_disk_state(id, &mut found).await;
+        Ok(found)
+    }
+
+    /// The storage driver does not note the cluster, so its disks beside those that are `named` may be any cluster's.
+    async fn of_cluster(&self, _cluster: &str, named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+        let mut all = ClusterDisks::default();
+        for name in named.iter().filter_map(|id| list::name_for(id)).collect::<BTreeSet<_>>() {
+            for (id, found) in disks::list(&self.api, &name).await? {
+                let notes = found.tags.clone();
+                all.disks.extend(Some(ClusterDisk::new(id, found, &notes)).filter(|disk| disk.volume.is_some()));
+            }
+        }
+        Ok(all)
     }
 
     async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {

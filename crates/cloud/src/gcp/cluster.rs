@@ -13,7 +13,7 @@ use super::locate::Locator;
 use super::target::Target;
 use crate::disk::VOLUME_NAME;
 use crate::rest::Api;
-use crate::{CloudError, ClusterDisk, Fault};
+use crate::{CloudError, ClusterDisk, ClusterDisks, Fault};
 
 const CLUSTER_NAME: &str = "goog-k8s-cluster-name";
 const CLUSTER_LOCATION: &str = "goog-k8s-cluster-location";
@@ -34,7 +34,7 @@ pub(super) async fn disks(
     locator: &Locator,
     cluster: &str,
     named: &[&ResourceId],
-) -> Result<Vec<ClusterDisk>, CloudError> {
+) -> Result<ClusterDisks, CloudError> {
     let targets: Vec<Target> = named.iter().filter_map(|id| Target::parse(id)).collect();
     let mut projects = BTreeSet::new();
     for target in &targets {
@@ -43,43 +43,44 @@ pub(super) async fn disks(
     if projects.is_empty() {
         projects.insert(locator.project(UNSPECIFIED, LIST).await?);
     }
-    let mut disks = Vec::new();
+    let mut found = ClusterDisks::default();
     for project in projects {
-        disks.extend(in_project(api, &project, cluster).await?);
+        in_project(api, &project, cluster, &mut found).await?;
     }
-    without_namesakes(disks, &targets.iter().map(|target| target.name.as_str()).collect())
+    let (labelled, unlabelled) = found.disks.into_iter().partition(|disk| disk.found.tags.contains_key(CLUSTER_NAME));
+    let mut disks = without_namesakes(labelled, &targets.iter().map(|target| target.name.as_str()).collect())?;
+    disks.extend::<Vec<_>>(unlabelled);
+    Ok(ClusterDisks { disks, ..found })
 }
 
 /// One list of the whole project, since an orphan may lie in a zone that no PV names.
-async fn in_project(api: &Api, project: &str, cluster: &str) -> Result<Vec<ClusterDisk>, CloudError> {
+async fn in_project(api: &Api, project: &str, cluster: &str, found: &mut ClusterDisks) -> Result<(), CloudError> {
     let path = format!("compute/v1/projects/{project}/aggregated/disks");
-    let filter = format!("labels.{CLUSTER_NAME} = {cluster:?}");
-    let (mut disks, mut token) = (Vec::new(), None::<String>);
+    let mut token = None::<String>;
     loop {
-        let mut query = vec![("filter", filter.as_str()), PARTIAL_SUCCESS];
+        let mut query = vec![PARTIAL_SUCCESS];
         query.extend(token.as_deref().map(|token| ("pageToken", token)));
         let page: Page<Disk> = api.get(LIST, api.url(&path, &query)).await?;
-        if let Some(scope) = page.unreachables.first() {
-            return Err(CloudError::new(Fault::Unavailable, LIST, "Unreachable", &format!("{scope} is not listed")));
-        }
+        found.unlisted.extend(page.unreachables);
         for (place, scope) in page.items {
             let list = format!("projects/{project}/{place}");
-            disks.extend(scope.disks.into_iter().filter_map(|disk| disk.made_for(cluster, &list)));
+            found.disks.extend(scope.disks.into_iter().filter_map(|disk| disk.made_for(cluster, &list)));
         }
         token = page.next_page_token.filter(|token| !token.is_empty());
         if token.is_none() {
-            return Ok(disks);
+            return Ok(());
         }
     }
 }
 
 impl Disk {
-    /// Nodes' boot disks have the cluster's labels too, but not the driver's description.
+    /// Nodes' boot disks have the cluster's labels too, but not the driver's description. GKE labels a disk only
+    /// while it is attached, so one that was not for long has no label.
     fn made_for(self, cluster: &str, list: &str) -> Option<ClusterDisk> {
         let notes: Pairs = serde_json::from_str(&self.description).ok()?;
         let found = self.described.into_found(Kind::GcpDisk);
         let is_drivers = notes.contains_key(CREATED_BY) || notes.contains_key(VOLUME_NAME);
-        let is_ours = is_drivers && found.tags.get(CLUSTER_NAME) == Some(cluster);
+        let is_ours = is_drivers && found.tags.get(CLUSTER_NAME).is_none_or(|name| name == cluster);
         is_ours.then(|| ClusterDisk::new(list::id_in(list, &self.name), found, &notes))
     }
 }

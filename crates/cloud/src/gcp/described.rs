@@ -1,7 +1,7 @@
 //! The fields that are read from a disk, a snapshot or an image.
 
 use jiff::Timestamp;
-use pvc_tagger_core::model::{Kind, Usage};
+use pvc_tagger_core::model::{Kind, Placement, Usage};
 use serde::Deserialize;
 
 use super::fingerprints::Labelled;
@@ -23,6 +23,10 @@ pub(super) struct Described {
     size_gb: Option<String>,
     provisioned_iops: Option<String>,
     provisioned_throughput: Option<String>,
+    status: Option<String>,
+    storage_pool: Option<String>,
+    #[serde(default)]
+    replica_zones: Vec<String>,
 }
 
 impl Described {
@@ -45,6 +49,12 @@ impl Described {
             provisioned: disk::provisioned(number(&self.size_gb), iops, throughput),
             created: self.creation_timestamp.as_ref().and_then(|time| time.parse().ok()).map(Timestamp::as_second),
             machines: self.users.iter().map(|url| name(url)).collect(),
+            is_in_transition: matches!(self.status.as_deref(), Some("CREATING" | "RESTORING" | "DELETING")),
+            placement: match (&self.storage_pool, self.replica_zones.is_empty()) {
+                (Some(_), _) => Placement::Pool,
+                (None, true) => Placement::Zone,
+                (None, false) => Placement::MultiZone,
+            },
             ..Disk::default()
         }
     }

@@ -21,7 +21,7 @@ use super::target::{Collection, DISKS, SNAPSHOTS, Target};
 use super::{STALE, cluster};
 use crate::rest::{Answer, Api, Patience, in_doubt};
 use crate::single::SingleDriver;
-use crate::{CloudError, ClusterDisk, Fault, Found, Keys, ListPage, Operation};
+use crate::{CloudError, ClusterDisks, Fault, Found, Keys, ListPage, Operation};
 
 const ATTEMPTS: u64 = 4;
 
@@ -209,7 +209,7 @@ impl SingleDriver for Labels {
         Ok(ListPage { found, next: page.next_page_token.filter(|token| !token.is_empty()) })
     }
 
-    async fn of_cluster(&self, name: &str, named: &[&ResourceId]) -> Result<Vec<ClusterDisk>, CloudError> {
+    async fn of_cluster(&self, name: &str, named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
         cluster::disks(&self.api, &self.locator, name, named).await
     }
 

@@ -17,8 +17,6 @@ enum State {
     #[default]
     Unknown,
     Attached {
-        /// When it was last seen detached, or zero.
-        detached_at: u32,
         read_at: u32,
     },
     Detached {
@@ -33,6 +31,12 @@ enum State {
 }
 
 impl AttachmentHistory {
+    /// Goes on from an earlier leader, which saw the volume detached from `since` `until` it stopped.
+    pub fn resumed(since: i64, until: i64) -> Self {
+        let state = State::Detached { since: narrow(since), last_used: 0, read_at: narrow(until), is_dated: false };
+        Self { state, shared_until: 0 }
+    }
+
     /// Takes in the `attachment` that a read showed at `now`.
     #[must_use]
     pub fn after(self, attachment: Usage, now: i64) -> Self {
@@ -81,17 +85,13 @@ impl AttachmentHistory {
     pub(super) fn shared_until(self) -> i64 {
         self.shared_until.into()
     }
-
-    pub(super) fn was_detached_since(self, time: i64) -> bool {
-        i64::from(self.state.detached_at()) >= time
-    }
 }
 
 impl State {
     fn after(self, attachment: Usage, now: u32) -> Self {
         let (since, last_used) = match (attachment, self) {
             (Usage::Unknown, _) => return Self::Unknown,
-            (Usage::InUse, _) => return Self::Attached { detached_at: self.detached_at(), read_at: now },
+            (Usage::InUse, _) => return Self::Attached { read_at: now },
             (Usage::Unused { since: Some(detached) }, _) => (narrow(detached), narrow(detached)),
             (Usage::Unused { since: None }, Self::Unknown) => (now, 0),
             (Usage::Unused { since: None }, Self::Attached { read_at, .. }) => (now, read_at),
@@ -105,13 +105,6 @@ impl State {
             last_used,
             read_at: now,
             is_dated: matches!(attachment, Usage::Unused { since: Some(_) }),
-        }
-    }
-
-    fn detached_at(self) -> u32 {
-        match self {
-            Self::Unknown => 0,
-            Self::Attached { detached_at: time, .. } | Self::Detached { read_at: time, .. } => time,
         }
     }
 }

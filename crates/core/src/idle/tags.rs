@@ -11,14 +11,14 @@ use std::time::Duration;
 use super::{AttachmentHistory, UseState, VolumeUse, credible_date, day};
 use crate::index::Index;
 use crate::model::{Cloud, Observed, Presence, RELEASED_SINCE, ResourceId, Service, UNUSED_SINCE};
-
-/// For how long after its claim has gone a volume may still be detaching. Kubernetes forces it after six minutes.
-const DETACHING_SECONDS: i64 = 600;
+use crate::record::IdleNotes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct IdleTags {
     unused: Truth,
     released: Truth,
+    /// What the volume's records are to say.
+    pub(crate) notes: IdleNotes,
 }
 
 /// A date before `earliest` would overstate.
@@ -38,7 +38,11 @@ pub(crate) struct Correction<'a> {
 
 impl IdleTags {
     /// For a volume that is to have neither.
-    pub const NONE: Self = Self { unused: Truth::False, released: Truth::False };
+    pub const NONE: Self = Self {
+        unused: Truth::False,
+        released: Truth::False,
+        notes: IdleNotes { detached_since: None, first_condition: None },
+    };
 
     /// `wait` is how long a claimed volume must be unused first.
     pub(crate) fn of(index: &Index, id: &ResourceId, history: AttachmentHistory, wait: Duration, now: i64) -> Self {
@@ -56,22 +60,21 @@ impl IdleTags {
             UseState::Unknown | UseState::Released | UseState::Available => open,
         };
         let release = index.last_release(id);
-        let may_be_detaching =
-            release.is_some_and(|at| now - at < DETACHING_SECONDS && !history.was_detached_since(at));
-        let released = if volume.state == UseState::Released && (!volume.is_attached || may_be_detaching) {
+
+        let released = if volume.state == UseState::Released && !volume.is_attached {
             let earliest = earliest.max(release.unwrap_or(0));
             Truth::True { since: if release.is_some() { earliest } else { now }, earliest }
         } else {
             Truth::False
         };
-        Self { unused, released }
+        Self { unused, released, notes: volume.notes }
     }
 
     /// For a volume on which nothing may be set. A false tag is still removed.
     #[must_use]
     pub(crate) fn without_writing(self) -> Self {
         let open = |truth| if let Truth::True { earliest, .. } = truth { Truth::Open { earliest } } else { truth };
-        Self { unused: open(self.unused), released: open(self.released) }
+        Self { unused: open(self.unused), released: open(self.released), ..self }
     }
 
     pub(crate) fn corrections<'a>(&self, observed: &'a Observed, service: Service, now: i64) -> Vec<Correction<'a>> {

@@ -5,6 +5,7 @@ use jiff::civil::Date;
 use super::{AttachmentHistory, credible_date, day};
 use crate::index::Index;
 use crate::model::{Pairs, RELEASED_SINCE, ResourceId, UNUSED_SINCE, Usage};
+use crate::record::IdleNotes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UseState {
@@ -31,6 +32,9 @@ pub struct VolumeUse {
     pub(super) earliest: i64,
     /// When a claim that shared the volume left. It may have used the volume until then.
     shared_until: i64,
+    /// Whether `ended` is the time of a first `Unused` condition that has been there since we noted it.
+    is_first_condition: bool,
+    pub(super) notes: IdleNotes,
 }
 
 impl VolumeUse {
@@ -43,6 +47,8 @@ impl VolumeUse {
             seen_detached: None,
             earliest: history.last_used(),
             shared_until: last_release.unwrap_or(0).max(history.shared_until()),
+            is_first_condition: false,
+            notes: IdleNotes::default(),
         };
         if index.is_unclaimed(resource) {
             volume.ended = volume.ended.max(last_release);
@@ -52,17 +58,28 @@ impl VolumeUse {
             return volume;
         }
 
+        let stored = index.idle_notes(resource);
+        // Until a read says otherwise, what an earlier leader saw stands.
+        let detached_since = stored.detached_since.filter(|_| history.usage() == Usage::Unknown);
+        volume.notes = IdleNotes { detached_since, ..stored };
         let usage = match (index.usage(resource), history.usage()) {
+            // A condition goes stale where its feature is turned off, and another cluster may have the volume.
+            (Usage::InUse, _) | (_, Usage::InUse) => Usage::InUse,
             (Usage::Unknown, attachment @ Usage::Unused { since }) => {
                 volume.seen_detached = since;
+                volume.notes.detached_since = since.filter(|_| volume.ended.is_none());
                 attachment
             }
             (Usage::Unknown, attachment) => attachment,
             (condition @ Usage::Unused { since }, _) => {
-                (volume.ended, volume.earliest) = (since, since.unwrap_or(0));
+                volume.ended = since;
+                volume.notes.first_condition = stored.first_condition.or(since);
+                volume.is_first_condition = since.is_some() && stored.first_condition == since;
+                if volume.notes.first_condition != since {
+                    volume.earliest = volume.earliest.max(since.unwrap_or(0));
+                }
                 condition
             }
-            (Usage::InUse, _) => Usage::InUse,
         };
         volume.state = match usage {
             Usage::InUse => UseState::InUse,
@@ -93,7 +110,7 @@ impl VolumeUse {
         };
         // The controller may have seen a use that the cluster no longer shows.
         let tagged = keys.iter().filter_map(|key| credible_date(tags.get(key)?, self.earliest, now)).max();
-        let since = tagged.max(self.ended.map(day))?;
-        Some(since.max(day(self.clamp(0))))
+        let ended = self.ended.filter(|_| !self.is_first_condition || tagged.is_none());
+        Some(tagged.max(ended.map(day))?.max(day(self.shared_until)))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Collection, Index};
 use crate::model::{Claim, Holder, HolderKind, Link, ResourceId, Usage};
+use crate::record::{IdleNotes, Record};
 
 impl Index {
     /// Whether `holder` is a PersistentVolume that has lost its claim, or is on offer.
@@ -34,6 +35,13 @@ impl Index {
     /// When the last of the resource's released PersistentVolumes lost its claim, as far as Kubernetes records it.
     pub fn last_release(&self, resource: &ResourceId) -> Option<i64> {
         self.holders_of(resource).filter_map(|holder| holder.released.as_ref()?.since).max()
+    }
+
+    /// Those on the record of the resource's oldest claim.
+    pub fn idle_notes(&self, resource: &ResourceId) -> IdleNotes {
+        let text = self.bindings(resource).first().and_then(|oldest| self.record(oldest.holder));
+        let decoded = text.and_then(|text| Record::decode(text, resource).ok());
+        decoded.map(|decoded| decoded.into_own().idle).unwrap_or_default()
     }
 
     pub(crate) fn has_unwatched_claim(&self, resource: &ResourceId) -> bool {

@@ -9,6 +9,19 @@ pub fn is_mark(key: &str) -> bool {
     [UNUSED_SINCE, RELEASED_SINCE].iter().any(|mark| key.eq_ignore_ascii_case(mark))
 }
 
+/// Where a disk is kept, as far as that bears on its price and its backups.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    /// In one ordinary zone of a region.
+    #[default]
+    Zone,
+    MultiZone,
+    LocalZone,
+    Outpost,
+    /// In a pool of capacity that is paid for as a whole.
+    Pool,
+}
+
 /// What one witness says: a claim's `Unused` condition, or the cloud's attachment state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Usage {

@@ -49,5 +49,11 @@ pub(super) fn to_format_3(text: &str) -> serde_json::Result<Stored<Box<str>, BTr
         }
         (key, entry)
     };
-    Ok(Stored { v, resource, claim: None, keys: keys.into_iter().map(entry).collect() })
+    Ok(Stored {
+        v,
+        resource,
+        claim: None,
+        keys: keys.into_iter().map(entry).collect(),
+        idle: super::IdleNotes::default(),
+    })
 }

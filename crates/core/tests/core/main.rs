@@ -1,5 +1,6 @@
 //! Tests of the core through its public interface.
 
+mod backups;
 mod claim_templates;
 mod contracts;
 mod effort;

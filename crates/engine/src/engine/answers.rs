@@ -14,7 +14,9 @@ impl Engine {
         let now = self.schedule.now();
         for (id, reply) in replies {
             match &reply {
-                Reply::Read(found) => self.note_attachment(&id, found.attachment, found.disk.created),
+                Reply::Read(found) | Reply::Glimpse(found) => {
+                    self.note_attachment(&id, found.attachment, found.disk.created)
+                }
                 // An outage may pass before the history lapses. These do not.
                 Reply::Failed(failure)
                     if failure.operation == Operation::Read
@@ -37,7 +39,7 @@ impl Engine {
             self.has_found_any |= matches!(reply, Reply::Read(_) | Reply::Glimpse(_));
             match reply {
                 Reply::Read(found) => active.attempt.read(knowledge, service, found.tags, now),
-                Reply::Glimpse(tags) => active.attempt.glimpse(tags),
+                Reply::Glimpse(found) => active.attempt.glimpse(found.tags),
                 Reply::Written(operation, tags) => active.attempt.wrote(knowledge, service, operation, &tags, now),
                 Reply::Setback(operation, tags, fault) => {
                     if fault == Fault::Unavailable && operation != Operation::Read {

@@ -39,7 +39,11 @@ impl Engine {
         if !self.has_idle_tags() {
             return;
         }
-        let history = self.idle.history(id).after(attachment, self.wall_clock()).not_before(created);
+        let resumed = || {
+            Some(AttachmentHistory::resumed(self.index.idle_notes(id).detached_since?, self.handover.planned_until?))
+        };
+        let history = self.idle.histories.get(id).copied().or_else(resumed).unwrap_or_default();
+        let history = history.after(attachment, self.wall_clock()).not_before(created);
         if history == AttachmentHistory::default() {
             self.idle.histories.remove(id);
         } else {
@@ -88,8 +92,7 @@ impl Engine {
         self.idle.once_unclaimed.retain(|id, seen| self.index.is_named(id) || now < *seen + REMEMBER_FOR);
         let is_idle = |id: &&ResourceId| matches!(self.use_of(id).state, UseState::Unused | UseState::Released);
         for id in self.volumes().map(|(id, _)| id).filter(is_idle).cloned().collect::<Vec<_>>() {
-            let goes_by_attachment =
-                self.index.usage(&id) == Usage::Unknown && self.idle.history(&id).usage() != Usage::Unknown;
+            let goes_by_attachment = self.idle.history(&id).usage() != Usage::Unknown;
             if let Some(resource) = self.resources.get_mut(&id).filter(|_| goes_by_attachment) {
                 resource.knowledge.ask_for_read();
             }

@@ -75,7 +75,7 @@ impl Budget {
         let mut missing = Vec::new();
         for member in &call.members {
             match page.found.remove(&member.id) {
-                Some(found) if may_lag => replies.push((member.id.clone(), Reply::Glimpse(found.tags))),
+                Some(found) if may_lag => replies.push((member.id.clone(), Reply::Glimpse(found))),
                 Some(found) => replies.push((member.id.clone(), Reply::Read(found))),
                 None => missing.push(member.clone()),
             }

@@ -1,0 +1,85 @@
+//! `--require-backup`: the claimed volumes that no plan selects, or whose last snapshot is old.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use pvc_tagger_core::backup::BackupState;
+use pvc_tagger_core::model;
+
+use super::findings::about;
+use crate::cloud::Connection;
+use crate::commands::Session;
+use crate::commands::backups::Backups;
+use crate::commands::fleet::Fleet;
+use crate::commands::readings::Readings;
+use crate::output::audit::{Finding, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RequiredBackup {
+    None,
+    Plan,
+    /// And a snapshot that is no older than this.
+    PlanAndSnapshot(Duration),
+}
+
+pub async fn find(
+    session: &Session,
+    connection: &Connection,
+    fleet: &Fleet,
+    readings: &Readings,
+    required: RequiredBackup,
+) -> Vec<Finding> {
+    if required == RequiredBackup::None {
+        return Vec::new();
+    }
+    let mut seen = HashSet::new();
+    // A volume that could not be read has a finding already.
+    let volumes = fleet.bindings().into_iter().filter_map(|binding| {
+        let id =
+            fleet.planner.resource(binding.holder).ok().filter(|id| !id.kind().is_snapshot() && seen.insert(*id))?;
+        Some((binding.holder, id, readings.get(id)?.as_ref().ok()?))
+    });
+    let volumes: Vec<_> = volumes.collect();
+    let ids: Vec<_> = volumes.iter().map(|(_, id, _)| *id).collect();
+    let mut backups = Backups::read(session, connection, &ids).await;
+    if let RequiredBackup::PlanAndSnapshot(_) = required {
+        backups.read_snapshots(connection, &ids).await;
+    }
+
+    let mut findings = Vec::new();
+    for (holder, id, found) in volumes {
+        let coverage = backups.coverage(id, Some(found));
+        let mut report = |kind, detail| findings.push(about(holder, kind, detail));
+        match coverage.state() {
+            BackupState::Covered => {}
+            BackupState::Unknown => report(
+                Kind::Unknown,
+                format!("Whether it has a backup is unknown: {}.", coverage.doubt.unwrap_or_default()),
+            ),
+            BackupState::Uncovered => {
+                let suggestion = backups.suggestion(id, Some(found)).map(|text| format!(" {text}"));
+                report(Kind::NoBackup, format!("No backup plan selects it.{}", suggestion.unwrap_or_default()));
+            }
+        }
+        let RequiredBackup::PlanAndSnapshot(age) = required else { continue };
+        let is_old = |time: i64| u64::try_from(fleet.now - time).is_ok_and(|seconds| seconds > age.as_secs());
+        if id.kind() != model::Kind::EbsVolume || !found.disk.created.is_none_or(is_old) {
+            continue;
+        }
+        let limit = humantime::format_duration(age);
+        match backups.last_snapshot(id) {
+            _ if !backups.knows_snapshots() => report(Kind::Unknown, "Its snapshots could not be listed.".to_owned()),
+            None => report(Kind::StaleBackup, "It has no completed snapshot.".to_owned()),
+            Some(time) if is_old(time) => {
+                let time = Timestamp::from_second(time).unwrap_or_default();
+                report(Kind::StaleBackup, format!("Its last snapshot is from {time}, more than {limit} ago."));
+            }
+            Some(_) => {}
+        }
+    }
+    if let Some(note) = backups.note() {
+        crate::output::note(&note);
+    }
+    findings
+}
