@@ -1,4 +1,4 @@
-# Give the directory of the manifests in `args`, as docs/recipes.md shows.
+# Give the directory of the manifests in `args`, as docs/guides/gitops.md shows.
 - id: pvc-tagger-render
   name: Check the tags of PersistentVolumeClaims
   description: Fails on tags that pvc-tagger would refuse.

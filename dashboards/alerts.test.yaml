@@ -19,7 +19,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger}
             exp_annotations: &no-leader
               summary: No pvc-tagger replica leads, so nothing is being tagged.
-              runbook: docs/monitoring.md#pvctaggernoleader
+              runbook: docs/reference/monitoring.md#pvctaggernoleader
 
   - name: pods that are gone count as no leader
     interval: 1m
@@ -51,7 +51,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger, service: ec2}
             exp_annotations:
               summary: Tagging keeps failing for 3 ec2 resources.
-              runbook: docs/monitoring.md#pvctaggerresourcesfailing
+              runbook: docs/reference/monitoring.md#pvctaggerresourcesfailing
 
   - name: a stalled resync alerts, but not on a standby or with resync off
     interval: 1m
@@ -88,7 +88,7 @@ tests:
           - exp_labels: {severity: warning, namespace: stalled, job: k8s-pvc-tagger}
             exp_annotations:
               summary: No resync has finished for three intervals, so drift goes unrepaired.
-              runbook: docs/monitoring.md#pvctaggerresyncstale
+              runbook: docs/reference/monitoring.md#pvctaggerresyncstale
 
   - name: sustained throttling alerts, a burst or a trickle does not
     interval: 1m
@@ -113,7 +113,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger, service: ec2}
             exp_annotations:
               summary: 25% of the calls to ec2 are throttled.
-              runbook: docs/monitoring.md#pvctaggerthrottled
+              runbook: docs/reference/monitoring.md#pvctaggerthrottled
 
   - name: a lasting gap in permissions alerts once for all replicas
     interval: 1m
@@ -132,7 +132,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger, capability: policies}
             exp_annotations:
               summary: pvc-tagger lacks a permission and runs without policies.
-              runbook: docs/monitoring.md#pvctaggerdegraded
+              runbook: docs/reference/monitoring.md#pvctaggerdegraded
 
   - name: lost claims or volumes alert, a short loss or a lost source of tags does not
     interval: 1m
@@ -153,7 +153,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger, capability: claims}
             exp_annotations:
               summary: pvc-tagger cannot watch claims, so changes to them go untagged.
-              runbook: docs/monitoring.md#pvctaggerwatchlost
+              runbook: docs/reference/monitoring.md#pvctaggerwatchlost
       - {alertname: PvcTaggerWatchLost, eval_time: 12m}
       - alertname: PvcTaggerWatchLost
         eval_time: 25m
@@ -161,7 +161,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger, capability: volumes}
             exp_annotations:
               summary: pvc-tagger cannot watch volumes, so changes to them go untagged.
-              runbook: docs/monitoring.md#pvctaggerwatchlost
+              runbook: docs/reference/monitoring.md#pvctaggerwatchlost
 
   - name: a mass change is judged by the size of the fleet, and additions never count
     interval: 1m
@@ -204,15 +204,15 @@ tests:
           - exp_labels: {severity: warning, namespace: small, job: k8s-pvc-tagger}
             exp_annotations:
               summary: pvc-tagger removed or changed about 12 tags in 15 minutes.
-              runbook: docs/monitoring.md#pvctaggermasschange
+              runbook: docs/reference/monitoring.md#pvctaggermasschange
           - exp_labels: {severity: warning, namespace: medium, job: k8s-pvc-tagger}
             exp_annotations:
               summary: pvc-tagger removed or changed about 120 tags in 15 minutes.
-              runbook: docs/monitoring.md#pvctaggermasschange
+              runbook: docs/reference/monitoring.md#pvctaggermasschange
           - exp_labels: {severity: warning, namespace: large, job: k8s-pvc-tagger}
             exp_annotations:
               summary: pvc-tagger removed or changed about 300 tags in 15 minutes.
-              runbook: docs/monitoring.md#pvctaggermasschange
+              runbook: docs/reference/monitoring.md#pvctaggermasschange
       - {alertname: PvcTaggerMassChange, eval_time: 40m}
 
   - name: a change made before the first scrape alerts, the total of an old process does not
@@ -237,7 +237,7 @@ tests:
           - exp_labels: {severity: warning, namespace: restarted, job: k8s-pvc-tagger}
             exp_annotations:
               summary: pvc-tagger removed or changed about 48 tags in 15 minutes.
-              runbook: docs/monitoring.md#pvctaggermasschange
+              runbook: docs/reference/monitoring.md#pvctaggermasschange
       - {alertname: PvcTaggerMassChange, eval_time: 36m}
 
   - name: a hold alerts unless it is soon taken back
@@ -255,7 +255,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger}
             exp_annotations:
               summary: 48 tag changes are held until they are approved or taken back.
-              runbook: docs/monitoring.md#pvctaggerchangeheld
+              runbook: docs/reference/monitoring.md#pvctaggerchangeheld
       - {alertname: PvcTaggerChangeHeld, eval_time: 31m}
 
   - name: a repaired tag that is enforced or protected alerts for a while
@@ -271,7 +271,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger}
             exp_annotations:
               summary: Someone changed an enforced or protected tag in the cloud, and pvc-tagger put it back.
-              runbook: docs/monitoring.md#pvctaggertagrepaired
+              runbook: docs/reference/monitoring.md#pvctaggertagrepaired
       - {alertname: PvcTaggerTagRepaired, eval_time: 30m}
 
   - name: a long pause alerts across a failover, a short one does not
@@ -291,7 +291,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger}
             exp_annotations:
               summary: pvc-tagger has been paused for an hour, so nothing is being tagged.
-              runbook: docs/monitoring.md#pvctaggerpaused
+              runbook: docs/reference/monitoring.md#pvctaggerpaused
       - {alertname: PvcTaggerPaused, eval_time: 80m}
 
   - name: a pause explains failures and a missing resync, but only while it lasts
@@ -317,11 +317,11 @@ tests:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger, service: ec2}
             exp_annotations:
               summary: Tagging keeps failing for 3 ec2 resources.
-              runbook: docs/monitoring.md#pvctaggerresourcesfailing
+              runbook: docs/reference/monitoring.md#pvctaggerresourcesfailing
       - alertname: PvcTaggerResyncStale
         eval_time: 115m
         exp_alerts:
           - exp_labels: {severity: warning, namespace: ops, job: k8s-pvc-tagger}
             exp_annotations:
               summary: No resync has finished for three intervals, so drift goes unrepaired.
-              runbook: docs/monitoring.md#pvctaggerresyncstale
+              runbook: docs/reference/monitoring.md#pvctaggerresyncstale

@@ -11,7 +11,7 @@ groups:
           severity: warning
         annotations:
           summary: No pvc-tagger replica leads, so nothing is being tagged.
-          runbook: docs/monitoring.md#pvctaggernoleader
+          runbook: docs/reference/monitoring.md#pvctaggernoleader
 
       # A paused leader retries nothing, so its last failures stand.
       - alert: PvcTaggerResourcesFailing
@@ -23,7 +23,7 @@ groups:
           severity: warning
         annotations:
           summary: "Tagging keeps failing for {{ $value }} {{ $labels.service }} resources."
-          runbook: docs/monitoring.md#pvctaggerresourcesfailing
+          runbook: docs/reference/monitoring.md#pvctaggerresourcesfailing
 
       # A new leader reports 0 until its first pass ends, which "for" leaves time for. A paused one makes no pass.
       - alert: PvcTaggerResyncStale
@@ -38,7 +38,7 @@ groups:
           severity: warning
         annotations:
           summary: No resync has finished for three intervals, so drift goes unrepaired.
-          runbook: docs/monitoring.md#pvctaggerresyncstale
+          runbook: docs/reference/monitoring.md#pvctaggerresyncstale
 
       - alert: PvcTaggerThrottled
         expr: >-
@@ -49,7 +49,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.service }} are throttled."
-          runbook: docs/monitoring.md#pvctaggerthrottled
+          runbook: docs/reference/monitoring.md#pvctaggerthrottled
 
       - alert: PvcTaggerDegraded
         expr: >-
@@ -59,7 +59,7 @@ groups:
           severity: warning
         annotations:
           summary: "pvc-tagger lacks a permission and runs without {{ $labels.capability }}."
-          runbook: docs/monitoring.md#pvctaggerdegraded
+          runbook: docs/reference/monitoring.md#pvctaggerdegraded
 
       # Sooner than PvcTaggerDegraded, since it is the tagging itself that has stopped.
       - alert: PvcTaggerWatchLost
@@ -71,7 +71,7 @@ groups:
           severity: warning
         annotations:
           summary: "pvc-tagger cannot watch {{ $labels.capability }}, so changes to them go untagged."
-          runbook: docs/monitoring.md#pvctaggerwatchlost
+          runbook: docs/reference/monitoring.md#pvctaggerwatchlost
 
       # The threshold is a tenth of the fleet, but between 10 and 200 tags. A young process's counters count whole,
       # since increase() misses what new flags did before the first scrape.
@@ -88,7 +88,7 @@ groups:
           severity: warning
         annotations:
           summary: 'pvc-tagger removed or changed about {{ $value | printf "%.0f" }} tags in 15 minutes.'
-          runbook: docs/monitoring.md#pvctaggermasschange
+          runbook: docs/reference/monitoring.md#pvctaggermasschange
 
       - alert: PvcTaggerChangeHeld
         expr: >-
@@ -98,7 +98,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value }} tag changes are held until they are approved or taken back."
-          runbook: docs/monitoring.md#pvctaggerchangeheld
+          runbook: docs/reference/monitoring.md#pvctaggerchangeheld
 
       - alert: PvcTaggerTagRepaired
         expr: >-
@@ -110,7 +110,7 @@ groups:
           severity: warning
         annotations:
           summary: Someone changed an enforced or protected tag in the cloud, and pvc-tagger put it back.
-          runbook: docs/monitoring.md#pvctaggertagrepaired
+          runbook: docs/reference/monitoring.md#pvctaggertagrepaired
 
       # Looking back 5 minutes keeps a restart or a failover from starting the hour again.
       - alert: PvcTaggerPaused
@@ -121,4 +121,4 @@ groups:
           severity: warning
         annotations:
           summary: pvc-tagger has been paused for an hour, so nothing is being tagged.
-          runbook: docs/monitoring.md#pvctaggerpaused
+          runbook: docs/reference/monitoring.md#pvctaggerpaused

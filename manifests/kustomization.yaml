@@ -1,4 +1,4 @@
-# pvc-tagger without Helm. Copy this directory and edit this file: docs/install.md has the steps.
+# pvc-tagger without Helm. Copy this directory and edit this file: docs/guides/install.md has the steps.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: pvc-tagger

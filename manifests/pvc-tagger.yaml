@@ -54,6 +54,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Held")].status
+      name: Held
+      type: string
     - jsonPath: .status.matchedClaims
       name: Matched
       type: integer
@@ -274,6 +277,8 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               compliantClaims:
@@ -283,8 +288,9 @@ spec:
                 nullable: true
                 type: integer
               conditions:
-                description: Ready is False while the policy has a bad key, template,
-                  rule or rename.
+                description: |-
+                  Ready is False, and Stalled True, while the policy has a bad key, template, rule or rename. Held is True while
+                  one of its changes waits for approval, and Paused while the controller writes nothing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -336,6 +342,18 @@ spec:
               matchedClaims:
                 description: Bound claims with a supported volume that the policy
                   selects.
+                format: int64
+                nullable: true
+                type: integer
+              nonCompliantClaims:
+                description: A few of the matched claims that do not comply, as namespace/name.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              observedGeneration:
+                description: The generation that the controller has judged, or -1
+                  until it has judged any.
                 format: int64
                 nullable: true
                 type: integer

@@ -1,5 +1,5 @@
 # A tag vX.Y.Z publishes binaries, the image and the chart under the repository that runs this workflow, and signs them
-# with this workflow's identity. docs/releasing.md shows how to verify them.
+# with this workflow's identity. docs/contributing/releasing.md shows how to verify them.
 name: Release
 
 on:
@@ -41,8 +41,8 @@ jobs:
     strategy:
       matrix:
         include:
-          - {arch: amd64, runner: ubuntu-24.04}
-          - {arch: arm64, runner: ubuntu-24.04-arm}
+          - {arch: amd64, runner: "${{ vars.LINUX_RUNNER || 'ubuntu-24.04' }}"}
+          - {arch: arm64, runner: "${{ vars.LINUX_ARM_RUNNER || 'ubuntu-24.04-arm' }}"}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     permissions:
@@ -85,7 +85,8 @@ jobs:
 
   macos:
     needs: [ci, names]
-    runs-on: macos-15
+    # The standard runner's 7 GB cannot compile the AWS SDK.
+    runs-on: ${{ vars.MACOS_RUNNER || 'macos-15-xlarge' }}
     timeout-minutes: 120
     env:
       ARCHIVE: pvc-tagger-${{ needs.names.outputs.version }}-darwin-arm64.tar.gz

@@ -1,4 +1,4 @@
-# Dates on the volumes that nobody uses, and tags on what has no claim. See docs/lifecycle.md.
+# Dates on the volumes that nobody uses, and tags on what has no claim. See docs/reference/idle-tags.md.
 lifecycleTags: true
 unusedAfter: 14d
 tagReleasedVolumes: true

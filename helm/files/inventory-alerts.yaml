@@ -11,7 +11,7 @@ groups:
           severity: warning
         annotations:
           summary: The figures on cost and backups are more than three hours old, or missing.
-          runbook: docs/monitoring.md#pvctaggerinventorystale
+          runbook: docs/reference/monitoring.md#pvctaggerinventorystale
 
       - alert: PvcTaggerRequiredTagMissing
         expr: >-
@@ -21,7 +21,7 @@ groups:
           severity: warning
         annotations:
           summary: Volumes lack a tag that a TagPolicy requires.
-          runbook: docs/monitoring.md#pvctaggerrequiredtagmissing
+          runbook: docs/reference/monitoring.md#pvctaggerrequiredtagmissing
 
       - alert: PvcTaggerVolumeWithoutBackup
         expr: >-
@@ -32,4 +32,4 @@ groups:
           severity: warning
         annotations:
           summary: A namespace that has had backups this week has volumes that no backup plan selects.
-          runbook: docs/monitoring.md#pvctaggervolumewithoutbackup
+          runbook: docs/reference/monitoring.md#pvctaggervolumewithoutbackup

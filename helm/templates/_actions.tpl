@@ -11,7 +11,7 @@ and only the controller knows the claim.
 {{ print `(?s)\{\{(?:\\.|` (include "pvc-tagger.literalPattern" .) "|[^\"`\\\\])*?" `\}\}` }}
 {{- end }}
 
-{{/* The words of the controller's templates, as in docs/templates.md. "shared" are those that Helm knows too. */}}
+{{/* The words of the controller's templates, as in docs/reference/templates.md. "shared" are those that Helm knows too. */}}
 {{- define "pvc-tagger.vocabulary" -}}
 helmObjects: [Values, Release, Chart, Capabilities, Files, Template, Subcharts]
 goFields: [Name, Namespace, PVCName, PVCNamespace, PVName, StorageClass, Labels, Annotations, NamespaceLabels,

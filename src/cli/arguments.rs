@@ -247,7 +247,7 @@ pub struct AuditArguments {
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
     /// Also find claimed volumes in no backup plan; with a time such as =48h, also those whose last snapshot is older
-    #[arg(long, value_name = "DURATION", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = required_backup)]
+    #[arg(long, value_name = "AGE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = required_backup)]
     require_backup: Option<audit::RequiredBackup>,
     /// Report only these kinds of finding
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', ignore_case = true)]

@@ -142,7 +142,7 @@ pub fn root() -> clap::Command {
         let name = subcommand.get_name().to_owned();
         subcommand.mut_args(|flag| {
             let (is_hidden, is_long_help_only) =
-                (!headings::has_effect(&flag, &name), is_shared(&flag) || flag.get_short() == Some('A'));
+                (!headings::has_effect(&flag, &name), is_shared(&flag) || matches!(flag.get_long(), Some("all-namespaces" | "from-deployment")));
             flag.hide(is_hidden).hide_short_help(is_long_help_only)
         })
     })

@@ -231,7 +231,7 @@ impl Cloud for Compute {
 }
 
 impl Compute {
-    /// An aggregated list with one disk to a page, if the request's filter is on a label.
+    /// An aggregated list with one disk to a page, if the request has no filter.
     fn list_by_label(&self, account: &Account, call: &Call, request: &Request) -> Option<Reply> {
         static FILTER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^labels\.([a-z0-9_-]+) ?= ?"([a-z0-9_-]*)"$"#));
         let filter = FILTER.captures(request.query.get("filter")?)?;

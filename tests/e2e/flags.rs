@@ -21,7 +21,8 @@ fn assert_refused(launch: Launch, code: i32, cause: &str) {
 fn help_lists_the_old_flags_in_every_spelling() {
     let flags = "cloud region default-tags tag-format annotation-prefix copy-labels copy-annotations allow-all-tags \
                  watch-namespace lease-lock-name lease-id lease-lock-namespace status-port metrics-port kubeconfig context";
-    for spelling in ["-h", "-help", "--help"] {
+    assert_mentions(&offline(&["-h"]).run().expect_code(0).stdout, &["inventory", "--help"]);
+    for spelling in ["-help", "--help"] {
         let help = offline(&[spelling]).run().expect_code(0).stdout;
         flags.split(' ').for_each(|flag| assert_mentions(&help, &[&format!("--{flag}")]));
     }

@@ -115,7 +115,7 @@ fn helm_waits_for_a_good_policy_and_fails_on_a_broken_one() {
         let policy = policies::manifest(&world, "codes", json!({"rules": {"code": {"pattern": pattern}}}));
         fs::write(chart.path().join("templates/policy.yaml"), policy.to_string()).unwrap();
         let upgrade = Release::new(chart.path(), "rules", &world.namespace).command("upgrade", &world.cluster);
-        upgrade.args(["--install", "--wait", "--timeout", timeout]).run().code == 0
+        upgrade.arg(chart.path()).args(["--install", "--wait", "--timeout", timeout]).run().code == 0
     };
     assert!(!deploys("[0-9", "2s"), "a policy that nothing has judged counts as ready");
     let _tagger = world.controller().start();
@@ -128,7 +128,7 @@ fn a_policys_status_tells_of_holds_pauses_and_claims_that_do_not_comply() {
     let world = private_world();
     let policy = policies::create(&world, "backup", json!({"enforced": {"backup": "daily"}, "required": ["team"]}));
     let claims = [&[("team", "a")][..], &[]].map(|tags| world.claim(tags));
-    let _tagger = world.controller().flag("hold-changes", "1").start();
+    let _tagger = world.controller().without_flag("watch-namespace").flag("lease-lock-namespace", &world.namespace).flag("hold-changes", "1").start();
     let named = json!([format!("{}/{}", world.namespace, claims[1].name)]);
     wait::until_eq("the claim to be named", named, || world.api.get(&policy)["status"]["nonCompliantClaims"].take());
 

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::chart::{parse, path, read};
 
-const POLICIES: [&str; 5] = ["policy", "policy-prices", "policy-fsx", "policy-efs-file-systems", "policy-snapshots"];
+const POLICIES: [&str; 7] = ["policy-backups", "policy-reader", "policy", "policy-prices", "policy-fsx", "policy-efs-file-systems", "policy-snapshots"];
 
 fn role(policies: &[&str]) -> Role {
     Role::with(&policies.iter().map(|name| parse(&format!("examples/iam/{name}.json"))).collect::<Vec<_>>())
@@ -36,6 +36,8 @@ fn the_policies_allow_every_call_and_nothing_that_is_never_called() {
     world.snapshot_content(EBS, json!({"volumeHandle": claims[0].resource}), Some(&snapshot));
     resources.push(snapshot);
 
+    world.aws.add_backup_plan_by_tag("daily", "backup", "daily");
+    world.aws.add_lifecycle_policy("policy-1", json!({"ResourceTypes": ["INSTANCE"]}));
     let options = ["--tag-snapshots", "--tag-efs-file-systems"];
     let tagger = world.controller().args(options).start();
     resources.iter().for_each(|id| world.aws.expect_tags(id, &[("team", "a"), ("old", "1")]));
@@ -47,7 +49,9 @@ fn the_policies_allow_every_call_and_nothing_that_is_never_called() {
     }
     tagger.stop();
 
-    let requests: Vec<_> = world.aws.calls(&Calls::all()).iter().flat_map(Request::for_call).collect();
+    let mut requests: Vec<_> = world.aws.calls(&Calls::all()).iter().flat_map(Request::for_call).collect();
+    // No policy is needed for that.
+    requests.retain(|request| request.action != "sts:GetCallerIdentity");
     let (everything, base) = (role(&POLICIES), role(&["policy"]));
     for request in &requests {
         assert!(everything.allows(request), "denied: {request:?}");
@@ -117,7 +121,7 @@ fn the_policies_deny_the_keys_that_the_binary_refuses() {
 
 #[test]
 fn the_trust_policies_name_the_account_that_the_documented_command_creates() {
-    assert!(read("docs/install.md").contains("helm install k8s-pvc-tagger ./helm --namespace pvc-tagger "));
+    assert!(read("docs/guides/install.md").contains("helm install k8s-pvc-tagger ./helm --namespace pvc-tagger "));
     let manifests = Release::new(path("helm"), "k8s-pvc-tagger", "pvc-tagger").render("{}");
     let account = &manifests.one("ServiceAccount")["metadata"];
     let (namespace, name) = (account["namespace"].as_str().unwrap(), account["name"].as_str().unwrap());

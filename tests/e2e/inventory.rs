@@ -47,7 +47,7 @@ fn each_state_has_its_day_and_nothing_is_written() {
     idle.set_unused(true, "2024-05-06T23:30:00Z");
     released.delete_at("2024-07-08T09:00:00Z");
     world.aws.add(&orphan, &[("KubernetesCluster", &cluster), (RELEASED_SINCE, "2023-01-02")]);
-    for id in [&detached.resource, &marked.resource, &restored.resource, &released.resource, &orphan] {
+    for id in [&detached.resource, &idle.resource, &marked.resource, &restored.resource, &released.resource, &orphan] {
         world.aws.detach(id);
     }
 
@@ -83,7 +83,7 @@ fn no_day_is_earlier_than_a_use_that_may_have_followed() {
     let sharer = world.bind(world.spec().csi(EBS, &shared.resource));
     shared.set_unused(true, "2024-05-06T23:30:00Z");
     [&attached, &used_later, &sharer].iter().for_each(|claim| claim.delete_at("2024-07-08T09:00:00Z"));
-    [&used_later, &claimed_later].iter().for_each(|claim| world.aws.detach(&claim.resource));
+    [&used_later, &claimed_later, &shared, &marked_later].iter().for_each(|claim| world.aws.detach(&claim.resource));
 
     let report = listed(inventory(&world, &[]));
     for (claim, expected) in [
@@ -110,7 +110,7 @@ fn a_shared_resource_counts_once_and_is_not_released_while_anyone_claims_it() {
     let report = listed(inventory(&world, &[]));
     assert_eq!(row(&report, &shared, &["claim", "sharedWith"]), json!(["a", [format!("{}/b", world.namespace)]]));
     assert_eq!(row(&report, &adopted, &["state"]), json!(["in-use"]));
-    assert_eq!(report["groups"], json!([{"tags": {}, "volumes": 2, "gib": 20.0, "monthlyCost": 1.6, "unpriced": 0}]));
+    assert_eq!(report["groups"], json!([{"tags": {}, "volumes": 2, "gib": 20.0, "monthlyCost": 1.6, "unpriced": 0, "unused": {"volumes": 0, "gib": 0.0, "monthlyCost": 0.0, "unpriced": 0}}]));
 }
 
 #[test]
@@ -129,7 +129,10 @@ fn groups_add_up_and_the_table_leads_with_the_totals() {
         {"tags": {"team": "a", "env": null}, "volumes": 1, "gib": 10.0, "monthlyCost": 0.8, "unpriced": 0},
         {"tags": {"team": null, "env": null}, "volumes": 1, "gib": 2000.0, "monthlyCost": null, "unpriced": 1},
     ]);
-    assert_eq!(listed(grouped.clone())["groups"], groups);
+    let mut found = listed(grouped.clone())["groups"].take();
+    let unused = found.as_array_mut().unwrap().iter_mut().map(|group| group.as_object_mut().unwrap().remove("unused").unwrap());
+    assert_eq!(unused.map(|total| total["volumes"].as_u64().unwrap()).sum::<u64>(), 1);
+    assert_eq!(found, groups);
 
     let table = grouped.run().expect_code(0).stdout;
     let lines: Vec<String> = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
@@ -159,6 +162,7 @@ fn a_failed_read_is_unknown_and_never_unused_untagged_or_free() {
 #[test]
 fn volumes_that_are_gone_or_left_out_are_named() {
     let world = world();
+    world.claim(&[]);
     let gone = world.spec().create(&world.api);
     let whole = world.bind(world.spec().csi(EFS, &aws_id("fs")));
     let output = inventory(&world, &["--output=json"]).run().expect_code(0);

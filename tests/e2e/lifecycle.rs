@@ -5,6 +5,7 @@ mod unclaimed;
 use std::time::{Duration, SystemTime};
 
 use pvc_tagger_core::model::{RELEASED_SINCE, UNUSED_SINCE};
+use pvc_tagger_testbed::rest;
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{ClaimSpec, EBS, IGNORE, csi};
 use pvc_tagger_testbed::gcp::{Compute, DRIVER, disk_id};
@@ -52,7 +53,7 @@ fn a_detached_volume_is_dated_until_it_is_attached_and_a_restart_moves_nothing()
     let tagger = marking(world.controller()).start();
     (0..3).for_each(|_| tagger.wait_for_resync());
     assert_eq!(world.aws.count(&Calls::writes()), 1);
-    assert_eq!(idle.record(), json!(null));
+    assert_eq!(idle.record()["keys"], json!({}));
 
     world.aws.attach(&idle.resource);
     world.expect_tags(&idle, &[]);
@@ -133,6 +134,7 @@ fn azure_disks_are_dated_by_the_condition_and_by_their_release() {
     let (today, aks, id) = (today(), Hosted::<azure::ResourceManager>::new(), azure::disk_id());
     // Azure's names ignore case, so this is a mark that the disk was restored with.
     aks.cloud.add(&id, &[(&RELEASED_SINCE.to_uppercase(), "2020-01-01")]);
+    aks.cloud.inject(rest::Fault::Deny, rest::Calls::action(azure::LIST_DISKS));
     let claim = aks.world.spec().csi(azure::DRIVER, &id).create(&aks.world.api);
     let _tagger = marking(aks.controller()).start();
     aks.cloud.expect_tags(&id, &[]);
@@ -178,6 +180,7 @@ fn a_claim_in_a_namespace_that_is_not_watched_keeps_a_shared_volume_unmarked() {
     }
     shared.set_unused(true, LONG_AGO);
     alone.set_unused(true, LONG_AGO);
+    world.aws.detach(&alone.resource);
     handed_over.delete();
     let tagger = marking(world.controller()).flag("unused-after", "0s").start();
     world.expect_tags(&alone, &[(UNUSED_SINCE, &today)]);
@@ -216,7 +219,10 @@ fn a_shared_volume_is_not_marked_for_the_time_in_which_a_deleted_sharer_used_it(
     let [idle, alone] = [(); 2].map(|()| world.claim(&[]));
     let busy = world.bind(world.spec().csi(EBS, &idle.resource));
     busy.set_unused(false, LONG_AGO);
-    [&idle, &alone].iter().for_each(|claim| claim.set_unused(true, LONG_AGO));
+    for claim in [&idle, &alone] {
+ claim.set_unused(true, LONG_AGO);
+ world.aws.detach(&claim.resource);
+ }
     let _tagger = marking(world.controller()).flag("unused-after", "3s").start();
     world.expect_tags(&alone, &[(UNUSED_SINCE, &today)]);
 
@@ -294,6 +300,7 @@ fn plan_shows_the_marks_apply_makes_them_and_untag_takes_them_away() {
     let (idle, released, undated) = (world.claim(&[("team", "a")]), world.claim(&[]), world.claim(&[]));
     let restored = world.bind_with(world.spec(), &FOREIGN_MARKS);
     idle.set_unused(true, LONG_AGO);
+    world.aws.detach(&idle.resource);
     released.delete_at(LONG_AGO);
     world.aws.detach(&released.resource);
     let command = |arguments| world.command(arguments).args(["--lifecycle-tags", "--unused-after=0s"]);

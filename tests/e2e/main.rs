@@ -1,4 +1,4 @@
-//! End-to-end tests: the real binary against a real API server and strict cloud fakes. See `docs/testing.md`.
+//! End-to-end tests: the real binary against a real API server and strict cloud fakes. See `docs/contributing/testing.md`.
 
 #![cfg(test)]
 
@@ -33,6 +33,7 @@ mod isolation;
 mod kubeconfig;
 mod lease;
 mod lifecycle;
+mod manual;
 mod monitoring;
 mod moto;
 mod owners;

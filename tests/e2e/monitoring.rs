@@ -155,7 +155,7 @@ fn alerts_fire_when_they_should_and_only_then() {
 
 #[test]
 fn every_alert_has_a_test_and_a_runbook() {
-    let (page, tests) = (read("docs/monitoring.md"), read("dashboards/alerts.test.yaml"));
+    let (page, tests) = (read("docs/reference/monitoring.md"), read("dashboards/alerts.test.yaml"));
     let rules = parse("dashboards/alerts.yaml");
     let rules: Vec<_> = items(&rules["groups"][0]["rules"]).collect();
     assert_eq!(page.matches("\n### PvcTagger").count(), rules.len());
@@ -163,7 +163,7 @@ fn every_alert_has_a_test_and_a_runbook() {
         let name = rule["alert"].as_str().unwrap();
         assert!(page.contains(&format!("\n### {name}\n")), "{name} has no runbook");
         assert!(tests.contains(&format!("- alertname: {name}\n")), "{name} never fires in a test");
-        assert_eq!(rule["annotations"]["runbook"], format!("docs/monitoring.md#{}", name.to_lowercase()));
+        assert_eq!(rule["annotations"]["runbook"], format!("docs/reference/monitoring.md#{}", name.to_lowercase()));
     }
 }
 

@@ -255,6 +255,7 @@ fn a_claim_may_have_both_an_owner_and_an_unused_condition() {
     let operator = Operator::installed(&world);
     let claim = owned_claim(&world, &operator.create("db", "team=a"));
     claim.set_unused(true, "2020-01-01T00:00:00Z");
+    world.aws.detach(&claim.resource);
     let unmarked = operator.controller().start();
     world.expect_tags(&claim, &[("team", "a")]);
     unmarked.stop();

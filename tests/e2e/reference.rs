@@ -79,7 +79,7 @@ fn the_chart_and_the_image_carry_the_crates_version() {
 #[test]
 fn troubleshooting_explains_every_event_reason() {
     let documented: BTreeSet<_> =
-        rows(section(&read("docs/troubleshooting.md"), "By Event reason")).into_keys().collect();
+        rows(section(&read("docs/reference/troubleshooting.md"), "By Event reason")).into_keys().collect();
     let reasons = Reason::ALL
         .into_iter()
         .map(Reason::name)
@@ -90,8 +90,10 @@ fn troubleshooting_explains_every_event_reason() {
 
 #[test]
 fn the_flags_page_says_what_help_says() {
-    let (help, page) = (crate::offline(&["--help"]).run().expect_code(0).stdout, read("docs/flags.md"));
+    let (help, page) = (crate::offline(&["--help"]).run().expect_code(0).stdout, read("docs/reference/flags.md"));
     let mut listed = 0;
+    // Each flag has a paragraph of its own, and so has its default.
+    let help = help.replace("\n\n      --", "\n      --").replace("\n          \n", "\n");
     for (heading, entries) in help.split("\n\n").filter_map(|group| group.split_once(":\n      --")) {
         let row = |entry: &str| {
             let entry = entry.replace('\n', "  ");
@@ -104,11 +106,11 @@ fn the_flags_page_says_what_help_says() {
         assert_eq!(
             documented.collect::<BTreeMap<_, _>>(),
             expected,
-            "docs/flags.md differs from --help under {heading}"
+            "docs/reference/flags.md differs from --help under {heading}"
         );
         listed += expected.len();
     }
-    assert_eq!(rows(&page).len(), listed, "docs/flags.md has flags that --help lacks");
+    assert_eq!(rows(&page).len(), listed, "docs/reference/flags.md has flags that --help lacks");
 }
 
 #[test]
@@ -123,7 +125,7 @@ fn the_metrics_table_matches_what_the_controller_exposes() {
     tagger.expect_metric("drift_repaired_total", &[], 1);
     tagger.expect_metric("pvc_ignored_total", &[], 1);
 
-    let (text, page) = (tagger.metrics_text(), read("docs/monitoring.md"));
+    let (text, page) = (tagger.metrics_text(), read("docs/reference/monitoring.md"));
     let (samples, documented) = (Metrics::parse(&text).samples, rows(section(&page, "Metrics")));
     let types = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
     let exposed: BTreeMap<_, _> = types.filter(|(name, _)| !name.starts_with("process_")).collect();

@@ -51,6 +51,7 @@ fn it_needs_a_pause_and_leaves_no_trace_on_volumes_or_snapshots() {
     world.assert_tags(&live, TAGGED);
     command(&world, &["pause"]).run().expect_code(0);
     let claim = world.api.get(&live.path());
+    world.aws.detach(&released.resource);
     assert_mentions(&untag(&world).run().expect_code(0).stdout, &[&released.resource, "terraform", &snapshot]);
     assert_untagged(&world, &live);
     assert_untagged(&world, &released);
@@ -77,7 +78,7 @@ fn it_asks_first_and_reads_again_after_the_prompt() {
     assert_eq!(world.aws.count(&Calls::writes()), 0);
 
     let reads = world.aws.count(&Calls::reads());
-    asking.in_terminal().stdin("y\n").run().expect_code(0);
+    asking.arg("--backups=false").in_terminal().stdin("y\n").run().expect_code(0);
     assert_eq!(world.aws.count(&Calls::reads()), reads + 2);
     assert_untagged(&world, &claim);
 }

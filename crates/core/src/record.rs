@@ -1,5 +1,5 @@
 //! The record on a PersistentVolume: for each key that pvc-tagger manages, what it takes to leave the key as it would
-//! have been. It is a stored format, described in `docs/ownership.md`; every later version must read it.
+//! have been. It is a stored format, described in `docs/reference/record.md`; every later version must read it.
 
 mod migrate;
 

@@ -15,7 +15,7 @@ use crate::output::inventory::{Format, GroupKey, Layout, State, metrics};
 
 #[derive(Args)]
 pub struct InventoryArguments {
-    /// Total by these tags, or by @namespace, @class, @state, @cluster, @account or @backup
+    /// Total by tags, or @namespace, @class, @state, @cluster, @account, @backup
     #[arg(long, value_name = "KEY,...", value_parser = values::list)]
     group_by: Vec<List>,
     /// Show only the totals, in a table or as CSV
@@ -33,16 +33,16 @@ pub struct InventoryArguments {
     /// Name the cluster, and also list its disks that no PV names
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
-    /// Merge saved JSON reports, in place of reading a cluster; may be repeated
+    /// Merge saved JSON reports, in place of reading a cluster
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["listen", "prices", "cluster_name", "selector"])]
     pub from: Vec<PathBuf>,
-    /// Keep running, and serve the totals to Prometheus at an address such as :8002
+    /// Keep running, and serve the totals to Prometheus, as at :8002
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     listen: Option<SocketAddr>,
     /// How often --listen reads everything again
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = values::duration)]
     every: Duration,
-    /// List every group and volume in the table, instead of the costliest
+    /// List every group and volume, not only the costliest
     #[arg(long, switch = false)]
     wide: bool,
     /// How to print the result

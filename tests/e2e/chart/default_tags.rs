@@ -58,7 +58,7 @@ fn claim_templates_reach_the_controller_intact() {
 
 #[test]
 fn the_chart_knows_every_documented_field_and_function() {
-    let page = read("docs/templates.md");
+    let page = read("docs/reference/templates.md");
     let (_, reference) = page.split_once("## Fields").unwrap();
     let (fields, functions) = reference.split("## Limits").next().unwrap().split_once("## Functions").unwrap();
     let names = |table: &str, columns: usize| -> Vec<String> {

@@ -63,7 +63,7 @@ fn customise(directory: &Path, namespace: &str) {
     for file in fs::read_dir(path("manifests")).unwrap().map(Result::unwrap) {
         fs::copy(file.path(), directory.join(file.file_name())).unwrap();
     }
-    let page = read("docs/install.md");
+    let page = read("docs/guides/install.md");
     let (_, example) = page.split_once("```yaml\npatches:").unwrap();
     let (patches, _) = example.split_once("```").unwrap();
     let kustomization = read("manifests/kustomization.yaml")

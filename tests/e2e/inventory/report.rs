@@ -64,7 +64,7 @@ fn it_has_headlines_and_charts_and_a_table_that_sorts_and_filters() {
         return seen;
     "##;
     let expected = json!({
-        "headlines": ["107.20 USD a month", "20.00 USD a month", "20.00 USD a month"],
+        "headlines": ["107.20 USD a month", "20.00 USD a month", "20.00 USD a month", "87.20 USD a month"],
         "figures": ["80.00", "20.00", "7.20", "87.20", "20.00"],
         "bars": [100, 25, 9],
         "costliest": ["80.00", "20.00", "7.20", "no price"],

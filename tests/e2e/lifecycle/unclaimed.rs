@@ -204,6 +204,7 @@ fn a_slow_apply_overwrites_no_key_and_marks_no_volume_that_came_into_use_meanwhi
     let (claim, released) = (world.claim(&[]), world.claim(&[]));
     let idle = world.bind_with(world.spec(), &[("env", "ours"), ("team", "a")]);
     idle.set_unused(true, LONG_AGO);
+    world.aws.detach(&idle.resource);
     world.aws.detach(&released.resource);
     released.delete_at(LONG_AGO);
     let first_read = Calls::reads().to(&claim.resource);
