@@ -14,10 +14,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pvc_tagger_core::model::Settings;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 
 use self::certificate::Certificate;
-use self::judge::Judge;
+use self::judge::Reviewer;
 pub use self::mirror::Relay;
 use self::turns::Turns;
 use crate::cluster::watch::Scope;
@@ -31,17 +31,17 @@ pub struct Options {
     pub cert_dir: PathBuf,
 }
 
-pub struct Setup {
+pub struct WebhookSetup {
     pub settings: Settings,
     pub scope: Scope,
     /// A dry run only warns.
-    pub keeping: Keeping,
+    pub record_mode: RecordMode,
     pub metrics: Arc<Metrics>,
     pub health: Arc<Health>,
 }
 
 /// Serves until the process ends. It knows of the cluster what is passed to the returned relay.
-pub fn spawn(options: Options, setup: Setup) -> std::io::Result<Relay> {
+pub fn spawn(options: Options, setup: WebhookSetup) -> std::io::Result<Relay> {
     let listener = TcpListener::bind(options.address)?;
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -50,7 +50,7 @@ pub fn spawn(options: Options, setup: Setup) -> std::io::Result<Relay> {
         tokio::net::TcpListener::from_std(listener)?
     };
     let (relay, mirror) = mirror::channel();
-    let turns = Arc::new(Turns::new(Judge::new(setup.settings, setup.scope, setup.keeping, mirror)));
+    let turns = Arc::new(Turns::new(Reviewer::new(setup.settings, setup.scope, setup.record_mode, mirror)));
     let life = move || {
         runtime.block_on(async {
             let certificate = Certificate::follow(options.cert_dir, setup.health);

@@ -17,8 +17,8 @@ use self::grammar::Command;
 use self::inherit::open_session;
 use self::invocation::Invocation;
 use crate::commands::{
-    Error, Status, apply, approve, audit, completions, crd, doctor, explain, import, inventory, pause, plan, render,
-    status, untag,
+    Error, ExitStatus, apply, approve, audit, completions, crd, doctor, explain, import, inventory, pause, plan,
+    render, status, untag,
 };
 use crate::output;
 
@@ -38,7 +38,7 @@ pub async fn main() -> ExitCode {
     }
 }
 
-async fn run(command: Command, invocation: &Invocation) -> Result<Status, Error> {
+async fn run(command: Command, invocation: &Invocation) -> Result<ExitStatus, Error> {
     match command {
         Command::Render(arguments) => render::run(&arguments.flags.for_commands()?, &arguments.options()),
         Command::Plan(arguments) => {

@@ -19,7 +19,7 @@ pub async fn connect(options: &Options, pacing: Pacing, metrics: &Metrics) -> Re
     let meters = &meter::Meters {
         calls: metrics.cloud_calls.clone(),
         driver_up: metrics.driver_up.clone(),
-        budgets: Budgets::new(pacing),
+        rate_limits: RateLimits::new(pacing),
     };
     match options.cloud {
         Cloud::Aws => pvc_tagger_aws::connect(options, meters).await,

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod applied;
 mod client;
+pub mod control;
 pub mod decode;
 pub mod deployment;
 pub mod discovery;
@@ -11,10 +12,9 @@ pub mod lease;
 pub mod policy;
 pub mod policy_status;
 pub mod record;
-pub mod steering;
 pub mod volumes;
 pub mod watch;
 pub mod whole;
 pub mod wire;
 
-pub use client::{ApiError, Cluster, ConnectError, OnThrottling, Options};
+pub use client::{ApiError, Cluster, ClusterConnectError, OnThrottling, Options};

@@ -6,24 +6,24 @@ pub mod apply;
 pub mod approve;
 pub mod audit;
 mod backups;
+mod cluster_view;
 pub mod completions;
 pub mod crd;
 pub mod doctor;
 mod error;
 pub mod explain;
-mod fleet;
 mod holds;
 pub mod import;
 pub mod inventory;
 mod lease;
 mod manifests;
-mod marks;
 mod orphans;
 pub mod pause;
 pub mod plan;
 mod prompt;
 pub mod proposal;
 mod readings;
+mod remarks;
 pub mod render;
 mod selector;
 mod session;
@@ -32,20 +32,20 @@ pub mod untag;
 mod view;
 mod writer;
 
+pub use cluster_view::Selection;
 pub use error::Error;
-pub use fleet::Selection;
 pub use session::{Config, Session};
 
 /// The exit code of a command that ran to its end, as `kubectl diff` has them. An [`Error`] is 2 as well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+pub enum ExitStatus {
     Clean = 0,
     Found = 1,
     /// The results were printed, but part of the work failed.
     Incomplete = 2,
 }
 
-impl Status {
+impl ExitStatus {
     fn found_if(found: bool) -> Self {
         if found { Self::Found } else { Self::Clean }
     }

@@ -7,9 +7,9 @@
 //! ```
 
 mod annotator;
+mod control;
 mod process;
 mod reporter;
-mod steering;
 mod worker;
 
-pub use process::{Config, run};
+pub use process::{ControllerConfig, run};

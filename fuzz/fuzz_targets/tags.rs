@@ -4,15 +4,15 @@
 
 use std::collections::BTreeMap;
 
-use pvc_tagger_core::model::Format;
+use pvc_tagger_core::model::TagFormat;
 use pvc_tagger_core::parse::MAX_ENTRIES;
 use pvc_tagger_core::model::TagList;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    for format in [Format::Json, Format::Csv] {
+    for format in [TagFormat::Json, TagFormat::Csv] {
         let list = TagList::parse(text, format);
         assert!(list.entries.len() <= MAX_ENTRIES);
-        assert!(format == Format::Csv || list.unreadable.is_none() || list.entries.is_empty());
+        assert!(format == TagFormat::Csv || list.unreadable.is_none() || list.entries.is_empty());
         if let Ok(strict) = serde_json::from_str::<BTreeMap<String, String>>(text)
             && strict.len() <= MAX_ENTRIES
         {

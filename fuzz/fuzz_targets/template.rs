@@ -8,8 +8,8 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use pvc_tagger_core::model::Pairs;
-use pvc_tagger_core::template::Budget;
+use pvc_tagger_core::model::StringMap;
+use pvc_tagger_core::template::WorkLimit;
 use pvc_tagger_core::template::Fields;
 use pvc_tagger_core::template::MAX_BYTES;
 use pvc_tagger_core::template::MAX_OUTPUT;
@@ -18,11 +18,11 @@ use pvc_tagger_core::template::Templates;
 /// Ten times the aim for a release build, as coverage counters and debug assertions slow this one several times.
 const TOO_SLOW: Duration = Duration::from_millis(100);
 
-static LABELS: LazyLock<Pairs> = LazyLock::new(|| {
+static LABELS: LazyLock<StringMap> = LazyLock::new(|| {
     let many = (0..200).map(|number| (format!("l{number}"), "x"));
     many.chain([("a", "1"), ("b.c/d", "é東"), ("empty", "")].map(|(key, value)| (key.to_owned(), value))).collect()
 });
-static ANNOTATIONS: LazyLock<Pairs> =
+static ANNOTATIONS: LazyLock<StringMap> =
     LazyLock::new(|| [("a", "<é".repeat(200)), ("big", "1".repeat(100_000))].into_iter().collect());
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
@@ -50,7 +50,7 @@ fn time(template: &str, copies: usize) -> Duration {
         annotations: Some(&ANNOTATIONS),
         ..Fields::default()
     };
-    let budget = Budget::shared_by(vec![template; copies]);
+    let budget = WorkLimit::shared_by(vec![template; copies]);
     let began = Instant::now();
     for _ in 0..copies {
         if let Ok(output) = Templates::default().render(template, &fields, budget) {

@@ -38,13 +38,13 @@ struct Files {
 
 impl Certificate {
     pub fn follow(directory: PathBuf, health: Arc<Health>) -> Self {
-        let mut follower = Follower { directory, health, in_use: None, acceptor: watch::Sender::new(None) };
-        follower.look();
-        let certificate = Self(follower.acceptor.subscribe());
+        let mut reflector = CertificateReloader { directory, health, in_use: None, acceptor: watch::Sender::new(None) };
+        reflector.look();
+        let certificate = Self(reflector.acceptor.subscribe());
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(LOOK_EVERY).await;
-                follower.look();
+                reflector.look();
             }
         });
         certificate
@@ -55,14 +55,14 @@ impl Certificate {
     }
 }
 
-struct Follower {
+struct CertificateReloader {
     directory: PathBuf,
     health: Arc<Health>,
     in_use: Option<Files>,
     acceptor: watch::Sender<Option<RustlsAcceptor>>,
 }
 
-impl Follower {
+impl CertificateReloader {
     fn look(&mut self) {
         match self.load_if_changed() {
             Ok(()) => self.health.restore(Capability::Webhook, ""),

@@ -1,31 +1,31 @@
-//! What the preview says of the object under review, gathered into one verdict.
+//! What the preview says of the object under review, gathered into one answer.
 
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{
-    Admission, Claim, ClaimClass, ObjectKind, ObjectRef, Parent, Problem, QuotedValue, Reason, Settings, quoted,
+    Admission, Claim, ClaimClass, ObjectKind, ObjectRef, Problem, QuotedValue, Reason, Settings, TagSource, quoted,
 };
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
-use pvc_tagger_core::preview::{Breach, BreachKind};
+use pvc_tagger_core::preview::{PolicyViolation, ViolationKind};
 
-use super::review::Verdict;
+use super::review::ReviewResult;
 use crate::cluster::wire;
 use crate::cluster::wire::{Metadata, Object};
 
 #[derive(Default)]
-pub struct Findings {
+pub struct ReviewFindings {
     /// The object under review, and the claims that it would make. Only their text may be quoted.
     own: Vec<ObjectRef>,
     /// What is wrong with that text by itself.
     own_mistakes: Vec<Problem>,
     problems: Vec<Problem>,
     /// Of policies that deny, each with the name of its claim.
-    breaches: Vec<(String, Breach)>,
+    violations: Vec<(String, PolicyViolation)>,
     /// The claim has a volume and is ignored, so the volume keeps the tags that it has.
     leaves_volume_alone: bool,
 }
 
-impl Findings {
+impl ReviewFindings {
     /// What is wrong with the object's annotations, whichever claim they reach.
     pub fn add_mistakes(&mut self, planner: &Planner, kind: ObjectKind, object: &Metadata) {
         self.own.push(object.reference(kind.clone()));
@@ -46,9 +46,9 @@ impl Findings {
         self.own.push(claim.id.clone());
         self.own_mistakes.extend(metadata.problems(ObjectKind::PersistentVolumeClaim, planner));
         let preview = preview::preview(planner, index, &claim, None);
-        let denied = preview.breaches().iter().filter(|breach| breach.admission == Admission::Deny);
-        self.breaches.extend(denied.map(|breach| (claim.id.to_string(), breach.clone())));
-        self.leaves_volume_alone = claim.volume_name.is_some() && preview.hands_off.is_some();
+        let denied = preview.violations().iter().filter(|violation| violation.admission == Admission::Deny);
+        self.violations.extend(denied.map(|violation| (claim.id.to_string(), violation.clone())));
+        self.leaves_volume_alone = claim.volume_name.is_some() && preview.ignored.is_some();
         self.add_problems(preview.problems);
     }
 
@@ -64,8 +64,8 @@ impl Findings {
     /// What a Namespace or StorageClass would do wrong to a plain claim, such as to break a rule. What its templates
     /// make of that claim says nothing of real ones.
     pub fn add_inheritance(&mut self, planner: &Planner, index: &Index, kind: ObjectKind, parent: &Metadata) {
-        let Parent { id, tags, .. } =
-            Parent::new(parent.reference(kind.clone()), &parent.annotations, &parent.labels, planner.settings());
+        let TagSource { id, tags, .. } =
+            TagSource::new(parent.reference(kind.clone()), &parent.annotations, &parent.labels, planner.settings());
         let Some((_, tags)) = tags else { return };
         let is_literal = |key: &str| {
             tags.entries
@@ -89,11 +89,12 @@ impl Findings {
 
     /// What was broken before the edit is no reason to refuse it, even if its cure is now another.
     pub fn excuse(&mut self, before: &Self) {
-        self.breaches.retain(|(claim, new)| {
-            let is_same = |old: &Breach| (&old.policy, &old.key, &old.kind) == (&new.policy, &new.key, &new.kind);
+        self.violations.retain(|(claim, new)| {
+            let is_same =
+                |old: &PolicyViolation| (&old.policy, &old.key, &old.kind) == (&new.policy, &new.key, &new.kind);
             // A claim that has a volume keeps its tags while its annotation cannot be read.
-            new.kind != BreachKind::Unreadable
-                && !before.breaches.iter().any(|(old_claim, old)| old_claim == claim && is_same(old))
+            new.kind != ViolationKind::Unreadable
+                && !before.violations.iter().any(|(old_claim, old)| old_claim == claim && is_same(old))
         });
         // A key that is missing once an annotation can be read may well have been missing all along.
         let was_unreadable = before.problems.iter().any(|problem| problem.reason == Reason::UnreadableTags);
@@ -103,18 +104,18 @@ impl Findings {
     }
 
     fn excuse_missing_keys(&mut self) {
-        self.breaches.retain(|(_, breach)| breach.kind != BreachKind::Missing);
+        self.violations.retain(|(_, violation)| violation.kind != ViolationKind::Missing);
     }
 
-    pub fn verdict(self, may_refuse: bool) -> Verdict {
-        if may_refuse && !self.breaches.is_empty() {
-            let reason = |(claim, breach): &(String, Breach)| {
-                let value = if let BreachKind::BadValue(value) = &breach.kind { Some(value) } else { None };
-                self.without_others_value(format!("{claim}: {breach}"), value)
+    pub fn verdict(self, may_refuse: bool) -> ReviewResult {
+        if may_refuse && !self.violations.is_empty() {
+            let reason = |(claim, violation): &(String, PolicyViolation)| {
+                let value = if let ViolationKind::BadValue(value) = &violation.kind { Some(value) } else { None };
+                self.without_others_value(format!("{claim}: {violation}"), value)
             };
-            return Verdict::Denied(self.breaches.iter().map(reason).collect());
+            return ReviewResult::Denied(self.violations.iter().map(reason).collect());
         }
-        Verdict::warning_of(self.problems.iter().map(|problem| self.warning(problem)).collect())
+        ReviewResult::warning_of(self.problems.iter().map(|problem| self.warning(problem)).collect())
     }
 
     fn is_own(&self, object: &ObjectRef) -> bool {

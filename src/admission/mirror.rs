@@ -1,7 +1,7 @@
 //! The webhook's copy of the index. It has no claims, and of each volume only what kind of storage it is.
 
-use pvc_tagger_core::index::{Collection, Index, Update, WatchEvent};
-use pvc_tagger_core::model::{Holder, Link, Object, StoredRecord};
+use pvc_tagger_core::index::{Index, Update, WatchEvent, WatchedKind};
+use pvc_tagger_core::model::{Link, Object, StorageObject, StoredRecord};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::cluster::watch::SNAPSHOTS;
@@ -23,16 +23,17 @@ pub fn channel() -> (Relay, Mirror) {
 impl Relay {
     pub fn pass_on(&self, update: &Update) {
         let copy = match update {
-            Update::Upsert(Object::Claim(_)) | Update::Delete(Collection::Claims | SNAPSHOTS, _) => return,
-            Update::Watch(feed, WatchEvent::Listed(Some(_)))
-                if matches!(feed.collection, Collection::Claims | SNAPSHOTS) =>
+            Update::Upsert(Object::Claim(_)) | Update::Delete(WatchedKind::Claims | SNAPSHOTS, _) => return,
+            Update::Watch(watch_id, WatchEvent::Listed(Some(_)))
+                if matches!(watch_id.collection, WatchedKind::Claims | SNAPSHOTS) =>
             {
-                Update::Watch(feed.clone(), WatchEvent::Listed(None))
+                Update::Watch(watch_id.clone(), WatchEvent::Listed(None))
             }
-            Update::Upsert(Object::Holder(holder)) if Collection::Holders(holder.id.kind) == SNAPSHOTS => return,
-            Update::Upsert(Object::Holder(volume)) => {
-                let unclaimed = Holder { link: Link::None, record: StoredRecord::default(), ..Holder::clone(volume) };
-                Update::Upsert(Object::Holder(Box::new(unclaimed)))
+            Update::Upsert(Object::Storage(storage)) if WatchedKind::Storage(storage.id.kind) == SNAPSHOTS => return,
+            Update::Upsert(Object::Storage(volume)) => {
+                let unclaimed =
+                    StorageObject { link: Link::None, record: StoredRecord::default(), ..StorageObject::clone(volume) };
+                Update::Upsert(Object::Storage(Box::new(unclaimed)))
             }
             other => other.clone(),
         };

@@ -31,14 +31,14 @@ const KUBERNETES_CONTROLLERS: [&str; 5] = [
 #[derive(Deserialize)]
 pub struct Review<'a> {
     #[serde(borrow)]
-    pub request: Request<'a>,
+    pub request: ReviewRequest<'a>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Request<'a> {
+pub struct ReviewRequest<'a> {
     uid: String,
-    pub kind: Kind,
+    pub kind: ReviewedKind,
     #[serde(default)]
     pub namespace: Arc<str>,
     #[serde(default)]
@@ -54,7 +54,7 @@ pub struct Request<'a> {
 }
 
 #[derive(Deserialize)]
-pub struct Kind {
+pub struct ReviewedKind {
     #[serde(default)]
     group: String,
     #[serde(default)]
@@ -62,7 +62,7 @@ pub struct Kind {
     pub kind: String,
 }
 
-impl Kind {
+impl ReviewedKind {
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version)
     }
@@ -75,7 +75,7 @@ struct User {
 }
 
 /// A creation or an update.
-pub struct Edit<S> {
+pub struct ReviewedEdit<S> {
     pub new: Object<S>,
     pub old: Option<Object<S>>,
     pub author: Author,
@@ -88,16 +88,16 @@ pub enum Author {
     Controller,
 }
 
-impl Request<'_> {
+impl ReviewRequest<'_> {
     /// `None` if no object is being written, or only one that is on its way out.
-    pub fn edit<S: Spec>(&self) -> serde_json::Result<Option<Edit<S>>> {
+    pub fn edit<S: Spec>(&self) -> serde_json::Result<Option<ReviewedEdit<S>>> {
         let Some(object) = self.object.filter(|_| self.sub_resource.is_empty()) else { return Ok(None) };
         let new = self.parse::<S>(object)?;
         if new.metadata.deletion_timestamp.is_some() {
             return Ok(None);
         }
         let old = self.old_object.map(|old| self.parse(old)).transpose()?;
-        Ok(Some(Edit { author: self.author(&new.metadata), new, old }))
+        Ok(Some(ReviewedEdit { author: self.author(&new.metadata), new, old }))
     }
 
     fn parse<S: Spec>(&self, object: &RawValue) -> serde_json::Result<Object<S>> {
@@ -120,15 +120,15 @@ impl Request<'_> {
         if is_operator || KUBERNETES_CONTROLLERS.contains(&user) { Author::Controller } else { Author::Person }
     }
 
-    pub fn answer(&self, verdict: &Verdict) -> Value {
+    pub fn answer(&self, verdict: &ReviewResult) -> Value {
         let mut response = json!({"uid": self.uid, "allowed": true});
         match verdict {
-            Verdict::Allowed => {}
-            Verdict::Warned(warnings) => response["warnings"] = json!(sentences(warnings)),
-            Verdict::Unchecked(why) => {
+            ReviewResult::Allowed => {}
+            ReviewResult::Warned(warnings) => response["warnings"] = json!(sentences(warnings)),
+            ReviewResult::Unchecked(why) => {
                 response["warnings"] = json!(sentences(&[format!("Tags were not checked: {why}.")]))
             }
-            Verdict::Denied(reasons) => {
+            ReviewResult::Denied(reasons) => {
                 response["allowed"] = json!(false);
                 response["status"] =
                     json!({"code": 403, "reason": "Forbidden", "message": sentences(reasons).join(" ")});
@@ -139,16 +139,16 @@ impl Request<'_> {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum ReviewResult {
     Allowed,
     Warned(Vec<String>),
     Denied(Vec<String>),
     /// And therefore allowed.
-    Unchecked(Obstacle),
+    Unchecked(WhyUnchecked),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Obstacle {
+pub enum WhyUnchecked {
     #[error("pvc-tagger is still reading the cluster")]
     Syncing,
     #[error("pvc-tagger has too many requests from this namespace")]
@@ -157,7 +157,7 @@ pub enum Obstacle {
     Unreadable(String),
 }
 
-impl Verdict {
+impl ReviewResult {
     pub fn warning_of(warnings: Vec<String>) -> Self {
         if warnings.is_empty() { Self::Allowed } else { Self::Warned(warnings) }
     }

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::certificate::Certificate;
-use super::review::{Review, Verdict};
+use super::review::{Review, ReviewResult};
 use super::turns::Turns;
 use crate::telemetry::{Metrics, http};
 
@@ -39,7 +39,7 @@ struct Webhook {
 
 /// No review can be made of the request. The API server then admits the object.
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum BadRequest {
     #[error("the request is larger than {} MiB", MAX_REQUEST_BYTES >> 20)]
     TooLarge,
     #[error("the request took longer than {REQUEST_TIMEOUT:?} to arrive")]
@@ -70,7 +70,7 @@ pub async fn serve(listener: TcpListener, certificate: Certificate, turns: Arc<T
 }
 
 async fn validate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
-    let answer = timeout(REQUEST_TIMEOUT, webhook.review(body)).await.unwrap_or(Err(Refusal::TooSlow));
+    let answer = timeout(REQUEST_TIMEOUT, webhook.review(body)).await.unwrap_or(Err(BadRequest::TooSlow));
     match answer {
         Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
         Err(refusal) => {
@@ -81,25 +81,25 @@ async fn validate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
 }
 
 impl Webhook {
-    async fn review(&self, body: Body) -> Result<String, Refusal> {
+    async fn review(&self, body: Body) -> Result<String, BadRequest> {
         let announced = body.size_hint().exact().and_then(|bytes| usize::try_from(bytes).ok());
         let _turn = match announced {
             Some(..=SMALL_REQUEST_BYTES) => None,
-            Some(bytes) if bytes > MAX_REQUEST_BYTES => return Err(Refusal::TooLarge),
+            Some(bytes) if bytes > MAX_REQUEST_BYTES => return Err(BadRequest::TooLarge),
             _ => self.large_requests.acquire().await.ok(),
         };
         let bytes = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await?;
         let Review { request } = serde_json::from_slice(&bytes)?;
         let verdict = self.turns.judge(&request).await;
         self.metrics.admission_reviews.with_label_values(&[verdict.name()]).inc();
-        if let Verdict::Denied(reasons) = &verdict {
+        if let ReviewResult::Denied(reasons) = &verdict {
             tracing::debug!(namespace = &*request.namespace, ?reasons, "Refused an object");
         }
         Ok(request.answer(&verdict).to_string())
     }
 }
 
-impl Refusal {
+impl BadRequest {
     fn status(&self) -> StatusCode {
         match self {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::judge::Judge;
-use super::review::{Obstacle, Request, Verdict};
+use super::judge::Reviewer;
+use super::review::{ReviewRequest, ReviewResult, WhyUnchecked};
 
 /// Namespaces are spread over this many, so that they cost no memory.
 const LANES: usize = 256;
@@ -18,13 +18,13 @@ const COSTLY: Duration = Duration::from_millis(2);
 const CATCH_UP_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Turns {
-    judge: Mutex<Judge>,
+    judge: Mutex<Reviewer>,
     lanes: Vec<Arc<tokio::sync::Mutex<()>>>,
     hasher: RandomState,
 }
 
 impl Turns {
-    pub fn new(judge: Judge) -> Self {
+    pub fn new(judge: Reviewer) -> Self {
         Self {
             judge: Mutex::new(judge),
             lanes: (0..LANES).map(|_| Arc::default()).collect(),
@@ -32,10 +32,10 @@ impl Turns {
         }
     }
 
-    pub async fn judge(&self, request: &Request<'_>) -> Verdict {
+    pub async fn judge(&self, request: &ReviewRequest<'_>) -> ReviewResult {
         let lane = &self.lanes[self.hasher.hash_one(&request.namespace) as usize % LANES];
         let Ok(turn) = timeout(LONGEST_WAIT, lane.clone().lock_owned()).await else {
-            return Verdict::Unchecked(Obstacle::Busy);
+            return ReviewResult::Unchecked(WhyUnchecked::Busy);
         };
         self.lock().catch_up();
         let began = Instant::now();
@@ -58,7 +58,7 @@ impl Turns {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Judge> {
+    fn lock(&self) -> MutexGuard<'_, Reviewer> {
         self.judge.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -9,7 +9,7 @@ use clap::Args;
 
 pub use self::inventory::InventoryArguments;
 use super::flags::Flags;
-use super::flags::values::{self, List, Qualified, Switch};
+use super::flags::values::{self, FlagList, Qualified, Switch};
 use crate::commands::proposal::{Deletion, Depth};
 use crate::commands::{
     Error, Selection, apply, approve, audit, doctor, explain, import, plan, proposal, render, untag,
@@ -19,7 +19,7 @@ use crate::output::{Detail, Format};
 
 /// Where a command that looks at a cluster takes its settings from.
 #[derive(Args)]
-pub struct Source {
+pub struct SettingsArguments {
     /// Take the tag settings from this installation, or none; by default from the cluster's only one, unless you give any
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = deployment)]
     pub from_deployment: Option<FromDeployment>,
@@ -48,7 +48,7 @@ fn deployment(text: &str) -> Result<FromDeployment, String> {
 struct SelectionArguments {
     /// Only the claims in these namespaces
     #[arg(short, long, value_name = "NAME,...", value_parser = values::namespaces)]
-    namespace: Option<List>,
+    namespace: Option<FlagList>,
     /// Only the claims that match this label selector
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     selector: Option<String>,
@@ -149,7 +149,7 @@ pub struct PlanArguments {
     #[command(flatten)]
     selection: SelectionArguments,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 impl PlanArguments {
@@ -172,7 +172,7 @@ pub struct WriteArguments {
     #[command(flatten)]
     selection: SelectionArguments,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 #[derive(Args)]
@@ -219,7 +219,7 @@ pub struct ExplainArguments {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 impl ExplainArguments {
@@ -229,9 +229,11 @@ impl ExplainArguments {
             _ => self.claim.clone(),
         };
         let subject = match values::qualified(&named) {
-            Ok(Qualified { namespace, name }) => explain::Subject::Claim { namespace, name },
+            Ok(Qualified { namespace, name }) => explain::ExplainSubject::Claim { namespace, name },
             // An id has no slash or several, or is an ARN.
-            Err(_) if named.matches('/').count() != 1 || named.starts_with("arn:") => explain::Subject::Volume(named),
+            Err(_) if named.matches('/').count() != 1 || named.starts_with("arn:") => {
+                explain::ExplainSubject::Volume(named)
+            }
             Err(_) => return Err(Error::Usage(format!("{named:?} is not of the form NAMESPACE/CLAIM"))),
         };
         Ok(explain::Options { subject, proposal: self.proposal.options(), format: self.output })
@@ -242,7 +244,7 @@ impl ExplainArguments {
 pub struct AuditArguments {
     /// Keys that every volume must have a value for, besides those that policies require
     #[arg(long, value_name = "KEY,...", value_parser = values::list)]
-    require: Vec<List>,
+    require: Vec<FlagList>,
     /// Also find EBS volumes and GCP disks that are tagged for this cluster and that no PV names
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
@@ -251,7 +253,7 @@ pub struct AuditArguments {
     require_backup: Option<audit::RequiredBackup>,
     /// Report only these kinds of finding
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', ignore_case = true)]
-    only: Vec<output::audit::Kind>,
+    only: Vec<output::audit::FindingKind>,
     #[command(flatten)]
     detail: DetailArguments,
     /// How to print the result
@@ -260,7 +262,7 @@ pub struct AuditArguments {
     #[command(flatten)]
     selection: SelectionArguments,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 fn required_backup(text: &str) -> Result<audit::RequiredBackup, String> {
@@ -289,7 +291,7 @@ impl AuditArguments {
 pub struct DoctorArguments {
     /// Check the rights for these namespaces only
     #[arg(short, long, value_name = "NAME,...", value_parser = values::namespaces)]
-    namespace: Option<List>,
+    namespace: Option<FlagList>,
     /// Add, change and remove the scratch tag pvc-tagger-doctor on this claim's volume
     #[arg(long, value_name = "NAMESPACE/CLAIM", value_parser = values::qualified)]
     write_test: Option<Qualified>,
@@ -297,7 +299,7 @@ pub struct DoctorArguments {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 impl DoctorArguments {
@@ -314,7 +316,7 @@ pub struct StatusArguments {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 /// For a command that gives the leader an order, and waits for it to confirm.
@@ -324,7 +326,7 @@ pub struct OrderArguments {
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::duration)]
     pub timeout: Duration,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 #[derive(Args)]
@@ -348,9 +350,9 @@ pub struct ApproveArguments {
 impl ApproveArguments {
     pub fn options(&self) -> Result<approve::Options, Error> {
         let choice = match (self.ids.as_slice(), &self.key, self.all) {
-            ([_, ..], None, false) => approve::Choice::Ids(self.ids.clone()),
-            ([], Some(key), false) => approve::Choice::Key(key.clone()),
-            ([], None, true) => approve::Choice::All,
+            ([_, ..], None, false) => approve::HoldChoice::Ids(self.ids.clone()),
+            ([], Some(key), false) => approve::HoldChoice::Key(key.clone()),
+            ([], None, true) => approve::HoldChoice::All,
             _ => {
                 return Err(Error::Usage(
                     "give either ids, --key or --all; `pvc-tagger status` lists what is held".to_owned(),

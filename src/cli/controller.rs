@@ -10,7 +10,7 @@ use super::flags::Flags;
 use super::flags::values::given;
 use crate::cluster::lease;
 use crate::commands::Error;
-use crate::controller::Config;
+use crate::controller::ControllerConfig;
 use crate::telemetry::logs;
 use crate::{admission, controller};
 
@@ -29,7 +29,7 @@ fn fail(error: impl std::error::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn config(flags: &Flags) -> Result<Config, Error> {
+fn config(flags: &Flags) -> Result<ControllerConfig, Error> {
     let (mut settings, warnings) = flags.tags.settings()?;
     settings.annotates_claims = flags.tags.annotate_claims && !flags.controller.dry_run;
     for warning in warnings {
@@ -41,7 +41,7 @@ fn config(flags: &Flags) -> Result<Config, Error> {
     tracing::debug!(?flags, "Read the flags");
     let lease = if flags.controller.dry_run { None } else { Some(lease(flags)?) };
     let address = flags.controller.bind_address.unwrap_or_else(every_address);
-    Ok(Config {
+    Ok(ControllerConfig {
         settings,
         scope: flags.tags.scope(),
         cluster: flags.connection.cluster(),

@@ -11,7 +11,7 @@ mod tags;
 pub mod values;
 
 use clap::Args;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 
 use self::connection::ConnectionFlags;
 use self::controller::ControllerFlags;
@@ -59,13 +59,13 @@ impl Flags {
     }
 
     pub fn engine(&self) -> pvc_tagger_engine::Options {
-        let keeping = match (self.controller.dry_run, self.tags.record_ownership) {
-            (true, _) => Keeping::DryRun,
-            (false, true) => Keeping::Watched,
-            (false, false) => Keeping::InMemory,
+        let record_mode = match (self.controller.dry_run, self.tags.record_ownership) {
+            (true, _) => RecordMode::DryRun,
+            (false, true) => RecordMode::Watched,
+            (false, false) => RecordMode::InMemory,
         };
         pvc_tagger_engine::Options {
-            keeping,
+            record_mode,
             reread_after: self.controller.reread_after,
             api_concurrency: self.connection.api_concurrency.into(),
             resync_interval: self.controller.resync_interval(),

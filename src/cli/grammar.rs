@@ -6,7 +6,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::arguments::{
     ApplyArguments, ApproveArguments, AuditArguments, DoctorArguments, ExplainArguments, ImportTableArguments,
-    InventoryArguments, OrderArguments, PlanArguments, RenderArguments, Source, StatusArguments, UntagArguments,
+    InventoryArguments, OrderArguments, PlanArguments, RenderArguments, SettingsArguments, StatusArguments,
+    UntagArguments,
 };
 use super::flags::{Flags, headings};
 
@@ -83,7 +84,7 @@ pub enum Command {
     /// End a pause
     #[command(after_help = "Examples:\n  pvc-tagger resume\n  \
         pvc-tagger resume --lease-lock-namespace pvc-tagger")]
-    Resume(Source),
+    Resume(SettingsArguments),
     /// Remove every tag that pvc-tagger set, and put back the values that it overwrote
     #[command(after_help = "Examples:\n  pvc-tagger untag -n payments\n  \
         pvc-tagger untag --yes")]
@@ -109,7 +110,7 @@ pub enum Command {
 
 impl Command {
     /// Where the settings come from, for a command that looks at a cluster.
-    pub fn into_source(self) -> Option<Source> {
+    pub fn into_source(self) -> Option<SettingsArguments> {
         match self {
             Self::Plan(arguments) => Some(arguments.source),
             Self::Apply(arguments) => Some(arguments.plan.source),
@@ -141,8 +142,10 @@ pub fn root() -> clap::Command {
     root.mut_subcommands(|subcommand| {
         let name = subcommand.get_name().to_owned();
         subcommand.mut_args(|flag| {
-            let (is_hidden, is_long_help_only) =
-                (!headings::has_effect(&flag, &name), is_shared(&flag) || matches!(flag.get_long(), Some("all-namespaces" | "from-deployment")));
+            let (is_hidden, is_long_help_only) = (
+                !headings::has_effect(&flag, &name),
+                is_shared(&flag) || matches!(flag.get_long(), Some("all-namespaces" | "from-deployment")),
+            );
             flag.hide(is_hidden).hide_short_help(is_long_help_only)
         })
     })

@@ -1,6 +1,6 @@
 //! Lays the caller's flags over those of a running installation: that of `--from-deployment`, or the cluster's only one.
 
-use super::arguments::{FromDeployment, Source};
+use super::arguments::{FromDeployment, SettingsArguments};
 use super::environment::Variable;
 use super::flags::values::Qualified;
 use super::flags::{self, Flags};
@@ -14,7 +14,7 @@ use crate::commands::{Config, Error, Session};
 use crate::output;
 
 /// Connects to the cluster, since the flags are complete only once the Deployment has been read from it.
-pub async fn open_session(source: &Source, invocation: &Invocation) -> Result<Session, Error> {
+pub async fn open_session(source: &SettingsArguments, invocation: &Invocation) -> Result<Session, Error> {
     // A mistake in the flags is reported before any waiting on the network.
     source.flags.tags.settings()?;
     let cluster = Cluster::new(&source.flags.connection.cluster(), OnThrottling::Wait).await?;

@@ -8,7 +8,7 @@ use clap::{Arg, FromArgMatches};
 use super::environment::{Assignment, Variable};
 use super::grammar::{self, Cli};
 use super::spelling::{self, flag_name};
-use super::usage::Usage;
+use super::usage::UsageError;
 
 /// What the process was started with.
 pub struct Invocation {
@@ -45,12 +45,12 @@ impl Invocation {
     }
 
     /// Parses what was typed, over the environment and the `inherited` flags of a Deployment.
-    pub fn parse(&self, inherited: &[String]) -> Result<Cli, Usage> {
+    pub fn parse(&self, inherited: &[String]) -> Result<Cli, UsageError> {
         let mut root = grammar::root();
         let is_command = self.command.is_some();
         if !self.is_unicode {
             let error = root.error(ErrorKind::InvalidUtf8, "an argument is not valid UTF-8");
-            return Err(Usage { error, variable: None, is_command });
+            return Err(UsageError { error, variable: None, is_command });
         }
 
         let accepted = self.accepted_flags(&root);
@@ -64,7 +64,7 @@ impl Invocation {
         matches.and_then(|matches| Cli::from_arg_matches(&matches)).map_err(|error| {
             let error = self.clarify(error);
             let culprit = legacy.into_iter().chain(own).find(|assignment| is_cited(assignment, &error));
-            Usage { error, variable: culprit.map(|assignment| assignment.variable.name), is_command }
+            UsageError { error, variable: culprit.map(|assignment| assignment.variable.name), is_command }
         })
     }
 

@@ -9,7 +9,7 @@ use pvc_tagger_core::model::printable;
 use super::flags::values::NotBoolean;
 use crate::output;
 
-pub struct Usage {
+pub struct UsageError {
     pub error: clap::Error,
     /// The environment variable that holds the mistake, if it was not typed.
     pub variable: Option<String>,
@@ -17,7 +17,7 @@ pub struct Usage {
     pub is_command: bool,
 }
 
-impl Usage {
+impl UsageError {
     pub fn first_line(&self) -> String {
         let text = self.error.to_string();
         let line = text.lines().next().unwrap_or_default();

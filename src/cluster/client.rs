@@ -15,7 +15,7 @@ use pvc_tagger_cloud::cause::root_cause;
 use pvc_tagger_core::model::clip;
 
 use self::connector::Connector;
-use self::kubeconfig::{Choice, Surroundings};
+use self::kubeconfig::{ContextChoice, Surroundings};
 
 const SILENCE: &str = "no answer within";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ pub struct Cluster {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
+pub enum ClusterConnectError {
     #[error("cannot use the kubeconfig {path}: {cause}")]
     Kubeconfig { path: String, cause: String },
     #[error("the kubeconfig's credential plugin {command} {cause}")]
@@ -59,13 +59,13 @@ pub enum ConnectError {
 }
 
 impl Cluster {
-    pub async fn new(options: &Options, on_throttling: OnThrottling) -> Result<Self, ConnectError> {
-        let Choice { mut config, files, passed_over } = Surroundings::of_process().choose(options).await?;
+    pub async fn new(options: &Options, on_throttling: OnThrottling) -> Result<Self, ClusterConnectError> {
+        let ContextChoice { mut config, files, passed_over } = Surroundings::of_process().choose(options).await?;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.default_retry = false;
         let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let connector = Arc::new(Connector::new(config, files, on_throttling)?);
-        let client = connector.client().map_err(|error| ConnectError::Client(root_cause(&error)))?;
+        let client = connector.client().map_err(|error| ClusterConnectError::Client(root_cause(&error)))?;
         Ok(Self { client, url, passed_over, connector })
     }
 
@@ -76,11 +76,11 @@ impl Cluster {
     }
 
     /// The server's version, which proves that it answers and accepts our credentials.
-    pub async fn version(&self) -> Result<String, ConnectError> {
+    pub async fn version(&self) -> Result<String, ClusterConnectError> {
         let info = ApiError::within(Duration::from_secs(6), self.client.apiserver_version()).await;
         info.map(|info| info.git_version).map_err(|error| match error.status {
-            Some(401) => ConnectError::Unauthorized(self.url.clone()),
-            _ => ConnectError::Unreachable { url: self.url.clone(), cause: error.to_string() },
+            Some(401) => ClusterConnectError::Unauthorized(self.url.clone()),
+            _ => ClusterConnectError::Unreachable { url: self.url.clone(), cause: error.to_string() },
         })
     }
 }

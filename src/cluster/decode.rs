@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{self, NAMESPACE_NAME_LABEL, ObjectKind, Problem, Reason, Settings, clip, quoted};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
@@ -49,7 +49,7 @@ impl From<String> for Invalid {
 
 /// A near miss is an error, since it would otherwise pass for an object that has nothing to do with tags.
 pub fn recognise(api_version: &str, kind: &str) -> Result<Recognition, Invalid> {
-    let policies = api_resource(Collection::Policies);
+    let policies = api_resource(WatchedKind::Policies);
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
     let Some(known) = ManifestKind::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(kind)) else {
         if group == policies.group {
@@ -77,13 +77,13 @@ impl ManifestKind {
     pub const ALL: [Self; 6] =
         [Self::Policy, Self::Class, Self::Namespace, Self::StatefulSet, Self::Claim, Self::Volume];
 
-    pub fn collection(self) -> Collection {
+    pub fn collection(self) -> WatchedKind {
         match self {
-            Self::Policy => Collection::Policies,
-            Self::Class => Collection::Classes,
-            Self::Namespace => Collection::Namespaces,
-            Self::StatefulSet => Collection::StatefulSets,
-            Self::Claim => Collection::Claims,
+            Self::Policy => WatchedKind::Policies,
+            Self::Class => WatchedKind::Classes,
+            Self::Namespace => WatchedKind::Namespaces,
+            Self::StatefulSet => WatchedKind::StatefulSets,
+            Self::Claim => WatchedKind::Claims,
             Self::Volume => VOLUMES,
         }
     }

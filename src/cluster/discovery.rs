@@ -2,7 +2,7 @@
 
 use kube::api::ApiResource;
 use kube::discovery::{self, Scope};
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{OwnerKind, clip};
 
 use super::watch::api_resource;
@@ -38,7 +38,7 @@ pub async fn owner_resource(cluster: &Cluster, kind: OwnerKind) -> Result<ApiRes
 
 /// Whether the TagPolicy CRD is known not to be installed.
 pub async fn lacks_policies(cluster: &Cluster) -> bool {
-    let api_version = api_resource(Collection::Policies).api_version;
+    let api_version = api_resource(WatchedKind::Policies).api_version;
     ApiError::timed(cluster.client.list_api_group_resources(&api_version))
         .await
         .is_err_and(|error| error.is_not_found())

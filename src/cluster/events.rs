@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use kube::api::{Api, ObjectMeta, Patch, PatchParams, PostParams};
 use lru::LruCache;
-use pvc_tagger_cloud::pace::{Pacer, Rate};
+use pvc_tagger_cloud::pace::{Rate, TokenBucket};
 use pvc_tagger_core::model::{ObjectRef, Reason, clip, printable};
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use serde_json::json;
@@ -68,8 +68,8 @@ impl Topic {
 pub struct Events {
     sender: mpsc::UnboundedSender<(Notice, bool)>,
     task: JoinHandle<()>,
-    fresh_normals: Pacer,
-    bulk_normals: Pacer,
+    fresh_normals: TokenBucket,
+    bulk_normals: TokenBucket,
 }
 
 impl Events {
@@ -80,8 +80,8 @@ impl Events {
         Self {
             sender,
             task: tokio::spawn(run(publisher, receiver)),
-            fresh_normals: Pacer::new(FRESH_NORMAL_RATE),
-            bulk_normals: Pacer::new(BULK_NORMAL_RATE),
+            fresh_normals: TokenBucket::new(FRESH_NORMAL_RATE),
+            bulk_normals: TokenBucket::new(BULK_NORMAL_RATE),
         }
     }
 
@@ -109,7 +109,7 @@ struct Series {
 }
 
 async fn run(mut publisher: Publisher, mut receiver: mpsc::UnboundedReceiver<(Notice, bool)>) {
-    let (hasher, mut pacer) = (RandomState::new(), Pacer::new(SEND_RATE));
+    let (hasher, mut token_bucket) = (RandomState::new(), TokenBucket::new(SEND_RATE));
     let (mut queue, mut history) =
         (FairQueue::<u64, Notice>::default(), LruCache::<u64, Series>::sparse(MAX_REMEMBERED));
     let mut sending = futures::stream::FuturesUnordered::new();
@@ -137,9 +137,9 @@ async fn run(mut publisher: Publisher, mut receiver: mpsc::UnboundedReceiver<(No
                     series.published = Some((name, Instant::now()));
                 }
             }
-            () = sleep_until(pacer.ready_at()), if sending.is_empty() && !queue.is_empty() => {
+            () = sleep_until(token_bucket.ready_at()), if sending.is_empty() && !queue.is_empty() => {
                 let Some((key, notice)) = queue.pop().filter(|(_, notice)| publisher.may_send(notice)) else { continue };
-                pacer.try_take(Instant::now());
+                token_bucket.try_take(Instant::now());
                 let send = publisher.send(&notice, history.get(&key).cloned().unwrap_or_default());
                 sending.push(async move { (key, namespace_of(&notice.object).into(), send.await) });
             }

@@ -12,7 +12,7 @@ use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::steering::{self, Heard, Told};
+use super::control::{self, ControlInput, ControlOutput};
 use super::{ApiError, Cluster};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -26,7 +26,7 @@ pub struct Options {
     pub renew_deadline: Duration,
 }
 
-pub struct Term {
+pub struct Leadership {
     began: Instant,
     pub takeover: Takeover,
 }
@@ -45,23 +45,28 @@ pub struct Election {
     /// The record as last seen, and since when it has looked like that.
     seen: Option<(LeaseSpec, Instant)>,
     /// Each renewal carries what the leader has to tell, and brings back its orders.
-    told: watch::Receiver<Told>,
-    heard: watch::Sender<Heard>,
+    output: watch::Receiver<ControlOutput>,
+    input: watch::Sender<ControlInput>,
 }
 
 impl Election {
-    pub fn new(cluster: &Cluster, options: Options, told: watch::Receiver<Told>, heard: watch::Sender<Heard>) -> Self {
-        Self { api: Api::namespaced(cluster.client.clone(), &options.namespace), options, seen: None, told, heard }
+    pub fn new(
+        cluster: &Cluster,
+        options: Options,
+        output: watch::Receiver<ControlOutput>,
+        input: watch::Sender<ControlInput>,
+    ) -> Self {
+        Self { api: Api::namespaced(cluster.client.clone(), &options.namespace), options, seen: None, output, input }
     }
 
     /// Waits until the Lease is ours.
-    pub async fn acquire(&mut self) -> Term {
+    pub async fn acquire(&mut self) -> Leadership {
         let mut takeover = Takeover::AtOnce;
         let mut failures = 0_u32;
         let mut began = Instant::now();
         loop {
             match self.claim().await {
-                Ok(true) => return Term { began, takeover },
+                Ok(true) => return Leadership { began, takeover },
                 Ok(false) => failures = 0,
                 Err(error) if error.is_conflict() => {}
                 Err(error) => {
@@ -78,20 +83,20 @@ impl Election {
     }
 
     /// Until when writes are allowed in `term`, unless it is renewed.
-    pub fn deadline(&self, term: &Term) -> Instant {
+    pub fn deadline(&self, term: &Leadership) -> Instant {
         term.began + self.options.renew_deadline
     }
 
     /// Keeps the Lease, publishing until when writes are allowed. Returns when it is lost.
-    pub async fn keep(&mut self, term: Term, permit: &watch::Sender<Option<Instant>>) {
+    pub async fn keep(&mut self, term: Leadership, lease_guard: &watch::Sender<Option<Instant>>) {
         let mut began = term.began;
         let period = (self.options.renew_deadline / 3).min(Duration::from_secs(5));
         loop {
             let deadline = began + self.options.renew_deadline;
-            permit.send_replace(Some(deadline));
+            lease_guard.send_replace(Some(deadline));
             tokio::select! {
                 () = sleep_until(began + period) => {}
-                Ok(()) = self.told.changed() => {}
+                Ok(()) = self.output.changed() => {}
             }
             match timeout_at(deadline, self.renew(period)).await {
                 // Calls that saw the permit run out hang for good, so it must not come back.
@@ -102,17 +107,16 @@ impl Election {
     }
 
     /// When the successful attempt began, or `None` if someone else has the Lease.
-    async fn renew(&mut self, patience: Duration) -> Option<Instant> {
+    async fn renew(&mut self, poller: Duration) -> Option<Instant> {
         loop {
             let began = Instant::now();
-            match timeout_at(began + patience, self.claim()).await.unwrap_or_else(|_| Err(ApiError::silence(patience)))
-            {
+            match timeout_at(began + poller, self.claim()).await.unwrap_or_else(|_| Err(ApiError::silence(poller))) {
                 Ok(is_ours) => return is_ours.then_some(began),
                 // A command has written an order meanwhile.
                 Err(error) if error.is_conflict() => {}
                 Err(error) => tracing::warn!(lease = self.options.name, %error, "Cannot renew the Lease; retrying"),
             }
-            sleep(patience / 5).await;
+            sleep(poller / 5).await;
         }
     }
 
@@ -130,9 +134,9 @@ impl Election {
         let Some(mut lease) = ApiError::timed(self.api.get_opt(&self.options.name)).await? else {
             let metadata = ObjectMeta { name: Some(self.options.name.clone()), ..ObjectMeta::default() };
             let mut lease = Lease { metadata, spec: None };
-            let heard = steering::exchange(&mut lease, &self.told.borrow_and_update(), &self.options.identity, 0);
+            let input = control::exchange(&mut lease, &self.output.borrow_and_update(), &self.options.identity, 0);
             ApiError::timed(self.api.create(&PostParams::default(), &Lease { spec: Some(ours), ..lease })).await?;
-            self.heard.send_replace(heard);
+            self.input.send_replace(input);
             return Ok(true);
         };
         let theirs = lease.spec.clone().unwrap_or_default();
@@ -148,9 +152,10 @@ impl Election {
             return Ok(false);
         }
         let transitions = ours.lease_transitions.unwrap_or(0);
-        let heard = steering::exchange(&mut lease, &self.told.borrow_and_update(), &self.options.identity, transitions);
+        let input =
+            control::exchange(&mut lease, &self.output.borrow_and_update(), &self.options.identity, transitions);
         self.replace(lease, ours).await?;
-        self.heard.send_if_modified(|earlier| std::mem::replace(earlier, heard) != *earlier);
+        self.input.send_if_modified(|earlier| std::mem::replace(earlier, input) != *earlier);
         Ok(true)
     }
 
@@ -169,9 +174,9 @@ impl Election {
             renew_time: now,
             ..spec
         };
-        steering::exchange(
+        control::exchange(
             &mut lease,
-            &self.told.borrow(),
+            &self.output.borrow(),
             &self.options.identity,
             free.lease_transitions.unwrap_or(0),
         );

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
 use pvc_tagger_core::model;
-use pvc_tagger_core::model::{Entries, ObjectKind, Policy, PolicyFault, Requirement, Selection, Settings, quoted};
+use pvc_tagger_core::model::{
+    Entries, ObjectKind, Policy, PolicyFault, PolicySelectors, Requirement, Settings, quoted,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_ignored::Path;
 use serde_json::{Map, Value};
 
 use super::decode::plain_words;
-use super::wire::{Metadata, Spec, Status};
+use super::wire::{Metadata, ObjectStatus, Spec};
 
 /// The limit that the schema below puts on each list and each map of tags.
 pub const MAX_ENTRIES: usize = 64;
@@ -169,7 +171,7 @@ impl TagPolicySpec {
         let rule = |spec: RuleSpec| model::Rule::new(spec.values.unwrap_or_default(), spec.pattern);
         let selects = requirements(self.namespace_selector).and_then(|namespaces| {
             let storage_classes = self.storage_class_names.unwrap_or_default();
-            Ok(Selection { namespaces, claims: requirements(self.claim_selector)?, storage_classes })
+            Ok(PolicySelectors { namespaces, claims: requirements(self.claim_selector)?, storage_classes })
         });
         Policy {
             id: metadata.reference(ObjectKind::TagPolicy),
@@ -242,7 +244,7 @@ fn spell(path: &Path) -> String {
 }
 
 impl Spec for UncheckedSpec {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, _: ObjectStatus, settings: &Settings) -> model::Object {
         let policy = match serde_json::from_value::<TagPolicySpec>(self.0.into()) {
             Ok(spec) => spec.into_policy(&metadata),
             Err(error) => Policy {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Api, ListParams, Patch, PatchParams};
-use pvc_tagger_cloud::pace::{Pacer, Rate};
+use pvc_tagger_cloud::pace::{Rate, TokenBucket};
 use pvc_tagger_core::hold::HeldChange;
 use pvc_tagger_core::model::{ObjectRef, clip, quoted};
 use serde_json::json;
@@ -24,7 +24,7 @@ const COUNTS_OF_ONE: Rate = Rate { per_second: 0.1, burst: 3.0 };
 const COUNTS_OF_ALL: Rate = Rate { per_second: 5.0, burst: 20.0 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
+pub struct PolicyHealth {
     pub policy: ObjectRef,
     pub generation: i64,
     pub faults: Vec<String>,
@@ -47,25 +47,25 @@ pub struct Counts {
 struct Tried {
     generation: i64,
     /// `None` if the write failed.
-    written: Option<Finding>,
+    written: Option<PolicyHealth>,
     at: Instant,
-    pacer: Pacer,
+    token_bucket: TokenBucket,
 }
 
 /// Which status to write when.
-struct Rota {
+struct StatusSchedule {
     /// By uid.
     tried: HashMap<Arc<str>, Tried>,
-    pacer: Pacer,
+    token_bucket: TokenBucket,
 }
 
-impl Rota {
+impl StatusSchedule {
     fn new() -> Self {
-        Self { tried: HashMap::new(), pacer: Pacer::new(COUNTS_OF_ALL) }
+        Self { tried: HashMap::new(), token_bucket: TokenBucket::new(COUNTS_OF_ALL) }
     }
 
     /// The finding that is due first, and when. A changed spec is due at once; counts and retries take turns.
-    fn next(&mut self, findings: &[Finding], now: Instant) -> Option<(Instant, Finding)> {
+    fn next(&mut self, findings: &[PolicyHealth], now: Instant) -> Option<(Instant, PolicyHealth)> {
         let present: HashSet<&str> = findings.iter().map(|finding| &*finding.policy.uid).collect();
         self.tried.retain(|uid, _| present.contains(&**uid));
         let mut rationed = Vec::new();
@@ -73,7 +73,7 @@ impl Rota {
             match self.tried.get(&finding.policy.uid) {
                 Some(tried) if tried.written.as_ref() == Some(finding) => {}
                 Some(tried) if tried.generation == finding.generation => {
-                    let due = tried.pacer.ready_at().max(self.pacer.ready_at()).max(now);
+                    let due = tried.token_bucket.ready_at().max(self.token_bucket.ready_at()).max(now);
                     rationed.push(((due, tried.at), finding));
                 }
                 _ => return Some((now, finding.clone())),
@@ -82,19 +82,20 @@ impl Rota {
         rationed.into_iter().min_by_key(|(order, _)| *order).map(|((due, _), finding)| (due, finding.clone()))
     }
 
-    fn note(&mut self, finding: Finding, result: &Result<(), ApiError>) {
+    fn note(&mut self, finding: PolicyHealth, result: &Result<(), ApiError>) {
         let (uid, generation) = (finding.policy.uid.clone(), finding.generation);
-        let mut pacer = self.tried.remove(&uid).map_or_else(|| Pacer::new(COUNTS_OF_ONE), |earlier| earlier.pacer);
+        let mut token_bucket =
+            self.tried.remove(&uid).map_or_else(|| TokenBucket::new(COUNTS_OF_ONE), |earlier| earlier.token_bucket);
         let at = Instant::now();
-        pacer.try_take(at);
-        self.pacer.try_take(at);
-        self.tried.insert(uid, Tried { generation, written: result.is_ok().then_some(finding), at, pacer });
+        token_bucket.try_take(at);
+        self.token_bucket.try_take(at);
+        self.tried.insert(uid, Tried { generation, written: result.is_ok().then_some(finding), at, token_bucket });
     }
 }
 
-pub async fn publish(cluster: Cluster, mut findings: watch::Receiver<Vec<Finding>>, health: Arc<Health>) {
+pub async fn publish(cluster: Cluster, mut findings: watch::Receiver<Vec<PolicyHealth>>, health: Arc<Health>) {
     let api = Api::<TagPolicy>::all(cluster.client);
-    let mut rota = Rota::new();
+    let mut rota = StatusSchedule::new();
     loop {
         let now = Instant::now();
         let next = rota.next(&findings.borrow_and_update(), now);
@@ -121,7 +122,7 @@ pub async fn publish(cluster: Cluster, mut findings: watch::Receiver<Vec<Finding
     }
 }
 
-async fn write(api: &Api<TagPolicy>, finding: &Finding) -> Result<(), ApiError> {
+async fn write(api: &Api<TagPolicy>, finding: &PolicyHealth) -> Result<(), ApiError> {
     let name = &finding.policy.name;
     // By list, which the watch needs anyway, so that no `get` right is needed.
     let listed = ApiError::timed(api.list(&ListParams::default().fields(&format!("metadata.name={name}")))).await?;
@@ -144,7 +145,7 @@ async fn write(api: &Api<TagPolicy>, finding: &Finding) -> Result<(), ApiError> 
 }
 
 /// Ready comes first. Stalled is what makes Flux and Helm give up on an object, where they would otherwise wait.
-fn conditions(finding: &Finding, stored: &[Condition]) -> Vec<Condition> {
+fn conditions(finding: &PolicyHealth, stored: &[Condition]) -> Vec<Condition> {
     let condition = |type_: &str, holds: bool, reason: &str, message: &str| {
         let status = if holds { "True" } else { "False" };
         let unchanged = stored.iter().find(|condition| condition.type_ == type_ && condition.status == status);
@@ -188,18 +189,18 @@ mod tests {
 
     use super::*;
 
-    fn findings(policies: usize, matched: i64) -> Vec<Finding> {
+    fn findings(policies: usize, matched: i64) -> Vec<PolicyHealth> {
         let finding = |number: usize| {
             let name: Arc<str> = number.to_string().into();
             let policy = ObjectRef { kind: ObjectKind::TagPolicy, namespace: "".into(), uid: name.clone(), name };
             let counts = Some(Counts { matched, ..Counts::default() });
-            Finding { policy, generation: 1, faults: Vec::new(), held: Vec::new(), is_paused: false, counts }
+            PolicyHealth { policy, generation: 1, faults: Vec::new(), held: Vec::new(), is_paused: false, counts }
         };
         (0..policies).map(finding).collect()
     }
 
     /// How many writes `findings` cause within `seconds`.
-    async fn writes(rota: &mut Rota, findings: &[Finding], seconds: u64) -> usize {
+    async fn writes(rota: &mut StatusSchedule, findings: &[PolicyHealth], seconds: u64) -> usize {
         let (end, mut writes) = (Instant::now() + Duration::from_secs(seconds), 0);
         while let Some((due, finding)) = rota.next(findings, Instant::now()).filter(|(due, _)| *due < end) {
             sleep_until(due).await;
@@ -212,7 +213,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn ten_claims_under_many_policies_cost_little_more_than_one_round() {
-        let mut rota = Rota::new();
+        let mut rota = StatusSchedule::new();
         assert_eq!(writes(&mut rota, &findings(200, 0), 1).await, 200, "a new policy does not wait");
         sleep(Duration::from_secs(60)).await;
         let mut total = 0;

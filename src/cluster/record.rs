@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use kube::api::{DynamicObject, GetParams, Patch, PatchParams};
 use kube::core::Request;
 use kube::{Client, Resource};
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{RecordWrite, StoredRecord};
 use pvc_tagger_engine::{RecordStore, WriteError};
 use serde::Deserialize;
@@ -29,10 +29,11 @@ impl Annotations {
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<StoredRecord, ApiError> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct PatchAnswer {
             metadata: Metadata,
         }
-        let answer: Answer = ApiError::timed(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await?;
+        let answer: PatchAnswer =
+            ApiError::timed(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await?;
         Ok(answer.metadata.record(&self.key))
     }
 }
@@ -40,16 +41,16 @@ impl Annotations {
 #[async_trait]
 impl RecordStore for Annotations {
     async fn write(&self, write: &RecordWrite) -> Result<StoredRecord, WriteError> {
-        let RecordWrite { holder, version, text, .. } = write;
-        let requests = Request::new(DynamicObject::url_path(&api_resource(Collection::Holders(holder.kind)), None));
+        let RecordWrite { storage, version, text, .. } = write;
+        let requests = Request::new(DynamicObject::url_path(&api_resource(WatchedKind::Storage(storage.kind)), None));
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version, "annotations": {&self.key: text}}}));
 
         let params = PatchParams { field_manager: Some("pvc-tagger".to_owned()), ..PatchParams::default() };
-        match self.send(requests.patch_metadata(&holder.name, &params, &patch)).await {
+        match self.send(requests.patch_metadata(&storage.name, &params, &patch)).await {
             Ok(stored) if stored.text == *text => Ok(stored),
             Ok(_) => Err(WriteError::Refused("an admission webhook changed the annotation".to_owned())),
             Err(error) if error.is_conflict() => {
-                let current = self.send(requests.get_metadata(&holder.name, &GetParams::default())).await;
+                let current = self.send(requests.get_metadata(&storage.name, &GetParams::default())).await;
                 Err(current.map_or_else(|error| WriteError::Failed(error.message), WriteError::Conflict))
             }
             Err(error) if error.is_unauthorized_patch() => Err(WriteError::Forbidden(error.message)),

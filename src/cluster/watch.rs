@@ -1,16 +1,16 @@
 //! Lists and watches, delivered as updates to the index.
 
 mod endpoint;
-mod follower;
+mod reflector;
 mod scope;
 mod streak;
 
 use std::sync::Arc;
 
 use endpoint::{Endpoint, Pages};
-use follower::{Follower, Session};
-use pvc_tagger_core::index::{Feed, Update, WatchEvent};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId};
 use pvc_tagger_core::model::Settings;
+use reflector::{Reflector, WatchSession};
 pub use scope::{SNAPSHOTS, Scope, VOLUMES, api_resource, resource_name};
 use tokio::sync::{mpsc, watch};
 
@@ -26,11 +26,16 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Lists `feed` once, passing each object and then [`WatchEvent::Listed`] to `take`.
-    pub async fn list(&self, feed: &Feed, labels: Option<&str>, mut take: impl FnMut(Update)) -> Result<(), ApiError> {
-        let mut endpoint = Endpoint::new(self.cluster.clone(), feed, labels, self.settings.clone());
+    /// Lists `watch_id` once, passing each object and then [`WatchEvent::Listed`] to `take`.
+    pub async fn list(
+        &self,
+        watch_id: &WatchId,
+        labels: Option<&str>,
+        mut take: impl FnMut(Update),
+    ) -> Result<(), ApiError> {
+        let mut endpoint = Endpoint::new(self.cluster.clone(), watch_id, labels, self.settings.clone());
         if let Some(event) = endpoint.discover().await? {
-            take(Update::Watch(feed.clone(), event));
+            take(Update::Watch(watch_id.clone(), event));
         }
         let mut pages = Pages::default();
         loop {
@@ -39,20 +44,20 @@ impl Watcher {
                 take(update);
             }
             if page.is_last {
-                take(Update::Watch(feed.clone(), WatchEvent::Listed(None)));
+                take(Update::Watch(watch_id.clone(), WatchEvent::Listed(None)));
                 return Ok(());
             }
         }
     }
 
-    /// Follows every feed of `scope` until the result is dropped. Each ends up listed or unavailable.
+    /// Follows every watch of `scope` until the result is dropped. Each ends up listed or unavailable.
     pub fn spawn(&self, scope: &Scope, health: &Arc<Health>) -> Watches {
         let (sink, updates) = mpsc::channel(UPDATE_BUFFER);
-        let session = watch::Sender::new(Session { cluster: self.cluster.clone(), sink });
+        let session = watch::Sender::new(WatchSession { cluster: self.cluster.clone(), sink });
         let is_serving = watch::Sender::new(false);
-        for feed in scope.feeds() {
-            let follower = Follower::new(feed, scope, self.settings.clone(), health.clone(), is_serving.clone());
-            tokio::spawn(follower.run(session.subscribe()));
+        for watch_id in scope.watch_ids() {
+            let reflector = Reflector::new(watch_id, scope, self.settings.clone(), health.clone(), is_serving.clone());
+            tokio::spawn(reflector.run(session.subscribe()));
         }
         Watches { updates, session }
     }
@@ -60,14 +65,14 @@ impl Watcher {
 
 pub struct Watches {
     pub updates: mpsc::Receiver<Update>,
-    session: watch::Sender<Session>,
+    session: watch::Sender<WatchSession>,
 }
 
 impl Watches {
-    /// Lists every feed again over new connections. No update from before this call is delivered after it.
+    /// Lists every watch again over new connections. No update from before this call is delivered after it.
     pub fn start_over(&mut self) {
         let (sink, updates) = mpsc::channel(UPDATE_BUFFER);
         self.updates = updates;
-        self.session.send_modify(|session| *session = Session { cluster: session.cluster.reconnected(), sink });
+        self.session.send_modify(|session| *session = WatchSession { cluster: session.cluster.reconnected(), sink });
     }
 }

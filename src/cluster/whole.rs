@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{Api, ApiResource, DynamicObject, ListParams};
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::NamespacedName;
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ const PAGE_OBJECTS: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
-struct List<'a> {
+struct ListRequest<'a> {
     /// Empty for the whole cluster.
     namespace: &'a str,
     only: Option<&'a str>,
@@ -32,11 +32,11 @@ struct List<'a> {
 pub async fn fetch(
     cluster: &Cluster,
     scope: &Scope,
-    collection: Collection,
+    collection: WatchedKind,
     names: &BTreeSet<NamespacedName>,
 ) -> Result<HashMap<NamespacedName, Value>, ApiError> {
     let resource = match collection {
-        Collection::Owners(kind) => discovery::owner_resource(cluster, kind).await?,
+        WatchedKind::Owners(kind) => discovery::owner_resource(cluster, kind).await?,
         _ => api_resource(collection),
     };
     let lists = futures::stream::iter(lists(scope, collection, names));
@@ -44,22 +44,22 @@ pub async fn fetch(
 }
 
 /// Few requests that cover `names`, and none wider than the rights for `scope` allow.
-fn lists<'a>(scope: &Scope, collection: Collection, names: &'a BTreeSet<NamespacedName>) -> Vec<List<'a>> {
+fn lists<'a>(scope: &Scope, collection: WatchedKind, names: &'a BTreeSet<NamespacedName>) -> Vec<ListRequest<'a>> {
     let is_confined = !scope.namespaces.is_empty();
-    if names.len() <= MAX_NARROW_LISTS || (is_confined && collection == Collection::Namespaces) {
-        return names.iter().map(|(namespace, name)| List { namespace, only: Some(name) }).collect();
+    if names.len() <= MAX_NARROW_LISTS || (is_confined && collection == WatchedKind::Namespaces) {
+        return names.iter().map(|(namespace, name)| ListRequest { namespace, only: Some(name) }).collect();
     }
     let namespaces: BTreeSet<&str> = names.iter().map(|(namespace, _)| &**namespace).collect();
     if is_confined || namespaces.len() <= MAX_NARROW_LISTS {
-        return namespaces.into_iter().map(|namespace| List { namespace, only: None }).collect();
+        return namespaces.into_iter().map(|namespace| ListRequest { namespace, only: None }).collect();
     }
-    vec![List { namespace: "", only: None }]
+    vec![ListRequest { namespace: "", only: None }]
 }
 
 async fn read(
     cluster: &Cluster,
     resource: &ApiResource,
-    list: List<'_>,
+    list: ListRequest<'_>,
     wanted: &BTreeSet<NamespacedName>,
 ) -> Result<HashMap<NamespacedName, Value>, ApiError> {
     let client = cluster.client.clone();
@@ -95,7 +95,7 @@ mod tests {
     fn thousands_of_claims_take_few_lists_and_none_beyond_the_watched_namespaces() {
         let requests = |scope: &Scope, claims: usize, namespaces: usize| {
             let names = (0..claims).map(|n| (format!("n{}", n % namespaces).into(), format!("c{n}").into())).collect();
-            lists(scope, Collection::Claims, &names).len()
+            lists(scope, WatchedKind::Claims, &names).len()
         };
         let all = Scope::default();
         assert_eq!([requests(&all, 3, 1), requests(&all, 5000, 4), requests(&all, 5000, 100)], [3, 4, 1]);

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::handle::gcp;
 use pvc_tagger_core::model::{
-    ClaimClass, ClaimState, Holder, HolderId, HolderKind, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink,
-    Pairs, Parent, ResourceId, Settings, StoredRecord,
+    ClaimClass, ClaimState, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, ResourceId, Settings, StorageId,
+    StorageKind, StorageObject, StoredRecord, StringMap, TagSource,
 };
 use pvc_tagger_core::{handle, model};
 use serde::de::DeserializeOwned;
@@ -28,7 +28,7 @@ const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 /// The body of one kind of object.
 pub trait Spec: DeserializeOwned + Default + Clone + Debug + Send + 'static {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object;
+    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object;
 
     /// A StorageClass has no `spec`, and keeps this beside its metadata.
     fn set_provisioner(&mut self, _provisioner: &str) {}
@@ -42,7 +42,7 @@ pub struct Object<S> {
     #[serde(default, deserialize_with = "or_default")]
     pub spec: S,
     #[serde(default, deserialize_with = "or_default")]
-    pub status: Status,
+    pub status: ObjectStatus,
     #[serde(default)]
     pub provisioner: Option<Box<str>>,
 }
@@ -75,8 +75,8 @@ pub struct Metadata {
     pub generation: i64,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
-    pub labels: Pairs,
-    pub annotations: Pairs,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     #[serde(deserialize_with = "or_default")]
     pub owner_references: Vec<OwnerLink>,
 }
@@ -115,18 +115,18 @@ impl Metadata {
         self.creation_timestamp.as_ref()?.parse().ok().map(Timestamp::as_second)
     }
 
-    fn parent(&self, kind: ObjectKind, settings: &Settings) -> Parent {
-        Parent::new(self.reference(kind), &self.annotations, &self.labels, settings)
+    fn parent(&self, kind: ObjectKind, settings: &Settings) -> TagSource {
+        TagSource::new(self.reference(kind), &self.annotations, &self.labels, settings)
     }
 
-    fn lean_annotations(&self) -> Pairs {
+    fn lean_annotations(&self) -> StringMap {
         self.annotations.filter(|key, _| key != LAST_APPLIED)
     }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Status {
+pub struct ObjectStatus {
     phase: Option<String>,
     last_phase_transition_time: Option<String>,
     #[serde(deserialize_with = "or_default")]
@@ -166,7 +166,7 @@ impl Object<Claim> {
 }
 
 impl Spec for Claim {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object {
         model::Object::Claim(Box::new(Object { metadata, spec: self, status, provisioner: None }.into_claim(settings)))
     }
 }
@@ -174,24 +174,24 @@ impl Spec for Claim {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
-    csi: Option<Source>,
-    aws_elastic_block_store: Option<Source>,
-    gce_persistent_disk: Option<Source>,
-    azure_disk: Option<Source>,
+    csi: Option<VolumeSource>,
+    aws_elastic_block_store: Option<VolumeSource>,
+    gce_persistent_disk: Option<VolumeSource>,
+    azure_disk: Option<VolumeSource>,
     #[serde(deserialize_with = "or_default")]
     mount_options: Vec<String>,
     claim_ref: Option<Metadata>,
     storage_class_name: Option<String>,
     persistent_volume_reclaim_policy: Option<String>,
     #[serde(deserialize_with = "or_default")]
-    capacity: Capacity,
+    capacity: StorageCapacity,
     #[serde(deserialize_with = "or_default")]
     node_affinity: NodeAffinity,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Source {
+struct VolumeSource {
     driver: String,
     #[serde(rename = "volumeHandle", alias = "volumeID", alias = "pdName", alias = "diskURI")]
     handle: String,
@@ -199,7 +199,7 @@ struct Source {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Capacity {
+struct StorageCapacity {
     #[serde(deserialize_with = "quantity")]
     storage: String,
 }
@@ -229,18 +229,18 @@ impl Volume {
 /// Fills in what the handle of a GCP disk leaves out.
 fn complete(id: ResourceId, zone: Option<&str>, region: Option<&str>, settings: &Settings) -> ResourceId {
     let (project, region) = (settings.gcp_project.as_deref(), region.or(settings.gcp_region.as_deref()));
-    gcp::complete(id, gcp::Known { project, zone, region })
+    gcp::complete(id, gcp::KnownLocation { project, zone, region })
 }
 
 impl Spec for Volume {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object {
         // Without a uid, a claimRef is only a reservation.
         let claim = self.claim_ref.as_ref().filter(|claim| !claim.uid.is_empty());
         let topology = Topology { labels: &metadata.labels, affinity: &self.node_affinity };
         // Snapshots name their CSI volume by its handle alone, so its topology must not change its id.
         let zone = self.gce_persistent_disk.as_ref().and_then(|_| topology.zone());
         let completed = |id| complete(id, zone, topology.region(), settings);
-        model::Object::Holder(Box::new(Holder {
+        model::Object::Storage(Box::new(StorageObject {
             target: self.target(&metadata).map(|target| target.map(completed)),
             link: claim.map_or(Link::None, |claim| Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))),
             record: metadata.record(&settings.annotations.owned),
@@ -248,7 +248,7 @@ impl Spec for Volume {
             created: metadata.created().unwrap_or(0),
             is_provisioned: metadata.annotations.get(PROVISIONED_BY).is_some_and(|name| !name.is_empty()),
             released: self.release(&metadata, &status).map(Box::new),
-            id: HolderId { kind: HolderKind::PersistentVolume, name: metadata.name },
+            id: StorageId { kind: StorageKind::PersistentVolume, name: metadata.name },
         }))
     }
 }
@@ -267,18 +267,18 @@ fn bytes(quantity: &str) -> u64 {
 #[serde(default, rename_all = "camelCase")]
 pub struct SnapshotContent {
     driver: String,
-    source: Source,
+    source: VolumeSource,
     volume_snapshot_ref: Metadata,
 }
 
 impl Spec for SnapshotContent {
-    fn decode(self, metadata: Metadata, status: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object {
         let Metadata { namespace, name, .. } = self.volume_snapshot_ref;
         let source = handle::csi_volume(&self.driver, &self.source.handle, &[]).and_then(Result::ok);
         let source = source.map(|id| complete(id, None, None, settings));
         // The cloud snapshot of a content that is being deleted may be gone already.
         let snapshot = status.snapshot_handle.filter(|_| metadata.deletion_timestamp.is_none());
-        model::Object::Holder(Box::new(Holder {
+        model::Object::Storage(Box::new(StorageObject {
             target: snapshot.and_then(|snapshot| handle::csi_snapshot(&self.driver, &snapshot)),
             link: source.map_or(Link::None, |of| Link::Snapshot { of, namespace, name }),
             record: metadata.record(&settings.annotations.owned),
@@ -286,7 +286,7 @@ impl Spec for SnapshotContent {
             created: metadata.created().unwrap_or(0),
             is_provisioned: false,
             released: None,
-            id: HolderId { kind: HolderKind::VolumeSnapshotContent, name: metadata.name },
+            id: StorageId { kind: StorageKind::VolumeSnapshotContent, name: metadata.name },
         }))
     }
 }
@@ -295,7 +295,7 @@ impl Spec for SnapshotContent {
 pub struct Namespace {}
 
 impl Spec for Namespace {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, _: ObjectStatus, settings: &Settings) -> model::Object {
         model::Object::Namespace(Box::new(model::Namespace {
             parent: metadata.parent(ObjectKind::Namespace, settings),
             annotations: metadata.lean_annotations(),
@@ -311,7 +311,7 @@ pub struct StorageClass {
 }
 
 impl Spec for StorageClass {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, _: ObjectStatus, settings: &Settings) -> model::Object {
         model::Object::Class(Box::new(model::StorageClass {
             parent: metadata.parent(ObjectKind::StorageClass, settings),
             provisioner: self.provisioner,
@@ -339,7 +339,7 @@ pub struct StatefulSet {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MatchLabels {
-    pub match_labels: Pairs,
+    pub match_labels: StringMap,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -356,12 +356,12 @@ impl Object<StatefulSet> {
         metadata.name = format!("{}-{}-{ordinal}", metadata.name, self.metadata.name).into();
         metadata.namespace = self.metadata.namespace.clone();
         metadata.labels = metadata.labels.with(&self.spec.selector.match_labels);
-        Object { status: Status::default(), ..template }
+        Object { status: ObjectStatus::default(), ..template }
     }
 }
 
 impl Spec for StatefulSet {
-    fn decode(self, metadata: Metadata, _: Status, settings: &Settings) -> model::Object {
+    fn decode(self, metadata: Metadata, _: ObjectStatus, settings: &Settings) -> model::Object {
         let parent = metadata.parent(ObjectKind::StatefulSet, settings);
         let templates = || self.volume_claim_templates.iter().map(|template| &template.metadata);
         let is_owner_kind = settings.owner_kinds.contains(&OwnerKind::STATEFUL_SETS);

@@ -6,10 +6,10 @@ use pvc_tagger_core::model::ResourceId;
 use pvc_tagger_core::planner::Task;
 use pvc_tagger_engine::Approval;
 
-use super::fleet::Fleet;
+use super::cluster_view::ClusterView;
 use super::prompt::{Consent, Prompt};
 use super::writer::Writer;
-use super::{Error, Selection, Session, Status, lease, plan};
+use super::{Error, ExitStatus, Selection, Session, lease, plan};
 use crate::cloud::Connection;
 use crate::output;
 use crate::output::apply::Applied;
@@ -28,17 +28,17 @@ pub struct Options {
     pub adopt: bool,
 }
 
-pub async fn run(mut session: Session, options: &Options) -> Result<Status, Error> {
+pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, Error> {
     let settings = &mut session.config.settings;
     let kept_because = if settings.never_remove { KeptBecause::RemovalIsOff } else { KeptBecause::NotPruning };
     if !options.prune {
         settings.never_remove = true;
     }
     let connection = session.sign_in().await?;
-    let mut fleet = Fleet::load(&session, &options.selection).await?;
-    fleet.adopts = options.adopt;
-    fleet.read_lease(&session).await;
-    let diff = Diff { kept_because, ..plan::diff(&session, &connection, &mut fleet).await };
+    let mut cluster_view = ClusterView::load(&session, &options.selection).await?;
+    cluster_view.adopts = options.adopt;
+    cluster_view.read_lease(&session).await;
+    let diff = Diff { kept_because, ..plan::diff(&session, &connection, &mut cluster_view).await };
     output::apply::print_plan(&diff, options.format, options.detail)?;
     let mut applied = None;
     if has_work(&diff) {
@@ -51,10 +51,10 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
             Consent::Withheld => output::note("nothing was changed"),
             consent => {
                 // The question may have been open for long, and idle tags go by conditions that change by the minute.
-                if consent == Consent::Typed || fleet.planner.settings().lifecycle.marks() {
-                    fleet.index = Fleet::load(&session, &options.selection).await?.index;
+                if consent == Consent::Typed || cluster_view.planner.settings().lifecycle.has_idle_tags() {
+                    cluster_view.index = ClusterView::load(&session, &options.selection).await?.index;
                 }
-                applied = Some(carry_out(&session, &connection, fleet, &diff).await);
+                applied = Some(carry_out(&session, &connection, cluster_view, &diff).await);
             }
         }
     }
@@ -63,9 +63,9 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
 }
 
 /// Other tools' snapshots come last. They keep what they get, so they get nothing that their volume did not.
-async fn carry_out(session: &Session, connection: &Connection, mut fleet: Fleet, diff: &Diff) -> Applied {
-    let (mut snapshots, adopts) = (std::mem::take(&mut fleet.tasks), fleet.adopts);
-    let mut writer = Writer::new(session, connection, fleet);
+async fn carry_out(session: &Session, connection: &Connection, mut cluster_view: ClusterView, diff: &Diff) -> Applied {
+    let (mut snapshots, adopts) = (std::mem::take(&mut cluster_view.tasks), cluster_view.adopts);
+    let mut writer = Writer::new(session, connection, cluster_view);
     let changes_of = |is_included: &dyn Fn(&ResourceId) -> bool| {
         let included = diff.to_apply.iter().filter(|(id, _)| is_included(id));
         included.map(|(id, (_, changes))| (id.clone(), changes.clone())).collect()
@@ -84,13 +84,13 @@ async fn carry_out(session: &Session, connection: &Connection, mut fleet: Fleet,
     let mut applied = Applied { adopted: writer.adopted, ..Applied::default() };
     for (id, (subject, changes)) in &diff.to_apply {
         let result = results.remove(id).unwrap_or_default();
-        for trouble in &result.troubles {
-            let (reason, message) = trouble.explain(id);
+        for step_error in &result.step_errors {
+            let (reason, message) = step_error.explain(id);
             applied
                 .failures
                 .push(ClaimProblem { subject: subject.clone(), problem: ReportedProblem::new(reason, message) });
         }
-        if changes.is_empty() || !result.troubles.is_empty() {
+        if changes.is_empty() || !result.step_errors.is_empty() {
             continue;
         } else if result.has_made_all {
             applied.applied += 1;
@@ -107,12 +107,12 @@ fn has_work(diff: &Diff) -> bool {
     !diff.changes.is_empty() || !diff.to_apply.is_empty()
 }
 
-fn status(diff: &Diff, applied: Option<&Applied>) -> Status {
+fn status(diff: &Diff, applied: Option<&Applied>) -> ExitStatus {
     let has_failures = applied.is_some_and(|applied| !applied.failures.is_empty());
     if has_failures || diff.unknown > 0 || diff.gone > 0 {
-        return Status::Incomplete;
+        return ExitStatus::Incomplete;
     }
-    Status::found_if(applied.is_none() && has_work(diff))
+    ExitStatus::found_if(applied.is_none() && has_work(diff))
 }
 
 async fn warn_of_controller(session: &Session) {

@@ -7,14 +7,14 @@ mod unclaimed;
 use std::collections::BTreeMap;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::model::{HolderKind, Service, quoted};
+use pvc_tagger_core::model::{Service, StorageKind, quoted};
 
 pub use self::backups::RequiredBackup;
-use super::fleet::Fleet;
-use super::{Error, Selection, Session, Status, orphans};
+use super::cluster_view::ClusterView;
+use super::{Error, ExitStatus, Selection, Session, orphans};
 use crate::output;
 use crate::output::Detail;
-use crate::output::audit::{Audit, Coverage, Finding, Format, Kind};
+use crate::output::audit::{Audit, Coverage, Finding, FindingKind, Format};
 
 pub struct Options {
     pub selection: Selection,
@@ -23,18 +23,18 @@ pub struct Options {
     /// The cluster whose orphaned volumes to look for.
     pub cluster_name: Option<String>,
     /// The kinds of finding to report. Empty means all.
-    pub only: Vec<Kind>,
+    pub only: Vec<FindingKind>,
     pub required_backup: RequiredBackup,
     pub format: Format,
     pub detail: Detail,
 }
 
-pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> {
-    if options.only.contains(&Kind::Orphan) && options.cluster_name.is_none() {
+pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Error> {
+    if options.only.contains(&FindingKind::Orphan) && options.cluster_name.is_none() {
         return Err(Error::Usage("--only=orphan needs --cluster-name, without which none is looked for".to_owned()));
     }
     if options.required_backup == RequiredBackup::None
-        && options.only.iter().any(|kind| matches!(kind, Kind::NoBackup | Kind::StaleBackup))
+        && options.only.iter().any(|kind| matches!(kind, FindingKind::NoBackup | FindingKind::StaleBackup))
     {
         return Err(Error::Usage("--only names a finding about backups, which needs --require-backup".to_owned()));
     }
@@ -42,14 +42,14 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
         warn_if_no_key(key, session.config.settings.cloud.main_kind().service());
     }
     let connection = session.sign_in().await?;
-    let fleet = Fleet::load(session, &options.selection).await?;
-    let bindings = fleet.bindings();
-    let readings = fleet.read(&connection, fleet.resources()).await;
+    let cluster_view = ClusterView::load(session, &options.selection).await?;
+    let bindings = cluster_view.bindings();
+    let readings = cluster_view.read(&connection, cluster_view.resources()).await;
     let mut orphans = Vec::new();
     if let Some(cluster) = &options.cluster_name {
-        let found = orphans::find(session, &connection, &fleet, cluster).await?;
-        orphans.extend(found.disks.iter().map(|disk| unclaimed::orphan(&fleet, disk, cluster)));
-        orphans.extend(found.gap.map(|detail| Finding::new(Kind::Unknown, String::new(), detail)));
+        let found = orphans::find(session, &connection, &cluster_view, cluster).await?;
+        orphans.extend(found.disks.iter().map(|disk| unclaimed::orphan(&cluster_view, disk, cluster)));
+        orphans.extend(found.gap.map(|detail| Finding::new(FindingKind::Unknown, String::new(), detail)));
     }
     if let Some(advice) = orphans::advice(options.cluster_name.as_deref(), &readings) {
         output::note(&advice);
@@ -58,21 +58,21 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     let mut findings = Vec::new();
     let mut coverage: BTreeMap<&str, Coverage> = BTreeMap::new();
     for binding in bindings {
-        let found = findings::of_claim(&fleet, binding, &readings, &options.required_keys);
-        let is_volume = binding.holder.id.kind == HolderKind::PersistentVolume;
-        if is_volume && fleet.planner.resource(binding.holder).is_ok() {
+        let found = findings::of_claim(&cluster_view, binding, &readings, &options.required_keys);
+        let is_volume = binding.storage.id.kind == StorageKind::PersistentVolume;
+        if is_volume && cluster_view.planner.resource(binding.storage).is_ok() {
             add_volume(coverage.entry(&binding.claim.id.namespace).or_default(), binding, &found);
         }
         findings.extend(found);
     }
-    for volume in fleet.unclaimed_volumes() {
-        findings.extend(unclaimed::released(&fleet, volume, &readings, &options.required_keys));
+    for volume in cluster_view.unclaimed_volumes() {
+        findings.extend(unclaimed::released(&cluster_view, volume, &readings, &options.required_keys));
     }
     findings.extend(orphans);
-    findings.extend(backups::find(session, &connection, &fleet, &readings, options.required_backup).await);
-    if fleet.misses_policies {
+    findings.extend(backups::find(session, &connection, &cluster_view, &readings, options.required_backup).await);
+    if cluster_view.misses_policies {
         let detail = "What TagPolicies enforce and require is unknown: they may not be listed.";
-        findings.push(Finding::new(Kind::Unknown, String::new(), detail.to_owned()));
+        findings.push(Finding::new(FindingKind::Unknown, String::new(), detail.to_owned()));
     }
 
     let is_incomplete = has_unknown(&findings);
@@ -82,7 +82,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     if is_incomplete && !has_unknown(&findings) {
         output::warning("there may be more, since not everything could be read; --only=unknown says what");
     }
-    let status = if is_incomplete { Status::Incomplete } else { Status::found_if(!findings.is_empty()) };
+    let status = if is_incomplete { ExitStatus::Incomplete } else { ExitStatus::found_if(!findings.is_empty()) };
     Audit::new(coverage.into_values().collect(), findings).print(options.format, options.detail)?;
     Ok(status)
 }
@@ -101,19 +101,19 @@ fn warn_if_no_key(item: &str, service: Service) {
 
 /// A volume is covered when it exists and has every required and every desired tag, and no value is outside a rule.
 fn add_volume(coverage: &mut Coverage, binding: Binding, findings: &[Finding]) {
-    let size = findings::gib(binding.holder);
+    let size = findings::gib(binding.storage);
     coverage.namespace = binding.claim.id.namespace.to_string();
     coverage.volumes += 1;
     coverage.gib += size;
     if has_unknown(findings) {
         coverage.unknown_volumes += 1;
     }
-    if findings.iter().all(|finding| matches!(finding.kind, Kind::Invalid | Kind::Surplus)) {
+    if findings.iter().all(|finding| matches!(finding.kind, FindingKind::Invalid | FindingKind::Surplus)) {
         coverage.covered_volumes += 1;
         coverage.covered_gib += size;
     }
 }
 
 fn has_unknown(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.kind == Kind::Unknown)
+    findings.iter().any(|finding| finding.kind == FindingKind::Unknown)
 }

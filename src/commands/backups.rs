@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use pvc_tagger_core::backup::{BackupCoverage, BackupPlans, BackupResource, BackupType};
-use pvc_tagger_core::model::{Kind, Locator, Pairs, ResourceId, quoted};
+use pvc_tagger_core::model::{Kind, Locator, ResourceId, StringMap, quoted};
 use pvc_tagger_core::plan::{self, Change};
 
 use super::Session;
-use super::readings::{self, Readings};
-use crate::cloud::{AccountIdentity, CloudError, Connection, Fault, Found};
+use super::readings::{self, CloudTags};
+use crate::cloud::{AccountIdentity, CloudError, Connection, ErrorKind, Found};
 use crate::output;
 use crate::output::backups::BackupEffect;
 use crate::output::plan::Subject;
@@ -29,7 +29,7 @@ struct KnownPlans {
     account: AccountIdentity,
     region: String,
     /// The tags of the file systems that the access points are in.
-    file_systems: Readings,
+    file_systems: CloudTags,
 }
 
 fn file_system_of(id: &ResourceId) -> Option<ResourceId> {
@@ -72,7 +72,8 @@ impl Backups {
 
     pub fn note(&self) -> Option<String> {
         let error = self.error.as_ref()?;
-        let why = if error.fault == Fault::Denied { format!("{} is denied", error.action) } else { error.to_string() };
+        let why =
+            if error.fault == ErrorKind::Denied { format!("{} is denied", error.action) } else { error.to_string() };
         Some(format!("not everything about backups is known, since {why}; --backups=false stops asking"))
     }
 
@@ -157,7 +158,7 @@ impl Backups {
         let KnownPlans { plans, account, region, file_systems } = self.known.as_ref().map_err(Clone::clone)?;
         let found = found.ok_or("its tags could not be read")?;
         let file_system = file_system_of(id);
-        let no_tags = Pairs::default();
+        let no_tags = StringMap::default();
         let (backup_type, service, name, tags) = match (id.kind(), &file_system) {
             (Kind::EbsVolume, _) => (BackupType::Ebs, "ec2", format!("volume/{id}"), &found.tags),
             (Kind::EfsFileSystem, _) => {
@@ -190,7 +191,7 @@ impl Backups {
 pub async fn effects<'a>(
     session: &Session,
     connection: &Connection,
-    readings: &Readings,
+    readings: &CloudTags,
     changes: impl Iterator<Item = (&'a ResourceId, &'a Subject, &'a [Change])>,
 ) -> (Vec<BackupEffect>, Option<String>) {
     let may_matter = |id: &ResourceId| matches!(id.kind(), Kind::EbsVolume | Kind::EfsFileSystem | Kind::FsxFileSystem);

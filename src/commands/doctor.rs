@@ -3,23 +3,23 @@
 mod backups;
 mod cloud;
 mod cluster;
+mod control;
 mod interrupt;
 mod lifecycle;
 mod lists;
 mod prices;
 mod rights;
-mod steering;
 mod webhook;
 mod write_test;
 
 use pvc_tagger_core::model::ResourceId;
 use tokio_util::sync::CancellationToken;
 
-use super::fleet::Fleet;
-use super::{Error, Selection, Session, Status};
+use super::cluster_view::ClusterView;
+use super::{Error, ExitStatus, Selection, Session};
 use crate::cloud::CloudError;
 use crate::output::Format;
-use crate::output::doctor::{Checkup, Verdict};
+use crate::output::doctor::{CheckResult, Checkup};
 
 /// What is lost without something that the controller cannot do without.
 const NOTHING_WORKS: &str = "nothing is tagged";
@@ -37,23 +37,25 @@ pub struct ClaimName {
 }
 
 /// The resource that the write test works on.
-struct Subject {
+struct TestSubject {
     id: ResourceId,
     /// Cancelled by a signal.
     stop: CancellationToken,
 }
 
-pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> {
+pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Error> {
     let mut scope = session.config.scope.clone();
     if let Some(names) = &options.namespaces {
         scope.namespaces = names.iter().map(|name| name.as_str().into()).collect();
     }
     let subject = match &options.write_test {
-        Some(claim) => Some(Subject { id: resource_to_test(session, claim).await?, stop: CancellationToken::new() }),
+        Some(claim) => {
+            Some(TestSubject { id: resource_to_test(session, claim).await?, stop: CancellationToken::new() })
+        }
         None => None,
     };
     let mut checks = cluster::check(session, &scope).await;
-    checks.extend(steering::check(session).await);
+    checks.extend(control::check(session).await);
     checks.extend(webhook::check(session, &scope).await);
     checks.extend(rights::check(session, &scope).await);
     checks.extend(cloud::check(session, &scope, subject.as_ref()).await?);
@@ -67,9 +69,9 @@ pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> 
     let checkup = Checkup { account, checks };
     checkup.print(options.format)?;
     if subject.is_some_and(|subject| subject.stop.is_cancelled()) {
-        return Ok(Status::Incomplete);
+        return Ok(ExitStatus::Incomplete);
     }
-    Ok(Status::found_if(checkup.total(Verdict::Failed) > 0))
+    Ok(ExitStatus::found_if(checkup.total(CheckResult::Failed) > 0))
 }
 
 async fn resource_to_test(session: &Session, ClaimName { namespace, name }: &ClaimName) -> Result<ResourceId, Error> {
@@ -77,11 +79,13 @@ async fn resource_to_test(session: &Session, ClaimName { namespace, name }: &Cla
         return Err(Error::Usage("--write-test writes a tag, so it needs --dry-run=false".to_owned()));
     }
     let selection = Selection { namespaces: Some(vec![namespace.clone()]), ..Selection::default() };
-    let fleet = Fleet::load(session, &selection).await?;
-    let Some(claim) = fleet.index.claim(namespace, name) else {
+    let cluster_view = ClusterView::load(session, &selection).await?;
+    let Some(claim) = cluster_view.index.claim(namespace, name) else {
         return Err(Error::Usage(format!("there is no claim {namespace}/{name}")));
     };
-    let id = fleet.resource_of(claim).map_err(|why| Error::Usage(format!("cannot test {namespace}/{name}: {why}")))?;
+    let id = cluster_view
+        .resource_of(claim)
+        .map_err(|why| Error::Usage(format!("cannot test {namespace}/{name}: {why}")))?;
     Ok(id.clone())
 }
 

@@ -30,7 +30,7 @@ pub enum Error {
     #[error("cannot make the metrics: {0}")]
     Metrics(#[from] prometheus::Error),
     #[error(transparent)]
-    Cluster(#[from] cluster::ConnectError),
+    Cluster(#[from] cluster::ClusterConnectError),
     #[error("cannot read {0}: {1}{advice}", advice = if .1.is_forbidden() && .0 == "persistentvolumes" { WITHOUT_RIGHTS } else { "" })]
     Read(String, ApiError),
     #[error("cannot update {0}: {1}")]

@@ -2,29 +2,29 @@
 
 mod volume;
 
-use pvc_tagger_core::desired::{Desired, Tag, Written};
-use pvc_tagger_core::model::{Claim, Pairs, ResourceId, Service, quoted};
+use pvc_tagger_core::desired::{Desired, Tag, WrittenTag};
+use pvc_tagger_core::model::{Claim, ResourceId, Service, StringMap, quoted};
 use pvc_tagger_core::plan::Plan;
 
 use super::backups::Backups;
-use super::fleet::Fleet;
-use super::holds::{Asked, Holds};
+use super::cluster_view::ClusterView;
+use super::holds::{Asked, HoldForecast};
 use super::view::ResourceView;
-use super::{Error, Selection, Session, Status, marks, proposal, readings};
+use super::{Error, ExitStatus, Selection, Session, proposal, readings, remarks};
 use crate::cloud::{Connection, Found};
 use crate::output;
 use crate::output::backups::Backup;
-use crate::output::explain::{DroppedTag, ExplainedTag, Explanation, OtherTag, Overridden, State};
-use crate::output::marks::Marks;
+use crate::output::explain::{DroppedTag, ExplainedTag, Explanation, OtherTag, Overridden, TagState};
+use crate::output::remarks::Remarks;
 use crate::output::{Format, ReportedProblem};
 
 pub struct Options {
-    pub subject: Subject,
+    pub subject: ExplainSubject,
     pub proposal: proposal::Options,
     pub format: Format,
 }
 
-pub enum Subject {
+pub enum ExplainSubject {
     Claim {
         namespace: String,
         name: String,
@@ -34,25 +34,25 @@ pub enum Subject {
 }
 
 /// The tags that a resource has, and what would be done about them.
-struct Comparison {
-    present: Pairs,
+struct PlannedTags {
+    present: StringMap,
     plan: Plan,
-    holds: Holds,
+    holds: HoldForecast,
 }
 
-impl Comparison {
-    fn marks(&self, key: &str, service: Service) -> Marks {
-        marks::of(key, service, &self.plan, &self.present, &self.holds)
+impl PlannedTags {
+    fn marks(&self, key: &str, service: Service) -> Remarks {
+        remarks::of(key, service, &self.plan, &self.present, &self.holds)
     }
 }
 
-pub async fn run(session: &Session, options: &Options) -> Result<Status, Error> {
+pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Error> {
     let explanation = match &options.subject {
-        Subject::Claim { namespace, name } => explain_claim(session, namespace, name, options).await?,
-        Subject::Volume(id) => volume::explain(session, id, options).await?,
+        ExplainSubject::Claim { namespace, name } => explain_claim(session, namespace, name, options).await?,
+        ExplainSubject::Volume(id) => volume::explain(session, id, options).await?,
     };
     explanation.print(options.format)?;
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }
 
 async fn explain_claim(
@@ -69,23 +69,23 @@ async fn explain_claim(
     }
     let selection = Selection { namespaces: Some(vec![namespace.to_owned()]), ..Selection::default() };
     let overlay = proposal::overlays(session, &options.proposal, selection.named()).await?.proposed;
-    let mut fleet = Fleet::load_with(session, &selection, overlay).await?;
-    fleet.read_lease(session).await;
-    for note in fleet.notes() {
+    let mut cluster_view = ClusterView::load_with(session, &selection, overlay).await?;
+    cluster_view.read_lease(session).await;
+    for note in cluster_view.notes() {
         output::note(note);
     }
-    let Some(claim) = fleet.index.claim(namespace, name) else {
+    let Some(claim) = cluster_view.index.claim(namespace, name) else {
         let verb = if options.proposal.deletions.is_empty() { "is" } else { "would be" };
         return Err(Error::Usage(format!("there {verb} no claim {namespace}/{name}")));
     };
-    explanation.owners = fleet.index.lineage(claim, fleet.planner.settings()).into();
+    explanation.owners = cluster_view.index.owner_chain(claim, cluster_view.planner.settings()).into();
     explanation.volume = claim.bound_to().map(ToString::to_string);
-    let id = match fleet.resource_of(claim) {
+    let id = match cluster_view.resource_of(claim) {
         Ok(id) => id,
         Err(why) => {
             explanation.not_handled = Some(why);
-            if fleet.overlay.is_proposed && claim.bound_to().is_none() {
-                describe_future_tags(&mut explanation, &fleet, claim);
+            if cluster_view.overlay.is_proposed && claim.bound_to().is_none() {
+                describe_future_tags(&mut explanation, &cluster_view, claim);
             }
             return Ok(explanation);
         }
@@ -95,8 +95,8 @@ async fn explain_claim(
 
     let connection = session.sign_in().await?;
     let readings = readings::read(&connection, [id.clone()], |_, _| false).await;
-    let holds = Holds::find(session, &connection, &fleet, &readings, Asked::OneClaim).await;
-    let view = fleet.view(id, &readings);
+    let holds = HoldForecast::find(session, &connection, &cluster_view, &readings, Asked::OneClaim).await;
+    let view = cluster_view.view(id, &readings);
     if let Some(failure) = view.failure() {
         explanation.problems.push(readings::problem(id, failure));
     }
@@ -134,8 +134,8 @@ async fn describe_backups(
 }
 
 /// For a claim that has no volume yet.
-fn describe_future_tags(explanation: &mut Explanation, fleet: &Fleet, claim: &Claim) {
-    let preview = fleet.preview(claim);
+fn describe_future_tags(explanation: &mut Explanation, cluster_view: &ClusterView, claim: &Claim) {
+    let preview = cluster_view.preview(claim);
     explanation.problems.extend(preview.problems.iter().map(ReportedProblem::from));
     let service = match preview.service {
         Ok(service) => service,
@@ -146,11 +146,11 @@ fn describe_future_tags(explanation: &mut Explanation, fleet: &Fleet, claim: &Cl
     };
     // The values are the preview's. This only tells where each comes from.
     let claim = Claim { class: preview.class, ..claim.clone() };
-    let desired = fleet.planner.desired(&fleet.index, &claim, None, service);
+    let desired = cluster_view.planner.desired(&cluster_view.index, &claim, None, service);
     for tag in desired.tags.values() {
         if let Some(value) = preview.tags.get(&tag.key) {
             let tag = explain_tag(tag, service, None);
-            explanation.tags.push(ExplainedTag { value: Some(value.to_owned()), state: State::Pending, ..tag });
+            explanation.tags.push(ExplainedTag { value: Some(value.to_owned()), state: TagState::Pending, ..tag });
         }
     }
     explanation.dropped = dropped_tags(&desired);
@@ -168,13 +168,13 @@ fn dropped_tags(desired: &Desired) -> Vec<DroppedTag> {
     tags
 }
 
-fn describe_tags(explanation: &mut Explanation, claim: &Claim, view: &ResourceView, holds: Holds) {
+fn describe_tags(explanation: &mut Explanation, claim: &Claim, view: &ResourceView, holds: HoldForecast) {
     let (id, members) = (view.id, &view.input.members);
     let Some(position) = members.iter().position(|member| member.desired.claim.id == claim.id) else { return };
     let desired = &members[position].desired;
-    let comparison = view.plan().ok().map(|plan| Comparison { present: view.tags(), plan, holds });
+    let comparison = view.plan().ok().map(|plan| PlannedTags { present: view.tags(), plan, holds });
 
-    explanation.not_handled = desired.hands_off.map(|why| why.to_string());
+    explanation.not_handled = desired.ignored.map(|why| why.to_string());
     for member in members {
         let other = &member.desired.claim.id;
         if *other != claim.id {
@@ -183,13 +183,13 @@ fn describe_tags(explanation: &mut Explanation, claim: &Claim, view: &ResourceVi
     }
 
     // For a claim that is left alone, only the enforced tags have a value, and only they are of interest.
-    let is_shown = |tag: &Tag| tag.value.is_some() || desired.hands_off.is_none();
+    let is_shown = |tag: &Tag| tag.value.is_some() || desired.ignored.is_none();
     for tag in desired.tags.values().filter(|tag| is_shown(tag)) {
         explanation.tags.push(explain_tag(tag, id.service(), comparison.as_ref()));
     }
     explanation.dropped = dropped_tags(desired);
 
-    let Some(comparison @ Comparison { present, plan, .. }) = &comparison else {
+    let Some(comparison @ PlannedTags { present, plan, .. }) = &comparison else {
         explanation.problems.extend(desired.problems.iter().map(ReportedProblem::from));
         return;
     };
@@ -209,15 +209,15 @@ fn describe_tags(explanation: &mut Explanation, claim: &Claim, view: &ResourceVi
     }
 }
 
-fn explain_tag(tag: &Tag, service: Service, comparison: Option<&Comparison>) -> ExplainedTag {
+fn explain_tag(tag: &Tag, service: Service, comparison: Option<&PlannedTags>) -> ExplainedTag {
     let cloud_value = comparison.and_then(|comparison| service.lookup(&comparison.present, &tag.key));
     let marks = comparison.map(|comparison| comparison.marks(&tag.key, service)).unwrap_or_default();
     let state = match comparison {
-        Some(_) if marks.restored.is_some() => State::Different,
+        Some(_) if marks.restored.is_some() => TagState::Different,
         Some(comparison) => state(tag, cloud_value, &comparison.plan),
-        None => State::Unknown,
+        None => TagState::Unknown,
     };
-    let overridden = |lost: &Written| Overridden { source: lost.origin.to_string(), value: lost.template.clone() };
+    let overridden = |lost: &WrittenTag| Overridden { source: lost.origin.to_string(), value: lost.template.clone() };
     let written = &tag.written;
     ExplainedTag {
         key: tag.key.clone(),
@@ -231,13 +231,13 @@ fn explain_tag(tag: &Tag, service: Service, comparison: Option<&Comparison>) -> 
     }
 }
 
-fn state(tag: &Tag, cloud_value: Option<&str>, plan: &Plan) -> State {
-    let Some(wanted) = tag.value.as_deref() else { return State::Held };
+fn state(tag: &Tag, cloud_value: Option<&str>, plan: &Plan) -> TagState {
+    let Some(wanted) = tag.value.as_deref() else { return TagState::Held };
     let will_be_set = plan.changes.iter().any(|change| change.key == tag.key && change.to.as_deref() == Some(wanted));
     match cloud_value {
-        None if will_be_set => State::Missing,
-        Some(_) if will_be_set => State::Different,
-        Some(value) if value == wanted => State::InSync,
-        _ => State::Held,
+        None if will_be_set => TagState::Missing,
+        Some(_) if will_be_set => TagState::Different,
+        Some(value) if value == wanted => TagState::InSync,
+        _ => TagState::Held,
     }
 }

@@ -6,14 +6,14 @@ use pvc_tagger_core::hold::HeldChange;
 use pvc_tagger_core::model::Service;
 use pvc_tagger_core::plan::{Change, LossKind};
 
-use super::fleet::Fleet;
-use super::readings::Readings;
+use super::cluster_view::ClusterView;
+use super::readings::CloudTags;
 use super::{Selection, Session, plan};
 use crate::cloud::Connection;
 use crate::output;
-use crate::output::marks::Hold;
+use crate::output::remarks::HoldRemark;
 
-pub struct Holds {
+pub struct HoldForecast {
     on_lease: Vec<HeldChange>,
     /// `None` if holds are off. Otherwise the counts that would go beyond `--hold-changes`.
     over_limit: Option<HashSet<Count>>,
@@ -29,28 +29,28 @@ pub enum Asked {
     OneClaim,
 }
 
-impl Holds {
+impl HoldForecast {
     /// The holds that bear on the resources of `readings`.
     pub async fn find(
         session: &Session,
         connection: &Connection,
-        fleet: &Fleet,
-        readings: &Readings,
+        cluster_view: &ClusterView,
+        readings: &CloudTags,
         asked: Asked,
     ) -> Self {
-        let mut holds = Self { on_lease: fleet.held.clone(), over_limit: None };
+        let mut holds = Self { on_lease: cluster_view.held.clone(), over_limit: None };
         let Some(limit) = session.config.hold_changes else { return holds };
 
-        let mut losses = count_losses(fleet, readings);
+        let mut losses = count_losses(cluster_view, readings);
         let is_undecided = |((key, _), volumes): (&Count, &usize)| {
             *volumes <= limit && !holds.on_lease.iter().any(|held| held.key == *key)
         };
-        let is_partial = asked == Asked::OneClaim || fleet.is_narrowed(&session.config.scope);
+        let is_partial = asked == Asked::OneClaim || cluster_view.is_narrowed(&session.config.scope);
         // A controller counts every volume that it watches, not only the selected ones.
         if is_partial && losses.iter().any(is_undecided) {
-            match Fleet::load_quietly(session, &Selection::default(), fleet.overlay.clone()).await {
+            match ClusterView::load_quietly(session, &Selection::default(), cluster_view.overlay.clone()).await {
                 Ok(mut whole) => {
-                    whole.handover = fleet.handover;
+                    whole.handover = cluster_view.handover;
                     losses = count_losses(&whole, &plan::read(connection, &whole).await);
                 }
                 Err(error) => output::warning(&format!("only the selected claims count towards a hold: {error}")),
@@ -61,21 +61,21 @@ impl Holds {
         holds
     }
 
-    pub fn of(&self, service: Service, change: &Change) -> Option<Hold> {
+    pub fn of(&self, service: Service, change: &Change) -> Option<HoldRemark> {
         if let Some(held) = self.on_lease.iter().find(|held| held.covers(service, change)) {
-            return Some(Hold { id: Some(held.id.clone()) });
+            return Some(HoldRemark { id: Some(held.id.clone()) });
         }
         let (loss, over_limit) = (change.loss?, self.over_limit.as_ref()?);
         let is_over_limit = over_limit.contains(&(change.hold_key(service), loss.editor.is_tenant()));
-        (is_over_limit || loss.kind == LossKind::ProtectedRemoval).then_some(Hold { id: None })
+        (is_over_limit || loss.kind == LossKind::ProtectedRemoval).then_some(HoldRemark { id: None })
     }
 }
 
 /// On how many resources each key would lose its value.
-fn count_losses(fleet: &Fleet, readings: &Readings) -> HashMap<Count, usize> {
+fn count_losses(cluster_view: &ClusterView, readings: &CloudTags) -> HashMap<Count, usize> {
     let mut losses = HashMap::new();
     for id in readings.keys() {
-        let Ok(plan) = fleet.view(id, readings).plan() else { continue };
+        let Ok(plan) = cluster_view.view(id, readings).plan() else { continue };
         let count_of = |change: &Change| Some((change.hold_key(id.service()), change.loss?.editor.is_tenant()));
         for count in plan.changes.iter().filter_map(count_of).collect::<HashSet<_>>() {
             *losses.entry(count).or_default() += 1;

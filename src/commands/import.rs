@@ -11,8 +11,8 @@ use pvc_tagger_core::model::{Protection, Rule, Service, quoted};
 use serde::Serialize;
 use serde_json::json;
 
-use self::effective::{NotATagPolicy, Statement};
-use super::{Error, Status, manifests};
+use self::effective::{KeyStatement, NotATagPolicy};
+use super::{Error, ExitStatus, manifests};
 use crate::cluster::policy::MAX_ENTRIES;
 use crate::output;
 
@@ -34,15 +34,15 @@ pub struct ImportError {
 }
 
 #[derive(Default, Serialize)]
-struct Spec {
+struct ImportedSpec {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    rules: BTreeMap<String, RuleSpec>,
+    rules: BTreeMap<String, ImportedRule>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     required: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct RuleSpec {
+struct ImportedRule {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     values: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,12 +51,12 @@ struct RuleSpec {
 
 #[derive(Default)]
 struct Import {
-    spec: Spec,
+    spec: ImportedSpec,
     /// What could not be expressed.
     notes: Vec<String>,
 }
 
-pub fn run(path: &Path) -> Result<Status, Error> {
+pub fn run(path: &Path) -> Result<ExitStatus, Error> {
     let (file, text) = manifests::read_text_up_to(path, MAX_BYTES)?;
     let statements = effective::statements(&text).map_err(|cause| ImportError { file, cause })?;
     let Import { spec, notes } = Import::of(&statements);
@@ -64,7 +64,7 @@ pub fn run(path: &Path) -> Result<Status, Error> {
     for note in notes {
         output::note(&note);
     }
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }
 
 fn print_policy(name: &str, spec: &impl Serialize) -> Result<(), output::Error> {
@@ -74,7 +74,7 @@ fn print_policy(name: &str, spec: &impl Serialize) -> Result<(), output::Error> 
 }
 
 impl Import {
-    fn of(statements: &[Statement]) -> Self {
+    fn of(statements: &[KeyStatement]) -> Self {
         let mut import = Self::default();
         for statement in statements {
             import.add_rule(statement);
@@ -98,7 +98,7 @@ impl Import {
         import
     }
 
-    fn add_rule(&mut self, statement: &Statement) {
+    fn add_rule(&mut self, statement: &KeyStatement) {
         let Some(allowed) = statement.values.as_ref().filter(|values| !values.iter().any(|value| value == "*")) else {
             return;
         };
@@ -118,11 +118,11 @@ impl Import {
         } else if let Err(error) = Rule::new(values.clone(), pattern.clone()) {
             self.note(statement, &format!("its values are left out, since as a rule {error}"));
         } else {
-            self.spec.rules.insert(statement.key.clone(), RuleSpec { values, pattern });
+            self.spec.rules.insert(statement.key.clone(), ImportedRule { values, pattern });
         }
     }
 
-    fn add_requirement(&mut self, statement: &Statement) {
+    fn add_requirement(&mut self, statement: &KeyStatement) {
         if statement.required_for.is_empty() {
             return;
         }
@@ -144,7 +144,7 @@ impl Import {
         }
     }
 
-    fn note(&mut self, statement: &Statement, what: &str) {
+    fn note(&mut self, statement: &KeyStatement, what: &str) {
         self.notes.push(format!("tag {}: {what}", quoted(&statement.key)));
     }
 }

@@ -15,8 +15,8 @@ use pvc_tagger_core::idle::day;
 
 use self::gather::Completeness;
 pub use self::saved::SavedError;
-use super::{Error, Selection, Session, Status};
-use crate::output::inventory::{Context, Format, GroupKey, Inventory, Layout, Row, State};
+use super::{Error, ExitStatus, Selection, Session};
+use crate::output::inventory::{Format, GroupKey, Inventory, Layout, ReportContext, Row, VolumeState};
 use crate::output::{self, count};
 
 pub struct Options {
@@ -26,7 +26,7 @@ pub struct Options {
     /// The cluster whose orphaned volumes to look for.
     pub cluster_name: Option<String>,
     /// Empty means all.
-    pub states: Vec<State>,
+    pub states: Vec<VolumeState>,
     pub unused_for: Option<Duration>,
     /// Where to serve the figures as metrics, and how often to renew them.
     pub listen: Option<(SocketAddr, Duration)>,
@@ -35,12 +35,12 @@ pub struct Options {
 }
 
 /// The rows of one cluster or of several, before they are chosen and totalled.
-struct Report {
+struct VolumeReport {
     rows: Vec<Row>,
-    context: Context,
+    context: ReportContext,
 }
 
-pub async fn run(mut session: Session, options: &Options) -> Result<Status, Error> {
+pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, Error> {
     session.config.cloud.reads_disk_state = true;
     let own_prices = options.prices.as_deref().map(price_file::read).transpose()?;
     if let Some((address, interval)) = options.listen {
@@ -49,14 +49,14 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     let (report, completeness) = gather::report(&session, options, own_prices).await?;
     report.into_inventory(options).print(options.format, options.layout)?;
     Ok(if matches!(completeness, Completeness::Nothing | Completeness::Partial) {
-        Status::Incomplete
+        ExitStatus::Incomplete
     } else {
-        Status::Clean
+        ExitStatus::Clean
     })
 }
 
 /// `--from`, which needs no cluster and no credentials.
-pub fn merge(files: &[PathBuf], options: &Options) -> Result<Status, Error> {
+pub fn merge(files: &[PathBuf], options: &Options) -> Result<ExitStatus, Error> {
     let mut report = saved::merge(files)?;
     let namespaces = options.selection.named();
     if !namespaces.is_empty() {
@@ -64,10 +64,10 @@ pub fn merge(files: &[PathBuf], options: &Options) -> Result<Status, Error> {
         report.context.place += &format!(", claims in {}", namespaces.join(" and "));
     }
     report.into_inventory(options).print(options.format, options.layout)?;
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }
 
-impl Report {
+impl VolumeReport {
     fn into_inventory(self, options: &Options) -> Inventory {
         let Self { mut rows, mut context } = self;
         let attached: Vec<_> = rows.iter().filter(|row| row.state != row.use_state()).collect();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Error, Session};
-use crate::cluster::steering::{LeaseView, Orders, Status};
+use crate::cluster::control::{ControlSpec, ControlStatus, LeaseView};
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -51,7 +51,7 @@ impl<'a> Lease<'a> {
     }
 
     /// Changes the orders by `edit`, which may be called more than once.
-    pub async fn order(&mut self, edit: impl Fn(&mut Orders, &Status)) -> Result<(), Error> {
+    pub async fn order(&mut self, edit: impl Fn(&mut ControlSpec, &ControlStatus)) -> Result<(), Error> {
         if self.session.config.dry_run {
             return Err(Error::Usage("nothing was ordered, since --dry-run is set".to_owned()));
         }

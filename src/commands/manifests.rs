@@ -16,8 +16,8 @@ use pvc_tagger_core::model::{clip, quoted};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use self::error::Cause;
 pub use self::error::ManifestError;
+use self::error::ManifestMistake;
 pub use self::files::{find as find_files, read as read_text, read_up_to as read_text_up_to};
 pub use self::json::Node;
 use crate::cluster::decode::{self, Invalid, Recognition, plain_words};
@@ -168,8 +168,8 @@ impl Reader<'_> {
             match (document, &json_error) {
                 (Ok(document), _) => self.flatten(document.node(), Enclosing::default())?,
                 // The reading that got further is the one that the author meant.
-                (Err((line, Cause::Yaml(_))), Some(error)) if line <= error.line() as u64 => {
-                    return Err(self.error(error.line() as u64, Cause::Json(plain_words(&error.to_string()))));
+                (Err((line, ManifestMistake::Yaml(_))), Some(error)) if line <= error.line() as u64 => {
+                    return Err(self.error(error.line() as u64, ManifestMistake::Json(plain_words(&error.to_string()))));
                 }
                 (Err((line, cause)), _) => return Err(self.error(line, cause)),
             }
@@ -182,7 +182,7 @@ impl Reader<'_> {
             return Ok(());
         }
         if enclosing.lists > MAX_LIST_NESTING {
-            return Err(self.error(node.line(), Cause::ListsTooDeep));
+            return Err(self.error(node.line(), ManifestMistake::ListsTooDeep));
         }
         let inside = Enclosing { lists: enclosing.lists + 1, ..enclosing };
         if node.is_list() {
@@ -191,7 +191,7 @@ impl Reader<'_> {
         let [kind, api_version, items] = node.pick(["kind", "apiVersion", "items"]);
         let (kind, api_version) = (kind.and_then(Node::text), api_version.and_then(Node::text));
         let Some(kind) = kind.as_deref().or(enclosing.item_kind).filter(|_| node.is_mapping()) else {
-            return Err(self.error(node.line(), Cause::NoKind));
+            return Err(self.error(node.line(), ManifestMistake::NoKind));
         };
         match (kind.strip_suffix("List"), items) {
             (Some(""), Some(items)) => self.flatten(items, Enclosing { lists: inside.lists, ..Enclosing::default() }),
@@ -211,7 +211,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn error(&self, line: u64, cause: Cause) -> ManifestError {
+    fn error(&self, line: u64, cause: ManifestMistake) -> ManifestError {
         ManifestError::at(&self.start.at(line), cause)
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use pvc_tagger_cloud::disk::cluster_names;
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{Cloud, ResourceId, Usage, quoted};
 
-use super::fleet::Fleet;
-use super::readings::Readings;
+use super::cluster_view::ClusterView;
+use super::readings::CloudTags;
 use super::{Error, Session};
 use crate::cloud::{ClusterDisk, ClusterDisks, Connection};
 use crate::cluster::volumes;
@@ -25,11 +25,16 @@ pub struct Orphans {
     pub gap: Option<String>,
 }
 
-pub async fn find(session: &Session, connection: &Connection, fleet: &Fleet, cluster: &str) -> Result<Orphans, Error> {
+pub async fn find(
+    session: &Session,
+    connection: &Connection,
+    cluster_view: &ClusterView,
+    cluster: &str,
+) -> Result<Orphans, Error> {
     let cloud = session.config.settings.cloud;
     let kind = cloud.main_kind();
     let Some(driver) = connection.drivers.get(&kind) else { return Ok(Orphans::default()) };
-    let ids = fleet.index.holders().filter_map(|holder| fleet.planner.resource(holder).ok());
+    let ids = cluster_view.index.storage_objects().filter_map(|storage| cluster_view.planner.resource(storage).ok());
     let named: Vec<&ResourceId> = ids.filter(|id| id.kind() == kind).collect();
     let ClusterDisks { mut disks, unlisted } = match driver.of_cluster(cluster, &named).await {
         Ok(found) => found,
@@ -49,14 +54,14 @@ pub async fn find(session: &Session, connection: &Connection, fleet: &Fleet, clu
         ));
     }
     let waiting: HashSet<&str> =
-        fleet.index.claims().filter(|claim| claim.bound_to().is_none()).map(|claim| &*claim.id.uid).collect();
+        cluster_view.index.claims().filter(|claim| claim.bound_to().is_none()).map(|claim| &*claim.id.uid).collect();
     disks.retain(|disk| {
         // A restore into another cluster replaces only some of the tags that name a cluster.
         let is_shared = cluster_names(&disk.found.tags).len() > 1;
-        !(fleet.index.is_named(&disk.id)
+        !(cluster_view.index.is_named(&disk.id)
             || is_shared
             || disk.found.disk.is_in_transition
-            || is_awaited(disk, fleet, &waiting))
+            || is_awaited(disk, cluster_view, &waiting))
     });
     if !disks.is_empty() {
         // The index lacks the PVs of unsupported drivers, and those created since it was loaded.
@@ -74,16 +79,17 @@ pub async fn find(session: &Session, connection: &Connection, fleet: &Fleet, clu
 }
 
 /// Whether the disk is being made for a claim. A provisioner calls the PV after the claim's uid.
-fn is_awaited(disk: &ClusterDisk, fleet: &Fleet, waiting: &HashSet<&str>) -> bool {
+fn is_awaited(disk: &ClusterDisk, cluster_view: &ClusterView, waiting: &HashSet<&str>) -> bool {
     const UID_LENGTH: usize = 36;
     let uid = disk.volume.as_deref().and_then(|name| name.get(name.len().checked_sub(UID_LENGTH)?..));
     let namespace = disk.namespace.as_deref().unwrap_or_default().into();
-    let is_new = disk.found.disk.created.is_some_and(|created| fleet.now - created < PROVISIONING_SECONDS);
-    uid.is_some_and(|uid| waiting.contains(uid)) || (is_new && !fleet.index.is_complete(Collection::Claims, &namespace))
+    let is_new = disk.found.disk.created.is_some_and(|created| cluster_view.now - created < PROVISIONING_SECONDS);
+    uid.is_some_and(|uid| waiting.contains(uid))
+        || (is_new && !cluster_view.index.is_complete(WatchedKind::Claims, &namespace))
 }
 
 /// The cluster's name on the most of its own volumes.
-pub fn carried_name(readings: &Readings) -> Option<&str> {
+pub fn carried_name(readings: &CloudTags) -> Option<&str> {
     let mut volumes: BTreeMap<&str, usize> = BTreeMap::new();
     for name in readings.values().flatten().flat_map(|found| cluster_names(&found.tags)) {
         *volumes.entry(name).or_default() += 1;
@@ -92,7 +98,7 @@ pub fn carried_name(readings: &Readings) -> Option<&str> {
 }
 
 /// With a wrong name, another cluster's volumes would be called orphans.
-pub fn advice(given: Option<&str>, readings: &Readings) -> Option<String> {
+pub fn advice(given: Option<&str>, readings: &CloudTags) -> Option<String> {
     let carried = carried_name(readings)?;
     let Some(given) = given else {
         return Some(format!(

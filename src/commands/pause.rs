@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::lease::Lease;
-use super::{Error, Session, Status};
+use super::{Error, ExitStatus, Session};
 use crate::output;
 
-pub async fn pause(session: &Session, timeout: Duration) -> Result<Status, Error> {
+pub async fn pause(session: &Session, timeout: Duration) -> Result<ExitStatus, Error> {
     let mut lease = Lease::find(session).await?;
     // A new text each time, so that the confirmation of an earlier pause cannot pass for this one's.
     let token = uuid::Uuid::new_v4().to_string();
@@ -24,16 +24,16 @@ pub async fn pause(session: &Session, timeout: Duration) -> Result<Status, Error
         Some(leader) => format!("Paused: {leader} writes nothing until `pvc-tagger resume`."),
         None => format!("Paused: nobody holds the Lease {view}, and the next leader starts paused."),
     })?;
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }
 
-pub async fn resume(session: &Session) -> Result<Status, Error> {
+pub async fn resume(session: &Session) -> Result<ExitStatus, Error> {
     let mut lease = Lease::find(session).await?;
     if lease.view.orders.pause.is_none() {
         output::say("Not paused.")?;
-        return Ok(Status::Clean);
+        return Ok(ExitStatus::Clean);
     }
     lease.order(|orders, _| orders.pause = None).await?;
     output::say("Resumed.")?;
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }

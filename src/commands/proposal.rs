@@ -1,7 +1,7 @@
 //! What `-f` and `--without` propose: objects to apply and to delete.
 //!
 //! A [`Proposal`] is read from the input alone. Merged with the live objects it becomes an [`Overlay`], which a
-//! [`Fleet`](super::fleet::Fleet) lays over its snapshot of the cluster. Nothing is ever sent to the API server.
+//! [`ClusterView`](super::cluster_view::ClusterView) lays over its snapshot of the cluster. Nothing is ever sent to the API server.
 
 mod dropped;
 mod kind;
@@ -20,8 +20,8 @@ use pvc_tagger_core::model::{Settings, clip, quoted};
 use serde_json::Value;
 
 pub use self::kind::Deletion;
-use self::kind::Target;
-pub use self::lay::Laid;
+use self::kind::ObjectName;
+pub use self::lay::AppliedOverlay;
 use self::notes::{Note, Notes};
 use self::object::{DefaultNamespace, EmbeddedTags, Proposed};
 pub use self::overlay::Overlay;
@@ -46,9 +46,9 @@ pub enum ProposalError {
     #[error("-f gave no objects{}", if *.has_subdirectories { "; -R reads subdirectories too" } else { "" })]
     Empty { has_subdirectories: bool },
     #[error("--without: there is no {0}")]
-    Absent(Target),
+    Absent(ObjectName),
     #[error("{0} is both in the manifests and in --without")]
-    Contradiction(Target),
+    Contradiction(ObjectName),
     #[error("--without: -n names several namespaces, so write {0} as KIND/NAMESPACE/NAME")]
     Ambiguous(String),
 }
@@ -56,10 +56,10 @@ pub enum ProposalError {
 #[derive(Clone, Default)]
 struct Proposal {
     /// As with `kubectl apply`, the last of two manifests of one object counts.
-    objects: BTreeMap<Target, Proposed>,
+    objects: BTreeMap<ObjectName, Proposed>,
     owners: Vec<Candidate>,
     embedded: Vec<EmbeddedTags>,
-    deletions: BTreeSet<Target>,
+    deletions: BTreeSet<ObjectName>,
     notes: Notes,
 }
 

@@ -2,31 +2,31 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pvc_tagger_core::model::{Pairs, Reason, ResourceId};
+use pvc_tagger_core::model::{Reason, ResourceId, StringMap};
 use pvc_tagger_core::queue::Priority;
 
-use crate::cloud::{Connection, Dispatcher, Failure, Fault, Found, Reply, Request, Standing};
+use crate::cloud::{Connection, Dispatcher, ErrorKind, Failure, Found, Reply, Request, RetryMode};
 use crate::output;
 use crate::output::ReportedProblem;
 
 /// What each resource has, or why it could not be read.
-pub type Readings = HashMap<ResourceId, Result<Found, Failure>>;
+pub type CloudTags = HashMap<ResourceId, Result<Found, Failure>>;
 
 /// A read that gets no answer is tried twice. A list that may lag is believed only where the tags `look_right`.
 pub async fn read(
     connection: &Connection,
     ids: impl IntoIterator<Item = ResourceId>,
-    look_right: impl Fn(&ResourceId, &Pairs) -> bool,
-) -> Readings {
-    let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
+    look_right: impl Fn(&ResourceId, &StringMap) -> bool,
+) -> CloudTags {
+    let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
     let mut may_retry = HashSet::new();
     for id in ids {
         if may_retry.insert(id.clone()) {
-            submit(&mut dispatcher, id, Standing::Good);
+            submit(&mut dispatcher, id, RetryMode::Good);
         }
     }
     let mut unfinished = may_retry.len();
-    let mut readings = Readings::new();
+    let mut readings = CloudTags::new();
     let progress = output::progress("Reading tags", unfinished);
     while unfinished > 0 {
         dispatcher.launch();
@@ -35,7 +35,7 @@ pub async fn read(
                 Reply::Read(found) => {
                     readings.insert(id, Ok(found));
                 }
-                Reply::Glimpse(found) => {
+                Reply::CachedList(found) => {
                     if look_right(&id, &found.tags) {
                         readings.insert(id, Ok(found));
                     }
@@ -46,37 +46,37 @@ pub async fn read(
                 Reply::Finished if !readings.contains_key(&id) => {
                     dispatcher.submit(
                         id,
-                        Request { may_list: false, ..Request::read(Standing::Good) },
+                        Request { may_list: false, ..Request::read(RetryMode::Good) },
                         Priority::Background,
                     );
                 }
                 Reply::Finished => {
                     if readings.get(&id).is_some_and(went_unanswered) && may_retry.remove(&id) {
-                        submit(&mut dispatcher, id, Standing::Unlucky);
+                        submit(&mut dispatcher, id, RetryMode::Batched);
                     } else {
                         unfinished -= 1;
                         progress.inc(1);
                     }
                 }
-                Reply::Written(..) | Reply::Setback(..) => {}
+                Reply::Written(..) | Reply::Retrying(..) => {}
             }
         }
     }
     readings
 }
 
-fn submit(dispatcher: &mut Dispatcher, id: ResourceId, standing: Standing) {
-    let request = Request::read(standing);
+fn submit(dispatcher: &mut Dispatcher, id: ResourceId, retry_mode: RetryMode) {
+    let request = Request::read(retry_mode);
     dispatcher.submit(id, request, Priority::Background);
 }
 
 fn went_unanswered(reading: &Result<Found, Failure>) -> bool {
-    reading.as_ref().is_err_and(|failure| failure.error.fault == Fault::Unavailable)
+    reading.as_ref().is_err_and(|failure| failure.error.fault == ErrorKind::Unavailable)
 }
 
 /// Whether the read failed because the resource does not exist.
 pub fn is_gone(failure: &Failure) -> bool {
-    failure.error.fault == Fault::NotFound
+    failure.error.fault == ErrorKind::NotFound
 }
 
 /// Why a resource's tags are not known.

@@ -14,7 +14,7 @@ use pvc_tagger_core::preview::{Preview, preview};
 use self::input::{Input, InputClaim};
 use self::unchecked::Unchecked;
 use super::manifests::{Depth, ManifestError, Place};
-use super::{Config, Error, Status};
+use super::{Config, Error, ExitStatus};
 use crate::output::render as output;
 use crate::output::render::{Format, PlacedProblem, Printer, RenderedClaim, Severity};
 
@@ -29,7 +29,7 @@ pub struct Options {
     pub format: Format,
 }
 
-pub fn run(config: &Config, options: &Options) -> Result<Status, Error> {
+pub fn run(config: &Config, options: &Options) -> Result<ExitStatus, Error> {
     let planner = Planner::new(config.settings.clone());
     let depth = if options.recursive { Depth::Recursive } else { Depth::TopLevel };
     let mut input = Input::new(config, &planner, &options.default_namespace);
@@ -50,7 +50,7 @@ pub fn run(config: &Config, options: &Options) -> Result<Status, Error> {
         printer.claim(rendered(entry, preview, problems))?;
     }
     let unmet = input.mistakes.iter().filter(|mistake| !met.contains(&(mistake.place.clone(), mistake.key.clone())));
-    printer.finish(unmet.map(lines::Mistake::placed))?;
+    printer.finish(unmet.map(lines::PlacedMistake::placed))?;
 
     for object in &input.expanded_elsewhere {
         let note = format!("the tags in {object} are not checked, since another tool matches or expands them");
@@ -61,7 +61,7 @@ pub fn run(config: &Config, options: &Options) -> Result<Status, Error> {
     for note in &notes {
         output::note_unchecked(note, severity, options.format)?;
     }
-    Ok(Status::found_if(has_problems || (options.strict && !notes.is_empty())))
+    Ok(ExitStatus::found_if(has_problems || (options.strict && !notes.is_empty())))
 }
 
 fn place_problems(
@@ -89,7 +89,7 @@ fn rendered(entry: &InputClaim, preview: Preview, problems: Vec<PlacedProblem>) 
         tags: preview.tags,
         problems,
         sources: preview.sources,
-        not_handled: preview.service.err().map(|skip| skip.to_string()).or(preview.hands_off),
+        not_handled: preview.service.err().map(|skip| skip.to_string()).or(preview.ignored),
     }
 }
 

@@ -1,9 +1,9 @@
 //! `-l` for claims that the API server does not have as they are proposed, and so cannot match.
 
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 
 /// `selector` must be one that the API server has accepted.
-pub fn matches(selector: &str, labels: &Pairs) -> bool {
+pub fn matches(selector: &str, labels: &StringMap) -> bool {
     let mut is_in_set = false;
     let ends_term = |character| {
         match character {
@@ -16,7 +16,7 @@ pub fn matches(selector: &str, labels: &Pairs) -> bool {
     selector.split(ends_term).map(str::trim).all(|term| term.is_empty() || holds(term, labels))
 }
 
-fn holds(term: &str, labels: &Pairs) -> bool {
+fn holds(term: &str, labels: &StringMap) -> bool {
     if let Some(key) = term.strip_prefix('!') {
         return !labels.contains_key(key.trim());
     }
@@ -45,7 +45,7 @@ mod tests {
 
     #[test]
     fn every_operator_means_what_it_means_to_kubernetes() {
-        let labels = Pairs::from([("app", "db"), ("size", "5")]);
+        let labels = StringMap::from([("app", "db"), ("size", "5")]);
         for selector in ["", "app", "!tier", "app = db", "app==db", "tier!=a", "app in (a, db),size>4", "x notin (a)"] {
             assert!(matches(selector, &labels), "{selector}");
         }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_core::index::{Collection, Feed, Update};
+use pvc_tagger_core::index::{Update, WatchId, WatchedKind};
 use pvc_tagger_core::model::Settings;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::Error;
-use crate::cloud::{CloudError, Connection, Fault, Pacing};
+use crate::cloud::{CloudError, Connection, ErrorKind, Pacing};
 use crate::cluster::access::ServiceAccount;
 use crate::cluster::watch::{Scope, Watcher};
 use crate::cluster::{ApiError, Cluster};
@@ -67,15 +67,20 @@ impl Session {
         Ok(connection)
     }
 
-    /// Lists `feed` once, and gives `take` each object that matches the label `selector`.
-    pub async fn list(&self, feed: &Feed, selector: Option<&str>, take: impl FnMut(Update)) -> Result<(), ApiError> {
+    /// Lists `watch_id` once, and gives `take` each object that matches the label `selector`.
+    pub async fn list(
+        &self,
+        watch_id: &WatchId,
+        selector: Option<&str>,
+        take: impl FnMut(Update),
+    ) -> Result<(), ApiError> {
         let mut settings = self.config.settings.clone();
-        if let Collection::Holders(_) = feed.collection {
+        if let WatchedKind::Storage(_) = watch_id.collection {
             let project = self.gcp_project.get_or_init(|| cloud::default_project(&self.config.cloud)).await;
             settings.gcp_project.clone_from(project);
         }
         let watcher = Watcher { cluster: self.cluster.clone(), settings: Arc::new(settings) };
-        watcher.list(feed, selector, take).await
+        watcher.list(watch_id, selector, take).await
     }
 }
 
@@ -84,7 +89,7 @@ pub async fn check_credentials(connection: &Connection) -> Result<(), Error> {
     if let Ok(result) = timeout(SIGN_IN_TIMEOUT, &mut check).await {
         return result.map_err(Error::Credentials);
     }
-    let silence = |message: &str| CloudError::new(Fault::Credentials, "Signing in", "Timeout", message);
+    let silence = |message: &str| CloudError::new(ErrorKind::Credentials, "Signing in", "Timeout", message);
     let Some(helper) = connection.credentials.helper().await else {
         return Err(Error::Credentials(silence("no source of credentials answered")));
     };

@@ -1,12 +1,12 @@
 //! `status`: who leads, whether it is paused, and what it holds.
 
 use super::lease::Lease;
-use super::{Error, Session, Status};
+use super::{Error, ExitStatus, Session};
 use crate::output::Format;
 use crate::output::status::Overview;
 
-pub async fn run(session: &Session, format: Format) -> Result<Status, Error> {
+pub async fn run(session: &Session, format: Format) -> Result<ExitStatus, Error> {
     let lease = Lease::find(session).await?;
     Overview::of(&lease.view).print(format)?;
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }

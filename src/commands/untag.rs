@@ -5,22 +5,22 @@ mod survey;
 use std::collections::HashSet;
 
 use futures::{StreamExt, stream};
-use pvc_tagger_core::index::{Collection, Feed};
+use pvc_tagger_core::index::{WatchId, WatchedKind};
 use pvc_tagger_core::model::{ObjectRef, Reason, ResourceId};
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 use pvc_tagger_engine::Approval;
 
-use self::survey::Survey;
-use super::fleet::Fleet;
+use self::survey::UntagPlanner;
+use super::cluster_view::ClusterView;
 use super::prompt::{Consent, Prompt};
 use super::writer::Writer;
-use super::{Error, Selection, Session, Status, lease};
+use super::{Error, ExitStatus, Selection, Session, lease};
 use crate::cloud::Connection;
 use crate::cluster::applied::AppliedAnnotation;
 use crate::cluster::watch::{SNAPSHOTS, api_resource};
 use crate::output;
-use crate::output::untag::{HolderProblem, Subject, Undoing, Undone};
+use crate::output::untag::{UntagPlan, UntagProblem, UntagResult, UntagSubject};
 use crate::output::{Detail, Format, ReportedProblem};
 
 pub struct Options {
@@ -31,7 +31,7 @@ pub struct Options {
     pub confirmed: bool,
 }
 
-pub async fn run(mut session: Session, options: &Options) -> Result<Status, Error> {
+pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, Error> {
     match check_nobody_writes(&session).await {
         Err(error) if session.config.dry_run => output::warning(&error.to_string()),
         result => result?,
@@ -40,11 +40,13 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     // Otherwise the annotation would be dropped as the claims are read.
     session.config.settings.annotates_claims = true;
     let connection = session.sign_in().await?;
-    let mut fleet = load(&mut session, &options.selection).await?;
-    let Survey { mut undoing, changes } = Survey::take(&session, &connection, &mut fleet).await?;
+    let mut cluster_view = load(&mut session, &options.selection).await?;
+    let UntagPlanner { mut undoing, changes } = UntagPlanner::take(&session, &connection, &mut cluster_view).await?;
     let applied = AppliedAnnotation::new(&session.cluster, &session.config.settings.annotations.applied);
-    let annotated =
-        fleet.index.claims().filter(|claim| fleet.selects(claim) && claim.annotations.contains_key(&applied.key));
+    let annotated = cluster_view
+        .index
+        .claims()
+        .filter(|claim| cluster_view.selects(claim) && claim.annotations.contains_key(&applied.key));
     let annotated: Vec<ObjectRef> = annotated.map(|claim| claim.id.clone()).collect();
     undoing.annotations = annotated.len();
     undoing.print_plan(options.format, options.detail)?;
@@ -61,7 +63,7 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
             output::note("nothing was changed");
         } else {
             let at_once = session.config.engine.api_concurrency;
-            let mut result = carry_out(session, &connection, fleet, &undoing, changes).await;
+            let mut result = carry_out(session, &connection, cluster_view, &undoing, changes).await;
             remove_annotations(&applied, &annotated, at_once, &mut result).await;
             undone = Some(result);
         }
@@ -69,30 +71,33 @@ pub async fn run(mut session: Session, options: &Options) -> Result<Status, Erro
     undoing.print_result(undone.as_ref(), options.format)?;
 
     if !undoing.problems.is_empty() || undone.as_ref().is_some_and(|undone| !undone.failures.is_empty()) {
-        return Ok(Status::Incomplete);
+        return Ok(ExitStatus::Incomplete);
     }
-    Ok(Status::found_if(undone.is_none() && (!undoing.changes.is_empty() || undoing.annotations > 0)))
+    Ok(ExitStatus::found_if(undone.is_none() && (!undoing.changes.is_empty() || undoing.annotations > 0)))
 }
 
 /// A record goes only once its resource's tags are done, so a failed run can be repeated.
 async fn carry_out(
     mut session: Session,
     connection: &Connection,
-    mut fleet: Fleet,
-    undoing: &Undoing,
+    mut cluster_view: ClusterView,
+    undoing: &UntagPlan,
     changes: Vec<(ResourceId, Vec<Change>)>,
-) -> Undone {
+) -> UntagResult {
     // There may be records from a time before --record-ownership=false.
-    session.config.engine.keeping = Keeping::Unwatched;
-    let approval =
-        Approval { changes: changes.iter().cloned().collect(), tasks: std::mem::take(&mut fleet.tasks), adopts: false };
-    let mut writer = Writer::new(&session, connection, fleet);
+    session.config.engine.record_mode = RecordMode::Unwatched;
+    let approval = Approval {
+        changes: changes.iter().cloned().collect(),
+        tasks: std::mem::take(&mut cluster_view.tasks),
+        adopts: false,
+    };
+    let mut writer = Writer::new(&session, connection, cluster_view);
     let mut results = writer.carry_out("Untagging", approval).await;
 
-    let mut undone = Undone::default();
+    let mut undone = UntagResult::default();
     for ((id, _), shown) in changes.iter().zip(&undoing.changes) {
         let result = results.remove(id).unwrap_or_default();
-        let mut failures: Vec<_> = result.troubles.iter().map(|trouble| trouble.explain(id)).collect();
+        let mut failures: Vec<_> = result.step_errors.iter().map(|step_error| step_error.explain(id)).collect();
         if result.has_unapproved {
             failures.push((
                 Reason::OwnershipRecord,
@@ -109,14 +114,19 @@ async fn carry_out(
         for (reason, message) in failures {
             undone
                 .failures
-                .push(HolderProblem { subject: shown.subject.clone(), problem: ReportedProblem::new(reason, message) });
+                .push(UntagProblem { subject: shown.subject.clone(), problem: ReportedProblem::new(reason, message) });
         }
     }
     undone
 }
 
 /// The annotation shows a claim's tags, so it stays where those do.
-async fn remove_annotations(applied: &AppliedAnnotation, claims: &[ObjectRef], at_once: usize, undone: &mut Undone) {
+async fn remove_annotations(
+    applied: &AppliedAnnotation,
+    claims: &[ObjectRef],
+    at_once: usize,
+    undone: &mut UntagResult,
+) {
     let failed: HashSet<_> = undone
         .failures
         .iter()
@@ -129,7 +139,7 @@ async fn remove_annotations(applied: &AppliedAnnotation, claims: &[ObjectRef], a
     while let Some((claim, result)) = removals.next().await {
         if let Some(error) = result.err().filter(|error| !error.is_not_found()) {
             let (namespace, name) = (Some(claim.namespace.clone()), Some(claim.name.clone()));
-            let subject = Subject {
+            let subject = UntagSubject {
                 namespace,
                 claim: name,
                 holder: format!("{}/{}", claim.kind.name(), claim.name),
@@ -138,7 +148,7 @@ async fn remove_annotations(applied: &AppliedAnnotation, claims: &[ObjectRef], a
             let message = format!("The annotation {} was not removed: {error}.", applied.key);
             undone
                 .failures
-                .push(HolderProblem { subject, problem: ReportedProblem::new(Reason::OwnershipRecord, message) });
+                .push(UntagProblem { subject, problem: ReportedProblem::new(Reason::OwnershipRecord, message) });
         }
     }
 }
@@ -158,18 +168,18 @@ async fn check_nobody_writes(session: &Session) -> Result<(), Error> {
 }
 
 /// Volumes, claims and snapshot contents. The last may have records from a time when `--tag-snapshots` was on.
-async fn load(session: &mut Session, selection: &Selection) -> Result<Fleet, Error> {
+async fn load(session: &mut Session, selection: &Selection) -> Result<ClusterView, Error> {
     let optional = &mut session.config.scope.optional;
     let tags_snapshots = optional.contains(&SNAPSHOTS);
     // Namespaces show that a name is mistyped. No other source matters here.
-    optional.retain(|collection| *collection == Collection::Namespaces);
-    let mut fleet = Fleet::load(session, selection).await?;
+    optional.retain(|collection| *collection == WatchedKind::Namespaces);
+    let mut cluster_view = ClusterView::load(session, selection).await?;
 
     let take = |update| {
-        fleet.index.apply(update);
+        cluster_view.index.apply(update);
     };
     let what = api_resource(SNAPSHOTS).plural;
-    match session.list(&Feed { collection: SNAPSHOTS, namespace: None }, None, take).await {
+    match session.list(&WatchId { collection: SNAPSHOTS, namespace: None }, None, take).await {
         Ok(()) => {}
         Err(error) if error.is_not_found() => {}
         Err(error) if error.is_forbidden() && !tags_snapshots => {
@@ -177,5 +187,5 @@ async fn load(session: &mut Session, selection: &Selection) -> Result<Fleet, Err
         }
         Err(error) => return Err(Error::Read(what, error)),
     }
-    Ok(fleet)
+    Ok(cluster_view)
 }

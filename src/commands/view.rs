@@ -6,50 +6,50 @@ use std::collections::HashSet;
 use k8s_openapi::jiff::civil::Date;
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::idle::{AttachmentHistory, VolumeUse};
-use pvc_tagger_core::model::{Holder, Observed, Pairs, ResourceId};
-use pvc_tagger_core::plan::{self, Adoption, Context, Plan, ReadLag};
-use pvc_tagger_core::planner::{Goal, Known, Stakes};
+use pvc_tagger_core::model::{Observed, ResourceId, StorageObject, StringMap};
+use pvc_tagger_core::plan::{self, Adoption, Plan, PlanContext, ReadLag};
+use pvc_tagger_core::planner::{Goal, PlanInput, ResourceFacts};
 
-use super::fleet::Fleet;
-use super::readings::{self, Readings};
+use super::cluster_view::ClusterView;
+use super::readings::{self, CloudTags};
 use crate::cloud::{Connection, Failure, Found};
 
 pub struct ResourceView<'a> {
-    fleet: &'a Fleet,
+    cluster_view: &'a ClusterView,
     pub id: &'a ResourceId,
-    pub input: Stakes<'a>,
+    pub input: PlanInput<'a>,
     /// `None` if it was not read, since its tags make no difference.
     pub reading: Option<Result<&'a Found, &'a Failure>>,
     pub usage: VolumeUse,
 }
 
-impl Fleet {
-    pub fn selects_holder(&self, holder: &Holder) -> bool {
-        match self.index.binding(holder) {
+impl ClusterView {
+    pub fn selects_storage_object(&self, storage: &StorageObject) -> bool {
+        match self.index.binding(storage) {
             Some(binding) => self.selects(binding.claim),
-            None => self.selects_unclaimed(holder.link.namespace().map(AsRef::as_ref)),
+            None => self.selects_unclaimed(storage.link.namespace().map(AsRef::as_ref)),
         }
     }
 
     /// The selected PersistentVolumes that have no claim, by name.
-    pub fn unclaimed_volumes(&self) -> Vec<&Holder> {
-        let unclaimed = self.index.holders().filter(|holder| self.index.has_no_claim(holder));
-        let mut volumes: Vec<_> = unclaimed.filter(|holder| self.selects_holder(holder)).collect();
+    pub fn unclaimed_volumes(&self) -> Vec<&StorageObject> {
+        let unclaimed = self.index.storage_objects().filter(|storage| self.index.has_no_claim(storage));
+        let mut volumes: Vec<_> = unclaimed.filter(|storage| self.selects_storage_object(storage)).collect();
         volumes.sort_by_key(|volume| &volume.id);
         volumes
     }
 
     /// The resources of the selected claims, and then those without a claim. A shared one comes only once.
     pub fn resources(&self) -> Vec<&ResourceId> {
-        let claimed = self.bindings().into_iter().map(|binding| binding.holder);
-        let ids = claimed.chain(self.unclaimed_volumes()).filter_map(|holder| self.planner.resource(holder).ok());
+        let claimed = self.bindings().into_iter().map(|binding| binding.storage);
+        let ids = claimed.chain(self.unclaimed_volumes()).filter_map(|storage| self.planner.resource(storage).ok());
         let mut seen = HashSet::new();
         ids.filter(|id| seen.insert(*id)).collect()
     }
 
     /// A list that may lag is believed only where it leaves nothing to change or complain of.
-    pub async fn read(&self, connection: &Connection, ids: impl IntoIterator<Item = &ResourceId>) -> Readings {
-        let looks_right = |id: &ResourceId, tags: &Pairs| {
+    pub async fn read(&self, connection: &Connection, ids: impl IntoIterator<Item = &ResourceId>) -> CloudTags {
+        let looks_right = |id: &ResourceId, tags: &StringMap| {
             let view = self.view_of(id, None);
             let plan = view.plan_for(&Observed::read(tags.clone()));
             let has_only_advice = plan.problems.iter().flatten().all(|problem| problem.reason.is_advice());
@@ -58,7 +58,7 @@ impl Fleet {
         readings::read(connection, ids.into_iter().cloned(), looks_right).await
     }
 
-    pub fn view<'a>(&'a self, id: &'a ResourceId, readings: &'a Readings) -> ResourceView<'a> {
+    pub fn view<'a>(&'a self, id: &'a ResourceId, readings: &'a CloudTags) -> ResourceView<'a> {
         self.view_of(id, readings.get(id).map(Result::as_ref))
     }
 
@@ -71,9 +71,9 @@ impl Fleet {
         if let Some(Ok(found)) = reading {
             history = history.after(found.attachment, self.now).not_before(found.disk.created);
         }
-        let known = Known { task: self.tasks.get(id), history, now: self.now };
-        let input = self.planner.stakes(&self.index, id, known, &mut Renderings::default());
-        ResourceView { fleet: self, id, input, reading, usage: VolumeUse::of(&self.index, id, history) }
+        let known = ResourceFacts { task: self.tasks.get(id), history, now: self.now };
+        let input = self.planner.plan_input(&self.index, id, known, &mut Renderings::default());
+        ResourceView { cluster_view: self, id, input, reading, usage: VolumeUse::of(&self.index, id, history) }
     }
 }
 
@@ -87,13 +87,13 @@ impl<'a> ResourceView<'a> {
     }
 
     /// Empty unless they were read.
-    pub fn tags(&self) -> Pairs {
+    pub fn tags(&self) -> StringMap {
         self.found().map(|found| found.tags.clone()).unwrap_or_default()
     }
 
     /// The day since which nobody has used it, if that is known.
     pub fn idle_since(&self) -> Option<Date> {
-        self.usage.idle_since(&self.found()?.tags, self.fleet.now)
+        self.usage.idle_since(&self.found()?.tags, self.cluster_view.now)
     }
 
     /// The error says why the tags are not known.
@@ -102,7 +102,7 @@ impl<'a> ResourceView<'a> {
     }
 
     pub fn plan_for(&self, observed: &Observed) -> Plan {
-        let Fleet { overlay, handover, adopts, now, planner, .. } = self.fleet;
+        let ClusterView { overlay, handover, adopts, now, planner, .. } = self.cluster_view;
         // An edit meets a controller that has seen the volume, and whose flags stay as they are.
         let is_edit = overlay.meets_controller;
         let adoption = if *adopts {
@@ -114,7 +114,7 @@ impl<'a> ResourceView<'a> {
         };
         // The controller may have written a moment ago, and after `untag` no record would make up for a lagging read.
         let lag = if self.input.goal == Goal::Untag { ReadLag::Possible } else { ReadLag::None };
-        let context = Context { now: *now, adoption, lag, has_same_flags: is_edit, ..Context::default() };
+        let context = PlanContext { now: *now, adoption, lag, has_same_flags: is_edit, ..PlanContext::default() };
         plan::plan(self.id, &self.input, observed, planner.settings(), &context)
     }
 }

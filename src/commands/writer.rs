@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pvc_tagger_core::model::ResourceId;
-use pvc_tagger_core::reconcile::Keeping;
-use pvc_tagger_engine::{Approval, Engine, Options, Report, Trouble};
+use pvc_tagger_core::reconcile::RecordMode;
+use pvc_tagger_engine::{Approval, Engine, Options, ReconcileError, Report};
 
 use super::Session;
-use super::fleet::Fleet;
+use super::cluster_view::ClusterView;
 use crate::cloud::{Connection, Dispatcher};
 use crate::cluster::record::Annotations;
 use crate::output;
@@ -27,7 +27,7 @@ pub struct Writer {
 /// What came of one resource.
 #[derive(Default)]
 pub struct WriteResult {
-    pub troubles: Vec<Trouble>,
+    pub step_errors: Vec<ReconcileError>,
     /// Whether the second look called for a change that had not been shown.
     pub has_unapproved: bool,
     /// Whether every change that had been shown was made.
@@ -37,15 +37,18 @@ pub struct WriteResult {
 }
 
 impl Writer {
-    pub fn new(session: &Session, connection: &Connection, fleet: Fleet) -> Self {
+    pub fn new(session: &Session, connection: &Connection, cluster_view: ClusterView) -> Self {
         let config = &session.config;
-        let dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.budgets.clone());
+        let dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
         let store = Arc::new(Annotations::new(&session.cluster, &config.settings.annotations.owned));
-        let keeping =
-            if config.engine.keeping == Keeping::Watched { Keeping::Unwatched } else { config.engine.keeping };
-        let options = Options { keeping, resync_interval: None, max_retries: Some(MAX_RETRIES), ..config.engine };
-        let mut engine = Engine::new(fleet.index, fleet.planner, dispatcher, store, options);
-        engine.take_over(fleet.handover);
+        let record_mode = if config.engine.record_mode == RecordMode::Watched {
+            RecordMode::Unwatched
+        } else {
+            config.engine.record_mode
+        };
+        let options = Options { record_mode, resync_interval: None, max_retries: Some(MAX_RETRIES), ..config.engine };
+        let mut engine = Engine::new(cluster_view.index, cluster_view.planner, dispatcher, store, options);
+        engine.take_over(cluster_view.handover);
         Self { engine, adopted: 0, record_refusal: None }
     }
 
@@ -67,7 +70,7 @@ impl Writer {
                         unmade
                             .retain(|shown| !made.iter().any(|made| (&made.key, &made.to) == (&shown.key, &shown.to)));
                         let result = WriteResult {
-                            troubles: outcome.troubles,
+                            step_errors: outcome.step_errors,
                             has_unapproved: outcome.is_held,
                             has_made_all: unmade.is_empty(),
                             is_unsaved: outcome.is_unsaved,

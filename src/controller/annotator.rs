@@ -11,10 +11,10 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use pvc_tagger_cloud::permit::Permit;
+use pvc_tagger_cloud::lease_guard::LeaseGuard;
 use pvc_tagger_core::backoff;
-use pvc_tagger_core::index::{Collection, Update, WatchEvent};
-use pvc_tagger_core::model::{NamespacedName, Object, ObjectRef, Pairs};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchedKind};
+use pvc_tagger_core::model::{NamespacedName, Object, ObjectRef, StringMap};
 use pvc_tagger_engine::Outcome;
 use tokio::sync::Semaphore;
 
@@ -29,7 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub struct Annotator {
     annotation: AppliedAnnotation,
-    permit: Permit,
+    lease_guard: LeaseGuard,
     health: Arc<Health>,
     shown: HashMap<NamespacedName, Shown>,
     /// By namespace. Each has exactly one future in `turns`.
@@ -59,10 +59,10 @@ enum Turn {
 }
 
 impl Annotator {
-    pub fn new(annotation: AppliedAnnotation, permit: Permit, health: Arc<Health>) -> Self {
+    pub fn new(annotation: AppliedAnnotation, lease_guard: LeaseGuard, health: Arc<Health>) -> Self {
         Self {
             annotation,
-            permit,
+            lease_guard,
             health,
             shown: HashMap::new(),
             lanes: HashMap::new(),
@@ -80,9 +80,9 @@ impl Annotator {
                 let shown = self.shown.entry(name_of(&claim.id)).or_insert(Shown { watched, sent: None });
                 shown.watched = watched;
             }
-            Update::Delete(Collection::Claims, name) => _ = self.shown.remove(name),
-            Update::Watch(feed, WatchEvent::Listed(Some(names))) if feed.collection == Collection::Claims => {
-                self.shown.retain(|name, _| !feed.covers(&name.0) || names.contains(name));
+            Update::Delete(WatchedKind::Claims, name) => _ = self.shown.remove(name),
+            Update::Watch(watch_id, WatchEvent::Listed(Some(names))) if watch_id.collection == WatchedKind::Claims => {
+                self.shown.retain(|name, _| !watch_id.covers(&name.0) || names.contains(name));
             }
             _ => {}
         }
@@ -97,7 +97,7 @@ impl Annotator {
     }
 
     /// Has `claim` show `tags`, unless it does already.
-    fn show(&mut self, claim: &ObjectRef, tags: &Pairs) {
+    fn show(&mut self, claim: &ObjectRef, tags: &StringMap) {
         let Some(Shown { watched, sent }) = self.shown.get(&name_of(claim)).copied() else { return };
         let text = serde_json::to_string(tags).ok().filter(|_| !tags.is_empty());
         let wanted = digest(text.as_deref());
@@ -154,10 +154,10 @@ impl Annotator {
         if let Some(shown) = self.shown.get_mut(&name_of(&claim)) {
             shown.sent = Some(digest(text.as_deref()));
         }
-        let (annotation, permit, slots) = (self.annotation.clone(), self.permit.clone(), self.slots.clone());
+        let (annotation, lease_guard, slots) = (self.annotation.clone(), self.lease_guard.clone(), self.slots.clone());
         let turn = async move {
             let _slot = slots.acquire().await;
-            if !permit.is_valid() {
+            if !lease_guard.is_valid() {
                 return (claim.namespace, Turn::Waited);
             }
             let result = annotation.write(&claim, text.as_deref()).await;

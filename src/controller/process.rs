@@ -4,20 +4,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_cloud::permit::Permit;
+use pvc_tagger_cloud::lease_guard::LeaseGuard;
 use pvc_tagger_core::model::Settings;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::steering::Steering;
+use super::control::Control;
 use super::worker::{self, DRAIN_TIMEOUT, Worker};
 use crate::cloud::{Dispatcher, Pacing};
+use crate::cluster::control::{ControlInput, ControlOutput};
 use crate::cluster::lease::Election;
-use crate::cluster::steering::{Heard, Told};
 use crate::cluster::watch::Scope;
 use crate::cluster::{Cluster, OnThrottling, lease};
 use crate::telemetry::{Health, Metrics, http};
@@ -27,7 +27,7 @@ use crate::{admission, cloud, cluster};
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Config {
+pub struct ControllerConfig {
     pub settings: Settings,
     pub scope: Scope,
     pub cluster: cluster::Options,
@@ -46,7 +46,7 @@ pub struct Config {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Cluster(#[from] cluster::ConnectError),
+    Cluster(#[from] cluster::ClusterConnectError),
     #[error(transparent)]
     Cloud(#[from] cloud::ConnectError),
     #[error("cannot listen on {0}: {1}")]
@@ -60,7 +60,7 @@ pub enum Error {
 }
 
 /// Runs until a signal comes or the Lease is lost.
-pub async fn run(mut config: Config) -> Result<(), Error> {
+pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
     let stop = stop_on_signal().map_err(Error::Signals)?;
     let metrics = Arc::new(Metrics::default());
     let health = Arc::new(Health::new(&metrics));
@@ -78,7 +78,7 @@ pub async fn run(mut config: Config) -> Result<(), Error> {
         version = env!("CARGO_PKG_VERSION"),
         cluster = cluster.url,
         cloud = connection.description,
-        dry_run = config.engine.keeping == Keeping::DryRun,
+        dry_run = config.engine.record_mode == RecordMode::DryRun,
         "Starting"
     );
 
@@ -86,10 +86,10 @@ pub async fn run(mut config: Config) -> Result<(), Error> {
 
     let serve_webhook = |options: admission::Options| {
         let (address, settings, scope) = (options.address, config.settings.clone(), config.scope.clone());
-        let setup = admission::Setup {
+        let setup = admission::WebhookSetup {
             settings,
             scope,
-            keeping: config.engine.keeping,
+            record_mode: config.engine.record_mode,
             metrics: metrics.clone(),
             health: health.clone(),
         };
@@ -98,26 +98,27 @@ pub async fn run(mut config: Config) -> Result<(), Error> {
     let webhook = config.webhook.map(serve_webhook).transpose()?;
 
     let deadline = watch::Sender::new(None);
-    let permit = if config.lease.is_some() { Permit::Leased(deadline.subscribe()) } else { Permit::Always };
-    let (hear, heard) = watch::channel(Heard::default());
-    let (tell, told) = watch::channel(Told::default());
+    let lease_guard =
+        if config.lease.is_some() { LeaseGuard::Leased(deadline.subscribe()) } else { LeaseGuard::Always };
+    let (hear, input) = watch::channel(ControlInput::default());
+    let (tell, output) = watch::channel(ControlOutput::default());
     let worker = Worker::spawn(worker::Setup {
         settings: config.settings,
         scope: config.scope,
         engine: config.engine,
         hold_changes: config.hold_changes,
-        steering: Steering::new(heard, tell),
+        control: Control::new(input, tell),
         events_from: config.lease.as_ref().filter(|_| config.events).map(|lease| lease.identity.clone()),
         webhook,
         cluster: cluster.clone(),
-        dispatcher: Dispatcher::new(connection.drivers, connection.budgets, permit),
+        dispatcher: Dispatcher::new(connection.drivers, connection.rate_limits, lease_guard),
         metrics,
         health,
         stop: stop.clone(),
     })
     .map_err(Error::Thread)?;
 
-    let mut election = config.lease.map(|lease| Election::new(&cluster, lease, told, hear));
+    let mut election = config.lease.map(|lease| Election::new(&cluster, lease, output, hear));
     let has_drained = worker.has_drained.clone();
     let lead = async {
         worker.synced().await;
@@ -130,20 +131,20 @@ pub async fn run(mut config: Config) -> Result<(), Error> {
         worker.lead(term.takeover);
         election.keep(term, &deadline).await;
     };
-    let patience = async {
+    let poller = async {
         stop.cancelled().await;
         sleep(DRAIN_TIMEOUT + FLUSH_TIMEOUT).await;
     };
-    let is_lost = tokio::select! {
+    let is_unavailable = tokio::select! {
         biased;
         () = lead => true,
         () = has_drained.cancelled() => !stop.is_cancelled(),
-        () = patience => false,
+        () = poller => false,
     };
 
     deadline.send_replace(None);
     stop.cancel();
-    if let Some(election) = election.filter(|_| !is_lost)
+    if let Some(election) = election.filter(|_| !is_unavailable)
         && let Ok(Err(error)) = timeout(RELEASE_TIMEOUT, election.release()).await
     {
         tracing::warn!(%error, "Cannot release the Lease");
@@ -151,7 +152,7 @@ pub async fn run(mut config: Config) -> Result<(), Error> {
     if let Ok(Err(_)) = timeout(FLUSH_TIMEOUT, worker.ended).await {
         return Err(Error::Panicked);
     }
-    if is_lost {
+    if is_unavailable {
         tracing::warn!("Lost the Lease; stopping");
     } else {
         tracing::info!("Stopped");

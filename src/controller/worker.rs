@@ -4,25 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use pvc_tagger_cloud::permit::Permit;
-use pvc_tagger_core::index::{Feed, Index, Update, WatchEvent};
+use pvc_tagger_cloud::lease_guard::LeaseGuard;
+use pvc_tagger_core::index::{Index, Update, WatchEvent, WatchId};
 use pvc_tagger_core::model::{Service, Settings};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 use pvc_tagger_engine::{Engine, Report};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::annotator::Annotator;
+use super::control::Control;
 use super::reporter::Reporter;
-use super::steering::Steering;
 use crate::admission::Relay;
 use crate::cloud::Dispatcher;
 use crate::cluster::applied::AppliedAnnotation;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Takeover;
-use crate::cluster::policy_status::Finding;
+use crate::cluster::policy_status::PolicyHealth;
 use crate::cluster::record::Annotations;
 use crate::cluster::watch::{Scope, UPDATE_BUFFER, Watcher, Watches};
 use crate::cluster::{Cluster, policy_status};
@@ -38,7 +38,7 @@ pub struct Setup {
     pub scope: Scope,
     pub engine: pvc_tagger_engine::Options,
     pub hold_changes: Option<usize>,
-    pub steering: Steering,
+    pub control: Control,
     /// The name under which Events are published, if they are.
     pub events_from: Option<String>,
     pub webhook: Option<Relay>,
@@ -103,15 +103,15 @@ struct Controller {
     annotator: Option<Annotator>,
     watches: Watches,
     webhook: Option<Relay>,
-    steering: Steering,
+    control: Control,
     hold_changes: Option<usize>,
     /// That of the cloud's usual disk.
     service: Service,
     scope: Scope,
-    /// The feeds without which nothing can be done.
-    essential: Vec<Feed>,
-    findings: watch::Sender<Vec<Finding>>,
-    permit: Permit,
+    /// The watches without which nothing can be done.
+    essential: Vec<WatchId>,
+    findings: watch::Sender<Vec<PolicyHealth>>,
+    lease_guard: LeaseGuard,
     metrics: Arc<Metrics>,
     health: Arc<Health>,
 }
@@ -121,7 +121,7 @@ impl Controller {
         let Setup { settings, scope, dispatcher, metrics, health, .. } = setup;
         // The Lease keeps the main thread's connections to itself.
         let cluster = setup.cluster.reconnected();
-        let is_dry_run = setup.engine.keeping == Keeping::DryRun;
+        let is_dry_run = setup.engine.record_mode == RecordMode::DryRun;
         let watches = Watcher { cluster: cluster.clone(), settings: Arc::new(settings.clone()) }.spawn(&scope, &health);
         let (findings, found) = watch::channel(Vec::new());
         if !is_dry_run {
@@ -129,19 +129,23 @@ impl Controller {
         }
         let events = setup.events_from.map(|instance| Events::spawn(&cluster, &instance, health.clone()));
         let store = Arc::new(Annotations::new(&cluster, &settings.annotations.owned));
-        let permit = dispatcher.permit().clone();
+        let lease_guard = dispatcher.lease_guard().clone();
         let applied = AppliedAnnotation::new(&cluster, &settings.annotations.applied);
         Self {
-            annotator: settings.annotates_claims.then(|| Annotator::new(applied, permit.clone(), health.clone())),
-            permit,
+            annotator: settings.annotates_claims.then(|| Annotator::new(applied, lease_guard.clone(), health.clone())),
+            lease_guard,
             service: settings.cloud.main_kind().service(),
             engine: Engine::new(Index::default(), Planner::new(settings), dispatcher, store, setup.engine),
             reporter: Reporter::new(metrics.clone(), health.clone(), events, is_dry_run),
             watches,
             webhook: setup.webhook,
-            steering: setup.steering,
+            control: setup.control,
             hold_changes: setup.hold_changes,
-            essential: scope.feeds().into_iter().filter(|feed| scope.capability(feed.collection).is_none()).collect(),
+            essential: scope
+                .watch_ids()
+                .into_iter()
+                .filter(|watch_id| scope.capability(watch_id.collection).is_none())
+                .collect(),
             scope,
             findings,
             metrics,
@@ -162,7 +166,7 @@ impl Controller {
                 Some(update) = self.watches.updates.recv() => self.apply(update),
             }
         }
-        if matches!(self.permit, Permit::Leased(_)) {
+        if matches!(self.lease_guard, LeaseGuard::Leased(_)) {
             tracing::info!("Leading");
             self.metrics.leader.set(1);
         }
@@ -171,28 +175,28 @@ impl Controller {
             self.watches.start_over();
             self.sync().await;
         }
-        let (ledger, handover) = self.steering.take_over(self.engine.index());
-        self.set_held(ledger.held.iter().map(|held| held.volumes).sum());
+        let (hold_status, handover) = self.control.take_over(self.engine.index());
+        self.set_held(hold_status.held.iter().map(|held| held.volumes).sum());
         self.stay_paused().await;
         self.engine.take_over(handover);
         if let Some(limit) = self.hold_changes {
-            self.engine.hold_changes(limit, ledger);
+            self.engine.hold_changes(limit, hold_status);
         }
-        while self.permit.is_valid() {
+        while self.lease_guard.is_valid() {
             self.work().await;
             self.stay_paused().await;
         }
     }
 
     async fn sync(&mut self) {
-        for feed in self.scope.feeds() {
-            self.apply(Update::Watch(feed, WatchEvent::Syncing));
+        for watch_id in self.scope.watch_ids() {
+            self.apply(Update::Watch(watch_id, WatchEvent::Syncing));
         }
         while let Some(update) = self.watches.updates.recv().await {
             let ends_list = matches!(update, Update::Watch(_, WatchEvent::Listed(_) | WatchEvent::Unavailable));
             self.apply(update);
             let index = self.engine.index();
-            if ends_list && !index.is_syncing() && self.essential.iter().all(|feed| index.is_live(feed)) {
+            if ends_list && !index.is_syncing() && self.essential.iter().all(|watch_id| index.is_live(watch_id)) {
                 return;
             }
         }
@@ -202,15 +206,15 @@ impl Controller {
         if let Some(annotator) = &mut self.annotator {
             annotator.intercept(&mut update);
         }
-        let is_essential = matches!(&update, Update::Watch(feed, WatchEvent::Listed(_) | WatchEvent::Unavailable) if self.essential.contains(feed));
+        let is_essential = matches!(&update, Update::Watch(watch_id, WatchEvent::Listed(_) | WatchEvent::Unavailable) if self.essential.contains(watch_id));
         if let Some(webhook) = &self.webhook {
             webhook.pass_on(&update);
         }
         self.engine.apply(update);
         if is_essential && self.health.readiness() != Readiness::Syncing {
-            let is_lost = |feed: &Feed| self.engine.index().is_lost(feed);
-            self.health.set_readiness(if self.essential.iter().any(is_lost) {
-                Readiness::Blind
+            let is_unavailable = |watch_id: &WatchId| self.engine.index().is_unavailable(watch_id);
+            self.health.set_readiness(if self.essential.iter().any(is_unavailable) {
+                Readiness::Unavailable
             } else {
                 Readiness::Ready
             });
@@ -219,25 +223,25 @@ impl Controller {
 
     /// Returns at once unless a pause is ordered, and otherwise when it ends.
     async fn stay_paused(&mut self) {
-        if self.steering.pause().is_some() {
+        if self.control.pause().is_some() {
             self.engine.drain().await;
             self.engine.report_unfinished();
             tracing::warn!("Paused; nothing is written until `pvc-tagger resume`");
             self.metrics.paused.set(1);
             let mut tick = interval(Duration::from_secs(1));
-            while let Some(pause) = self.steering.pause() {
-                self.steering.confirm_pause(Some(pause));
+            while let Some(pause) = self.control.pause() {
+                self.control.confirm_pause(Some(pause));
                 self.publish_reports();
                 tokio::select! {
                     _ = tick.tick() => self.publish_findings(),
-                    Ok(()) = self.steering.heard.changed() => {}
+                    Ok(()) = self.control.input.changed() => {}
                     Some(update) = self.watches.updates.recv() => self.apply(update),
                 }
             }
             tracing::info!("Resumed");
             self.metrics.paused.set(0);
         }
-        self.steering.confirm_pause(None);
+        self.control.confirm_pause(None);
     }
 
     /// Returns when a pause is ordered, or the permit runs out.
@@ -245,7 +249,7 @@ impl Controller {
         self.engine.start();
         let mut tick = interval(Duration::from_secs(1));
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while self.permit.is_valid() && self.steering.pause().is_none() {
+        while self.lease_guard.is_valid() && self.control.pause().is_none() {
             for _ in 0..UPDATE_BUFFER {
                 let Ok(update) = self.watches.updates.try_recv() else { break };
                 self.apply(update);
@@ -260,7 +264,7 @@ impl Controller {
                     self.steer();
                     self.publish_findings();
                 }
-                Ok(()) = self.steering.heard.changed() => self.steer(),
+                Ok(()) = self.control.input.changed() => self.steer(),
                 Some(()) = OptionFuture::from(self.annotator.as_mut().map(Annotator::work)) => {}
                 () = self.engine.wait() => {}
                 Some(update) = self.watches.updates.recv() => self.apply(update),
@@ -270,17 +274,17 @@ impl Controller {
 
     /// Waits for the calls under way and reports what they wrote. Returns the Events that are still to be sent.
     async fn drain(mut self) -> Option<Events> {
-        if self.permit.is_valid() && timeout(DRAIN_TIMEOUT, self.engine.drain()).await.is_err() {
+        if self.lease_guard.is_valid() && timeout(DRAIN_TIMEOUT, self.engine.drain()).await.is_err() {
             tracing::warn!("Stopping with calls under way");
         }
-        self.steering.tell_last(&mut self.engine);
+        self.control.tell_last(&mut self.engine);
         self.engine.report_unfinished();
         self.publish_reports();
         self.reporter.into_events()
     }
 
     fn steer(&mut self) {
-        self.steering.exchange(&mut self.engine);
+        self.control.exchange(&mut self.engine);
         self.set_held(self.engine.holds().map_or(0, |holds| holds.held_volumes()));
     }
 
@@ -306,9 +310,9 @@ impl Controller {
         self.reporter.set_unsupported(self.engine.count_unsupported());
         // Only an installation that sees every namespace can count.
         let can_count = self.scope.namespaces.is_empty() && self.reporter.has_resynced;
-        let (held, is_paused) = (self.steering.held(), self.steering.pause().is_some());
-        let findings: Vec<Finding> = (self.engine.index().policies())
-            .map(|policy| Finding {
+        let (held, is_paused) = (self.control.held(), self.control.pause().is_some());
+        let findings: Vec<PolicyHealth> = (self.engine.index().policies())
+            .map(|policy| PolicyHealth {
                 policy: policy.id.clone(),
                 generation: policy.generation,
                 faults: policy.faults.iter().map(ToString::to_string).collect(),

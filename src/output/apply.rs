@@ -21,9 +21,9 @@ pub struct Applied {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct ApplyDocument<'a> {
     #[serde(flatten)]
-    plan: plan::Document<'a>,
+    plan: plan::PlanDocument<'a>,
     #[serde(flatten)]
     applied: &'a Applied,
 }
@@ -45,7 +45,7 @@ pub fn print_result(diff: &Diff, applied: Option<&Applied>, format: Format) -> R
         (Format::Table, Some(applied)) => page(diff, applied).print(),
         (Format::Table, None) => Ok(()),
         (Format::Json, _) => {
-            json::print(&Document { plan: diff.document(), applied: applied.unwrap_or(&Applied::default()) })
+            json::print(&ApplyDocument { plan: diff.document(), applied: applied.unwrap_or(&Applied::default()) })
         }
     }
 }

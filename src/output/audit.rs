@@ -7,7 +7,7 @@ use std::fmt;
 use pvc_tagger_core::model::quoted;
 use serde::Serialize;
 
-use self::totals::Total;
+use self::totals::FindingTotal;
 use super::groups::{self, Group, Line, Statement};
 use super::page::{Page, count};
 use super::terminal::PLAIN;
@@ -26,7 +26,7 @@ pub enum Format {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(into = "&str")]
-pub enum Kind {
+pub enum FindingKind {
     MissingTag,
     BadValue,
     Drift,
@@ -42,7 +42,7 @@ pub enum Kind {
     Unknown,
 }
 
-impl Kind {
+impl FindingKind {
     /// The kind that users know this one by.
     pub fn as_shown(self) -> Self {
         if self == Self::Surplus { Self::Drift } else { self }
@@ -53,19 +53,19 @@ impl Kind {
     }
 }
 
-impl From<Kind> for &str {
-    fn from(kind: Kind) -> Self {
+impl From<FindingKind> for &str {
+    fn from(kind: FindingKind) -> Self {
         match kind {
-            Kind::MissingTag => "missing-tag",
-            Kind::BadValue => "bad-value",
-            Kind::Drift | Kind::Surplus => "drift",
-            Kind::Invalid => "invalid",
-            Kind::Gone => "gone",
-            Kind::Released => "released",
-            Kind::Orphan => "orphan",
-            Kind::NoBackup => "no-backup",
-            Kind::StaleBackup => "stale-backup",
-            Kind::Unknown => "unknown",
+            FindingKind::MissingTag => "missing-tag",
+            FindingKind::BadValue => "bad-value",
+            FindingKind::Drift | FindingKind::Surplus => "drift",
+            FindingKind::Invalid => "invalid",
+            FindingKind::Gone => "gone",
+            FindingKind::Released => "released",
+            FindingKind::Orphan => "orphan",
+            FindingKind::NoBackup => "no-backup",
+            FindingKind::StaleBackup => "stale-backup",
+            FindingKind::Unknown => "unknown",
         }
     }
 }
@@ -73,7 +73,7 @@ impl From<Kind> for &str {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// Empty where no resource can be named.
     pub resource: String,
     pub namespace: Option<String>,
@@ -103,12 +103,12 @@ pub struct Coverage {
 pub struct Audit {
     coverage: Vec<Coverage>,
     findings: Vec<Finding>,
-    totals: Vec<Total>,
+    totals: Vec<FindingTotal>,
 }
 
 /// What a finding is about.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Subject<'a> {
+struct FindingSubject<'a> {
     namespace: Option<&'a str>,
     claim: Option<&'a str>,
     resource: &'a str,
@@ -144,14 +144,14 @@ impl Audit {
         }
         if !self.totals.is_empty() {
             page.blank();
-            page.table(totals::COLUMNS, self.totals.iter().map(Total::row));
+            page.table(totals::COLUMNS, self.totals.iter().map(FindingTotal::row));
         }
         let volumes = self.coverage.iter().map(|coverage| coverage.volumes).sum();
         page.heading(format!("{}; {} with a claim.", count(self.findings.len(), "finding"), count(volumes, "volume")));
         page
     }
 
-    fn groups(&self, detail: Detail) -> Vec<Group<Subject<'_>, Kind>> {
+    fn groups(&self, detail: Detail) -> Vec<Group<FindingSubject<'_>, FindingKind>> {
         if detail == Detail::Grouped {
             return groups::group(self.findings.iter().map(|finding| (finding.subject(), finding.statement())));
         }
@@ -164,7 +164,7 @@ impl Audit {
     }
 }
 
-impl fmt::Display for Subject<'_> {
+impl fmt::Display for FindingSubject<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.resource)?;
         match self.claim.filter(|claim| !claim.is_empty()) {
@@ -176,7 +176,7 @@ impl fmt::Display for Subject<'_> {
 
 impl Finding {
     /// A finding that concerns no claim or PV.
-    pub fn new(kind: Kind, resource: String, detail: String) -> Self {
+    pub fn new(kind: FindingKind, resource: String, detail: String) -> Self {
         Self {
             kind,
             resource,
@@ -191,11 +191,11 @@ impl Finding {
         }
     }
 
-    fn subject(&self) -> Subject<'_> {
-        Subject { namespace: self.namespace.as_deref(), claim: self.claim.as_deref(), resource: &self.resource }
+    fn subject(&self) -> FindingSubject<'_> {
+        FindingSubject { namespace: self.namespace.as_deref(), claim: self.claim.as_deref(), resource: &self.resource }
     }
 
-    fn statement(&self) -> Statement<Kind> {
+    fn statement(&self) -> Statement<FindingKind> {
         let topic = self.key.as_ref().map_or_else(|| "Details".to_owned(), |key| format!("Tag {}", quoted(key)));
         Statement { kind: self.kind, topic, text: self.detail.clone() }
     }

@@ -16,7 +16,7 @@ pub struct Checkup {
 pub struct Check {
     area: Area,
     name: String,
-    result: Verdict,
+    result: CheckResult,
     detail: Option<String>,
     /// What does not work while the check fails.
     lost: Option<&'static str>,
@@ -38,7 +38,7 @@ pub enum Area {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum CheckResult {
     Ok,
     Failed,
     Unchecked,
@@ -47,11 +47,19 @@ pub enum Verdict {
 impl Check {
     /// A check that has passed, until [`Self::failed`] or [`Self::unchecked`] says otherwise.
     pub fn new(area: Area, name: impl Into<String>) -> Self {
-        Self { area, name: name.into(), result: Verdict::Ok, detail: None, lost: None, fix: None, is_writers: false }
+        Self {
+            area,
+            name: name.into(),
+            result: CheckResult::Ok,
+            detail: None,
+            lost: None,
+            fix: None,
+            is_writers: false,
+        }
     }
 
     pub fn failed(self, detail: impl ToString, lost: &'static str) -> Self {
-        Self { result: Verdict::Failed, detail: Some(detail.to_string()), lost: Some(lost), ..self }
+        Self { result: CheckResult::Failed, detail: Some(detail.to_string()), lost: Some(lost), ..self }
     }
 
     /// It passes, with something that its reader should know.
@@ -70,9 +78,10 @@ impl Check {
 
     /// A writer's right that a reader lacks is no failure. The cloud's credentials are always the caller's own.
     pub fn for_reader(self, are_cluster_rights_own: bool) -> Self {
-        if self.is_writers && self.result == Verdict::Failed && (self.area == Area::Cloud || are_cluster_rights_own) {
+        if self.is_writers && self.result == CheckResult::Failed && (self.area == Area::Cloud || are_cluster_rights_own)
+        {
             let detail = Some("not allowed, and only the controller, `apply` and `untag` need it".to_owned());
-            return Self { result: Verdict::Ok, detail, lost: None, ..self };
+            return Self { result: CheckResult::Ok, detail, lost: None, ..self };
         }
         self
     }
@@ -82,15 +91,15 @@ impl Check {
     }
 
     pub fn unchecked(self, why: impl ToString) -> Self {
-        Self { result: Verdict::Unchecked, detail: Some(why.to_string()), ..self }
+        Self { result: CheckResult::Unchecked, detail: Some(why.to_string()), ..self }
     }
 
     fn write(&self, page: &mut Page) {
         let (style, word) = match self.result {
-            Verdict::Ok if self.fix.is_some() => (YELLOW, "note"),
-            Verdict::Ok => (GREEN, "ok"),
-            Verdict::Failed => (RED, "FAILED"),
-            Verdict::Unchecked => (YELLOW, "not checked"),
+            CheckResult::Ok if self.fix.is_some() => (YELLOW, "note"),
+            CheckResult::Ok => (GREEN, "ok"),
+            CheckResult::Failed => (RED, "FAILED"),
+            CheckResult::Unchecked => (YELLOW, "not checked"),
         };
         let mut line = format!("  {word:11}  {}", self.name);
         if let Some(detail) = &self.detail {
@@ -108,7 +117,7 @@ impl Check {
 }
 
 impl Checkup {
-    pub fn total(&self, verdict: Verdict) -> usize {
+    pub fn total(&self, verdict: CheckResult) -> usize {
         self.checks.iter().filter(|check| check.result == verdict).count()
     }
 
@@ -128,8 +137,8 @@ impl Checkup {
             }
         }
         let checks = count(self.checks.len(), "check");
-        let failed = self.total(Verdict::Failed);
-        let unchecked = self.total(Verdict::Unchecked);
+        let failed = self.total(CheckResult::Failed);
+        let unchecked = self.total(CheckResult::Unchecked);
         page.heading(format!("{checks}: {failed} failed, {unchecked} not checked."));
         page
     }

@@ -4,10 +4,10 @@ mod owners;
 
 use serde::Serialize;
 
-use self::owners::Owners;
+use self::owners::ShownOwners;
 use super::backups::Backup;
-use super::marks::Marks;
 use super::page::Page;
+use super::remarks::Remarks;
 use super::terminal::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW};
 use super::{Error, Format, ReportedProblem, json};
 
@@ -24,7 +24,7 @@ pub struct Explanation {
     pub not_handled: Option<String>,
     pub shared_with: Vec<String>,
     #[serde(flatten)]
-    pub owners: Owners,
+    pub owners: ShownOwners,
     pub backup: Option<Backup>,
     /// Which plans select the volume and by which tags, or what the nearest one wants.
     pub backup_details: Vec<String>,
@@ -43,10 +43,10 @@ pub struct ExplainedTag {
     pub source: String,
     pub template: Option<String>,
     pub overrode: Vec<Overridden>,
-    pub state: State,
+    pub state: TagState,
     pub cloud_value: Option<String>,
     #[serde(flatten)]
-    pub marks: Marks,
+    pub marks: Remarks,
 }
 
 #[derive(Serialize)]
@@ -57,7 +57,7 @@ pub struct Overridden {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum State {
+pub enum TagState {
     InSync,
     Missing,
     Different,
@@ -82,7 +82,7 @@ pub struct OtherTag {
     pub owned: bool,
     pub remove: bool,
     #[serde(flatten)]
-    pub marks: Marks,
+    pub marks: Remarks,
 }
 
 impl Explanation {
@@ -151,12 +151,12 @@ impl ExplainedTag {
             None => "absent".to_owned(),
         };
         match self.state {
-            State::InSync => page.line(GREEN, "  cloud     in sync"),
-            State::Missing => page.line(YELLOW, "  cloud     absent; to be added"),
-            State::Different => page.line(YELLOW, format!("  cloud     {found}; to be changed")),
-            State::Held => page.line(RED, format!("  cloud     {found}; left so")),
-            State::Pending => page.line(YELLOW, "  cloud     to be added once there is a volume"),
-            State::Unknown => page.line(RED, "  cloud     unknown"),
+            TagState::InSync => page.line(GREEN, "  cloud     in sync"),
+            TagState::Missing => page.line(YELLOW, "  cloud     absent; to be added"),
+            TagState::Different => page.line(YELLOW, format!("  cloud     {found}; to be changed")),
+            TagState::Held => page.line(RED, format!("  cloud     {found}; left so")),
+            TagState::Pending => page.line(YELLOW, "  cloud     to be added once there is a volume"),
+            TagState::Unknown => page.line(RED, "  cloud     unknown"),
         }
         for remark in self.marks.remarks() {
             page.line(YELLOW, format!("  note      {remark}"));
@@ -171,9 +171,9 @@ impl DroppedTag {
 }
 
 impl OtherTag {
-    /// A tag of a volume that no claim has a say in.
+    /// A tag of a volume that has no claim.
     pub fn unclaimed(key: &str, value: &str) -> Self {
-        Self { key: key.to_owned(), value: value.to_owned(), owned: false, remove: false, marks: Marks::default() }
+        Self { key: key.to_owned(), value: value.to_owned(), owned: false, remove: false, marks: Remarks::default() }
     }
 
     fn line(&self) -> String {

@@ -15,11 +15,11 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_cloud::prices::Money;
 use pvc_tagger_core::backup::BackupState;
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::grouping::GroupKey;
-use self::totals::{Group, Totals};
+use self::totals::{Totals, VolumeGroup};
 use super::backups::Backup;
 use super::{Detail, Error, json, terminal};
 
@@ -44,7 +44,7 @@ pub const UNKNOWN_CLUSTER: &str = "(unknown)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum State {
+pub enum VolumeState {
     InUse,
     Unused,
     Released,
@@ -52,7 +52,7 @@ pub enum State {
     Unknown,
 }
 
-impl State {
+impl VolumeState {
     const ALL: [Self; 5] = [Self::InUse, Self::Unused, Self::Released, Self::Orphan, Self::Unknown];
 
     pub fn name(self) -> &'static str {
@@ -65,14 +65,14 @@ impl State {
     }
 }
 
-impl From<State> for &str {
-    fn from(state: State) -> Self {
+impl From<VolumeState> for &str {
+    fn from(state: VolumeState) -> Self {
         match state {
-            State::InUse => "in-use",
-            State::Unused => "unused",
-            State::Released => "released",
-            State::Orphan => "orphan",
-            State::Unknown => "unknown",
+            VolumeState::InUse => "in-use",
+            VolumeState::Unused => "unused",
+            VolumeState::Released => "released",
+            VolumeState::Orphan => "orphan",
+            VolumeState::Unknown => "unknown",
         }
     }
 }
@@ -89,12 +89,12 @@ pub struct Row {
     #[serde(rename = "type")]
     pub volume_type: Option<String>,
     pub gib: Option<f64>,
-    pub state: State,
+    pub state: VolumeState,
     /// The day in UTC since which it has been unused, released or orphaned.
     pub since: Option<String>,
     pub monthly_cost: Option<Money>,
     /// `None` if they could not be read.
-    pub tags: Option<Pairs>,
+    pub tags: Option<StringMap>,
     pub storage_class: Option<String>,
     /// The other claims that reach it, as `namespace/name`.
     #[serde(default)]
@@ -113,7 +113,7 @@ pub struct Row {
 }
 
 /// What the figures are about, for a reader who did not run the command.
-pub struct Context {
+pub struct ReportContext {
     /// `None` without any prices.
     pub currency: Option<String>,
     /// Where the prices are from, as a sentence.
@@ -135,7 +135,7 @@ pub struct Inventory {
     notes: Vec<String>,
     /// The costliest first, and so are the groups.
     resources: Vec<Row>,
-    groups: Vec<Group>,
+    groups: Vec<VolumeGroup>,
     totals: Totals,
     #[serde(skip)]
     group_by: Vec<GroupKey>,
@@ -146,9 +146,9 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn new(mut resources: Vec<Row>, group_by: Vec<GroupKey>, context: Context) -> Self {
+    pub fn new(mut resources: Vec<Row>, group_by: Vec<GroupKey>, context: ReportContext) -> Self {
         resources.sort_by(|a, b| a.order().cmp(&b.order()));
-        let Context { currency, price_source, place, as_of, caveats: mut notes } = context;
+        let ReportContext { currency, price_source, place, as_of, caveats: mut notes } = context;
         notes.extend(totals::backed_up_without_claim(&resources));
         Self {
             as_of: as_of.to_string(),
@@ -194,12 +194,13 @@ impl Inventory {
 
 impl Row {
     /// A volume that a machine has is in use, whatever its PersistentVolumes say.
-    pub fn use_state(&self) -> State {
-        if self.attached == Some(true) && self.state.is_idle() { State::InUse } else { self.state }
+    pub fn use_state(&self) -> VolumeState {
+        if self.attached == Some(true) && self.state.is_idle() { VolumeState::InUse } else { self.state }
     }
 
     fn has_claim(&self) -> bool {
-        !matches!(self.state, State::Released | State::Orphan) && self.cluster.as_deref() != Some(UNKNOWN_CLUSTER)
+        !matches!(self.state, VolumeState::Released | VolumeState::Orphan)
+            && self.cluster.as_deref() != Some(UNKNOWN_CLUSTER)
     }
 
     fn order(&self) -> impl Ord {

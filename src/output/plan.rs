@@ -10,13 +10,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use pvc_tagger_core::model::{ObjectRef, Pairs, ResourceId};
+use pvc_tagger_core::model::{ObjectRef, ResourceId, StringMap};
 use pvc_tagger_core::plan;
 use serde::Serialize;
 
 use self::totals::KeyTotal;
 use super::backups::BackupEffect;
-use super::marks::Marks;
+use super::remarks::Remarks;
 use super::{Detail, Error, ReportedProblem, json, terminal};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -30,7 +30,7 @@ pub enum Format {
 #[serde(rename_all = "camelCase")]
 pub struct Diff {
     pub backups: Vec<BackupEffect>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<ResourceChange>,
     pub problems: Vec<ClaimProblem>,
     pub marks: Vec<MarkedKey>,
     pub unbound: Vec<UnboundClaim>,
@@ -76,13 +76,13 @@ pub struct Subject {
 }
 
 #[derive(Serialize)]
-pub struct Change {
+pub struct ResourceChange {
     #[serde(flatten)]
     pub subject: Subject,
-    pub set: Pairs,
+    pub set: StringMap,
     pub remove: Vec<String>,
     /// The present values of the keys that are changed or removed.
-    pub previous: Pairs,
+    pub previous: StringMap,
 }
 
 #[derive(Serialize)]
@@ -100,7 +100,7 @@ pub struct MarkedKey {
     pub subject: Subject,
     pub key: String,
     #[serde(flatten)]
-    pub marks: Marks,
+    pub marks: Remarks,
 }
 
 /// A proposed claim that has no volume yet, and the tags that its volume would get.
@@ -108,7 +108,7 @@ pub struct MarkedKey {
 pub struct UnboundClaim {
     #[serde(flatten)]
     pub subject: Subject,
-    pub tags: Pairs,
+    pub tags: StringMap,
 }
 
 /// A mistake in a proposed object that the API server would accept, whether or not a claim runs into it.
@@ -122,7 +122,7 @@ pub struct ManifestProblem {
 
 /// The JSON of a plan.
 #[derive(Serialize)]
-pub struct Document<'a> {
+pub struct PlanDocument<'a> {
     #[serde(flatten)]
     diff: &'a Diff,
     totals: Vec<KeyTotal<'a>>,
@@ -171,8 +171,8 @@ impl Diff {
         }
     }
 
-    pub(super) fn document(&self) -> Document<'_> {
-        Document { diff: self, totals: self.totals() }
+    pub(super) fn document(&self) -> PlanDocument<'_> {
+        PlanDocument { diff: self, totals: self.totals() }
     }
 
     /// Shows the table on stderr.

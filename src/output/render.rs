@@ -5,7 +5,7 @@ mod github;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use serde::Serialize;
 
 pub use self::github::Severity;
@@ -27,7 +27,7 @@ pub enum Format {
 pub struct RenderedClaim {
     pub namespace: Arc<str>,
     pub name: Arc<str>,
-    pub tags: Pairs,
+    pub tags: StringMap,
     pub problems: Vec<PlacedProblem>,
     /// Where each key comes from.
     #[serde(skip)]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::page::{Page, count};
 use super::terminal::{DIM, PLAIN, YELLOW};
 use super::{Error, Format, json};
-use crate::cluster::steering::LeaseView;
+use crate::cluster::control::LeaseView;
 
 #[derive(Serialize)]
 pub struct Overview<'a> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anstyle::Style;
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use serde::Serialize;
 
 use super::backups::{self, BackupEffect};
@@ -18,20 +18,20 @@ use super::{Error, Format, ReportedProblem, json};
 const ALWAYS_LEFT: &str = "any renames and removals of other tools' keys, and any tags on other tools' snapshots";
 
 #[derive(Default, Serialize)]
-pub struct Undoing {
+pub struct UntagPlan {
     pub backups: Vec<BackupEffect>,
     /// How many claims lose the annotation that shows their tags.
     pub annotations: usize,
     /// What stays on purpose.
     pub left: Vec<String>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<UntagChange>,
     /// What is left as it is, and why.
-    pub problems: Vec<HolderProblem>,
+    pub problems: Vec<UntagProblem>,
 }
 
 /// What a line is about. Of the holders that share a resource, it is the first.
 #[derive(Clone, Serialize)]
-pub struct Subject {
+pub struct UntagSubject {
     pub namespace: Option<Arc<str>>,
     pub claim: Option<Arc<str>>,
     /// `Kind/name` of the object with the record.
@@ -40,14 +40,14 @@ pub struct Subject {
 }
 
 #[derive(Serialize)]
-pub struct Change {
+pub struct UntagChange {
     #[serde(flatten)]
-    pub subject: Subject,
+    pub subject: UntagSubject,
     /// The values that are given back.
-    pub set: Pairs,
+    pub set: StringMap,
     pub remove: Vec<String>,
     /// The present values of those keys, where they are known.
-    pub previous: Pairs,
+    pub previous: StringMap,
     /// `Kind/name` of each object whose record is deleted.
     pub records: Vec<String>,
     pub basis: Basis,
@@ -64,30 +64,30 @@ pub enum Basis {
 }
 
 #[derive(Serialize)]
-pub struct HolderProblem {
+pub struct UntagProblem {
     #[serde(flatten)]
-    pub subject: Subject,
+    pub subject: UntagSubject,
     #[serde(flatten)]
     pub problem: ReportedProblem,
 }
 
-/// What came of carrying out an [`Undoing`].
+/// What came of carrying out an [`UntagPlan`].
 #[derive(Default, Serialize)]
-pub struct Undone {
+pub struct UntagResult {
     /// How many of the changes were made in full, records included.
     pub applied: usize,
-    pub failures: Vec<HolderProblem>,
+    pub failures: Vec<UntagProblem>,
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct UntagDocument<'a> {
     #[serde(flatten)]
-    undoing: &'a Undoing,
+    undoing: &'a UntagPlan,
     #[serde(flatten)]
-    undone: &'a Undone,
+    undone: &'a UntagResult,
 }
 
-impl Undoing {
+impl UntagPlan {
     /// Comes before anything is changed. JSON is one document, so its plan waits for the result.
     pub fn print_plan(&self, format: Format, detail: Detail) -> Result<(), Error> {
         match format {
@@ -101,11 +101,13 @@ impl Undoing {
     }
 
     /// `undone` is `None` if the plan was not carried out.
-    pub fn print_result(&self, undone: Option<&Undone>, format: Format) -> Result<(), Error> {
+    pub fn print_result(&self, undone: Option<&UntagResult>, format: Format) -> Result<(), Error> {
         match (format, undone) {
             (Format::Table, Some(undone)) => undone.page().print(),
             (Format::Table, None) => Ok(()),
-            (Format::Json, _) => json::print(&Document { undoing: self, undone: undone.unwrap_or(&Undone::default()) }),
+            (Format::Json, _) => {
+                json::print(&UntagDocument { undoing: self, undone: undone.unwrap_or(&UntagResult::default()) })
+            }
         }
     }
 
@@ -116,7 +118,7 @@ impl Undoing {
         for change in &self.changes {
             statements.push((change.subject.title(), change.statements()));
         }
-        for HolderProblem { subject, problem } in &self.problems {
+        for UntagProblem { subject, problem } in &self.problems {
             let (topic, text) = (format!("! {}", problem.reason), format!("! {}", problem.message));
             statements.push((subject.title(), vec![Statement { kind: UntagEffect::Problem, topic, text }]));
         }
@@ -152,7 +154,7 @@ impl Undoing {
     }
 
     fn summary(&self) -> String {
-        let total = |part: fn(&Change) -> usize| self.changes.iter().map(part).sum::<usize>();
+        let total = |part: fn(&UntagChange) -> usize| self.changes.iter().map(part).sum::<usize>();
         let mut summary = match self.changes.len() {
             0 => "Nothing to untag".to_owned(),
             resources => format!(
@@ -174,10 +176,10 @@ impl Undoing {
     }
 }
 
-impl Undone {
+impl UntagResult {
     fn page(&self) -> Page {
         let mut page = Page::default();
-        for HolderProblem { subject, problem } in &self.failures {
+        for UntagProblem { subject, problem } in &self.failures {
             page.line(RED, format!("! {}: {}", subject.title(), problem.message));
         }
         let mut summary = format!("Untagged {}", count(self.applied, "resource"));
@@ -189,7 +191,7 @@ impl Undone {
     }
 }
 
-impl Subject {
+impl UntagSubject {
     pub fn as_claim(&self) -> plan::Subject {
         let claim = self.claim.clone().unwrap_or_else(|| self.holder.as_str().into());
         plan::Subject { namespace: self.namespace.clone().unwrap_or_default(), claim, resource: self.resource.clone() }
@@ -207,7 +209,7 @@ impl Subject {
     }
 }
 
-impl Change {
+impl UntagChange {
     /// In the order of showing.
     fn statements(&self) -> Vec<Statement<UntagEffect>> {
         let say = |kind, topic: String, text: String| Statement { kind, topic, text };

@@ -90,7 +90,7 @@ pub enum Readiness {
     Syncing,
     Ready,
     /// The claims or the volumes can no longer be followed.
-    Blind,
+    Unavailable,
 }
 
 pub struct Health {

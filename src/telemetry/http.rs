@@ -23,7 +23,7 @@ pub fn status(health: Arc<Health>) -> Router {
     let ready = async move || match health.readiness() {
         Readiness::Ready => (StatusCode::OK, "OK"),
         Readiness::Syncing => (StatusCode::SERVICE_UNAVAILABLE, "the caches have not synced"),
-        Readiness::Blind => (StatusCode::SERVICE_UNAVAILABLE, "the claims or the volumes cannot be watched"),
+        Readiness::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "the claims or the volumes cannot be watched"),
     };
     let not_implemented = async || StatusCode::NOT_IMPLEMENTED;
     Router::new()

@@ -24,7 +24,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum LogFormat {
     Json,
     Text,
 }
@@ -51,25 +51,25 @@ pub(super) fn dropped_lines() -> u64 {
     DROPPED.get().map_or(0, |counter| counter.dropped_lines() as u64)
 }
 
-pub fn init(format: Format, level: Level) -> Log {
+pub fn init(format: LogFormat, level: Level) -> Log {
     // Libraries repeat what we report once, and at debug level they may print credentials.
     let libraries = if level == Level::DEBUG { LevelFilter::WARN } else { LevelFilter::OFF };
     let targets = Targets::new().with_default(libraries).with_target(env!("CARGO_CRATE_NAME"), level);
     let buffer = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(BUFFERED_LINES);
     let (writer, guard) = buffer.thread_name("log").finish(std::io::stderr());
     DROPPED.get_or_init(|| writer.error_counter());
-    tracing_subscriber::registry().with(targets).with(Lines { format, writer }).init();
+    tracing_subscriber::registry().with(targets).with(LogLines { format, writer }).init();
     Log { _guard: guard }
 }
 
-struct Lines {
-    format: Format,
+struct LogLines {
+    format: LogFormat,
     writer: NonBlocking,
 }
 
-impl<S: Subscriber> Layer<S> for Lines {
+impl<S: Subscriber> Layer<S> for LogLines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Fields::default();
+        let mut fields = LogFields::default();
         event.record(&mut fields);
         let level = match *event.metadata().level() {
             Level::ERROR => "error",
@@ -87,16 +87,16 @@ impl<S: Subscriber> Layer<S> for Lines {
 const JSON_FIELD: &str = "json.";
 
 #[derive(Default)]
-struct Fields {
+struct LogFields {
     message: String,
     others: Vec<(&'static str, String)>,
 }
 
-impl Fields {
-    fn line(&self, format: Format, level: &str, time: &str) -> String {
+impl LogFields {
+    fn line(&self, format: LogFormat, level: &str, time: &str) -> String {
         let mut line = String::new();
         match format {
-            Format::Json => {
+            LogFormat::Json => {
                 let json = |text: &str| serde_json::Value::from(text).to_string();
                 _ = write!(line, r#"{{"time":"{time}","level":"{level}","msg":{}"#, json(&self.message));
                 for (name, value) in &self.others {
@@ -107,7 +107,7 @@ impl Fields {
                 }
                 line.push('}');
             }
-            Format::Text => {
+            LogFormat::Text => {
                 _ = write!(line, "{time} {level:7} {}", printable(&self.message));
                 for (name, value) in &self.others {
                     let name = name.trim_start_matches(JSON_FIELD);
@@ -121,7 +121,7 @@ impl Fields {
     }
 }
 
-impl Visit for Fields {
+impl Visit for LogFields {
     fn record_str(&mut self, field: &Field, value: &str) {
         match field.name() {
             "message" => value.clone_into(&mut self.message),
@@ -140,10 +140,10 @@ mod tests {
 
     #[test]
     fn a_tag_cannot_forge_a_line() {
-        let fields = Fields { message: "a\nb".into(), others: vec![("set", "x\"\n\u{1b}".into())] };
-        assert_eq!(fields.line(Format::Text, "info", "T"), "T info    a\\nb set=\"x\\\"\\n\\u{1b}\"\n");
+        let fields = LogFields { message: "a\nb".into(), others: vec![("set", "x\"\n\u{1b}".into())] };
+        assert_eq!(fields.line(LogFormat::Text, "info", "T"), "T info    a\\nb set=\"x\\\"\\n\\u{1b}\"\n");
         assert_eq!(
-            fields.line(Format::Json, "info", "T"),
+            fields.line(LogFormat::Json, "info", "T"),
             "{\"time\":\"T\",\"level\":\"info\",\"msg\":\"a\\nb\",\"set\":\"x\\\"\\n\\u001b\"}\n"
         );
     }

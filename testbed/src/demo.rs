@@ -79,7 +79,10 @@ impl Demo {
         let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}});
         let deployments = format!("/apis/apps/v1/namespaces/{CONTROLLER_NAMESPACE}/deployments");
         cluster.api.create(&deployments, json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": spec}));
-        cluster.api.create(&format!("/api/v1/namespaces/{CONTROLLER_NAMESPACE}/serviceaccounts"), json!({"metadata": {"name": "default"}}));
+        cluster.api.create(
+            &format!("/api/v1/namespaces/{CONTROLLER_NAMESPACE}/serviceaccounts"),
+            json!({"metadata": {"name": "default"}}),
+        );
         let user = cluster.service_account(CONTROLLER_NAMESPACE, "default");
         user.grant(&rbac::full());
         let controller = Launch::new(binary).aws(&aws.url()).user(&user).arg(DEFAULT_TAGS);

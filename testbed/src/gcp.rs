@@ -195,7 +195,7 @@ impl Cloud for Compute {
             {
                 return error(503, "backendError", "A zone is unreachable.");
             }
-            let by_label = self.list_by_label(account, call, request);
+            let by_label = self.list_all(account, call, request);
             return by_label.unwrap_or_else(|| search(account, call, request, &self.unreachables));
         }
         if call.action == "compute.disks.list" {
@@ -232,16 +232,16 @@ impl Cloud for Compute {
 
 impl Compute {
     /// An aggregated list with one disk to a page, if the request has no filter.
-    fn list_by_label(&self, account: &Account, call: &Call, request: &Request) -> Option<Reply> {
-        static FILTER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^labels\.([a-z0-9_-]+) ?= ?"([a-z0-9_-]*)"$"#));
-        let filter = FILTER.captures(request.query.get("filter")?)?;
+    fn list_all(&self, account: &Account, call: &Call, request: &Request) -> Option<Reply> {
+        if request.query.contains_key("filter") {
+            return None;
+        }
         let project = call.resource.trim_end_matches("aggregated/disks");
-        let labelled = account
+
+        let mut disks = account
             .resources
             .iter()
-            .filter(|(_, labels)| labels.get(&filter[1]).is_some_and(|value| *value == filter[2]));
-        let mut disks =
-            labelled.filter_map(|(id, labels)| Some((id, id.strip_prefix(project)?.split_once("/disks/")?, labels)));
+            .filter_map(|(id, labels)| Some((id, id.strip_prefix(project)?.split_once("/disks/")?, labels)));
         let number: usize = request.query.get("pageToken").and_then(|token| token.parse().ok()).unwrap_or(0);
         let mut page = json!({"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}});
         if let Some((id, (scope, name), labels)) = disks.nth(number) {

@@ -128,7 +128,12 @@ fn a_policys_status_tells_of_holds_pauses_and_claims_that_do_not_comply() {
     let world = private_world();
     let policy = policies::create(&world, "backup", json!({"enforced": {"backup": "daily"}, "required": ["team"]}));
     let claims = [&[("team", "a")][..], &[]].map(|tags| world.claim(tags));
-    let _tagger = world.controller().without_flag("watch-namespace").flag("lease-lock-namespace", &world.namespace).flag("hold-changes", "1").start();
+    let _tagger = world
+        .controller()
+        .without_flag("watch-namespace")
+        .flag("lease-lock-namespace", &world.namespace)
+        .flag("hold-changes", "1")
+        .start();
     let named = json!([format!("{}/{}", world.namespace, claims[1].name)]);
     wait::until_eq("the claim to be named", named, || world.api.get(&policy)["status"]["nonCompliantClaims"].take());
 

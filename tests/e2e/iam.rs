@@ -12,7 +12,15 @@ use serde_json::json;
 
 use crate::chart::{parse, path, read};
 
-const POLICIES: [&str; 7] = ["policy-backups", "policy-reader", "policy", "policy-prices", "policy-fsx", "policy-efs-file-systems", "policy-snapshots"];
+const POLICIES: [&str; 7] = [
+    "policy-backups",
+    "policy-reader",
+    "policy",
+    "policy-prices",
+    "policy-fsx",
+    "policy-efs-file-systems",
+    "policy-snapshots",
+];
 
 fn role(policies: &[&str]) -> Role {
     Role::with(&policies.iter().map(|name| parse(&format!("examples/iam/{name}.json"))).collect::<Vec<_>>())

@@ -110,7 +110,10 @@ fn a_shared_resource_counts_once_and_is_not_released_while_anyone_claims_it() {
     let report = listed(inventory(&world, &[]));
     assert_eq!(row(&report, &shared, &["claim", "sharedWith"]), json!(["a", [format!("{}/b", world.namespace)]]));
     assert_eq!(row(&report, &adopted, &["state"]), json!(["in-use"]));
-    assert_eq!(report["groups"], json!([{"tags": {}, "volumes": 2, "gib": 20.0, "monthlyCost": 1.6, "unpriced": 0, "unused": {"volumes": 0, "gib": 0.0, "monthlyCost": 0.0, "unpriced": 0}}]));
+    assert_eq!(
+        report["groups"],
+        json!([{"tags": {}, "volumes": 2, "gib": 20.0, "monthlyCost": 1.6, "unpriced": 0, "unused": {"volumes": 0, "gib": 0.0, "monthlyCost": 0.0, "unpriced": 0}}])
+    );
 }
 
 #[test]
@@ -130,7 +133,8 @@ fn groups_add_up_and_the_table_leads_with_the_totals() {
         {"tags": {"team": null, "env": null}, "volumes": 1, "gib": 2000.0, "monthlyCost": null, "unpriced": 1},
     ]);
     let mut found = listed(grouped.clone())["groups"].take();
-    let unused = found.as_array_mut().unwrap().iter_mut().map(|group| group.as_object_mut().unwrap().remove("unused").unwrap());
+    let unused =
+        found.as_array_mut().unwrap().iter_mut().map(|group| group.as_object_mut().unwrap().remove("unused").unwrap());
     assert_eq!(unused.map(|total| total["volumes"].as_u64().unwrap()).sum::<u64>(), 1);
     assert_eq!(found, groups);
 

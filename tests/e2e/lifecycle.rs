@@ -5,13 +5,12 @@ mod unclaimed;
 use std::time::{Duration, SystemTime};
 
 use pvc_tagger_core::model::{RELEASED_SINCE, UNUSED_SINCE};
-use pvc_tagger_testbed::rest;
 use pvc_tagger_testbed::aws::{Calls, Fault};
 use pvc_tagger_testbed::cluster::{ClaimSpec, EBS, IGNORE, csi};
 use pvc_tagger_testbed::gcp::{Compute, DRIVER, disk_id};
 use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::tagger::Launch;
-use pvc_tagger_testbed::{World, azure};
+use pvc_tagger_testbed::{World, azure, rest};
 use serde_json::json;
 
 use crate::hosted::Hosted;
@@ -220,9 +219,9 @@ fn a_shared_volume_is_not_marked_for_the_time_in_which_a_deleted_sharer_used_it(
     let busy = world.bind(world.spec().csi(EBS, &idle.resource));
     busy.set_unused(false, LONG_AGO);
     for claim in [&idle, &alone] {
- claim.set_unused(true, LONG_AGO);
- world.aws.detach(&claim.resource);
- }
+        claim.set_unused(true, LONG_AGO);
+        world.aws.detach(&claim.resource);
+    }
     let _tagger = marking(world.controller()).flag("unused-after", "3s").start();
     world.expect_tags(&alone, &[(UNUSED_SINCE, &today)]);
 

@@ -69,7 +69,8 @@ fn untag_shows_equal_changes_once_and_takes_the_applied_annotation_off() {
     let claims: Vec<_> = (0..12).map(|_| world.claim(&[("team", "a")])).collect();
     world.command(&["apply", "--yes"]).run().expect_code(0);
     claims[0].annotate("k8s-pvc-tagger/applied", Some("{}"));
-    let output = world.command(&["untag", "--yes", "--lease-lock-namespace", &world.namespace]).run().expect_code(0).stdout;
+    let output =
+        world.command(&["untag", "--yes", "--lease-lock-namespace", &world.namespace]).run().expect_code(0).stdout;
     assert_eq!(output.matches("- team").count(), 1, "{output}");
     assert_mentions(&output, &["12 resources", "GIVE BACK", "Left behind"]);
     assert!(!world.api.get(&claims[0].path())["metadata"]["annotations"].to_string().contains("/applied"));

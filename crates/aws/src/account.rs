@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_ec2::types::{Filter, SnapshotState};
-use pvc_tagger_cloud::{Account, AccountIdentity, CloudError, Fault, Operation};
+use pvc_tagger_cloud::{Account, AccountIdentity, CloudError, ErrorKind, Operation};
 use pvc_tagger_core::backup::BackupPlans;
 use pvc_tagger_core::model::{Kind, ResourceId};
 
@@ -34,7 +34,7 @@ impl Account for AwsAccount {
         let caller = sts.get_caller_identity().send().await.map_err(|error| classify(IDENTITY, &error))?;
         let id = caller
             .account()
-            .ok_or_else(|| CloudError::new(Fault::Invalid, IDENTITY, "Malformed", "it names no account"))?;
+            .ok_or_else(|| CloudError::new(ErrorKind::Invalid, IDENTITY, "Malformed", "it names no account"))?;
         let partition = caller.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws");
         Ok(AccountIdentity { id: id.to_owned(), partition: partition.to_owned() })
     }

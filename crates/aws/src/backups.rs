@@ -8,7 +8,7 @@ use aws_sdk_dlm::types::{
     GettablePolicyStateValues, PolicyLanguageValues, PolicyTypeValues, ResourceLocationValues, ResourceTypeValues, Tag,
 };
 use futures::{StreamExt, stream};
-use pvc_tagger_cloud::{CloudError, Fault};
+use pvc_tagger_cloud::{CloudError, ErrorKind};
 use pvc_tagger_core::backup::{
     ArnPattern, BackupPlans, BackupSelection, Comparison, LifecyclePolicy, LifecycleTarget, TagCondition,
 };
@@ -48,7 +48,7 @@ fn gather<T>(results: Vec<Result<Vec<T>, CloudError>>) -> Partial<T> {
     for result in results {
         match result {
             Ok(more) => items.extend(more),
-            Err(error) if error.fault == Fault::NotFound || error.code == "ResourceNotFoundException" => {}
+            Err(error) if error.fault == ErrorKind::NotFound || error.code == "ResourceNotFoundException" => {}
             Err(error) => _ = first_error.get_or_insert(error),
         }
     }

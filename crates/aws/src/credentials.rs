@@ -9,7 +9,7 @@ use aws_credential_types::Credentials as Keys;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider, future};
 use pvc_tagger_cloud::cause::root_cause;
-use pvc_tagger_cloud::{CloudError, ConnectError, Credentials, Fault, HELPER_TIMEOUT};
+use pvc_tagger_cloud::{CloudError, ConnectError, Credentials, ErrorKind, HELPER_TIMEOUT};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -85,7 +85,7 @@ impl Credentials for Chain {
             }
             None => message(&error),
         };
-        Err(CloudError::new(Fault::Credentials, "Signing in", "NoCredentials", &cause))
+        Err(CloudError::new(ErrorKind::Credentials, "Signing in", "NoCredentials", &cause))
     }
 
     async fn helper(&self) -> Option<&'static str> {
@@ -111,9 +111,9 @@ pub(super) async fn profile_mistake() -> Option<ConnectError> {
 async fn profile_sets(setting: &str) -> bool {
     let Some(profiles) = profiles().await else { return false };
     let source = |profile: &&Profile| profiles.get_profile(profile.get("source_profile")?);
-    let lineage = std::iter::successors(profiles.get_profile(profiles.selected_profile()), source);
+    let owner_chain = std::iter::successors(profiles.get_profile(profiles.selected_profile()), source);
     // A profile may be its own source.
-    lineage.take(profiles.profiles().count()).any(|profile| profile.get(setting).is_some())
+    owner_chain.take(profiles.profiles().count()).any(|profile| profile.get(setting).is_some())
 }
 
 async fn profiles() -> Option<ProfileSet> {

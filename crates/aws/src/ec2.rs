@@ -11,8 +11,8 @@ use aws_sdk_ec2::operation::describe_snapshots::DescribeSnapshotsOutput;
 use aws_sdk_ec2::operation::describe_volumes::DescribeVolumesOutput;
 use aws_sdk_ec2::types::{Filter, Tag, Volume, VolumeState};
 use pvc_tagger_cloud::snapshots::Snapshot;
-use pvc_tagger_cloud::{Capacity, CloudError, ClusterDisks, Driver, Fault, Found, Keys, Operation, Permission};
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId, Usage};
+use pvc_tagger_cloud::{Capacity, CloudError, ClusterDisks, Driver, ErrorKind, Found, Keys, Operation, Permission};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap, Usage};
 
 use crate::AwsMeter;
 
@@ -95,10 +95,10 @@ impl Ec2 {
 
     fn entry(&self, id: Option<&str>, tags: &[Tag]) -> Option<(ResourceId, Found)> {
         let tags = tags.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default())));
-        Some((ResourceId::new(self.kind, id?), tags.collect::<Pairs>().into()))
+        Some((ResourceId::new(self.kind, id?), tags.collect::<StringMap>().into()))
     }
 
-    async fn create(&self, ids: &[ResourceId], tags: &Pairs, dry_run: Option<bool>) -> Result<(), CloudError> {
+    async fn create(&self, ids: &[ResourceId], tags: &StringMap, dry_run: Option<bool>) -> Result<(), CloudError> {
         let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
         let request = self.client.create_tags().set_resources(Some(strings(ids))).set_tags(Some(tags));
         self.meter.pace(Operation::Set).await;
@@ -130,13 +130,13 @@ fn attachment(volume: &Volume) -> Usage {
 }
 
 /// EC2 names the resources that are missing or busy. A denial names one too, but may be about a tag.
-fn blame_named(error: CloudError, ids: &[ResourceId]) -> CloudError {
-    if !matches!(error.fault, Fault::NotFound | Fault::Busy) {
+fn about_named(error: CloudError, ids: &[ResourceId]) -> CloudError {
+    if !matches!(error.fault, ErrorKind::NotFound | ErrorKind::Busy) {
         return error;
     }
     let words: Vec<&str> = error.message.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
     let named = ids.iter().filter(|id| words.contains(&id.as_str())).cloned().collect();
-    error.blaming(named)
+    error.about_resources(named)
 }
 
 fn strings(ids: &[ResourceId]) -> Vec<String> {
@@ -152,16 +152,18 @@ impl Driver for Ec2 {
 
     async fn read(&self, ids: &[ResourceId]) -> Result<HashMap<ResourceId, Found>, CloudError> {
         // IAM grants a Describe call for every resource or for none.
-        let blame = |error: CloudError| if error.fault == Fault::Denied { error.blaming(ids.to_vec()) } else { error };
-        self.describe(&self.by_id(ids)).await.map_err(blame)
+        let scope = |error: CloudError| {
+            if error.fault == ErrorKind::Denied { error.about_resources(ids.to_vec()) } else { error }
+        };
+        self.describe(&self.by_id(ids)).await.map_err(scope)
     }
 
-    async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
-        self.create(ids, tags, None).await.map_err(|error| blame_named(error, ids))
+    async fn set(&self, ids: &[ResourceId], tags: &StringMap) -> Result<(), CloudError> {
+        self.create(ids, tags, None).await.map_err(|error| about_named(error, ids))
     }
 
     async fn remove(&self, ids: &[ResourceId], keys: &Keys) -> Result<(), CloudError> {
-        self.delete(ids, keys, None).await.map_err(|error| blame_named(error, ids))
+        self.delete(ids, keys, None).await.map_err(|error| about_named(error, ids))
     }
 
     /// Without a page size, for the reason that [`Ec2::by_id`] gives.
@@ -185,7 +187,7 @@ impl Driver for Ec2 {
         let query = Query { dry_run: Some(true), ..self.by_id(&ids) };
         let mut permissions = vec![
             dry_run(self.names().0, Operation::Read, self.describe(&query).await.map(drop)),
-            dry_run(CREATE, Operation::Set, self.create(&ids, &Pairs::from([(KEY, "")]), Some(true)).await),
+            dry_run(CREATE, Operation::Set, self.create(&ids, &StringMap::from([(KEY, "")]), Some(true)).await),
         ];
         if let Some(keys) = Keys::new([KEY]) {
             permissions.push(dry_run(DELETE, Operation::Remove, self.delete(&ids, &keys, Some(true)).await));
@@ -193,7 +195,7 @@ impl Driver for Ec2 {
         permissions
     }
 
-    async fn check_setting(&self, tags: &Pairs) -> Option<Permission> {
+    async fn check_setting(&self, tags: &StringMap) -> Option<Permission> {
         let ids = [ResourceId::new(self.kind, self.names().2)];
         Some(dry_run(CREATE, Operation::Set, self.create(&ids, tags, Some(true)).await))
     }

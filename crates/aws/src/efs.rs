@@ -6,7 +6,7 @@ use aws_sdk_efs::operation::list_tags_for_resource::ListTagsForResourceOutput;
 use aws_sdk_efs::types::{AccessPointDescription, LifeCycleState, Tag};
 use pvc_tagger_cloud::single::SingleDriver;
 use pvc_tagger_cloud::{CloudError, Keys, ListPage, Operation};
-use pvc_tagger_core::model::{Kind, Locator, Pairs, ResourceId};
+use pvc_tagger_core::model::{Kind, Locator, ResourceId, StringMap};
 
 use crate::AwsMeter;
 
@@ -27,7 +27,7 @@ impl Efs {
 }
 
 /// `None` leaves the access point to a read of its own, which tells an absent one from an untagged one.
-fn entry(access_point: AccessPointDescription) -> Option<(ResourceId, Pairs)> {
+fn entry(access_point: AccessPointDescription) -> Option<(ResourceId, StringMap)> {
     if access_point.life_cycle_state == Some(LifeCycleState::Deleted) {
         return None;
     }
@@ -41,7 +41,7 @@ impl SingleDriver for Efs {
         vec![(LIST, Operation::Read), (TAG, Operation::Set), (UNTAG, Operation::Remove)]
     }
 
-    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+    async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
         let pages = self.client.list_tags_for_resource().resource_id(id.as_str()).into_paginator().send();
         let mut tags = Vec::new();
         let take = |page: ListTagsForResourceOutput| {
@@ -65,7 +65,7 @@ impl SingleDriver for Efs {
         Ok(ListPage { found, next: page.next_token.filter(|token| !token.is_empty()) })
     }
 
-    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
+    async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError> {
         let tag = |(key, value)| Tag::builder().key(key).value(value).build().expect("both required fields are set");
         let request =
             self.client.tag_resource().resource_id(id.as_str()).set_tags(Some(tags.iter().map(tag).collect()));

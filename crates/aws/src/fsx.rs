@@ -10,8 +10,8 @@ use aws_sdk_fsx::operation::list_tags_for_resource::ListTagsForResourceOutput;
 use aws_sdk_fsx::types::Tag;
 use lru::LruCache;
 use pvc_tagger_cloud::single::SingleDriver;
-use pvc_tagger_cloud::{CloudError, Fault, Keys, ListPage, Operation};
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_cloud::{CloudError, ErrorKind, Keys, ListPage, Operation};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap};
 
 use crate::AwsMeter;
 
@@ -58,7 +58,7 @@ impl Fsx {
                 .aws(action, self.client.describe_file_systems().file_system_ids(id.as_str()).send().await)?;
             answer.file_systems.into_iter().flatten().find_map(|file_system| file_system.resource_arn)
         };
-        let arn = arn.ok_or_else(|| CloudError::new(Fault::NotFound, action, "NotFound", ""))?;
+        let arn = arn.ok_or_else(|| CloudError::new(ErrorKind::NotFound, action, "NotFound", ""))?;
         self.arns().put(id.clone(), arn.clone());
         Ok(arn)
     }
@@ -79,7 +79,7 @@ impl SingleDriver for Fsx {
         ]
     }
 
-    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+    async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
         let arn = self.arn(id).await?;
         let pages = self.client.list_tags_for_resource().resource_arn(arn).into_paginator().send();
         let mut tags = Vec::new();
@@ -105,13 +105,13 @@ impl SingleDriver for Fsx {
             }
             // An answer without the field does not say that there are no tags.
             if let Some(tags) = file_system.tags {
-                found.insert(id, tags.into_iter().filter_map(pair).collect::<Pairs>().into());
+                found.insert(id, tags.into_iter().filter_map(pair).collect::<StringMap>().into());
             }
         }
         Ok(ListPage { found, next: page.next_token.filter(|token| !token.is_empty()) })
     }
 
-    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
+    async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError> {
         let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
         let request = self.client.tag_resource().resource_arn(self.arn(id).await?).set_tags(Some(tags));
         self.meter.pace(Operation::Set).await;

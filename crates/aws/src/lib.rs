@@ -28,7 +28,7 @@ use futures::TryFutureExt;
 use pvc_tagger_cloud::cause::{chain, root_cause};
 use pvc_tagger_cloud::meter::{Meter, Meters};
 use pvc_tagger_cloud::single::SingleDriver;
-use pvc_tagger_cloud::{CloudError, ConnectError, Connection, Driver, Drivers, Fault, Operation, Options};
+use pvc_tagger_cloud::{CloudError, ConnectError, Connection, Driver, Drivers, ErrorKind, Operation, Options};
 use pvc_tagger_core::model::{Cloud, Kind, Service};
 
 use self::credentials::{Chain, profile_mistake};
@@ -69,7 +69,7 @@ pub async fn connect(options: &Options, meters: &Meters) -> Result<Connection, C
     let drivers: Drivers = Cloud::Aws.kinds().filter_map(|kind| Some((kind, driver(kind)?))).collect();
     Ok(Connection {
         drivers,
-        budgets: meters.budgets.clone(),
+        rate_limits: meters.rate_limits.clone(),
         list_prices: Some(Arc::new(pricing::Pricing { config: config.clone(), region: region.clone() })),
         account: Some(Arc::new(account::AwsAccount {
             config,
@@ -148,7 +148,7 @@ where
     let pauses =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(2));
     let call = || send().map_err(|error| classify(action, &error));
-    call.retry(pauses.with_max_times(12).with_jitter()).when(|error| error.fault == Fault::Throttled).await
+    call.retry(pauses.with_max_times(12).with_jitter()).when(|error| error.fault == ErrorKind::Throttled).await
 }
 
 fn classify<E: ProvideErrorMetadata + std::error::Error + 'static>(
@@ -156,7 +156,7 @@ fn classify<E: ProvideErrorMetadata + std::error::Error + 'static>(
     error: &SdkError<E>,
 ) -> CloudError {
     if let Some(cause) = chain(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
-        return CloudError::new(Fault::Credentials, action, "NoCredentials", &credentials::message(cause));
+        return CloudError::new(ErrorKind::Credentials, action, "NoCredentials", &credentials::message(cause));
     }
     let status = error.raw_response().map(|response| response.status().as_u16());
     match (error.code(), status) {
@@ -169,9 +169,9 @@ fn classify<E: ProvideErrorMetadata + std::error::Error + 'static>(
             }
         }
         (None, Some(status)) => {
-            CloudError::new(Fault::Unavailable, action, &format!("HTTP {status}"), "the answer is not from AWS")
+            CloudError::new(ErrorKind::Unavailable, action, &format!("HTTP {status}"), "the answer is not from AWS")
         }
-        (None, None) => CloudError::new(Fault::Unavailable, action, "NoAnswer", &root_cause(error)),
+        (None, None) => CloudError::new(ErrorKind::Unavailable, action, "NoAnswer", &root_cause(error)),
     }
 }
 
@@ -193,12 +193,14 @@ fn advice(code: &str, message: &str) -> Option<&'static str> {
     }
 }
 
-fn fault(code: &str, message: &str, status: Option<u16>) -> Fault {
+fn fault(code: &str, message: &str, status: Option<u16>) -> ErrorKind {
     match code {
-        _ if is_about_account(code) => Fault::Credentials,
-        "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" => Fault::Throttled,
-        "ConcurrentTagAccess" => Fault::Busy,
-        "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => Fault::Denied,
+        _ if is_about_account(code) => ErrorKind::Credentials,
+        "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" => {
+            ErrorKind::Throttled
+        }
+        "ConcurrentTagAccess" => ErrorKind::Busy,
+        "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => ErrorKind::Denied,
         "AuthFailure"
         | "ExpiredToken"
         | "ExpiredTokenException"
@@ -206,15 +208,15 @@ fn fault(code: &str, message: &str, status: Option<u16>) -> Fault {
         | "InvalidSignatureException"
         | "RequestExpired"
         | "SignatureDoesNotMatch"
-        | "UnrecognizedClientException" => Fault::Credentials,
-        "TagLimitExceeded" => Fault::Full,
-        "BadRequest" if message.to_lowercase().contains("too many") => Fault::Full,
-        _ if code.ends_with("NotFound") || code.ends_with(".Malformed") || code == "InvalidID" => Fault::NotFound,
+        | "UnrecognizedClientException" => ErrorKind::Credentials,
+        "TagLimitExceeded" => ErrorKind::Full,
+        "BadRequest" if message.to_lowercase().contains("too many") => ErrorKind::Full,
+        _ if code.ends_with("NotFound") || code.ends_with(".Malformed") || code == "InvalidID" => ErrorKind::NotFound,
         _ => match status {
-            Some(429) => Fault::Throttled,
-            Some(401) => Fault::Credentials,
-            Some(400..500) => Fault::Invalid,
-            _ => Fault::Unavailable,
+            Some(429) => ErrorKind::Throttled,
+            Some(401) => ErrorKind::Credentials,
+            Some(400..500) => ErrorKind::Invalid,
+            _ => ErrorKind::Unavailable,
         },
     }
 }

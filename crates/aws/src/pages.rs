@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_async::future::pagination_stream::PaginationStream;
-use pvc_tagger_cloud::{CloudError, Fault, Operation};
+use pvc_tagger_cloud::{CloudError, ErrorKind, Operation};
 
 use crate::AwsMeter;
 
@@ -45,5 +45,5 @@ pub(super) fn next_token(
 }
 
 fn endless(action: &'static str) -> CloudError {
-    CloudError::new(Fault::Unavailable, action, "RepeatedPage", "the pages do not end")
+    CloudError::new(ErrorKind::Unavailable, action, "RepeatedPage", "the pages do not end")
 }

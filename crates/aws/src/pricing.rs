@@ -8,8 +8,8 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_pricing::Client;
 use aws_sdk_pricing::types::{Filter, FilterType};
 use futures::future::try_join_all;
-use pvc_tagger_cloud::prices::{PriceList, Rate, Tier};
-use pvc_tagger_cloud::{CloudError, Fault, ListPrices};
+use pvc_tagger_cloud::prices::{Price, PriceList, Tier};
+use pvc_tagger_cloud::{CloudError, ErrorKind, ListPrices};
 use rust_decimal::Decimal;
 use serde::Deserialize;
 
@@ -52,12 +52,12 @@ struct Product {
 #[derive(Deserialize)]
 struct Terms {
     #[serde(default, rename = "OnDemand")]
-    on_demand: BTreeMap<String, Term>,
+    on_demand: BTreeMap<String, PriceTerm>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Term {
+struct PriceTerm {
     price_dimensions: BTreeMap<String, Dimension>,
 }
 
@@ -74,12 +74,12 @@ impl ListPrices for Pricing {
     async fn of_ebs(&self, types: &BTreeSet<&str>) -> Result<PriceList, CloudError> {
         let Some((api_regions, currency)) = price_list_for(&self.region) else {
             let message = format!("the partition of {} has no Pricing API", self.region);
-            return Err(CloudError::new(Fault::NotFound, GET_PRODUCTS, "NoEndpoint", &message));
+            return Err(CloudError::new(ErrorKind::NotFound, GET_PRODUCTS, "NoEndpoint", &message));
         };
         // An organisation may ban the nearest region that has the API.
         let mut offers = self.offers_from(api_regions[0], types).await;
         for api_region in &api_regions[1..] {
-            if offers.as_ref().is_err_and(|error| error.fault == Fault::Denied)
+            if offers.as_ref().is_err_and(|error| error.fault == ErrorKind::Denied)
                 && let Ok(found) = self.offers_from(api_region, types).await
             {
                 offers = Ok(found);
@@ -110,7 +110,7 @@ impl Pricing {
     }
 
     async fn offers(&self, client: &Client, volume_type: &str) -> Result<Vec<Offer>, CloudError> {
-        let malformed = |why: String| CloudError::new(Fault::Invalid, GET_PRODUCTS, "Malformed", &why);
+        let malformed = |why: String| CloudError::new(ErrorKind::Invalid, GET_PRODUCTS, "Malformed", &why);
         let mut request = client.get_products().service_code("AmazonEC2");
         // Outposts have the code of their region, and prices of their own.
         let wanted = [("regionCode", &*self.region), ("locationType", "AWS Region"), ("volumeApiName", volume_type)];
@@ -142,7 +142,7 @@ fn price_list_for(region: &str) -> Option<(&'static [&'static str], &'static str
 }
 
 /// `None` if a charge is not understood, since the sum of the others would be too low.
-fn rate(offers: &[Offer], currency: &str) -> Option<Rate> {
+fn rate(offers: &[Offer], currency: &str) -> Option<Price> {
     let (mut gib, mut iops, mut throughput) = (None, Vec::new(), Vec::new());
     for Offer { product, terms } in offers {
         if product.attributes.get("ebsAzConfiguration").is_some_and(|zones| !zones.eq_ignore_ascii_case("single-az")) {
@@ -167,7 +167,7 @@ fn rate(offers: &[Offer], currency: &str) -> Option<Rate> {
         }
     }
     iops.sort_by_key(|tier| tier.above);
-    Some(Rate { gib: gib?, iops, throughput })
+    Some(Price { gib: gib?, iops, throughput })
 }
 
 #[cfg(test)]

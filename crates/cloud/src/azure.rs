@@ -50,7 +50,7 @@ pub fn connect(options: &Options, meters: &Meters) -> Result<Connection, Connect
     let drivers = Cloud::Azure.kinds().map(|kind| (kind, driver.clone())).collect();
     Ok(Connection {
         drivers,
-        budgets: meters.budgets.clone(),
+        rate_limits: meters.rate_limits.clone(),
         credentials: tokens,
         list_prices: None,
         account: None,

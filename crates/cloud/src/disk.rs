@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pvc_tagger_core::model::{Pairs, Placement, ResourceId};
+use pvc_tagger_core::model::{Placement, ResourceId, StringMap};
 
 use super::Found;
 use crate::prices::{GIB, Provisioned};
@@ -37,7 +37,7 @@ pub const CLUSTER_KEYS: [&str; 4] =
 pub const CLUSTER_KEY_PREFIX: &str = "kubernetes.io/cluster/";
 
 /// The clusters that a disk with these tags is said to belong to.
-pub fn cluster_names(tags: &Pairs) -> BTreeSet<&str> {
+pub fn cluster_names(tags: &StringMap) -> BTreeSet<&str> {
     let names = tags.iter().filter_map(|(key, value)| {
         key.strip_prefix(CLUSTER_KEY_PREFIX).or(CLUSTER_KEYS.contains(&key).then_some(value))
     });
@@ -65,7 +65,7 @@ pub struct ClusterDisk {
 
 impl ClusterDisk {
     /// `notes` are the storage driver's: the description on GCP, and otherwise the tags.
-    pub fn new(id: ResourceId, found: Found, notes: &Pairs) -> Self {
+    pub fn new(id: ResourceId, found: Found, notes: &StringMap) -> Self {
         // Azure allows no slash in a key.
         let note = |key: &str| notes.get(key).or_else(|| notes.get(&key.replace('/', "-"))).map(str::to_owned);
         let volume = note(VOLUME_NAME).or_else(|| note("CSIVolumeName"));

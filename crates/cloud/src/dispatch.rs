@@ -1,7 +1,7 @@
 //! Turns requests about single resources into paced, batched calls, and their results back into replies.
 //!
 //! ```text
-//! request -> gathered -> cut into calls -> budget's queue -> sent -> triage -> reply
+//! request -> gathered -> cut into calls -> rate limit's queue -> sent -> triage -> reply
 //!                                               ^                      |
 //!                                               `------- pieces -------'
 //! ```
@@ -9,12 +9,12 @@
 //! A resource has at most one request here, and is part of at most one call under way.
 
 mod breaker;
-mod budget;
 mod call;
 mod gather;
 mod jobs;
 mod listing;
 mod queue;
+mod rate_limit;
 mod suspects;
 mod triage;
 
@@ -23,19 +23,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breaker::Breaker;
-use budget::Budget;
-use call::{Call, Origin};
+use call::{Call, CallOrigin};
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use jobs::Jobs;
-use pvc_tagger_core::model::{Pairs, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StringMap};
 use pvc_tagger_core::queue::Priority;
+use rate_limit::RateLimit;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::budgets::BudgetId;
-use super::{Budgets, CloudError, Driver, Drivers, Fault, Found, Keys, ListPage, Operation};
-use crate::permit::Permit;
+use super::rate_limits::RateLimitId;
+use super::{CloudError, Driver, Drivers, ErrorKind, Found, Keys, ListPage, Operation, RateLimits};
+use crate::lease_guard::LeaseGuard;
 
 /// Drivers time out their own requests sooner; this bounds a call made of many.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -44,34 +44,34 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 pub struct Request {
     pub operation: Operation,
     /// Nothing for a read; keys with empty values for a removal by key.
-    pub tags: Pairs,
+    pub tags: StringMap,
     /// `tags` and those that are right already, where IAM could demand some key in every request.
-    pub whole_set: Option<Pairs>,
+    pub whole_set: Option<StringMap>,
     /// Whether a read may be answered from a list.
     pub may_list: bool,
-    pub standing: Standing,
+    pub retry_mode: RetryMode,
 }
 
 impl Request {
-    pub fn read(standing: Standing) -> Self {
-        Self { may_list: true, ..Self::write(Operation::Read, Pairs::default(), standing) }
+    pub fn read(retry_mode: RetryMode) -> Self {
+        Self { may_list: true, ..Self::write(Operation::Read, StringMap::default(), retry_mode) }
     }
 
-    pub fn write(operation: Operation, tags: Pairs, standing: Standing) -> Self {
-        Self { operation, tags, whole_set: None, may_list: false, standing }
+    pub fn write(operation: Operation, tags: StringMap, retry_mode: RetryMode) -> Self {
+        Self { operation, tags, whole_set: None, may_list: false, retry_mode }
     }
 }
 
 /// How the resource's last request of this kind went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum RetryMode {
     Good,
     /// It failed, and nothing pointed at the resource or its tags.
-    Unlucky,
+    Batched,
     /// It was refused, and likely will be again, so it gives way to others.
     Refused,
-    /// It was refused because of this very resource, which would only spoil a batch.
-    Outcast,
+    /// It was refused because of this very resource, which would make any batch fail.
+    Alone,
 }
 
 /// A request gets a reply for each call that it was part of, and then [`Reply::Finished`].
@@ -79,10 +79,10 @@ pub enum Standing {
 pub enum Reply {
     Read(Found),
     /// From a list that may be out of date.
-    Glimpse(Found),
-    Written(Operation, Arc<Pairs>),
+    CachedList(Found),
+    Written(Operation, Arc<StringMap>),
     /// A call failed, and this part of it is being tried again.
-    Setback(Operation, Arc<Pairs>, Fault),
+    Retrying(Operation, Arc<StringMap>, ErrorKind),
     Failed(Failure),
     Finished,
 }
@@ -90,14 +90,14 @@ pub enum Reply {
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub operation: Operation,
-    pub tags: Arc<Pairs>,
+    pub tags: Arc<StringMap>,
     pub error: Arc<CloudError>,
-    pub verdict: Verdict,
+    pub verdict: FailureScope,
 }
 
-/// Whose failure it turned out to be. It is never another resource's.
+/// What the failure turned out to be about. That is never another resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum FailureScope {
     Service,
     ThisResource,
     TheseTags,
@@ -111,32 +111,32 @@ type Replies = Vec<(ResourceId, Reply)>;
 
 pub struct Dispatcher {
     drivers: Drivers,
-    limits: Budgets,
-    budgets: BTreeMap<BudgetId, Budget>,
+    limits: RateLimits,
+    rate_limits: BTreeMap<RateLimitId, RateLimit>,
     jobs: Jobs,
     running: FuturesUnordered<BoxFuture<'static, (Call, Result<ListPage, CloudError>)>>,
     wake: Option<Instant>,
-    permit: Permit,
+    lease_guard: LeaseGuard,
     gives_up: bool,
 }
 
 impl Dispatcher {
-    pub fn new(drivers: Drivers, limits: Budgets, permit: Permit) -> Self {
+    pub fn new(drivers: Drivers, limits: RateLimits, lease_guard: LeaseGuard) -> Self {
         Self {
             drivers,
             limits,
-            budgets: BTreeMap::new(),
+            rate_limits: BTreeMap::new(),
             jobs: Jobs::default(),
             running: FuturesUnordered::new(),
             wake: None,
-            permit,
+            lease_guard,
             gives_up: false,
         }
     }
 
     /// For a command, which someone is waiting for: when every call fails, the rest are not tried, and say so.
-    pub fn for_command(drivers: Drivers, limits: Budgets) -> Self {
-        Self { gives_up: true, ..Self::new(drivers, limits, Permit::Always) }
+    pub fn for_command(drivers: Drivers, limits: RateLimits) -> Self {
+        Self { gives_up: true, ..Self::new(drivers, limits, LeaseGuard::Always) }
     }
 
     /// # Panics
@@ -144,10 +144,10 @@ impl Dispatcher {
     pub fn submit(&mut self, id: ResourceId, request: Request, priority: Priority) {
         let driver = self.drivers.get(&id.kind()).expect("every kind of the cloud has a driver");
         let (service, operation) = (id.service(), request.operation);
-        let budget = self.budgets.entry(Budgets::id(service, operation));
+        let rate_limit = self.rate_limits.entry(RateLimits::id(service, operation));
         let breaker = if self.gives_up { Breaker::for_command() } else { Breaker::default() };
-        let budget = budget.or_insert_with(|| Budget::new(self.limits.bucket(service, operation), breaker));
-        budget.submit(id, request, priority, driver, &mut self.jobs);
+        let rate_limit = rate_limit.or_insert_with(|| RateLimit::new(self.limits.bucket(service, operation), breaker));
+        rate_limit.submit(id, request, priority, driver, &mut self.jobs);
     }
 
     /// Whether the resource can be read in a list, which is the cheaper the more of its like are asked for at once.
@@ -164,8 +164,8 @@ impl Dispatcher {
         &self.drivers
     }
 
-    pub fn permit(&self) -> &Permit {
-        &self.permit
+    pub fn lease_guard(&self) -> &LeaseGuard {
+        &self.lease_guard
     }
 
     pub fn is_running(&self) -> bool {
@@ -176,15 +176,15 @@ impl Dispatcher {
     pub fn launch(&mut self) {
         let now = Instant::now();
         self.wake = None;
-        for budget in self.budgets.values_mut() {
-            while let Some(call) = budget.next_call(&mut self.jobs, now) {
-                let (driver, permit) = (self.drivers[&call.kind].clone(), self.permit.clone());
+        for rate_limit in self.rate_limits.values_mut() {
+            while let Some(call) = rate_limit.next_call(&mut self.jobs, now) {
+                let (driver, lease_guard) = (self.drivers[&call.kind].clone(), self.lease_guard.clone());
                 self.running.push(Box::pin(async move {
-                    let result = permit.guard(send(&*driver, &call)).await;
+                    let result = lease_guard.guard(send(&*driver, &call)).await;
                     (call, result)
                 }));
             }
-            self.wake = self.wake.into_iter().chain(budget.wake_at(now)).min();
+            self.wake = self.wake.into_iter().chain(rate_limit.wake_at(now)).min();
         }
     }
 
@@ -200,13 +200,13 @@ impl Dispatcher {
             else => std::future::pending().await,
         };
         let mut replies = Replies::new();
-        let Some(budget) = self.budgets.get_mut(&Budgets::id(call.kind.service(), call.operation)) else {
+        let Some(rate_limit) = self.rate_limits.get_mut(&RateLimits::id(call.kind.service(), call.operation)) else {
             return replies;
         };
         let error = result.as_ref().err().filter(|_| self.gives_up).cloned();
-        budget.finish(call, result, &mut self.jobs, &mut replies);
+        rate_limit.finish(call, result, &mut self.jobs, &mut replies);
         if let Some(error) = error {
-            budget.give_up_if_hopeless(error, &mut self.jobs, &mut replies);
+            rate_limit.give_up_if_hopeless(error, &mut self.jobs, &mut replies);
         }
         replies
     }
@@ -215,7 +215,7 @@ impl Dispatcher {
 async fn send(driver: &dyn Driver, call: &Call) -> Result<ListPage, CloudError> {
     let ids: Vec<ResourceId> = call.members.iter().map(|member| member.id.clone()).collect();
     let request = async {
-        if let Origin::Listing(listing) = &call.origin {
+        if let CallOrigin::Listing(listing) = &call.origin {
             return driver.list(&listing.name, listing.cursor.as_deref()).await;
         }
         match (call.operation, Keys::new(call.tags.keys())) {
@@ -227,6 +227,6 @@ async fn send(driver: &dyn Driver, call: &Call) -> Result<ListPage, CloudError> 
         }
         Ok(ListPage::default())
     };
-    let timed_out = |_| Err(CloudError::new(Fault::Unavailable, call.kind.service().name(), "Timeout", ""));
+    let timed_out = |_| Err(CloudError::new(ErrorKind::Unavailable, call.kind.service().name(), "Timeout", ""));
     timeout(CALL_TIMEOUT, request).await.unwrap_or_else(timed_out)
 }

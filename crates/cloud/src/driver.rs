@@ -1,10 +1,10 @@
 //! What the dispatcher asks of each cloud service. A driver says what it knows, so that the queue need not guess:
-//! how much fits in a call, and through [`CloudError`], who is to blame when one fails.
+//! how much fits in a call, and through [`CloudError`], what a failure is about.
 
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use pvc_tagger_core::model::{Pairs, ResourceId, Usage};
+use pvc_tagger_core::model::{ResourceId, StringMap, Usage};
 
 use super::snapshots::Snapshot;
 use super::{CloudError, ClusterDisks, Disk, Operation};
@@ -28,7 +28,7 @@ pub trait Driver: Send + Sync {
     }
 
     /// Adds or overwrites `tags`, and leaves all others alone.
-    async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError>;
+    async fn set(&self, ids: &[ResourceId], tags: &StringMap) -> Result<(), CloudError>;
 
     /// An absent key is no error.
     async fn remove(&self, ids: &[ResourceId], keys: &Keys) -> Result<(), CloudError>;
@@ -42,7 +42,7 @@ pub trait Driver: Send + Sync {
     async fn check(&self, sample: Option<&ResourceId>) -> Vec<Permission>;
 
     /// Tries the permission to set `_tags` without changing anything, where the service has a dry run.
-    async fn check_setting(&self, _tags: &Pairs) -> Option<Permission> {
+    async fn check_setting(&self, _tags: &StringMap) -> Option<Permission> {
         None
     }
 
@@ -73,14 +73,14 @@ impl Capacity {
 /// What a read shows of one resource.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Found {
-    pub tags: Pairs,
+    pub tags: StringMap,
     /// Whether it is attached to a machine. Only the reads of disks tell.
     pub attachment: Usage,
     pub disk: Disk,
 }
 
-impl From<Pairs> for Found {
-    fn from(tags: Pairs) -> Self {
+impl From<StringMap> for Found {
+    fn from(tags: StringMap) -> Self {
         Self { tags, ..Self::default() }
     }
 }
@@ -96,18 +96,18 @@ pub struct ListPage {
 #[derive(Clone, Debug)]
 pub struct Keys {
     names: Vec<String>,
-    only_values: Pairs,
+    only_values: StringMap,
 }
 
 impl Keys {
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a str>) -> Option<Self> {
         let names: Vec<String> = keys.into_iter().map(str::to_owned).collect();
-        (!names.is_empty()).then_some(Self { names, only_values: Pairs::default() })
+        (!names.is_empty()).then_some(Self { names, only_values: StringMap::default() })
     }
 
     /// Each key is to go only if it has the value that `tags` give it. Only EC2 is asked for that.
     #[must_use]
-    pub fn only_with(self, tags: &Pairs) -> Self {
+    pub fn only_with(self, tags: &StringMap) -> Self {
         Self { only_values: tags.clone(), ..self }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pvc_tagger_core::model::{Reason, ResourceId, clip};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ErrorKind {
     /// We call too often.
     Throttled,
     /// Something else is being done to the resource. That says nothing about our rate.
@@ -24,7 +24,7 @@ pub enum Fault {
     Unavailable,
 }
 
-impl Fault {
+impl ErrorKind {
     /// Under which it is reported.
     pub fn reason(self) -> Reason {
         match self {
@@ -36,9 +36,9 @@ impl Fault {
     }
 }
 
-/// Whom a failure is about, as far as the driver can tell.
+/// What a failure is about, as far as the driver can tell.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Blame {
+pub enum ErrorScope {
     /// Any call would have failed.
     Service,
     /// The call would have worked without these.
@@ -50,31 +50,34 @@ pub enum Blame {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{action} failed with {code}{}{message}", if message.is_empty() { "" } else { ": " })]
 pub struct CloudError {
-    pub fault: Fault,
-    pub blame: Blame,
+    pub fault: ErrorKind,
+    pub scope: ErrorScope,
     /// As it is spelled in a policy or role.
     pub action: &'static str,
     pub code: String,
     pub message: String,
     pub retry_after: Option<Duration>,
-    /// What to do about it, where that is not what the fault suggests.
+    /// What to do about it, where that is not what its kind suggests.
     pub advice: Option<&'static str>,
 }
 
 impl CloudError {
-    pub fn new(fault: Fault, action: &'static str, code: &str, message: &str) -> Self {
+    pub fn new(fault: ErrorKind, action: &'static str, code: &str, message: &str) -> Self {
         // An encoded authorization message differs each time, so Events that cite it would not fold.
         let message = message.split(" Encoded authorization failure message").next().unwrap_or_default();
         let message = if message == code { "" } else { message.trim().trim_end_matches('.') };
-        let blame = match fault {
-            Fault::Throttled | Fault::Credentials => Blame::Service,
-            Fault::Busy | Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full | Fault::Unavailable => {
-                Blame::Unknown
-            }
+        let scope = match fault {
+            ErrorKind::Throttled | ErrorKind::Credentials => ErrorScope::Service,
+            ErrorKind::Busy
+            | ErrorKind::Denied
+            | ErrorKind::NotFound
+            | ErrorKind::Invalid
+            | ErrorKind::Full
+            | ErrorKind::Unavailable => ErrorScope::Unknown,
         };
         Self {
             fault,
-            blame,
+            scope,
             action,
             code: clip(code, 100).into_owned(),
             message: clip(message, 400).into_owned(),
@@ -83,10 +86,10 @@ impl CloudError {
         }
     }
 
-    /// Puts the blame on `resources`, if there are any.
+    /// Says that the error is about `resources`, if there are any.
     #[must_use]
-    pub fn blaming(self, resources: Vec<ResourceId>) -> Self {
-        if resources.is_empty() { self } else { Self { blame: Blame::Resources(resources.into()), ..self } }
+    pub fn about_resources(self, resources: Vec<ResourceId>) -> Self {
+        if resources.is_empty() { self } else { Self { scope: ErrorScope::Resources(resources.into()), ..self } }
     }
 
     #[must_use]
@@ -96,7 +99,7 @@ impl CloudError {
 
     /// Whether the service itself is out of reach, whatever the resource.
     pub fn is_outage(&self) -> bool {
-        matches!(self.fault, Fault::Unavailable | Fault::Credentials)
+        matches!(self.fault, ErrorKind::Unavailable | ErrorKind::Credentials)
     }
 }
 

@@ -19,13 +19,13 @@ use pvc_tagger_core::model::{Cloud, Service};
 use serde::Deserialize;
 
 use self::labels::Labels;
-use self::locate::Locator;
+use self::locate::DiskLocator;
 use self::project::DefaultProject;
 pub use self::project::at_start as project_at_start;
 use super::meter::{Meter, Meters};
 use super::rest::{self, Answer, Api, Dialect, Tokens};
 use super::single::SingleDriver;
-use super::{CloudError, ConnectError, Connection, Fault, Options};
+use super::{CloudError, ConnectError, Connection, ErrorKind, Options};
 
 const DIALECT: Dialect = Dialect { name: "GCP", prefix: "compute.", refusal };
 /// The code of a write whose fingerprint is out of date.
@@ -41,12 +41,12 @@ pub fn connect(options: &Options, meters: &Meters) -> Result<Connection, Connect
     let tokens = Arc::new(Tokens::new(identity::ApplicationDefault { universe_domain }));
     let meter = Meter::new(meters, Service::Gcp);
     let api = Arc::new(Api::new(endpoint, DIALECT, tokens.clone(), meter.clone())?);
-    let locator = Arc::new(Locator::new(api.clone(), DefaultProject::new(options.gcp_project.clone(), meter)?));
+    let locator = Arc::new(DiskLocator::new(api.clone(), DefaultProject::new(options.gcp_project.clone(), meter)?));
     let driver = |kind| (kind, Labels::new(api.clone(), locator.clone(), kind).into_driver());
     let drivers = Cloud::Gcp.kinds().map(driver).collect();
     Ok(Connection {
         drivers,
-        budgets: meters.budgets.clone(),
+        rate_limits: meters.rate_limits.clone(),
         credentials: tokens,
         list_prices: None,
         account: None,
@@ -56,32 +56,32 @@ pub fn connect(options: &Options, meters: &Meters) -> Result<Connection, Connect
 
 /// The `error` of a refused request, or of an operation that failed.
 #[derive(Default, Deserialize)]
-struct Failure {
+struct GcpFailure {
     #[serde(default)]
-    errors: Vec<Cause>,
+    errors: Vec<GcpErrorCause>,
     message: Option<String>,
     status: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Cause {
+struct GcpErrorCause {
     /// Requests call it `reason`, and operations `code`.
     #[serde(alias = "code")]
     reason: Option<String>,
     message: Option<String>,
 }
 
-impl Failure {
+impl GcpFailure {
     fn into_error(self, action: &'static str, status: u16) -> CloudError {
         let (reason, message) = self.errors.into_iter().next().map_or((None, None), |c| (c.reason, c.message));
         let code = reason.or(self.status).unwrap_or_else(|| format!("HTTP {status}"));
         // Operations spell `rateLimitExceeded` as `RATE_LIMIT_EXCEEDED`.
         let plain = code.replace('_', "").to_ascii_lowercase();
         let (fault, code) = match plain.as_str() {
-            _ if status == 412 || plain == "conditionnotmet" => (Fault::Invalid, STALE),
-            _ if plain.ends_with("ratelimitexceeded") => (Fault::Throttled, &*code),
-            "resourceexhausted" => (Fault::Throttled, &*code),
-            "resourcenotready" | "resourceoperationrateexceeded" => (Fault::Busy, &*code),
+            _ if status == 412 || plain == "conditionnotmet" => (ErrorKind::Invalid, STALE),
+            _ if plain.ends_with("ratelimitexceeded") => (ErrorKind::Throttled, &*code),
+            "resourceexhausted" => (ErrorKind::Throttled, &*code),
+            "resourcenotready" | "resourceoperationrateexceeded" => (ErrorKind::Busy, &*code),
             _ => (rest::fault_of(status), &*code),
         };
         CloudError::new(fault, action, code, &self.message.or(message).unwrap_or_default())
@@ -90,8 +90,8 @@ impl Failure {
 
 fn refusal(action: &'static str, answer: &Answer) -> Option<CloudError> {
     #[derive(Deserialize)]
-    struct Refusal {
-        error: Failure,
+    struct GcpRefusal {
+        error: GcpFailure,
     }
-    Some(answer.json::<Refusal>()?.error.into_error(action, answer.status.as_u16()))
+    Some(answer.json::<GcpRefusal>()?.error.into_error(action, answer.status.as_u16()))
 }

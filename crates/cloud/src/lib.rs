@@ -3,7 +3,6 @@
 
 #[cfg(feature = "azure")]
 pub mod azure;
-mod budgets;
 pub mod cause;
 pub mod disk;
 mod dispatch;
@@ -11,10 +10,11 @@ mod driver;
 mod error;
 #[cfg(feature = "gcp")]
 pub mod gcp;
+pub mod lease_guard;
 pub mod meter;
 pub mod pace;
-pub mod permit;
 pub mod prices;
+mod rate_limits;
 #[cfg(any(feature = "gcp", feature = "azure"))]
 mod rest;
 pub mod single;
@@ -25,14 +25,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use budgets::{Budgets, Pacing};
 pub use disk::{ClusterDisk, ClusterDisks, Disk};
-pub use dispatch::{Dispatcher, Failure, Reply, Request, Standing, Verdict};
+pub use dispatch::{Dispatcher, Failure, FailureScope, Reply, Request, RetryMode};
 pub use driver::{Capacity, Driver, Found, Keys, ListPage, Permission};
-pub use error::{Blame, CloudError, ConnectError, Fault};
+pub use error::{CloudError, ConnectError, ErrorKind, ErrorScope};
 use pvc_tagger_core::backup::BackupPlans;
 use pvc_tagger_core::model::{Cloud, Kind, ResourceId};
 pub use pvc_tagger_core::reconcile::Operation;
+pub use rate_limits::{Pacing, RateLimits};
 
 use crate::prices::PriceList;
 
@@ -86,7 +86,7 @@ pub type Drivers = BTreeMap<Kind, Arc<dyn Driver>>;
 pub struct Connection {
     pub drivers: Drivers,
     /// What the drivers pace their requests by.
-    pub budgets: Budgets,
+    pub rate_limits: RateLimits,
     pub credentials: Arc<dyn Credentials>,
     pub list_prices: Option<Arc<dyn ListPrices>>,
     pub account: Option<Arc<dyn Account>>,

@@ -3,7 +3,7 @@
 use prometheus::{IntCounterVec, IntGaugeVec};
 use pvc_tagger_core::model::Service;
 
-use super::{Budgets, CloudError, Fault, Operation};
+use super::{CloudError, ErrorKind, Operation, RateLimits};
 
 /// What all drivers share.
 #[derive(Clone)]
@@ -12,7 +12,7 @@ pub struct Meters {
     pub calls: IntCounterVec,
     /// By service.
     pub driver_up: IntGaugeVec,
-    pub budgets: Budgets,
+    pub rate_limits: RateLimits,
 }
 
 #[derive(Clone)]
@@ -27,21 +27,21 @@ impl Meter {
         Self { meters: meters.clone(), service }
     }
 
-    /// Waits until the budget allows one more request. Every request must be preceded by this.
+    /// Waits until the rate limit allows one more request. Every request must be preceded by this.
     pub async fn pace(&self, operation: Operation) {
-        self.meters.budgets.bucket(self.service, operation).take(operation).await;
+        self.meters.rate_limits.bucket(self.service, operation).take(operation).await;
     }
 
     /// `action` is the call's name without its service's prefix.
     pub fn count<T>(&self, action: &str, result: Result<T, CloudError>) -> Result<T, CloudError> {
         let label = match result.as_ref().map_err(|error| error.fault) {
             Ok(_) => "success",
-            Err(Fault::Throttled) => "throttled",
-            Err(Fault::Busy) => "busy",
-            Err(Fault::Denied) => "denied",
-            Err(Fault::NotFound) => "not_found",
-            Err(Fault::Invalid | Fault::Full) => "invalid",
-            Err(Fault::Credentials | Fault::Unavailable) => "error",
+            Err(ErrorKind::Throttled) => "throttled",
+            Err(ErrorKind::Busy) => "busy",
+            Err(ErrorKind::Denied) => "denied",
+            Err(ErrorKind::NotFound) => "not_found",
+            Err(ErrorKind::Invalid | ErrorKind::Full) => "invalid",
+            Err(ErrorKind::Credentials | ErrorKind::Unavailable) => "error",
         };
         let service = self.service.name();
         self.meters.calls.with_label_values(&[service, action, label]).inc();

@@ -11,7 +11,7 @@ pub struct Rate {
 }
 
 #[derive(Debug)]
-pub struct Pacer {
+pub struct TokenBucket {
     limit: Rate,
     per_second: f64,
     /// As of `at`, which lies ahead during a pause.
@@ -19,7 +19,7 @@ pub struct Pacer {
     at: Instant,
 }
 
-impl Pacer {
+impl TokenBucket {
     pub fn new(limit: Rate) -> Self {
         Self { limit, per_second: limit.per_second, tokens: limit.burst, at: Instant::now() }
     }
@@ -76,21 +76,23 @@ impl Pacer {
 mod tests {
     use super::*;
 
-    fn taken_within(pacer: &mut Pacer, start: Instant, millis: u64) -> usize {
-        (0..=millis).map(|ms| (0..).take_while(|_| pacer.try_take(start + Duration::from_millis(ms))).count()).sum()
+    fn taken_within(token_bucket: &mut TokenBucket, start: Instant, millis: u64) -> usize {
+        (0..=millis)
+            .map(|ms| (0..).take_while(|_| token_bucket.try_take(start + Duration::from_millis(ms))).count())
+            .sum()
     }
 
     #[tokio::test(start_paused = true)]
     async fn gives_the_burst_and_then_the_rate() {
-        let mut pacer = Pacer::new(Rate { per_second: 8.0, burst: 50.0 });
-        assert_eq!(taken_within(&mut pacer, Instant::now(), 10_050), 50 + 80);
+        let mut token_bucket = TokenBucket::new(Rate { per_second: 8.0, burst: 50.0 });
+        assert_eq!(taken_within(&mut token_bucket, Instant::now(), 10_050), 50 + 80);
     }
 
     #[tokio::test(start_paused = true)]
     async fn waits_out_retry_after_and_then_halves_the_rate_once() {
-        let (mut pacer, now) = (Pacer::new(Rate { per_second: 8.0, burst: 50.0 }), Instant::now());
-        pacer.slow_down(now, Some(Duration::from_secs(5)));
-        pacer.slow_down(now, None);
-        assert_eq!(taken_within(&mut pacer, now, 15_050), 40);
+        let (mut token_bucket, now) = (TokenBucket::new(Rate { per_second: 8.0, burst: 50.0 }), Instant::now());
+        token_bucket.slow_down(now, Some(Duration::from_secs(5)));
+        token_bucket.slow_down(now, None);
+        assert_eq!(taken_within(&mut token_bucket, now, 15_050), 40);
     }
 }

@@ -17,15 +17,15 @@ pub fn gib(bytes: u64) -> f64 {
 pub struct PriceList {
     pub currency: String,
     /// By the type of a disk in lower case, such as `gp3`.
-    pub types: BTreeMap<(Cloud, String), Rate>,
-    pub storage_classes: BTreeMap<String, Rate>,
+    pub types: BTreeMap<(Cloud, String), Price>,
+    pub storage_classes: BTreeMap<String, Price>,
     /// AWS's own, by volume type.
-    pub listed_ebs: BTreeMap<String, Rate>,
+    pub listed_ebs: BTreeMap<String, Price>,
 }
 
 /// The monthly prices of one type or class of volume.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Rate {
+pub struct Price {
     pub gib: Decimal,
     /// Tiers are in rising order.
     pub iops: Vec<Tier>,
@@ -63,7 +63,7 @@ impl PriceList {
     }
 }
 
-impl Rate {
+impl Price {
     /// `None` if something that is charged for is not known.
     fn cost(&self, provisioned: Provisioned) -> Option<Money> {
         let gib = Decimal::from(provisioned.bytes?) / Decimal::from(GIB);
@@ -131,12 +131,12 @@ impl<'de> Deserialize<'de> for Money {
 mod tests {
     use super::*;
 
-    fn rate(gib: &str, iops: &[(u64, &str)]) -> Rate {
+    fn rate(gib: &str, iops: &[(u64, &str)]) -> Price {
         let iops = iops.iter().map(|&(above, each)| Tier { above, each: each.parse().unwrap() }).collect();
-        Rate { gib: gib.parse().unwrap(), iops, throughput: Vec::new() }
+        Price { gib: gib.parse().unwrap(), iops, throughput: Vec::new() }
     }
 
-    fn cost(rate: &Rate, gib: u64, iops: Option<u64>) -> Option<String> {
+    fn cost(rate: &Price, gib: u64, iops: Option<u64>) -> Option<String> {
         rate.cost(Provisioned { bytes: Some(gib * GIB), iops, throughput: None }).map(|money| money.to_string())
     }
 
@@ -159,6 +159,6 @@ mod tests {
     fn what_is_charged_for_and_unknown_or_too_large_has_no_cost() {
         assert_eq!(cost(&rate("1", &[(0, "1")]), 1, None), None);
         assert_eq!(rate("1", &[]).cost(Provisioned::default()), None);
-        assert_eq!(cost(&Rate { gib: Decimal::MAX, ..Rate::default() }, 2, None), None);
+        assert_eq!(cost(&Price { gib: Decimal::MAX, ..Price::default() }, 2, None), None);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A token goes only to the configured endpoint. No redirect is followed, and no URL in an answer is used.
 
-mod patience;
+mod poller;
 mod tokens;
 
 use std::sync::Arc;
@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, Method, StatusCode};
-pub(super) use patience::{Patience, in_doubt};
+pub(super) use poller::{Poller, in_doubt};
 use reqwest::{Client, ClientBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub(super) use tokens::{Identity, Session, Tokens};
+pub(super) use tokens::{Identity, TokenSession, Tokens};
 use url::{Host, Url};
 
 use super::meter::Meter;
-use super::{CloudError, ConnectError, Fault, Operation};
+use super::{CloudError, ConnectError, ErrorKind, Operation};
 use crate::cause::root_cause;
 
 /// How one cloud's API differs from the other's.
@@ -95,11 +95,11 @@ impl Api {
             let result = match self.exchange(method.clone(), url.clone(), token.headers.clone(), body).await {
                 Ok(answer) => (answer.status.is_success().then(|| parse(&answer)).flatten())
                     .ok_or_else(|| CloudError { retry_after: answer.retry_after, ..self.failure(action, &answer) }),
-                Err(error) => Err(CloudError::new(Fault::Unavailable, action, "NoAnswer", &root_cause(&error))),
+                Err(error) => Err(CloudError::new(ErrorKind::Unavailable, action, "NoAnswer", &root_cause(&error))),
             };
             match self.meter.count(name, result) {
                 // A token can be revoked before it expires.
-                Err(error) if error.fault == Fault::Credentials && !renewed => self.tokens.discard(&token).await,
+                Err(error) if error.fault == ErrorKind::Credentials && !renewed => self.tokens.discard(&token).await,
                 result => return result,
             }
             renewed = true;
@@ -126,7 +126,7 @@ impl Api {
             let fault = if matches!(answer.status.as_u16(), 401 | 429) {
                 fault_of(answer.status.as_u16())
             } else {
-                Fault::Unavailable
+                ErrorKind::Unavailable
             };
             let message = format!("the answer is not from {}", self.dialect.name);
             CloudError::new(fault, action, &format!("HTTP {}", answer.status.as_u16()), &message)
@@ -135,15 +135,15 @@ impl Api {
 }
 
 /// What a status means when the error's own code says no more.
-pub(super) fn fault_of(status: u16) -> Fault {
+pub(super) fn fault_of(status: u16) -> ErrorKind {
     match status {
-        401 => Fault::Credentials,
-        403 => Fault::Denied,
-        404 => Fault::NotFound,
-        408 => Fault::Unavailable,
-        429 => Fault::Throttled,
-        400..500 => Fault::Invalid,
-        _ => Fault::Unavailable,
+        401 => ErrorKind::Credentials,
+        403 => ErrorKind::Denied,
+        404 => ErrorKind::NotFound,
+        408 => ErrorKind::Unavailable,
+        429 => ErrorKind::Throttled,
+        400..500 => ErrorKind::Invalid,
+        _ => ErrorKind::Unavailable,
     }
 }
 

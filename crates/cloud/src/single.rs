@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use pvc_tagger_core::model::{Pairs, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StringMap};
 
 use super::{Capacity, CloudError, ClusterDisks, Driver, Found, Keys, ListPage, Operation, Permission};
 
@@ -20,7 +20,7 @@ pub trait SingleDriver: Send + Sync + Sized + 'static {
         self.actions()
     }
 
-    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError>;
+    async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError>;
 
     /// As [`read`](Self::read), with whatever else that call shows.
     async fn describe(&self, id: &ResourceId) -> Result<Found, CloudError> {
@@ -37,7 +37,7 @@ pub trait SingleDriver: Send + Sync + Sized + 'static {
         Ok(ListPage::default())
     }
 
-    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError>;
+    async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError>;
 
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError>;
 
@@ -75,7 +75,7 @@ impl<D: SingleDriver> Driver for OneByOne<D> {
         self.0.list(name, cursor).await
     }
 
-    async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
+    async fn set(&self, ids: &[ResourceId], tags: &StringMap) -> Result<(), CloudError> {
         for id in ids {
             self.0.set(id, tags).await?;
         }

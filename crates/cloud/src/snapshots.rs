@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap};
 
 use super::{CloudError, Drivers};
 
@@ -13,7 +13,7 @@ pub const VOLUMES_PER_SEARCH: usize = 200;
 pub struct Snapshot {
     pub id: ResourceId,
     pub volume: ResourceId,
-    pub tags: Pairs,
+    pub tags: StringMap,
 }
 
 /// The snapshots of `volumes` that lack one of `keys`, each with the tags of its volume.
@@ -21,7 +21,7 @@ pub async fn lacking(
     drivers: &Drivers,
     volumes: &[ResourceId],
     keys: &[String],
-) -> Result<Vec<(Snapshot, Pairs)>, CloudError> {
+) -> Result<Vec<(Snapshot, StringMap)>, CloudError> {
     let (Some(of_snapshots), Some(of_volumes)) = (drivers.get(&Kind::EbsSnapshot), drivers.get(&Kind::EbsVolume))
     else {
         return Ok(Vec::new());

@@ -8,10 +8,10 @@ use std::time::Instant;
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, Format, Holder, HolderId, HolderKind, Link, Object, ObjectKind, ObjectRef, Observed,
-    Pairs, Settings, TagList, Usage,
+    Claim, ClaimClass, ClaimState, Link, Object, ObjectKind, ObjectRef, Observed, Settings, StorageId, StorageKind,
+    StorageObject, StringMap, TagFormat, TagList, Usage,
 };
-use pvc_tagger_core::plan::Context;
+use pvc_tagger_core::plan::PlanContext;
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::{batch, handle, plan};
 
@@ -34,7 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn measure(claims: usize) -> Result<(), Box<dyn Error>> {
     let planner =
-        Planner::new(Settings { default_tags: TagList::parse(DEFAULT_TAGS, Format::Csv), ..Settings::default() });
+        Planner::new(Settings { default_tags: TagList::parse(DEFAULT_TAGS, TagFormat::Csv), ..Settings::default() });
     // One-off costs, such as compiling the templates, are no part of the growth.
     plan(&planner, &index(1));
     let (memory_before, began) = (peak_kib()?, Instant::now());
@@ -63,7 +63,7 @@ fn index(claims: usize) -> Index {
         let volume = || format!("pvc-{n:036}").into();
         let labels =
             [("team", format!("t{}", n % 10)), ("app.kubernetes.io/instance", format!("db-{n}"))].into_iter().collect();
-        let annotations = Pairs::from([("volume.kubernetes.io/storage-provisioner", "ebs.csi.aws.com")]);
+        let annotations = StringMap::from([("volume.kubernetes.io/storage-provisioner", "ebs.csi.aws.com")]);
         let claim = Claim {
             id: id(),
             created: 0,
@@ -77,22 +77,23 @@ fn index(claims: usize) -> Index {
             usage: Usage::Unknown,
         };
         index.upsert(Object::Claim(Box::new(claim)));
-        let holder = HolderId { kind: HolderKind::PersistentVolume, name: volume() };
+        let storage = StorageId { kind: StorageKind::PersistentVolume, name: volume() };
         let target = handle::csi_volume("ebs.csi.aws.com", &format!("vol-{n:017x}"), &[]);
-        index.upsert(Object::Holder(Box::new(Holder::new(holder, target, Link::Claim(id())))));
+        index.upsert(Object::Storage(Box::new(StorageObject::new(storage, target, Link::Claim(id())))));
     }
     index
 }
 
 /// How many calls a first backfill takes.
 fn plan(planner: &Planner, index: &Index) -> usize {
-    let untagged = Observed::read(Pairs::from([("CSIVolumeName", "pvc-1")]));
-    let resources = index.claimed_holders().into_iter().filter_map(|id| planner.resource(index.holder(&id)?).ok());
+    let untagged = Observed::read(StringMap::from([("CSIVolumeName", "pvc-1")]));
+    let resources =
+        index.claimed_storage_objects().into_iter().filter_map(|id| planner.resource(index.storage(&id)?).ok());
     let plan = |id| {
-        let stakes = planner.stakes(index, id, Default::default(), &mut Renderings::default());
-        plan::plan(id, &stakes, &untagged, planner.settings(), &Context::default())
+        let plan_input = planner.plan_input(index, id, Default::default(), &mut Renderings::default());
+        plan::plan(id, &plan_input, &untagged, planner.settings(), &PlanContext::default())
     };
-    let changes: Vec<Pairs> = resources.map(|id| plan::to_set(&plan(id).changes)).collect();
+    let changes: Vec<StringMap> = resources.map(|id| plan::to_set(&plan(id).changes)).collect();
     batch::group(&changes.iter().collect::<Vec<_>>(), 500).len()
 }
 

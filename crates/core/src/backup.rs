@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use dlm::{LifecyclePolicy, LifecycleTarget};
 pub use selection::{ArnPattern, BackupSelection, Comparison, TagCondition};
 
-use crate::model::{Pairs, Placement, Usage};
+use crate::model::{Placement, StringMap, Usage};
 
 /// The plans of one account and region.
 #[derive(Debug, Default)]
@@ -36,7 +36,7 @@ pub enum BackupType {
 pub struct BackupResource<'a> {
     pub backup_type: BackupType,
     pub arn: &'a str,
-    pub tags: &'a Pairs,
+    pub tags: &'a StringMap,
     pub attachment: Usage,
     pub volume_type: Option<&'a str>,
     pub placement: Placement,
@@ -133,7 +133,7 @@ impl BackupPlans {
     pub fn selecting_tags(&self, resource: &BackupResource) -> BTreeSet<SelectingTag<'_>> {
         let opted_in = self.opted_in.get(resource.backup_type.name()).copied();
         let selects = |tag: &SelectingTag, selected: &dyn Fn(&BackupResource) -> Selected| {
-            let tags = resource.tags.with(&Pairs::from([(tag.key, tag.value)]));
+            let tags = resource.tags.with(&StringMap::from([(tag.key, tag.value)]));
             matches!(selected(&BackupResource { tags: &tags, ..*resource }), Selected::Yes(_))
         };
         let mut found = BTreeSet::new();

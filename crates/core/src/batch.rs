@@ -2,31 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::Pairs;
+use crate::model::StringMap;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
     /// Positions in the list of changes.
     pub members: Vec<usize>,
-    pub tags: Pairs,
+    pub tags: StringMap,
 }
 
 /// Covers `changes` exactly, with at most `max_members` resources in a batch, in order of first member.
 ///
 /// Either each resource gets its whole change in one call, or each tag goes to all who need it: 10 teams
 /// by 10 environments take 100 calls the first way and 20 the second. The cheaper of the two is chosen.
-pub fn group(changes: &[&Pairs], max_members: usize) -> Vec<Batch> {
+pub fn group(changes: &[&StringMap], max_members: usize) -> Vec<Batch> {
     group_as(changes, max_members, true)
 }
 
 /// Like [`group`], where no resource's change may be spread over several calls.
-pub fn group_whole(changes: &[&Pairs], max_members: usize) -> Vec<Batch> {
+pub fn group_whole(changes: &[&StringMap], max_members: usize) -> Vec<Batch> {
     group_as(changes, max_members, false)
 }
 
-fn group_as(changes: &[&Pairs], max_members: usize, may_spread: bool) -> Vec<Batch> {
+fn group_as(changes: &[&StringMap], max_members: usize, may_spread: bool) -> Vec<Batch> {
     let max_members = max_members.max(1);
-    let mut by_change: BTreeMap<&Pairs, Vec<usize>> = BTreeMap::new();
+    let mut by_change: BTreeMap<&StringMap, Vec<usize>> = BTreeMap::new();
     let mut by_tag: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
     for (member, change) in changes.iter().enumerate() {
         by_change.entry(change).or_default().push(member);
@@ -39,7 +39,7 @@ fn group_as(changes: &[&Pairs], max_members: usize, may_spread: bool) -> Vec<Bat
     let tag_by_tag = may_spread
         && changes.iter().all(|change| !change.is_empty())
         && by_members.keys().map(calls).sum::<usize>() < by_change.values().map(calls).sum();
-    let groups: Vec<(Vec<usize>, Pairs)> = if tag_by_tag {
+    let groups: Vec<(Vec<usize>, StringMap)> = if tag_by_tag {
         by_members.into_iter().map(|(members, tags)| (members, tags.into_iter().collect())).collect()
     } else {
         by_change.into_iter().map(|(change, members)| (members, change.clone())).collect()

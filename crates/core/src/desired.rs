@@ -15,13 +15,13 @@ use renderings::Rendered;
 pub use renderings::Renderings;
 pub(crate) use renderings::Values;
 
-use crate::index::{Collection, Index};
+use crate::index::{Index, WatchedKind};
 use crate::model::{
     BadValue, Claim, ClaimState, CopyList, NearMiss, ObjectRef, Policy, Problem, QuotedValue, Reason, Refusal, Service,
     Settings, Tables, quoted,
 };
-use crate::renames::{Overruled, Retirement, Retirements, Successor};
-use crate::template::{Budget, Fields, Templates};
+use crate::renames::{KeyRule, KeyRules, NewKey, Overruled};
+use crate::template::{Fields, Templates, WorkLimit};
 
 pub(crate) const TAGS_ARE_KEPT: &str = " The tags it set are kept until it is fixed.";
 
@@ -32,12 +32,12 @@ pub struct Desired<'a> {
     pub tags: BTreeMap<String, Tag<'a>>,
     pub dropped: Vec<Dropped<'a>>,
     /// Sources whose keys are not all known.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<UnknownSource>,
     /// When set, only enforced tags have a value.
-    pub hands_off: Option<HandsOff<'a>>,
+    pub ignored: Option<Ignored<'a>>,
     pub policies: Vec<&'a Policy>,
     /// What those policies rename and remove.
-    pub(crate) retirements: Retirements<'a>,
+    pub(crate) key_rules: KeyRules<'a>,
     pub problems: Vec<Problem>,
     /// How many keys were dropped as restricted.
     pub restricted: u64,
@@ -49,8 +49,8 @@ pub struct Tag<'a> {
     pub key: String,
     /// `None` freezes the key: it is neither written nor removed. So does a value that a rule does not allow.
     pub value: Option<String>,
-    pub written: Written<'a>,
-    pub overrode: Vec<Written<'a>>,
+    pub written: WrittenTag<'a>,
+    pub overrode: Vec<WrittenTag<'a>>,
     /// Whether it is a claim's or an owner's template that reads the Namespace, so that editing that can change it.
     pub reads_namespace: bool,
 }
@@ -58,7 +58,7 @@ pub struct Tag<'a> {
 impl Tag<'_> {
     /// `value` is its own.
     pub(crate) fn quote(&self, value: &str) -> QuotedValue {
-        let Written { origin, template, .. } = &self.written;
+        let WrittenTag { origin, template, .. } = &self.written;
         let is_written_out = origin.level != Level::Flag && !template.contains("{{");
         QuotedValue { text: value.to_owned(), written_in: is_written_out.then(|| origin.object.clone()) }
     }
@@ -66,7 +66,7 @@ impl Tag<'_> {
 
 /// An entry as its author wrote it.
 #[derive(Debug)]
-pub struct Written<'a> {
+pub struct WrittenTag<'a> {
     pub origin: Origin<'a>,
     pub key: String,
     pub template: String,
@@ -80,7 +80,7 @@ pub struct Dropped<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Gap {
+pub struct UnknownSource {
     pub level: Level,
     pub why: Unknown,
 }
@@ -96,19 +96,19 @@ pub enum Unknown {
     Absent,
 }
 
-impl Gap {
+impl UnknownSource {
     pub(crate) fn is_unreadable(&self) -> bool {
         self.why == Unknown::Unreadable
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum HandsOff<'a> {
+pub enum Ignored<'a> {
     IgnoredBy(&'a ObjectRef),
     Terminating,
 }
 
-impl std::fmt::Display for HandsOff<'_> {
+impl std::fmt::Display for Ignored<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::IgnoredBy(object) => write!(f, "{object} has the ignore annotation"),
@@ -118,7 +118,7 @@ impl std::fmt::Display for HandsOff<'_> {
 }
 
 /// Everything but the claim that goes into its tags.
-pub(crate) struct Context<'a, 'b> {
+pub(crate) struct RenderContext<'a, 'b> {
     pub index: &'a Index,
     pub settings: &'a Settings,
     pub templates: &'b Templates,
@@ -128,7 +128,7 @@ pub(crate) struct Context<'a, 'b> {
 }
 
 /// One entry of a source, with all that it takes to render it.
-struct Offer<'a, 'b> {
+struct SourceEntry<'a, 'b> {
     origin: Origin<'a>,
     /// The position of its source.
     layer: usize,
@@ -136,35 +136,35 @@ struct Offer<'a, 'b> {
     /// `key`, or what a policy renames it to.
     name: &'b str,
     value: &'b Result<String, BadValue>,
-    budget: Budget,
+    budget: WorkLimit,
     tables: Option<&'a Tables>,
 }
 
 impl<'a> Desired<'a> {
-    pub(crate) fn new(claim: &'a Claim, context: &mut Context<'a, '_>) -> Self {
+    pub(crate) fn new(claim: &'a Claim, context: &mut RenderContext<'a, '_>) -> Self {
         let Layers { known, gaps, ignored_by, policies } = Layers::of(claim, context.index, context.settings);
         let mut desired = Self {
             claim,
             tags: BTreeMap::new(),
             dropped: Vec::new(),
             gaps,
-            hands_off: ignored_by
-                .map(HandsOff::IgnoredBy)
-                .or((claim.state == ClaimState::Terminating).then_some(HandsOff::Terminating)),
+            ignored: ignored_by
+                .map(Ignored::IgnoredBy)
+                .or((claim.state == ClaimState::Terminating).then_some(Ignored::Terminating)),
             policies,
-            retirements: Retirements::default(),
+            key_rules: KeyRules::default(),
             problems: Vec::new(),
             restricted: 0,
         };
-        let retirements = Retirements::of(&desired.policies, context.service);
+        let key_rules = KeyRules::of(&desired.policies, context.service);
         for (position, layer) in known.iter().enumerate() {
-            desired.add_layer(position, layer, &retirements, context);
+            desired.add_layer(position, layer, &key_rules, context);
         }
-        desired.report_refused_retirements(&retirements);
-        desired.retirements = retirements;
+        desired.report_refused_key_rules(&key_rules);
+        desired.key_rules = key_rules;
         desired.report_rejections(context.service);
         desired.report_overrides();
-        if desired.hands_off.is_none() {
+        if desired.ignored.is_none() {
             desired.report_near_misses(context.index, context.settings);
             desired.report_template_wins(context.index, context.settings);
         }
@@ -177,44 +177,45 @@ impl<'a> Desired<'a> {
     }
 
     fn heeds(&self, origin: Origin<'_>) -> bool {
-        self.hands_off.is_none() || origin.level == Level::Enforced
+        self.ignored.is_none() || origin.level == Level::Enforced
     }
 
     fn add_layer(
         &mut self,
         position: usize,
         layer: &Layer<'a>,
-        retirements: &Retirements<'a>,
-        context: &mut Context<'a, '_>,
+        key_rules: &KeyRules<'a>,
+        context: &mut RenderContext<'a, '_>,
     ) {
         let origin = layer.origin;
         if let Some(cause) = &layer.unreadable {
-            self.gaps.push(Gap { level: origin.level, why: Unknown::Unreadable });
+            self.gaps.push(UnknownSource { level: origin.level, why: Unknown::Unreadable });
             if self.heeds(origin) {
                 let message = format!("Cannot read {origin}: {cause}.{TAGS_ARE_KEPT}");
                 self.problems.push(Problem::new(Reason::UnreadableTags, origin.object, message));
             }
         }
-        let budget = Budget::shared_by(layer.entries.values().filter_map(|value| value.as_deref().ok()));
+        let budget = WorkLimit::shared_by(layer.entries.values().filter_map(|value| value.as_deref().ok()));
         let policy = self.policies.iter().copied().find(|policy| policy.id == *origin.object);
         let tables = policy.map(|policy| &policy.tables);
         let service = context.service;
         // A source that has a key under both its names means the new one, so that goes first.
         let (retired, current): (Vec<_>, Vec<_>) =
-            layer.entries.iter().partition(|(key, _)| retirements.get(service, key).is_some());
+            layer.entries.iter().partition(|(key, _)| key_rules.get(service, key).is_some());
         for (key, value) in current.into_iter().chain(retired) {
-            let name = match retirements.get(service, key) {
+            let name = match key_rules.get(service, key) {
                 None => key.as_str(),
-                Some(Retirement { successor: Some(successor), .. }) => {
+                Some(KeyRule { successor: Some(successor), .. }) => {
                     if let Some((reason, why)) = successor.objection(service, &context.settings.protection) {
                         self.refuse(origin, key, reason, &why);
-                        let written = Written { origin, key: key.clone(), template: value.clone().unwrap_or_default() };
+                        let written =
+                            WrittenTag { origin, key: key.clone(), template: value.clone().unwrap_or_default() };
                         self.freeze_successor(successor, written, service);
                         continue;
                     }
                     successor.written
                 }
-                Some(Retirement { successor: None, policy }) => {
+                Some(KeyRule { successor: None, policy }) => {
                     self.leave_out(origin, key, format!("{policy} removes the key"));
                     continue;
                 }
@@ -230,16 +231,16 @@ impl<'a> Desired<'a> {
                     self.refuse(origin, key, Reason::ProtectedTag, &refusal);
                 }
             } else {
-                self.add_entry(&Offer { origin, layer: position, key, name, value, budget, tables }, context);
+                self.add_entry(&SourceEntry { origin, layer: position, key, name, value, budget, tables }, context);
             }
         }
     }
 
-    fn add_entry(&mut self, offer: &Offer<'a, '_>, context: &mut Context<'a, '_>) {
-        let Offer { origin, key, name, .. } = *offer;
+    fn add_entry(&mut self, offer: &SourceEntry<'a, '_>, context: &mut RenderContext<'a, '_>) {
+        let SourceEntry { origin, key, name, .. } = *offer;
         let stored = context.service.rewrite_key(name).into_owned();
         let identity = context.service.identity(&stored).into_owned();
-        let written = Written { origin, key: key.to_owned(), template: offer.value.clone().unwrap_or_default() };
+        let written = WrittenTag { origin, key: key.to_owned(), template: offer.value.clone().unwrap_or_default() };
         if let Some(winner) = self.tags.get_mut(&identity) {
             let rival = &winner.written;
             if key == name && (rival.origin.level, rival.origin.object) == (origin.level, origin.object) {
@@ -270,7 +271,7 @@ impl<'a> Desired<'a> {
     }
 
     /// Names the new key of a rename without a value, so that the old key is not taken for unwanted.
-    fn freeze_successor(&mut self, successor: &Successor<'_>, written: Written<'a>, service: Service) {
+    fn freeze_successor(&mut self, successor: &NewKey<'_>, written: WrittenTag<'a>, service: Service) {
         let key = service.rewrite_key(successor.written).into_owned();
         self.tags.entry(successor.identity.clone()).or_insert(Tag {
             key,
@@ -287,7 +288,7 @@ impl<'a> Desired<'a> {
         let Some(policy) = omitting.max_by_key(|policy| policy.faults.is_empty()) else { return false };
         // A policy that is not ready causes no removals.
         if !policy.faults.is_empty() {
-            self.gaps.push(Gap { level: origin.level, why: Unknown::Unavailable });
+            self.gaps.push(UnknownSource { level: origin.level, why: Unknown::Unavailable });
         }
         self.leave_out(origin, key, format!("its value is empty, and {} has omitEmpty", policy.id));
         true
@@ -323,26 +324,26 @@ impl<'a> Desired<'a> {
         }
         report(&claim.id, &own);
         let is_fresh = |collection| !index.is_stale(collection, &claim.id.namespace);
-        if let Some(set) = index.stateful_set(claim).filter(|_| is_fresh(Collection::StatefulSets)) {
+        if let Some(set) = index.stateful_set(claim).filter(|_| is_fresh(WatchedKind::StatefulSets)) {
             report(&set.parent.id, &set.parent.near_misses);
         }
-        for (_, owner) in index.lineage(claim, settings).apart_from(index.stateful_set(claim)) {
+        for (_, owner) in index.owner_chain(claim, settings).apart_from(index.stateful_set(claim)) {
             report(&owner.parent.id, &owner.parent.near_misses);
         }
         if let Some(namespace) = index.namespace_of(claim) {
             report(&namespace.parent.id, &namespace.parent.near_misses);
         }
-        if let Some(class) = index.class(claim.class.name()).filter(|_| is_fresh(Collection::Classes)) {
+        if let Some(class) = index.class(claim.class.name()).filter(|_| is_fresh(WatchedKind::Classes)) {
             report(&class.parent.id, &class.parent.near_misses);
         }
     }
 
-    fn report_refused_retirements(&mut self, retirements: &Retirements<'_>) {
-        for Overruled { key, remover, enforcer } in &retirements.overruled {
+    fn report_refused_key_rules(&mut self, key_rules: &KeyRules<'_>) {
+        for Overruled { key, remover, enforcer } in &key_rules.overruled {
             let message = format!("Tag {} is not removed as {remover} asks: {enforcer} enforces it.", quoted(key));
             self.problems.push(Problem::new(Reason::TagConflict, remover, message).about(key));
         }
-        for (key, policy) in &retirements.circular {
+        for (key, policy) in &key_rules.circular {
             let message = format!(
                 "Tag {} is not renamed as {policy} asks: with other policies' renames, it goes round in a cycle.",
                 quoted(key)
@@ -367,8 +368,9 @@ impl<'a> Desired<'a> {
 
     fn report_overrides(&mut self) {
         for tag in self.tags.values().filter(|tag| tag.written.origin.level == Level::Enforced) {
-            let differs =
-                |lost: &&Written| lost.template != tag.written.template && Some(&lost.template) != tag.value.as_ref();
+            let differs = |lost: &&WrittenTag| {
+                lost.template != tag.written.template && Some(&lost.template) != tag.value.as_ref()
+            };
             if let Some(lost) = tag.overrode.iter().filter(differs).find(|lost| lost.origin.level.source().is_tenant())
             {
                 let (key, policy) = (quoted(&lost.key), tag.written.origin.object);
@@ -385,7 +387,7 @@ impl<'a> Desired<'a> {
     }
 }
 
-fn final_value(offer: &Offer<'_, '_>, context: &mut Context<'_, '_>) -> Rendered {
+fn final_value(offer: &SourceEntry<'_, '_>, context: &mut RenderContext<'_, '_>) -> Rendered {
     let template = offer.value.as_ref().map_err(|bad| (Reason::InvalidTag, bad.to_string()))?;
     let render = || {
         let fields = Fields { tables: offer.tables, ..context.fields };

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::index::Index;
-use crate::planner::Member;
+use crate::planner::ClaimInput;
 use crate::record::Record;
 
 /// Times are seconds since 1970.
@@ -31,8 +31,8 @@ pub enum RecordKeeping {
 impl Handover {
     /// For a Lease whose last leader left no note. Only a record shows that it was not k8s-pvc-tagger.
     pub fn without_note(index: &Index) -> Self {
-        let has_earlier_record = index.holders().any(|holder| {
-            let decoded = holder.record.text.as_deref().zip(holder.resource());
+        let has_earlier_record = index.storage_objects().any(|storage| {
+            let decoded = storage.record.text.as_deref().zip(storage.resource());
             let decoded = decoded.and_then(|(text, resource)| Record::decode(text, resource).ok());
             decoded.is_some_and(|decoded| decoded.into_own().is_migrated())
         });
@@ -41,11 +41,11 @@ impl Handover {
     }
 
     /// Whether the member's volume may carry tags that a leader without records wrote.
-    pub fn may_have_unrecorded_tags(&self, member: &Member) -> bool {
+    pub fn may_have_unrecorded_tags(&self, member: &ClaimInput) -> bool {
         match self.records {
             RecordKeeping::Kept => false,
             RecordKeeping::NotKept => member.record.keys.is_empty(),
-            RecordKeeping::AdoptingSince(since) => member.record.keys.is_empty() && member.holder.created <= since,
+            RecordKeeping::AdoptingSince(since) => member.record.keys.is_empty() && member.storage.created <= since,
         }
     }
 }

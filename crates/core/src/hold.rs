@@ -2,16 +2,16 @@
 //!
 //! A change that would lose a value first waits until everything that its cause may reach has been planned. Then all
 //! that wait for its key are judged together: within the limit they go, and beyond it none does. They go only once the
-//! [`Ledger`] that counts them is saved, so that no crash can hand out the same allowance twice.
+//! [`HoldStatus`] that counts them is saved, so that no crash can hand out the same hourly count twice.
 //!
-//! A claim's own removal is made at once while the allowance lasts, since no edit tells how many will follow it.
-//! The operator and the tenants each have an allowance for a key, and a removal of a protected key has none.
+//! A claim's own removal is made at once while the hourly count lasts, since no edit tells how many will follow it.
+//! The operator and the tenants each have an hourly count for a key, and a removal of a protected key has none.
 //!
 //! Times are durations since 1970.
 
-mod allowance;
+mod hold_status;
+mod hourly_count;
 mod key;
-mod ledger;
 #[cfg(test)]
 mod tests;
 
@@ -19,14 +19,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use allowance::Allowance;
-use key::{Entry, Hold, KeyChanges, SETTLE, Status};
-pub use ledger::{HeldChange, Ledger, Sample};
+pub use hold_status::{HeldChange, HoldStatus, Sample};
+use hourly_count::HourlyCount;
+use key::{ChangeStatus, Hold, KeyChanges, SETTLE, WaitingChange};
 
 use crate::model::{Cause, Editor, ObjectRef, ResourceId, digest};
 use crate::plan::{Change, LossKind};
 
-/// So that the ledger fits on the Lease. Further holds are kept, and listed as these go.
+/// So that the hold status fits on the Lease. Further holds are kept, and listed as these go.
 const MAX_LISTED: usize = 40;
 const MAX_LISTED_BYTES: usize = 100_000;
 /// A Lease's annotations are limited to 256 KiB, and each spent resource takes up to 40 bytes of them.
@@ -52,13 +52,13 @@ pub struct Edit<'a> {
 }
 
 enum Decision {
-    /// No hold has a say in it.
+    /// It cannot be held.
     Free,
     /// It counts, and is made at once.
     Spend,
     /// It has an entry already.
-    Known(Status),
-    Wait(Box<Entry>),
+    Known(ChangeStatus),
+    Wait(Box<WaitingChange>),
 }
 
 /// A resource whose change may now be made.
@@ -85,8 +85,8 @@ pub struct Holds {
     keys_of: HashMap<ResourceId, Vec<String>>,
     /// The keys with something to judge, or whose holds have lost an entry.
     unsettled: BTreeSet<String>,
-    operator: Allowance,
-    tenants: Allowance,
+    operator: HourlyCount,
+    tenants: HourlyCount,
     released: Vec<String>,
     started: Duration,
     serial: u64,
@@ -94,21 +94,21 @@ pub struct Holds {
 }
 
 impl Holds {
-    /// Goes on from an earlier leader's `ledger`.
-    pub fn new(limit: usize, ledger: Ledger, now: Duration) -> Self {
+    /// Goes on from an earlier leader's `hold_status`.
+    pub fn new(limit: usize, hold_status: HoldStatus, now: Duration) -> Self {
         let mut holds = Self {
             limit,
             keys: BTreeMap::new(),
             keys_of: HashMap::new(),
             unsettled: BTreeSet::new(),
-            operator: Allowance(ledger.spent),
-            tenants: Allowance(ledger.spent_by_tenants),
-            released: ledger.released,
+            operator: HourlyCount(hold_status.spent),
+            tenants: HourlyCount(hold_status.spent_by_tenants),
+            released: hold_status.released,
             started: now,
             serial: 0,
             version: 0,
         };
-        for summary in ledger.held {
+        for summary in hold_status.held {
             holds.serial += 1;
             holds.unsettled.insert(summary.key.clone());
             let key = holds.keys.entry(summary.key.clone()).or_default();
@@ -120,7 +120,7 @@ impl Holds {
 
     pub fn admits(&self, resource: &ResourceId, change: &Change, edit: &Edit) -> bool {
         let decision = self.decide(resource, change, edit, Duration::ZERO);
-        matches!(decision, Decision::Free | Decision::Spend | Decision::Known(Status::Admitted))
+        matches!(decision, Decision::Free | Decision::Spend | Decision::Known(ChangeStatus::Admitted))
     }
 
     fn decide(&self, resource: &ResourceId, change: &Change, edit: &Edit, now: Duration) -> Decision {
@@ -131,14 +131,16 @@ impl Holds {
         if let Some(earlier) = earlier.filter(|earlier| earlier.change.to == change.to) {
             return Decision::Known(earlier.status);
         }
-        let entry = Entry {
+        let entry = WaitingChange {
             change: change.clone(),
             editor: edit.editor.min(loss.editor),
             claim: edit.claim.clone(),
             cause: edit.cause.clone(),
-            status: Status::Unjudged,
+            status: ChangeStatus::Unjudged,
             arrived: now,
-            waits_since: earlier.filter(|earlier| earlier.status == Status::Unjudged).map_or(now, |it| it.waits_since),
+            waits_since: earlier
+                .filter(|earlier| earlier.status == ChangeStatus::Unjudged)
+                .map_or(now, |it| it.waits_since),
             judged_in: 0,
         };
         let is_free = loss.kind == LossKind::PossibleOverwrite
@@ -177,7 +179,7 @@ impl Holds {
         self.keep_only(resource, identities);
     }
 
-    fn allowance(&mut self, editor: Editor) -> &mut Allowance {
+    fn hourly_count(&mut self, editor: Editor) -> &mut HourlyCount {
         if editor.is_tenant() { &mut self.tenants } else { &mut self.operator }
     }
 
@@ -215,11 +217,11 @@ impl Holds {
         }
         for identity in std::mem::take(&mut self.unsettled) {
             let Some(mut key) = self.keys.remove(&identity) else { continue };
-            let waiting = || key.with(Status::Unjudged).map(|(_, entry)| entry);
+            let waiting = || key.with(ChangeStatus::Unjudged).map(|(_, entry)| entry);
             if waiting().all(|entry| entry.is_complete(planned)) || waiting().any(|entry| entry.is_overdue(planned)) {
                 self.judge_key(&identity, &mut key, planned, now, &mut news);
             }
-            if key.with(Status::Unjudged).next().is_some() {
+            if key.with(ChangeStatus::Unjudged).next().is_some() {
                 self.unsettled.insert(identity.clone());
             }
             if !key.entries.is_empty() || !key.holds.is_empty() {
@@ -240,19 +242,20 @@ impl Holds {
         let version = self.version + 1;
         let mut grown = key.join_holds(version);
         let mut is_over_limit = |editor: Editor| {
-            let alike = key.with(Status::Unjudged).filter(|(_, entry)| entry.editor.is_tenant() == editor.is_tenant());
-            self.allowance(editor).total_with(identity, alike.map(|(resource, _)| resource)) > self.limit
+            let alike =
+                key.with(ChangeStatus::Unjudged).filter(|(_, entry)| entry.editor.is_tenant() == editor.is_tenant());
+            self.hourly_count(editor).total_with(identity, alike.map(|(resource, _)| resource)) > self.limit
         };
         let (tenants_wait, operator_waits) = (is_over_limit(Editor::Claim), is_over_limit(Editor::Operator));
-        let must_wait = |entry: &Entry| {
+        let must_wait = |entry: &WaitingChange| {
             entry.is_protected() || if entry.editor.is_tenant() { tenants_wait } else { operator_waits }
         };
         grown.extend(self.open_holds(identity, key, must_wait, version, now));
         for (resource, entry) in &mut key.entries {
             // One that is not complete may yet turn out to be part of a large change.
-            if entry.status == Status::Unjudged && entry.is_complete(planned) {
-                (entry.status, entry.judged_in) = (Status::Saving, version);
-                self.allowance(entry.editor).spend(identity, resource, now);
+            if entry.status == ChangeStatus::Unjudged && entry.is_complete(planned) {
+                (entry.status, entry.judged_in) = (ChangeStatus::Saving, version);
+                self.hourly_count(entry.editor).spend(identity, resource, now);
                 self.version = version;
             }
         }
@@ -268,12 +271,13 @@ impl Holds {
         &mut self,
         identity: &str,
         key: &mut KeyChanges,
-        must_wait: impl Fn(&Entry) -> bool,
+        must_wait: impl Fn(&WaitingChange) -> bool,
         version: u64,
         now: Duration,
     ) -> Vec<u64> {
         let mut opened = BTreeMap::new();
-        for entry in key.entries.values_mut().filter(|entry| entry.status == Status::Unjudged && must_wait(entry)) {
+        for entry in key.entries.values_mut().filter(|entry| entry.status == ChangeStatus::Unjudged && must_wait(entry))
+        {
             let by_claims = entry.is_by_claims();
             let source = entry.cause.shared_source().cloned();
             let serial = *opened.entry((source.clone(), by_claims)).or_insert_with(|| {
@@ -291,7 +295,7 @@ impl Holds {
                 key.holds.insert(self.serial, Hold { summary, ids: Vec::new() });
                 self.serial
             });
-            (entry.status, entry.judged_in) = (Status::Held(serial), version);
+            (entry.status, entry.judged_in) = (ChangeStatus::Held(serial), version);
         }
         opened.into_values().collect()
     }
@@ -305,7 +309,7 @@ impl Holds {
                 let Some((used, version)) = hold.take_approved(ids) else { continue };
                 let mut approved = HeldChange { id: used.last().cloned().unwrap_or_default(), ..hold.summary.clone() };
                 let released_before = releases.len();
-                key.admit(Status::Held(serial), version, releases);
+                key.admit(ChangeStatus::Held(serial), version, releases);
                 approved.volumes = releases.len() - released_before;
                 key.summarise(serial);
                 key.holds.retain(|other, hold| *other != serial || hold.summary.volumes > 0);
@@ -319,14 +323,14 @@ impl Holds {
         news
     }
 
-    /// Releases the changes that were waiting for the ledger to be saved at `version`.
+    /// Releases the changes that were waiting for the hold status to be saved at `version`.
     pub fn saved(&mut self, version: u64, releases: &mut Vec<Release>) {
         for key in self.keys.values_mut() {
-            key.admit(Status::Saving, version, releases);
+            key.admit(ChangeStatus::Saving, version, releases);
         }
     }
 
-    /// It rises whenever the ledger may have changed.
+    /// It rises whenever the hold status may have changed.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -336,7 +340,7 @@ impl Holds {
         self.summaries().map(|summary| summary.volumes).sum()
     }
 
-    pub fn ledger(&self) -> Ledger {
+    pub fn hold_status(&self) -> HoldStatus {
         let mut held: Vec<_> = self.summaries().collect();
         held.sort_by_key(|summary| std::cmp::Reverse(summary.volumes));
         // Each tenant's largest comes before anyone's second, so that no tenant can crowd out another's, or the operator's.
@@ -359,7 +363,7 @@ impl Holds {
         let held = turns.into_iter().take(MAX_LISTED).map(|(_, summary)| summary).take_while(fits).cloned().collect();
         let spent = self.operator.to_hand_on(MAX_HANDED_ON);
         let room = MAX_HANDED_ON - spent.values().map(BTreeMap::len).sum::<usize>();
-        Ledger { held, released: self.released.clone(), spent, spent_by_tenants: self.tenants.to_hand_on(room) }
+        HoldStatus { held, released: self.released.clone(), spent, spent_by_tenants: self.tenants.to_hand_on(room) }
     }
 
     fn summaries(&self) -> impl Iterator<Item = &HeldChange> {

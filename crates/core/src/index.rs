@@ -1,29 +1,29 @@
 //! The present state of the cluster, arranged so that a change leads straight to the resources it affects.
 
 mod claims;
-mod feeds;
-mod holders;
 mod left_records;
 mod owners;
 mod sharing;
+mod storage_objects;
 mod update;
 mod usage;
+mod watches;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use claims::Claims;
-use feeds::Feeds;
-pub use feeds::{Collection, Feed};
-use holders::{ById, HolderIds};
 use owners::Owners;
-pub use owners::{Lineage, LineageEnd};
+pub use owners::{OwnerChain, OwnerChainEnd};
 use sharing::RecentPairs;
+use storage_objects::{ById, StorageIds};
 pub use update::{Affected, Update, WatchEvent};
+use watches::WatchStates;
+pub use watches::{WatchId, WatchedKind};
 
 use crate::model::{
-    Cause, Claim, ClaimState, Holder, HolderId, Link, Namespace, Object, Policy, RecordWrite, ResourceId, StatefulSet,
-    StorageClass, StoredRecord,
+    Cause, Claim, ClaimState, Link, Namespace, Object, Policy, RecordWrite, ResourceId, StatefulSet, StorageClass,
+    StorageId, StorageObject, StoredRecord,
 };
 
 type ByName<T> = BTreeMap<Arc<str>, T>;
@@ -31,20 +31,20 @@ type ByName<T> = BTreeMap<Arc<str>, T>;
 #[derive(Default)]
 pub struct Index {
     claims: Claims,
-    holders: HashSet<ById>,
+    storage_objects: HashSet<ById>,
     /// Records that could not be written, which stand in for the stored ones.
-    unsaved: HashMap<HolderId, Unsaved>,
+    unsaved: HashMap<StorageId, Unsaved>,
     /// By released volume.
-    deleted_claims: BTreeMap<HolderId, Claim>,
+    deleted_claims: BTreeMap<StorageId, Claim>,
     left_records: left_records::LeftRecords,
-    holders_of: HashMap<ResourceId, HolderIds>,
-    snapshots_of: HashMap<ResourceId, HolderIds>,
+    storage_objects_of: HashMap<ResourceId, StorageIds>,
+    snapshots_of: HashMap<ResourceId, StorageIds>,
     namespaces: ByName<Namespace>,
     classes: ByName<StorageClass>,
     sets: ByName<ByName<StatefulSet>>,
     owners: Owners,
     policies: ByName<Policy>,
-    feeds: Feeds,
+    watch_ids: WatchStates,
     recent_pairs: RecentPairs,
 }
 
@@ -54,10 +54,10 @@ struct Unsaved {
     was_stripped: bool,
 }
 
-/// A holder and the live claim whose tags it gets.
+/// A storage object and the live claim whose tags it gets.
 #[derive(Clone, Copy, Debug)]
 pub struct Binding<'a> {
-    pub holder: &'a Holder,
+    pub storage: &'a StorageObject,
     pub claim: &'a Claim,
 }
 
@@ -71,48 +71,53 @@ impl Index {
         self.claims.iter()
     }
 
-    pub fn holder(&self, id: &HolderId) -> Option<&Holder> {
-        self.holders.get(id).map(|holder| &*holder.0)
+    pub fn storage(&self, id: &StorageId) -> Option<&StorageObject> {
+        self.storage_objects.get(id).map(|storage| &*storage.0)
     }
 
-    /// Every holder, in no fixed order.
-    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
-        self.holders.iter().map(|holder| &*holder.0)
+    /// Every storage object, in no fixed order.
+    pub fn storage_objects(&self) -> impl Iterator<Item = &StorageObject> {
+        self.storage_objects.iter().map(|storage| &*storage.0)
     }
 
-    /// The holders that a claim may lead to. Those of one namespace come together, since they tend to share tags.
-    pub fn claimed_holders(&self) -> Vec<HolderId> {
-        self.claims().flat_map(|claim| self.holders_behind(claim)).collect()
+    /// The storage objects that a claim may lead to. Those of one namespace come together, since they tend to share tags.
+    pub fn claimed_storage_objects(&self) -> Vec<StorageId> {
+        self.claims().flat_map(|claim| self.storage_objects_behind(claim)).collect()
     }
 
     pub fn is_named(&self, resource: &ResourceId) -> bool {
-        self.holders_of.contains_key(resource)
+        self.storage_objects_of.contains_key(resource)
     }
 
-    /// The holders that name `resource`, with or without a claim.
-    pub fn holders_of(&self, resource: &ResourceId) -> impl Iterator<Item = &Holder> + use<'_> {
-        self.holders_of.get(resource).into_iter().flat_map(HolderIds::as_slice).filter_map(|id| self.holder(id))
+    /// The storage objects that name `resource`, with or without a claim.
+    pub fn storage_objects_of(&self, resource: &ResourceId) -> impl Iterator<Item = &StorageObject> + use<'_> {
+        self.storage_objects_of
+            .get(resource)
+            .into_iter()
+            .flat_map(StorageIds::as_slice)
+            .filter_map(|id| self.storage(id))
     }
 
     /// The live claims that reach `resource`, oldest first.
     pub fn bindings(&self, resource: &ResourceId) -> Vec<Binding<'_>> {
-        let mut bindings: Vec<_> = self.holders_of(resource).filter_map(|holder| self.binding(holder)).collect();
-        bindings.sort_by_key(|binding| (binding.claim.created, &binding.claim.id, &binding.holder.id));
+        let mut bindings: Vec<_> =
+            self.storage_objects_of(resource).filter_map(|storage| self.binding(storage)).collect();
+        bindings.sort_by_key(|binding| (binding.claim.created, &binding.claim.id, &binding.storage.id));
         bindings
     }
 
     /// Anyone can name a volume in a claim, so the two must point at each other.
-    pub fn binding<'a>(&'a self, holder: &'a Holder) -> Option<Binding<'a>> {
-        let claim = match &holder.link {
+    pub fn binding<'a>(&'a self, storage: &'a StorageObject) -> Option<Binding<'a>> {
+        let claim = match &storage.link {
             Link::None => None,
             Link::Claim(reference) => self
                 .claim(&reference.namespace, &reference.name)
-                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to() == Some(&holder.id.name)),
+                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to() == Some(&storage.id.name)),
             Link::Snapshot { of, namespace, .. } => {
                 self.bindings(of).into_iter().map(|source| source.claim).find(|claim| claim.id.namespace == *namespace)
             }
         };
-        Some(Binding { holder, claim: claim? })
+        Some(Binding { storage, claim: claim? })
     }
 
     pub fn namespace(&self, name: &str) -> Option<&Namespace> {
@@ -148,7 +153,7 @@ impl Index {
     pub fn cause_of(&self, update: &Update) -> Cause {
         let object = match update {
             Update::Upsert(object) => match object {
-                Object::Holder(holder) => return Cause::Holder(holder.id.clone()),
+                Object::Storage(storage) => return Cause::StorageObject(storage.id.clone()),
                 Object::Claim(claim) => Some(&claim.id),
                 Object::Namespace(namespace) => Some(&namespace.parent.id),
                 Object::Class(class) => Some(&class.parent.id),
@@ -157,13 +162,15 @@ impl Index {
                 Object::Policy(policy) => Some(&policy.id),
             },
             Update::Delete(collection, (namespace, name)) => match collection {
-                Collection::Holders(kind) => return Cause::Holder(HolderId { kind: *kind, name: name.clone() }),
-                Collection::Claims => self.claim(namespace, name).map(|claim| &claim.id),
-                Collection::Namespaces => self.namespace(name).map(|namespace| &namespace.parent.id),
-                Collection::Classes => self.class(name).map(|class| &class.parent.id),
-                Collection::StatefulSets => self.sets.get(namespace).and_then(|sets| Some(&sets.get(name)?.parent.id)),
-                Collection::Owners(kind) => self.owners.get(*kind, namespace, name).map(|owner| &owner.parent.id),
-                Collection::Policies => self.policies.get(name).map(|policy| &policy.id),
+                WatchedKind::Storage(kind) => {
+                    return Cause::StorageObject(StorageId { kind: *kind, name: name.clone() });
+                }
+                WatchedKind::Claims => self.claim(namespace, name).map(|claim| &claim.id),
+                WatchedKind::Namespaces => self.namespace(name).map(|namespace| &namespace.parent.id),
+                WatchedKind::Classes => self.class(name).map(|class| &class.parent.id),
+                WatchedKind::StatefulSets => self.sets.get(namespace).and_then(|sets| Some(&sets.get(name)?.parent.id)),
+                WatchedKind::Owners(kind) => self.owners.get(*kind, namespace, name).map(|owner| &owner.parent.id),
+                WatchedKind::Policies => self.policies.get(name).map(|policy| &policy.id),
             },
             Update::Watch(..) => None,
         };
@@ -172,26 +179,26 @@ impl Index {
 
     /// The claim's Namespace, unless it is stale.
     pub fn namespace_of(&self, claim: &Claim) -> Option<&Namespace> {
-        self.namespace(&claim.id.namespace).filter(|_| !self.is_stale(Collection::Namespaces, &claim.id.namespace))
+        self.namespace(&claim.id.namespace).filter(|_| !self.is_stale(WatchedKind::Namespaces, &claim.id.namespace))
     }
 
     /// The record in force: the one kept in memory if there is one, else the stored one.
-    pub fn record<'a>(&'a self, holder: &'a Holder) -> Option<&'a str> {
-        self.unsaved.get(&holder.id).map_or(&holder.record.text, |unsaved| &unsaved.text).as_deref()
+    pub fn record<'a>(&'a self, storage: &'a StorageObject) -> Option<&'a str> {
+        self.unsaved.get(&storage.id).map_or(&storage.record.text, |unsaved| &unsaved.text).as_deref()
     }
 
-    pub fn is_unsaved(&self, holder: &HolderId) -> bool {
-        self.unsaved.contains_key(holder)
+    pub fn is_unsaved(&self, storage: &StorageId) -> bool {
+        self.unsaved.contains_key(storage)
     }
 
     pub fn has_unsaved(&self) -> bool {
         !self.unsaved.is_empty()
     }
 
-    /// Owns keys in memory, for a holder that may not be patched.
-    pub fn keep_unsaved(&mut self, id: &HolderId, text: Option<Box<str>>) {
-        match self.holder(id) {
-            Some(holder) if holder.record.text != text => {
+    /// Owns keys in memory, for a storage object that may not be patched.
+    pub fn keep_unsaved(&mut self, id: &StorageId, text: Option<Box<str>>) {
+        match self.storage(id) {
+            Some(storage) if storage.record.text != text => {
                 self.unsaved.entry(id.clone()).or_insert(Unsaved { text: None, was_stripped: false }).text = text;
             }
             _ => _ = self.unsaved.remove(id),
@@ -199,35 +206,35 @@ impl Index {
     }
 
     /// Keeps in memory the record that someone else has deleted or damaged, so that it is written again.
-    pub fn keep_stripped(&mut self, id: &HolderId, text: Box<str>) {
+    pub fn keep_stripped(&mut self, id: &StorageId, text: Box<str>) {
         self.unsaved.entry(id.clone()).or_insert(Unsaved { text: Some(text), was_stripped: true }).was_stripped = true;
     }
 
     /// The writes that would put the stripped records of `resource` back.
     pub fn stripped(&self, resource: &ResourceId) -> Vec<RecordWrite> {
-        let put_back = |holder: &Holder| {
-            let text = self.unsaved.get(&holder.id).filter(|unsaved| unsaved.was_stripped)?.text.clone();
+        let put_back = |storage: &StorageObject| {
+            let text = self.unsaved.get(&storage.id).filter(|unsaved| unsaved.was_stripped)?.text.clone();
             Some(RecordWrite {
-                holder: holder.id.clone(),
-                version: holder.record.version.clone(),
+                storage: storage.id.clone(),
+                version: storage.record.version.clone(),
                 text,
                 is_retry: false,
             })
         };
-        self.holders_of(resource).filter_map(put_back).collect()
+        self.storage_objects_of(resource).filter_map(put_back).collect()
     }
 
     /// Takes in that a patch was accepted. Returns whether that has put a stripped record back.
-    pub fn saved(&mut self, id: &HolderId) -> bool {
+    pub fn saved(&mut self, id: &StorageId) -> bool {
         self.unsaved.remove(id).is_some_and(|unsaved| unsaved.was_stripped)
     }
 
     /// Takes in the API server's answer to a patch that was based on version `sent`. Returns the record that it replaces.
-    pub fn stored(&mut self, id: &HolderId, sent: &str, record: StoredRecord) -> Option<Box<str>> {
-        let ById(mut holder) = self.holders.take(id)?;
-        let is_news = *holder.record.version == *sent || !is_older(&record, &holder.record);
-        let replaced = is_news.then(|| std::mem::replace(&mut holder.record, record));
-        self.holders.insert(ById(holder));
+    pub fn stored(&mut self, id: &StorageId, sent: &str, record: StoredRecord) -> Option<Box<str>> {
+        let ById(mut storage) = self.storage_objects.take(id)?;
+        let is_news = *storage.record.version == *sent || !is_older(&record, &storage.record);
+        let replaced = is_news.then(|| std::mem::replace(&mut storage.record, record));
+        self.storage_objects.insert(ById(storage));
         replaced?.text
     }
 }

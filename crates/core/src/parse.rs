@@ -7,7 +7,7 @@ mod json;
 mod objects;
 mod yaml;
 
-use crate::model::{BadValue, Entries, Format, ParseError, TagList};
+use crate::model::{BadValue, Entries, ParseError, TagFormat, TagList};
 
 /// The longest text that is read: all of an object's annotations together may not be longer.
 pub const MAX_BYTES: usize = 256 * 1024;
@@ -36,19 +36,19 @@ impl ParseError {
 }
 
 impl TagList {
-    pub fn parse(text: &str, format: Format) -> Self {
+    pub fn parse(text: &str, format: TagFormat) -> Self {
         read(text, format).unwrap_or_else(|error| Self { entries: Entries::new(), unreadable: Some(error) })
     }
 }
 
-fn read(text: &str, format: Format) -> Result<TagList, ParseError> {
+fn read(text: &str, format: TagFormat) -> Result<TagList, ParseError> {
     if text.len() > MAX_BYTES {
         return Err(ParseError::new(format!("the text is longer than {} KiB", MAX_BYTES / 1024)));
     }
     let text = text.trim_start_matches('\u{feff}');
     match text.trim() {
         "" => Err(ParseError::new("the text is blank; write {} for no tags")),
-        "null" if format == Format::Json => Ok(TagList::default()),
+        "null" if format == TagFormat::Json => Ok(TagList::default()),
         body if body.starts_with('{') => braced(text).map(TagList::from),
         _ => unbraced(text, format),
     }
@@ -62,7 +62,7 @@ fn braced(text: &str) -> Result<Entries, ParseError> {
     })
 }
 
-fn unbraced(text: &str, format: Format) -> Result<TagList, ParseError> {
+fn unbraced(text: &str, format: TagFormat) -> Result<TagList, ParseError> {
     check_effort(text)?;
     let as_csv = csv::read(text, format);
     let clean_csv = as_csv.as_ref().is_ok_and(|list| list.unreadable.is_none());
@@ -70,7 +70,7 @@ fn unbraced(text: &str, format: Format) -> Result<TagList, ParseError> {
         (Some(colon), Some(equals)) => colon < equals,
         (_, equals) => equals.is_none() && text.contains(':'),
     };
-    if clean_csv && (format == Format::Csv || !colon_first) {
+    if clean_csv && (format == TagFormat::Csv || !colon_first) {
         return as_csv;
     }
     let meant_yaml = colon_first || text.trim_start().starts_with(['#', '-']);
@@ -79,7 +79,7 @@ fn unbraced(text: &str, format: Format) -> Result<TagList, ParseError> {
     }
     match yaml::read(text) {
         Ok(entries) => Ok(entries.into()),
-        Err(_) if format == Format::Csv && as_csv.as_ref().is_ok_and(|list| !list.entries.is_empty()) => as_csv,
+        Err(_) if format == TagFormat::Csv && as_csv.as_ref().is_ok_and(|list| !list.entries.is_empty()) => as_csv,
         Err(error) => Err(error),
     }
 }

@@ -6,28 +6,28 @@
 mod change;
 mod context;
 mod history;
-mod judge;
+mod intent;
 mod key;
+mod key_planner;
 mod loss;
 mod problems;
 mod retire;
 mod room;
-mod stance;
 mod unrecorded;
 
 use std::collections::BTreeSet;
 
-pub(crate) use change::Ground;
+pub(crate) use change::ChangeReason;
 pub use change::{Change, ChangeKind, previous, to_remove, to_set};
-pub use context::{Adoption, Context, ReadLag};
-use judge::Judge;
-use key::{Fate, Key};
+pub use context::{Adoption, PlanContext, ReadLag};
+use key::{Key, KeyAction};
+use key_planner::KeyPlanner;
 pub use loss::{Loss, LossKind};
 
-use crate::model::{Observed, Pairs, Policy, Presence, Problem, ResourceId, Service, Settings, is_missing};
-use crate::planner::{Goal, Member, Stakes};
+use crate::model::{Observed, Policy, Presence, Problem, ResourceId, Service, Settings, StringMap, is_missing};
+use crate::planner::{ClaimInput, Goal, PlanInput};
 use crate::record::{Entry, Record};
-use crate::renames::Retirements;
+use crate::renames::KeyRules;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -43,56 +43,56 @@ pub struct Plan {
     /// Owned and retired keys that would be removed if removal were on.
     pub leftover: Vec<String>,
     /// The tags on the resource that are taken for ours from now on.
-    pub adopted: Pairs,
+    pub adopted: StringMap,
     /// For each member, what its record should say now; `None` if it must be left as it is.
     pub records: Vec<Option<Record>>,
     /// For each member, its problems.
     pub problems: Vec<Vec<Problem>>,
     /// The wanted tags that are on the resource already.
-    pub unchanged: Pairs,
+    pub unchanged: StringMap,
     /// Whether a tag is left out because neither a higher source nor the resource's tags can be read.
     pub withholds_tags: bool,
 }
 
 pub fn plan(
     resource: &ResourceId,
-    stakes: &Stakes,
+    plan_input: &PlanInput,
     observed: &Observed,
     settings: &Settings,
-    context: &Context,
+    context: &PlanContext,
 ) -> Plan {
     let service = resource.service();
-    let judge = Judge { service, stakes, observed, settings, context };
-    let policies = retire::policies(&judge);
-    let retirements = Retirements::of(&policies, service);
+    let key_planner = KeyPlanner { service, plan_input, observed, settings, context };
+    let policies = retire::policies(&key_planner);
+    let key_rules = KeyRules::of(&policies, service);
 
-    let mut keys = judge.keys();
-    let mut obstacles = retire::apply(&mut keys, &retirements, &judge);
-    let mut others = unrecorded::changes(&judge);
+    let mut keys = key_planner.keys();
+    let mut obstacles = retire::apply(&mut keys, &key_rules, &key_planner);
+    let mut others = unrecorded::changes(&key_planner);
     let remove_first = room::fit(&mut keys, &mut others, observed, service);
     obstacles.extend(retire::keep_where_full(&mut keys));
-    retire::move_values(&mut keys, &judge);
+    retire::move_values(&mut keys, &key_planner);
     for key in &mut keys {
-        key.finish(|want| stance::renamed_from(want.tag, service), context);
+        key.finish(|want| intent::renamed_from(want.tag, service), context);
     }
 
-    let mut plan = Plan::of(&keys, &judge, remove_first);
+    let mut plan = Plan::of(&keys, &key_planner, remove_first);
     plan.changes.extend(others);
-    let members = judge.members();
+    let members = key_planner.members();
     // Without a claim, there is nobody to tell of problems.
-    if stakes.goal != Goal::Claims {
+    if plan_input.goal != Goal::Claims {
         plan.problems = vec![Vec::new(); members.len()];
         return plan;
     }
     let mut problems = problems::of(resource, members, &keys, settings);
-    for (member, withheld) in problems::withheld(&judge, &keys) {
+    for (member, withheld) in problems::withheld(&key_planner, &keys) {
         problems::tell_withheld(&mut problems[member], &members[member], resource, &withheld);
         plan.withholds_tags = true;
     }
     for (member, problems) in members.iter().zip(&mut problems) {
         for policy in &member.desired.policies {
             for key in plan.missing(policy, observed, service) {
-                problems.push(problems::required_missing(member, policy, key, retirements.get(service, key)));
+                problems.push(problems::required_missing(member, policy, key, key_rules.get(service, key)));
             }
         }
     }
@@ -108,32 +108,33 @@ pub fn plan(
 }
 
 impl Plan {
-    fn of<'a>(keys: &[Key<'a>], judge: &Judge, remove_first: bool) -> Self {
-        let unchanged = |key: &Key<'a>| match key.fate {
-            Fate::Write(_, want) if key.has(want.value) => Some((&want.tag.key, want.value)),
+    fn of<'a>(keys: &[Key<'a>], key_planner: &KeyPlanner, remove_first: bool) -> Self {
+        let unchanged = |key: &Key<'a>| match key.action {
+            KeyAction::Write(_, want) if key.has(want.value) => Some((&want.tag.key, want.value)),
             _ => None,
         };
         let adopted = |key: &Key<'a>| match key.presence {
             Presence::Present { key: name, value } if key.is_adopted => Some((name, value)),
             _ => None,
         };
-        let leftover = keys.iter().filter(|key| matches!(key.fate, Fate::Leftover));
+        let leftover = keys.iter().filter(|key| matches!(key.action, KeyAction::Leftover));
         let mut plan = Self {
             remove_first,
-            is_cramped: keys.iter().any(|key| matches!(key.fate, Fate::NoRoom | Fate::Evict(_))),
-            awaits_read: keys.iter().any(|key| matches!(key.fate, Fate::AwaitRead)),
+            is_cramped: keys.iter().any(|key| matches!(key.action, KeyAction::NoRoom | KeyAction::Evict(_))),
+            awaits_read: keys.iter().any(|key| matches!(key.action, KeyAction::AwaitRead)),
             leftover: leftover.map(|key| key.identity.to_owned()).collect(),
             adopted: keys.iter().filter_map(adopted).collect(),
-            records: records(keys, judge),
+            records: records(keys, key_planner),
             unchanged: keys.iter().filter_map(unchanged).collect(),
             ..Self::default()
         };
-        let can_record = judge.stakes.goal != Goal::Untag && !judge.members().iter().any(Member::has_newer_record);
+        let can_record = key_planner.plan_input.goal != Goal::Untag
+            && !key_planner.members().iter().any(ClaimInput::has_newer_record);
         for key in keys {
-            let Some(change) = Change::of(key, judge) else { continue };
+            let Some(change) = Change::of(key, key_planner) else { continue };
             // A value that is renamed away must be on the new key's entry first.
             let mut needed = retire::successor(keys, key).into_iter().chain([key]);
-            if can_record && !needed.all(|key| key.is_recorded(judge.context)) {
+            if can_record && !needed.all(|key| key.is_recorded(key_planner.context)) {
                 plan.unrecorded.insert(change.key.clone());
             }
             plan.changes.push(change);
@@ -142,7 +143,7 @@ impl Plan {
     }
 
     /// The `tags` as they are once this plan is carried out.
-    pub fn applied_to(&self, tags: &Pairs, service: Service) -> Pairs {
+    pub fn applied_to(&self, tags: &StringMap, service: Service) -> StringMap {
         tags.filter(|key, _| self.change_of(service, &service.identity(key)).is_none()).with(&to_set(&self.changes))
     }
 
@@ -174,21 +175,21 @@ impl Plan {
     }
 }
 
-fn records(keys: &[Key], judge: &Judge) -> Vec<Option<Record>> {
-    let idle = judge.stakes.idle.map(|idle| idle.notes).unwrap_or_default();
+fn records(keys: &[Key], key_planner: &KeyPlanner) -> Vec<Option<Record>> {
+    let idle = key_planner.plan_input.idle.map(|idle| idle.notes).unwrap_or_default();
     let empty =
-        |member: &Member| Record { claim: Some((*member.desired.claim.id.uid).into()), idle, ..Record::default() };
+        |member: &ClaimInput| Record { claim: Some((*member.desired.claim.id.uid).into()), idle, ..Record::default() };
     let mut records: Vec<_> =
-        judge.members().iter().map(|each| (!each.has_newer_record()).then(|| empty(each))).collect();
+        key_planner.members().iter().map(|each| (!each.has_newer_record()).then(|| empty(each))).collect();
     for key in keys {
-        for (member, entry) in key.entries(judge.context) {
+        for (member, entry) in key.entries(key_planner.context) {
             if let Some(Some(record)) = records.get_mut(member) {
                 record.keys.insert(key.identity.to_owned(), entry);
             }
         }
     }
     for record in records.iter_mut().flatten() {
-        keep_latest_undone(record, judge.service.max_tags());
+        keep_latest_undone(record, key_planner.service.max_tags());
     }
     records
 }

@@ -4,12 +4,14 @@ mod input;
 mod other_snapshots;
 mod released;
 
-pub use input::{Goal, Member, OtherSnapshot, Stakes, Task};
+pub use input::{ClaimInput, Goal, OtherSnapshot, PlanInput, Task};
 
-use crate::desired::{Context, Desired, Renderings, Values};
+use crate::desired::{Desired, RenderContext, Renderings, Values};
 use crate::idle::{AttachmentHistory, IdleTags};
-use crate::index::{Binding, Collection, Index};
-use crate::model::{Claim, ClaimState, Holder, HolderId, Kind, Link, Problem, Reason, ResourceId, Service, Settings};
+use crate::index::{Binding, Index, WatchedKind};
+use crate::model::{
+    Claim, ClaimState, Kind, Link, Problem, Reason, ResourceId, Service, Settings, StorageId, StorageObject,
+};
 use crate::record::{Decoded, Record};
 use crate::template::{Fields, Templates};
 
@@ -23,14 +25,14 @@ pub struct Planner {
 
 /// What is known of a resource besides what the index says.
 #[derive(Clone, Copy, Default)]
-pub struct Known<'a> {
+pub struct ResourceFacts<'a> {
     pub task: Option<&'a Task>,
     pub history: AttachmentHistory,
     /// Seconds since 1970.
     pub now: i64,
 }
 
-/// Why a holder's resource is not tagged.
+/// Why a storage object's resource is not tagged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Skip {
     #[error("its storage is not of the cloud that --cloud selects")]
@@ -69,9 +71,9 @@ impl Planner {
         &self.templates
     }
 
-    /// The resource that these settings tag for `holder`.
-    pub fn resource<'a>(&self, holder: &'a Holder) -> Result<&'a ResourceId, Skip> {
-        match &holder.target {
+    /// The resource that these settings tag for `storage`.
+    pub fn resource<'a>(&self, storage: &'a StorageObject) -> Result<&'a ResourceId, Skip> {
+        match &storage.target {
             Some(Ok(id)) if id.service().cloud() != self.settings.cloud => Err(Skip::OtherStorage),
             Some(Ok(id)) if id.kind() == Kind::EfsFileSystem && !self.settings.tag_efs_file_systems => {
                 Err(Skip::WholeFileSystem(id.clone()))
@@ -86,67 +88,75 @@ impl Planner {
         if self.settings.skip_static_volumes && !has_provisioner(binding) {
             Err(Skip::Static)
         } else {
-            self.resource(binding.holder)
+            self.resource(binding.storage)
         }
     }
 
-    /// The claims with a say in `resource`, oldest first. Empty when it is to be left alone.
-    pub fn members<'a>(&'a self, index: &'a Index, resource: &ResourceId) -> Vec<Member<'a>> {
+    /// The claims of `resource`, oldest first. Empty when it is to be left alone.
+    pub fn members<'a>(&'a self, index: &'a Index, resource: &ResourceId) -> Vec<ClaimInput<'a>> {
         self.claims_input(index, resource, &mut Renderings::default()).members
     }
 
     /// Renders only the templates that `renderings` lacks.
-    pub fn stakes<'a>(
+    pub fn plan_input<'a>(
         &'a self,
         index: &'a Index,
         resource: &ResourceId,
-        known: Known<'a>,
+        known: ResourceFacts<'a>,
         renderings: &mut Renderings,
-    ) -> Stakes<'a> {
-        let wait = self.settings.lifecycle.mark_unused_after.filter(|_| !resource.kind().is_snapshot());
+    ) -> PlanInput<'a> {
+        let wait = self.settings.lifecycle.unused_after.filter(|_| !resource.kind().is_snapshot());
         match known.task {
             // Nobody would clear an idle tag that was left behind.
-            Some(Task::Untag(holders)) => {
-                return Stakes { idle: wait.map(|_| IdleTags::NONE), ..untag_input(index, resource, holders) };
+            Some(Task::Untag(storage_objects)) => {
+                return PlanInput {
+                    idle: wait.map(|_| IdleTags::NONE),
+                    ..untag_input(index, resource, storage_objects)
+                };
             }
             Some(Task::OtherSnapshot(snapshot)) if !index.is_named(resource) => {
-                return Stakes {
+                return PlanInput {
                     goal: Goal::OtherSnapshot(snapshot),
                     subject: Some(&snapshot.claim),
-                    ..Stakes::default()
+                    ..PlanInput::default()
                 };
             }
             _ => {}
         }
         let input = self.claims_input(index, resource, renderings);
         let (input, is_ignored) = if input.goal == Goal::Claims {
-            let is_ignored = input.members.iter().any(|member| member.desired.hands_off.is_some());
+            let is_ignored = input.members.iter().any(|member| member.desired.ignored.is_some());
             (input, is_ignored)
-        } else if let Some(holder) = self.unclaimed(index, resource, known.now) {
-            self.unclaimed_input(index, resource, holder)
+        } else if let Some(storage) = self.unclaimed(index, resource, known.now) {
+            self.unclaimed_input(index, resource, storage)
         } else {
             return input;
         };
         let idle = wait.map(|wait| IdleTags::of(index, resource, known.history, wait, known.now));
-        Stakes { idle: idle.map(|idle| if is_ignored { idle.without_writing() } else { idle }), ..input }
+        PlanInput { idle: idle.map(|idle| if is_ignored { idle.without_writing() } else { idle }), ..input }
     }
 
-    fn claims_input<'a>(&'a self, index: &'a Index, resource: &ResourceId, renderings: &mut Renderings) -> Stakes<'a> {
-        renderings.retain(|holder| index.holder(holder).is_some());
-        let mut input = Stakes::default();
+    fn claims_input<'a>(
+        &'a self,
+        index: &'a Index,
+        resource: &ResourceId,
+        renderings: &mut Renderings,
+    ) -> PlanInput<'a> {
+        renderings.retain(|storage| index.storage(storage).is_some());
+        let mut input = PlanInput::default();
         for binding in self.bindings(index, resource) {
             input.goal = Goal::Claims;
             input.subject.get_or_insert(&binding.claim.id);
-            input.members.push(self.member(index, resource, binding, renderings.of(&binding.holder.id)));
+            input.members.push(self.member(index, resource, binding, renderings.of(&binding.storage.id)));
         }
-        let can_take_over = input.goal == Goal::Claims && !input.members.iter().any(Member::has_newer_record);
-        for holder in index.holders_of(resource) {
-            if index.is_out_of_sight(holder) {
-                input.unseen.push(own_record(index, holder, resource).unwrap_or_default());
-            } else if can_take_over && index.has_no_claim(holder) {
-                input.ending.extend(record_to_delete(index, holder, resource));
-            } else if index.binding(holder).is_none() {
-                input.unbound.extend(own_record(index, holder, resource));
+        let can_take_over = input.goal == Goal::Claims && !input.members.iter().any(ClaimInput::has_newer_record);
+        for storage in index.storage_objects_of(resource) {
+            if index.has_unavailable_watch(storage) {
+                input.unseen.push(own_record(index, storage, resource).unwrap_or_default());
+            } else if can_take_over && index.has_no_claim(storage) {
+                input.ending.extend(record_to_delete(index, storage, resource));
+            } else if index.binding(storage).is_none() {
+                input.unbound.extend(own_record(index, storage, resource));
             }
         }
         input.take_over_released();
@@ -157,11 +167,11 @@ impl Planner {
         &'a self,
         index: &'a Index,
         resource: &ResourceId,
-        Binding { holder, claim }: Binding<'a>,
+        Binding { storage, claim }: Binding<'a>,
         values: &mut Values,
-    ) -> Member<'a> {
-        let mut member = Member::new(holder, self.render(index, claim, Some(holder), resource.service(), values));
-        match index.record(holder).map(|text| Record::decode(text, resource)) {
+    ) -> ClaimInput<'a> {
+        let mut member = ClaimInput::new(storage, self.render(index, claim, Some(storage), resource.service(), values));
+        match index.record(storage).map(|text| Record::decode(text, resource)) {
             Some(Ok(Decoded::Own(record))) => member.set_record(record),
             Some(Ok(Decoded::Copied(record))) => member.copied = record,
             Some(Err(error)) => member.record_error = Some(error),
@@ -171,38 +181,38 @@ impl Planner {
     }
 
     /// Renders for a few of the claims of a crowded resource, so that other resources get their turn in between.
-    /// Returns whether so few are left that [`stakes`](Self::stakes) will be quick.
+    /// Returns whether so few are left that [`plan_input`](Self::plan_input) will be quick.
     pub fn render_ahead(&self, index: &Index, resource: &ResourceId, renderings: &mut Renderings) -> bool {
-        if index.holders_of(resource).nth(RENDERED_AT_ONCE).is_none() {
+        if index.storage_objects_of(resource).nth(RENDERED_AT_ONCE).is_none() {
             return true;
         }
-        let unrendered = index.holders_of(resource).filter(|holder| !renderings.has(&holder.id));
-        let bindings: Vec<_> = unrendered.filter_map(|holder| index.binding(holder)).take(RENDERED_AT_ONCE).collect();
+        let unrendered = index.storage_objects_of(resource).filter(|storage| !renderings.has(&storage.id));
+        let bindings: Vec<_> = unrendered.filter_map(|storage| index.binding(storage)).take(RENDERED_AT_ONCE).collect();
         if bindings.len() < RENDERED_AT_ONCE {
             return true;
         }
-        for Binding { holder, claim } in bindings {
-            self.render(index, claim, Some(holder), resource.service(), renderings.of(&holder.id));
+        for Binding { storage, claim } in bindings {
+            self.render(index, claim, Some(storage), resource.service(), renderings.of(&storage.id));
         }
         false
     }
 
     fn bindings<'a>(&self, index: &'a Index, resource: &ResourceId) -> Vec<Binding<'a>> {
         let mut bindings = index.bindings(resource);
-        bindings.retain(|binding| self.resource_of(*binding).is_ok() && !index.is_out_of_sight(binding.holder));
+        bindings.retain(|binding| self.resource_of(*binding).is_ok() && !index.has_unavailable_watch(binding.storage));
         // Watches are not ordered. A Namespace that has yet to arrive may say ignore, or select a policy.
         let awaits_namespace = |binding: &Binding| {
             let namespace = &binding.claim.id.namespace;
-            index.namespace(namespace).is_none() && index.is_complete(Collection::Namespaces, namespace)
+            index.namespace(namespace).is_none() && index.is_complete(WatchedKind::Namespaces, namespace)
         };
         if bindings.iter().any(awaits_namespace) { Vec::new() } else { bindings }
     }
 
     /// A Warning for a claim that asks for tags which its volume cannot get.
-    pub fn unsupported(&self, index: &Index, holder: &Holder) -> Option<Problem> {
-        let binding = index.binding(holder)?;
+    pub fn unsupported(&self, index: &Index, storage: &StorageObject) -> Option<Problem> {
+        let binding = index.binding(storage)?;
         let skip = self.resource_of(binding).err().filter(Skip::is_unsupported)?;
-        let desired = self.desired(index, binding.claim, Some(holder), self.settings.cloud.main_kind().service());
+        let desired = self.desired(index, binding.claim, Some(storage), self.settings.cloud.main_kind().service());
         unsupported_volume(&desired, &skip)
     }
 
@@ -210,22 +220,22 @@ impl Planner {
         &'a self,
         index: &'a Index,
         claim: &'a Claim,
-        holder: Option<&Holder>,
+        storage: Option<&StorageObject>,
         service: Service,
     ) -> Desired<'a> {
-        self.render(index, claim, holder, service, &mut Values::default())
+        self.render(index, claim, storage, service, &mut Values::default())
     }
 
     fn render<'a>(
         &'a self,
         index: &'a Index,
         claim: &'a Claim,
-        holder: Option<&Holder>,
+        storage: Option<&StorageObject>,
         service: Service,
         values: &mut Values,
     ) -> Desired<'a> {
         let namespace = index.namespace_of(claim);
-        let (snapshot_name, snapshot_content_name) = match holder.map(|holder| (&holder.link, &holder.id.name)) {
+        let (snapshot_name, snapshot_content_name) = match storage.map(|storage| (&storage.link, &storage.id.name)) {
             Some((Link::Snapshot { name, .. }, content)) => (&**name, &**content),
             _ => ("", ""),
         };
@@ -243,34 +253,41 @@ impl Planner {
             namespace_labels: namespace.map(|namespace| &namespace.labels),
             namespace_annotations: namespace.map(|namespace| &namespace.annotations),
             tables: None,
-            owner: live.and_then(|claim| index.lineage(claim, &self.settings).fields()),
+            owner: live.and_then(|claim| index.owner_chain(claim, &self.settings).fields()),
         };
         let (settings, templates) = (&self.settings, &self.templates);
-        Desired::new(claim, &mut Context { index, settings, templates, service, fields, values })
+        Desired::new(claim, &mut RenderContext { index, settings, templates, service, fields, values })
     }
 }
 
-fn untag_input<'a>(index: &'a Index, resource: &ResourceId, holders: &[HolderId]) -> Stakes<'a> {
-    let others = index.holders_of(resource).filter(|other| !holders.contains(&other.id));
-    Stakes {
+fn untag_input<'a>(index: &'a Index, resource: &ResourceId, storage_objects: &[StorageId]) -> PlanInput<'a> {
+    let others = index.storage_objects_of(resource).filter(|other| !storage_objects.contains(&other.id));
+    PlanInput {
         goal: Goal::Untag,
-        ending: holders.iter().filter_map(|id| record_to_delete(index, index.holder(id)?, resource)).collect(),
+        ending: storage_objects.iter().filter_map(|id| record_to_delete(index, index.storage(id)?, resource)).collect(),
         unseen: others.filter_map(|other| own_record(index, other, resource)).collect(),
-        ..Stakes::default()
+        ..PlanInput::default()
     }
 }
 
-/// `None` if the holder has no record that can be read.
-fn own_record(index: &Index, holder: &Holder, resource: &ResourceId) -> Option<Record> {
-    Some(Record::decode(index.record(holder)?, resource).ok()?.into_own())
+/// `None` if the storage object has no record that can be read.
+fn own_record(index: &Index, storage: &StorageObject, resource: &ResourceId) -> Option<Record> {
+    Some(Record::decode(index.record(storage)?, resource).ok()?.into_own())
 }
 
-/// One that is deleted only in memory has yet to be deleted on its holder.
-fn record_to_delete<'a>(index: &Index, holder: &'a Holder, resource: &ResourceId) -> Option<(&'a Holder, Record)> {
-    Some((holder, own_record(index, holder, resource).or_else(|| index.is_unsaved(&holder.id).then(Record::default))?))
+/// One that is deleted only in memory has yet to be deleted on its storage object.
+fn record_to_delete<'a>(
+    index: &Index,
+    storage: &'a StorageObject,
+    resource: &ResourceId,
+) -> Option<(&'a StorageObject, Record)> {
+    Some((
+        storage,
+        own_record(index, storage, resource).or_else(|| index.is_unsaved(&storage.id).then(Record::default))?,
+    ))
 }
 
 /// k8s-pvc-tagger tags a volume if either it or its claim names a provisioner. A snapshot goes by its claim alone.
-fn has_provisioner(Binding { holder, claim }: Binding) -> bool {
-    claim.is_dynamic() || holder.is_provisioned
+fn has_provisioner(Binding { storage, claim }: Binding) -> bool {
+    claim.is_dynamic() || storage.is_provisioned
 }

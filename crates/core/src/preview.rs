@@ -3,24 +3,24 @@
 //! The claim need not be in the index, and nothing is changed. Tags already in the cloud, and other claims that share
 //! the resource, are not taken into account.
 
-mod breach;
 mod mistakes;
 mod unjudged;
+mod violation;
 
 use std::collections::BTreeMap;
 
-pub use breach::{Breach, BreachKind};
 pub use mistakes::{Mistake, mistakes, rule_mistakes};
 pub use unjudged::needs_namespace;
+pub use violation::{PolicyViolation, ViolationKind};
 
 use crate::handle::Provisions;
-use crate::index::{Binding, Collection, Index};
+use crate::index::{Binding, Index, WatchedKind};
 use crate::model::{
-    Claim, ClaimClass, Holder, HolderId, HolderKind, Kind, Link, ObjectKind, Observed, Pairs, Problem, ResourceId,
-    Service,
+    Claim, ClaimClass, Kind, Link, ObjectKind, Observed, Problem, ResourceId, Service, StorageId, StorageKind,
+    StorageObject, StringMap,
 };
-use crate::plan::Context;
-use crate::planner::{Member, Planner, Skip, Stakes};
+use crate::plan::PlanContext;
+use crate::planner::{ClaimInput, PlanInput, Planner, Skip};
 use crate::{handle, plan, planner};
 
 /// As long as the name that a provisioner would choose.
@@ -33,26 +33,26 @@ pub struct Preview {
     /// The claim's own, or else the cluster's default one.
     pub class: ClaimClass,
     /// As the cloud would store them.
-    pub tags: Pairs,
+    pub tags: StringMap,
     /// For each of `tags`, where it was written down.
     pub sources: BTreeMap<String, String>,
     /// Why only enforced tags are applied.
-    pub hands_off: Option<String>,
+    pub ignored: Option<String>,
     pub problems: Vec<Problem>,
-    breaches: Vec<Breach>,
+    violations: Vec<PolicyViolation>,
 }
 
 impl Preview {
     /// The required keys that the claim lacks, and its values that a rule does not allow. A key that is unknown, since
     /// its template fails or a source cannot be read or watched, is not among them.
-    pub fn breaches(&self) -> &[Breach] {
-        &self.breaches
+    pub fn violations(&self) -> &[PolicyViolation] {
+        &self.violations
     }
 }
 
 /// Goes by the PV that the claim names, else by its StorageClass or the default one, else by the cloud's usual disk.
 /// `volume` is that PV, if it comes from a manifest and so is not in the index.
-pub fn preview(planner: &Planner, index: &Index, claim: &Claim, volume: Option<&Holder>) -> Preview {
+pub fn preview(planner: &Planner, index: &Index, claim: &Claim, volume: Option<&StorageObject>) -> Preview {
     let volume = volume.or_else(|| index.volume_of(claim));
     let is_bound = claim.bound_to().is_some();
 
@@ -63,16 +63,16 @@ pub fn preview(planner: &Planner, index: &Index, claim: &Claim, volume: Option<&
         claim.class = ClaimClass::Named((*class.parent.id.name).into());
     }
 
-    let volumes = Collection::Holders(HolderKind::PersistentVolume);
+    let volumes = WatchedKind::Storage(StorageKind::PersistentVolume);
     let resource = match volume {
-        Some(holder) => planner.resource_of(Binding { holder, claim: &claim }).cloned(),
+        Some(storage) => planner.resource_of(Binding { storage, claim: &claim }).cloned(),
         None if is_bound && index.is_complete(volumes, &claim.id.namespace) => Err(Skip::OtherStorage),
         None => provisioned_kind(planner, index, &claim).map(|kind| ResourceId::new(kind, "the volume")),
     };
     let empty_volume =
-        Holder::new(HolderId { kind: HolderKind::PersistentVolume, name: volume_name }, None, Link::None);
+        StorageObject::new(StorageId { kind: StorageKind::PersistentVolume, name: volume_name }, None, Link::None);
     match resource {
-        Ok(resource) => tagged(planner, index, Binding { holder: &empty_volume, claim: &claim }, &resource),
+        Ok(resource) => tagged(planner, index, Binding { storage: &empty_volume, claim: &claim }, &resource),
         Err(skip) => skipped(planner, index, &claim, skip),
     }
 }
@@ -87,22 +87,30 @@ fn provisioned_kind(planner: &Planner, index: &Index, claim: &Claim) -> Result<K
     }
 }
 
-fn tagged(planner: &Planner, index: &Index, Binding { holder, claim }: Binding<'_>, resource: &ResourceId) -> Preview {
+fn tagged(planner: &Planner, index: &Index, Binding { storage, claim }: Binding<'_>, resource: &ResourceId) -> Preview {
     let desired = planner.desired(index, claim, None, resource.service());
-    let stakes =
-        Stakes { goal: planner::Goal::Claims, members: vec![Member::new(holder, desired)], ..Stakes::default() };
-    let plan =
-        plan::plan(resource, &stakes, &Observed::read(Pairs::default()), planner.settings(), &Context::default());
-    let (desired, tags) = (&stakes.members[0].desired, plan::to_set(&plan.changes));
+    let plan_input = PlanInput {
+        goal: planner::Goal::Claims,
+        members: vec![ClaimInput::new(storage, desired)],
+        ..PlanInput::default()
+    };
+    let plan = plan::plan(
+        resource,
+        &plan_input,
+        &Observed::read(StringMap::default()),
+        planner.settings(),
+        &PlanContext::default(),
+    );
+    let (desired, tags) = (&plan_input.members[0].desired, plan::to_set(&plan.changes));
     let applied = desired.tags.values().filter(|tag| tags.contains_key(&tag.key));
     let sources = applied.map(|tag| (tag.key.clone(), tag.written.origin.describe(&tag.written.key, &tag.key)));
     Preview {
         service: Ok(resource.service()),
         class: claim.class.clone(),
         sources: sources.collect(),
-        hands_off: desired.hands_off.map(|why| why.to_string()),
+        ignored: desired.ignored.map(|why| why.to_string()),
         problems: plan.problems.into_iter().flatten().collect(),
-        breaches: breach::find(desired, index, planner.settings(), resource.service()),
+        violations: violation::find(desired, index, planner.settings(), resource.service()),
         tags,
     }
 }
@@ -112,7 +120,7 @@ fn skipped(planner: &Planner, index: &Index, claim: &Claim, skip: Skip) -> Previ
     let desired = planner.desired(index, claim, None, service);
     let mut problems = Vec::from_iter(planner::unsupported_volume(&desired, &skip));
     // A wrong --cloud must not make a broken annotation pass.
-    if desired.hands_off.is_none() {
+    if desired.ignored.is_none() {
         let kind = ObjectKind::PersistentVolumeClaim;
         let found = mistakes(planner, Some(&kind), &claim.id.to_string(), &claim.annotations, &claim.labels);
         problems.extend(found.into_iter().map(|mistake| mistake.of(&claim.id)));
@@ -120,10 +128,10 @@ fn skipped(planner: &Planner, index: &Index, claim: &Claim, skip: Skip) -> Previ
     Preview {
         service: Err(skip),
         class: claim.class.clone(),
-        tags: Pairs::default(),
+        tags: StringMap::default(),
         sources: BTreeMap::new(),
-        hands_off: desired.hands_off.map(|why| why.to_string()),
+        ignored: desired.ignored.map(|why| why.to_string()),
         problems,
-        breaches: Vec::new(),
+        violations: Vec::new(),
     }
 }

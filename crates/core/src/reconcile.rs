@@ -1,15 +1,15 @@
 //! One resource's way to its desired tags, as pure decisions. The controller only carries them out.
 //!
-//! [`State`] says *when* a resource is worked on. An [`Attempt`] says *what* its next step is, from the index and
-//! from the [`Knowledge`] that outlasts attempts. Time is the duration since some fixed moment.
+//! [`State`] says *when* a resource is worked on. An [`Reconcile`] says *what* its next step is, from the index and
+//! from the [`CloudCache`] that outlasts attempts. Time is the duration since some fixed moment.
 
 mod attempt;
-mod knowledge;
+mod cloud_cache;
 mod records;
 mod state;
 
-pub use attempt::{Attempt, Gate, Keeping, Situation, Step};
-pub use knowledge::Knowledge;
+pub use attempt::{Gate, Reconcile, RecordMode, Step, StepInput};
+pub use cloud_cache::CloudCache;
 pub use records::Records;
 pub use state::{Action, Ending, Event, State, Trigger, Wait, Work, step};
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::model::{ObjectRef, Policy, Protection, Reason, Service, quoted};
 
 #[derive(Debug, Default)]
-pub(crate) struct Retirements<'a> {
+pub(crate) struct KeyRules<'a> {
     /// By the identity of the old key.
-    by_key: BTreeMap<String, Retirement<'a>>,
+    by_key: BTreeMap<String, KeyRule<'a>>,
     /// Renames that lead back to their start through several policies, and so are not made.
     pub circular: Vec<(String, &'a ObjectRef)>,
     pub overruled: Vec<Overruled<'a>>,
@@ -22,33 +22,33 @@ pub(crate) struct Overruled<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Retirement<'a> {
+pub(crate) struct KeyRule<'a> {
     pub policy: &'a ObjectRef,
     /// `None` for a key that is removed.
-    pub successor: Option<Successor<'a>>,
+    pub successor: Option<NewKey<'a>>,
 }
 
 /// The key that takes a renamed one's place.
 #[derive(Clone, Debug)]
-pub(crate) struct Successor<'a> {
+pub(crate) struct NewKey<'a> {
     pub written: &'a str,
     pub identity: String,
 }
 
-impl<'a> Retirements<'a> {
+impl<'a> KeyRules<'a> {
     /// Of two `policies` that rename one key, the later wins. A rename wins over a removal.
     pub fn of(policies: &[&'a Policy], service: Service) -> Self {
         let ready = || policies.iter().copied().filter(|policy| policy.faults.is_empty());
         let mut steps = BTreeMap::new();
         for policy in ready() {
             for key in &policy.remove {
-                steps.insert(service.key_id(key), Retirement { policy: &policy.id, successor: None });
+                steps.insert(service.key_id(key), KeyRule { policy: &policy.id, successor: None });
             }
         }
         for policy in ready() {
             for (old, new) in &policy.rename {
-                let successor = Some(Successor { written: new, identity: service.key_id(new) });
-                steps.insert(service.key_id(old), Retirement { policy: &policy.id, successor });
+                let successor = Some(NewKey { written: new, identity: service.key_id(new) });
+                steps.insert(service.key_id(old), KeyRule { policy: &policy.id, successor });
             }
         }
         // A value that is to be moved once its policy is mended must still be there then.
@@ -58,46 +58,46 @@ impl<'a> Retirements<'a> {
             }
         }
 
-        let mut retirements = Self::default();
+        let mut key_rules = Self::default();
         let ends_before = ends(&steps);
         for policy in policies.iter().filter(|_| !steps.is_empty()) {
             for key in policy.enforced.keys() {
                 if let Some(&Some(key)) = ends_before.get(service.key_id(key).as_str())
-                    && let Retirement { policy: remover, successor: None } = steps[key]
+                    && let KeyRule { policy: remover, successor: None } = steps[key]
                     && *remover != policy.id
                 {
-                    retirements.overruled.push(Overruled { key: key.to_owned(), remover, enforcer: &policy.id });
+                    key_rules.overruled.push(Overruled { key: key.to_owned(), remover, enforcer: &policy.id });
                 }
             }
         }
-        for overruled in &retirements.overruled {
+        for overruled in &key_rules.overruled {
             steps.remove(&overruled.key);
         }
         let ends = ends(&steps);
         for (identity, first) in &steps {
             match ends[identity.as_str()] {
                 Some(last) => {
-                    let retirement = Retirement { policy: first.policy, successor: steps[last].successor.clone() };
-                    retirements.by_key.insert(identity.clone(), retirement);
+                    let key_rule = KeyRule { policy: first.policy, successor: steps[last].successor.clone() };
+                    key_rules.by_key.insert(identity.clone(), key_rule);
                 }
-                None => retirements.circular.push((identity.clone(), first.policy)),
+                None => key_rules.circular.push((identity.clone(), first.policy)),
             }
         }
-        retirements
+        key_rules
     }
 
     /// `written` is a key as its author wrote it.
-    pub fn get(&self, service: Service, written: &str) -> Option<&Retirement<'a>> {
+    pub fn get(&self, service: Service, written: &str) -> Option<&KeyRule<'a>> {
         if self.by_key.is_empty() { None } else { self.by_key.get(&service.key_id(written)) }
     }
 
     /// Each with the identity of its old key.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Retirement<'a>)> {
-        self.by_key.iter().map(|(identity, retirement)| (identity.as_str(), retirement))
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &KeyRule<'a>)> {
+        self.by_key.iter().map(|(identity, key_rule)| (identity.as_str(), key_rule))
     }
 }
 
-impl Successor<'_> {
+impl NewKey<'_> {
     /// Why the key may not be written to `service`, which may be stricter than the one that a policy is checked for.
     pub fn objection(&self, service: Service, protection: &Protection) -> Option<(Reason, String)> {
         let key = self.written;
@@ -109,7 +109,7 @@ impl Successor<'_> {
     }
 }
 
-impl Retirement<'_> {
+impl KeyRule<'_> {
     /// As a change cites its source.
     pub fn source(&self) -> String {
         match &self.successor {
@@ -121,7 +121,7 @@ impl Retirement<'_> {
 
 /// For each key, the key of the last step that follows from it, or `None` if the steps go round in a cycle. Each step
 /// is followed only once.
-fn ends<'s>(steps: &'s BTreeMap<String, Retirement>) -> BTreeMap<&'s str, Option<&'s str>> {
+fn ends<'s>(steps: &'s BTreeMap<String, KeyRule>) -> BTreeMap<&'s str, Option<&'s str>> {
     let mut ends = BTreeMap::new();
     for start in steps.keys() {
         let (mut way, mut key) = (Vec::new(), start.as_str());

@@ -20,12 +20,12 @@ mod tables;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use budget::Budget;
+pub use budget::WorkLimit;
 use budget::{PARSING_WORK, SOURCE_WORK};
 use cache::{Cache, Compiled};
 pub use owner::OwnerFields;
 
-use crate::model::{Pairs, Tables, clip, quoted};
+use crate::model::{StringMap, Tables, clip, quoted};
 
 /// The longest template.
 pub const MAX_BYTES: usize = 4096;
@@ -100,11 +100,11 @@ pub struct Fields<'a> {
     pub storage_class: &'a str,
     pub snapshot_name: &'a str,
     pub snapshot_content_name: &'a str,
-    pub labels: Option<&'a Pairs>,
-    pub annotations: Option<&'a Pairs>,
+    pub labels: Option<&'a StringMap>,
+    pub annotations: Option<&'a StringMap>,
     /// `None` when the Namespace cannot be seen, which is not the same as having no labels.
-    pub namespace_labels: Option<&'a Pairs>,
-    pub namespace_annotations: Option<&'a Pairs>,
+    pub namespace_labels: Option<&'a StringMap>,
+    pub namespace_annotations: Option<&'a StringMap>,
     /// Those of the TagPolicy that the template is in.
     pub tables: Option<&'a Tables>,
     /// `None` when the owner cannot be seen, which is not the same as having none.
@@ -114,7 +114,7 @@ pub struct Fields<'a> {
 #[derive(Clone, Copy)]
 enum Field<'a> {
     Text(&'a str),
-    Map(Option<&'a Pairs>),
+    Map(Option<&'a StringMap>),
 }
 
 impl<'a> Fields<'a> {
@@ -140,16 +140,16 @@ impl<'a> Fields<'a> {
 }
 
 enum Template {
-    Go(go::Template),
-    Handlebars(handlebars::Template),
+    Go(go::GoTemplate),
+    Handlebars(handlebars::HandlebarsTemplate),
 }
 
 impl Template {
     fn compile(source: &str) -> Result<Self, TemplateError> {
-        match go::Template::compile(source) {
+        match go::GoTemplate::compile(source) {
             Ok(template) => Ok(Self::Go(template)),
             Err(TemplateError::TooDeep) => Err(TemplateError::TooDeep),
-            Err(as_go) => handlebars::Template::compile(source)
+            Err(as_go) => handlebars::HandlebarsTemplate::compile(source)
                 .map(Self::Handlebars)
                 .map_err(|as_handlebars| if go_source::resembles_go(source) { as_go } else { as_handlebars }),
         }
@@ -167,7 +167,7 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub fn render(&self, value: &str, fields: &Fields<'_>, budget: Budget) -> Result<String, TemplateError> {
+    pub fn render(&self, value: &str, fields: &Fields<'_>, budget: WorkLimit) -> Result<String, TemplateError> {
         if !is_template(value) {
             return Ok(value.to_owned());
         }
@@ -184,7 +184,7 @@ impl Templates {
 
     /// Finds the mistakes that do not depend on any claim. `tables` are those of the template's policy.
     pub fn check(&self, value: &str, tables: Option<&Tables>) -> Result<(), TemplateError> {
-        let none = Pairs::default();
+        let none = StringMap::default();
         let map = Some(&none);
         let fields = Fields {
             labels: map,
@@ -195,7 +195,7 @@ impl Templates {
             owner: Some(OwnerFields::default()),
             ..Fields::default()
         };
-        match self.render(value, &fields, Budget::shared_by([value])) {
+        match self.render(value, &fields, WorkLimit::shared_by([value])) {
             Ok(_) | Err(TemplateError::Failed(_)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -203,11 +203,11 @@ impl Templates {
 
     /// Whether `value` is a template that reads the labels or annotations of the claim's Namespace.
     pub(crate) fn reads_namespace(&self, value: &str) -> bool {
-        let none = Pairs::default();
+        let none = StringMap::default();
         let owner = Some(OwnerFields::default());
         let fields = Fields { labels: Some(&none), annotations: Some(&none), owner, ..Fields::default() };
         is_template(value)
-            && self.render(value, &fields, Budget::shared_by([value])) == Err(TemplateError::NamespaceUnknown)
+            && self.render(value, &fields, WorkLimit::shared_by([value])) == Err(TemplateError::NamespaceUnknown)
     }
 
     fn compiled(&self, source: &str) -> Compiled {

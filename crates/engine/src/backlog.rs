@@ -17,7 +17,7 @@ const LISTED_WINDOW_SIZE: usize = 50_000;
 pub enum Window {
     Promising(Kind),
     Listed(Kind),
-    Doubtful(Kind),
+    Retries(Kind),
 }
 
 impl Window {
@@ -28,16 +28,16 @@ impl Window {
 
 #[derive(Default)]
 pub struct Backlog {
-    windows: BTreeMap<Window, Line>,
+    windows: BTreeMap<Window, WindowQueue>,
 }
 
 #[derive(Default)]
-struct Line {
+struct WindowQueue {
     waiting: VecDeque<ResourceId>,
     open: usize,
 }
 
-impl Line {
+impl WindowQueue {
     fn can_let_in(&self, window: Window) -> bool {
         self.open + INTAKE <= window.size() && !self.waiting.is_empty()
     }

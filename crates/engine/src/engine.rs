@@ -19,27 +19,27 @@ use std::time::{Duration, SystemTime};
 use holding::Holding;
 use idle::IdleVolumes;
 use other_snapshots::SnapshotSearch;
-use pvc_tagger_cloud::{Dispatcher, Standing};
+use pvc_tagger_cloud::{Dispatcher, RetryMode};
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::model::{Editor, HolderId, ResourceId};
+use pvc_tagger_core::model::{Editor, ResourceId, StorageId};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::{Planner, Task};
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use pvc_tagger_core::reconcile;
-use pvc_tagger_core::reconcile::{Action, Attempt, Event, Keeping, Knowledge, Operation, State, Trigger};
+use pvc_tagger_core::reconcile::{Action, CloudCache, Event, Operation, Reconcile, RecordMode, State, Trigger};
 use tokio::time::{Instant, sleep_until};
-use unclaimed::Skipped;
+use unclaimed::SkippedResource;
 
 use super::backlog::{Backlog, Window};
-use super::crowds::Crowds;
 use super::probing::Probing;
 use super::recorder::Recorder;
-use super::report::{Claimant, Report, Trouble};
-use super::schedule::{Pass, Schedule};
+use super::report::{ClaimRef, ReconcileError, Report};
+use super::rollouts::{Counter, Rollout, Unplanned};
+use super::schedule::{Resync, Schedule};
+use super::shared_volume_delay::SharedVolumeDelay;
 use super::unsupported::Unsupported;
-use super::waves::{Census, Unplanned, Wave};
 use crate::RecordStore;
 
 /// How long planning may keep the thread from the watches and the calls under way.
@@ -47,7 +47,7 @@ const SLICE: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    pub keeping: Keeping,
+    pub record_mode: RecordMode,
     pub api_concurrency: usize,
     pub resync_interval: Option<Duration>,
     /// How old a read may be for a claim's edit to go by it.
@@ -60,13 +60,13 @@ pub struct Options {
 
 /// How many resources are being worked on, and how many wait for a retry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Depth {
+pub struct QueueDepth {
     pub urgent: usize,
     pub background: usize,
     pub retry: usize,
 }
 
-impl Depth {
+impl QueueDepth {
     pub fn is_empty(self) -> bool {
         self == Self::default()
     }
@@ -98,15 +98,15 @@ impl Phase {
 
 /// Kept for every resource that has a goal.
 #[derive(Default)]
-struct Resource {
+struct ResourceEntry {
     state: State,
-    knowledge: Knowledge,
+    cloud_cache: CloudCache,
     /// The operation that was refused in its last attempt, and what that says about the next.
-    refusal: Option<(Operation, Standing)>,
+    refusal: Option<(Operation, RetryMode)>,
     /// The resync pass that waits for it.
-    pass: Option<Pass>,
+    pass: Option<Resync>,
     /// The latest change, unless its tags are up to date with all.
-    behind: Option<Arc<Wave>>,
+    behind: Option<Arc<Rollout>>,
     /// The widest edit among the changes that it is behind with.
     editor: Option<Editor>,
     /// Whether that change's summary waits for this resource.
@@ -118,17 +118,17 @@ struct Resource {
 /// Kept only while a resource is worked on.
 #[derive(Default)]
 struct Active {
-    attempt: Attempt,
-    /// Its place in the backlog's window, unless it is urgent or has had a setback.
+    attempt: Reconcile,
+    /// Its place in the backlog's window, unless it is urgent or has had a failed call.
     window: Option<Window>,
     /// Whether an input changed since the last step.
     is_outdated: bool,
     /// Whether it has tried to put stripped records back.
     has_put_back: bool,
-    troubles: Vec<Trouble>,
-    conflicts: BTreeMap<HolderId, u8>,
+    step_errors: Vec<ReconcileError>,
+    conflicts: BTreeMap<StorageId, u8>,
     /// For whom tags were last written. Their claims may be gone by the time that is reported.
-    claimants: Vec<Claimant>,
+    claim_refs: Vec<ClaimRef>,
     /// Whether its last step was for live claims.
     has_claim: bool,
 }
@@ -149,14 +149,14 @@ pub struct Engine {
     cloud: Dispatcher,
     recorder: Recorder,
     schedule: Schedule,
-    resources: HashMap<ResourceId, Box<Resource>>,
+    resources: HashMap<ResourceId, Box<ResourceEntry>>,
     active: HashMap<ResourceId, Box<Active>>,
     /// Of active resources, and of shared and failing ones, which will soon need them again.
     renderings: HashMap<ResourceId, Renderings>,
     backlog: Backlog,
     /// Active resources whose next step is to be worked out.
     ready: FairQueue<ResourceId, ()>,
-    crowds: Crowds,
+    shared_volume_delay: SharedVolumeDelay,
     probing: Probing,
     /// Whether the last pass left out some that may not be read.
     has_unprobed: bool,
@@ -172,12 +172,12 @@ pub struct Engine {
     tasks: HashMap<ResourceId, Task>,
     idle: IdleVolumes,
     search: SnapshotSearch,
-    skipped: HashMap<ResourceId, Skipped>,
-    unplanned: Census<Unplanned>,
-    /// By the serial number of a bulk wave.
-    awaited: Census<u64>,
-    waves: u64,
-    depth: Depth,
+    skipped: HashMap<ResourceId, SkippedResource>,
+    unplanned: Counter<Unplanned>,
+    /// By the serial number of a bulk rollout.
+    awaited: Counter<u64>,
+    rollouts: u64,
+    depth: QueueDepth,
     reports: Vec<Report>,
     phase: Phase,
 }
@@ -190,13 +190,13 @@ impl Engine {
         store: Arc<dyn RecordStore>,
         options: Options,
     ) -> Self {
-        let permit = cloud.permit().clone();
+        let lease_guard = cloud.lease_guard().clone();
         Self {
             index,
             planner,
             options,
             cloud,
-            recorder: Recorder::new(store, options.api_concurrency, permit),
+            recorder: Recorder::new(store, options.api_concurrency, lease_guard),
             schedule: Schedule::new(options.resync_interval, options.seed),
             resources: HashMap::new(),
             active: HashMap::new(),
@@ -204,7 +204,7 @@ impl Engine {
             backlog: Backlog::default(),
             ready: FairQueue::default(),
             unsupported: Unsupported::default(),
-            crowds: Crowds::default(),
+            shared_volume_delay: SharedVolumeDelay::default(),
             probing: Probing::Sample(0),
             has_unprobed: false,
             holding: None,
@@ -217,10 +217,10 @@ impl Engine {
             idle: IdleVolumes::default(),
             search: SnapshotSearch::default(),
             skipped: HashMap::new(),
-            unplanned: Census::default(),
-            awaited: Census::default(),
-            waves: 0,
-            depth: Depth::default(),
+            unplanned: Counter::default(),
+            awaited: Counter::default(),
+            rollouts: 0,
+            depth: QueueDepth::default(),
             reports: Vec::new(),
             phase: Phase::Warming,
         }
@@ -240,7 +240,7 @@ impl Engine {
         &self.index
     }
 
-    pub fn depth(&self) -> Depth {
+    pub fn depth(&self) -> QueueDepth {
         self.depth
     }
 
@@ -262,7 +262,7 @@ impl Engine {
             let priority = self.retry_priority(&id);
             self.send(&id, Event::Timer(priority));
         }
-        while let Some(id) = self.crowds.pop_due(self.schedule.now()) {
+        while let Some(id) = self.shared_volume_delay.pop_due(self.schedule.now()) {
             if let Some(State::Queued(work)) = self.resources.get(&id).map(|resource| &resource.state) {
                 self.ready.push(id, (), work.priority.clone());
             }
@@ -290,7 +290,7 @@ impl Engine {
     pub async fn wait(&mut self) {
         let has_work = self.has_planning() || self.backlog.can_let_in();
         let holds = self.holding.as_ref().and_then(Holding::next_wake);
-        let wake = self.schedule.next_wake([holds, self.crowds.next_due(), self.idle.next_check]);
+        let wake = self.schedule.next_wake([holds, self.shared_volume_delay.next_due(), self.idle.next_check]);
         tokio::select! {
             biased;
             replies = self.cloud.next() => self.on_replies(replies),
@@ -304,7 +304,7 @@ impl Engine {
     /// That of the change which has yet to reach the resource.
     fn retry_priority(&self, id: &ResourceId) -> Priority {
         let behind = self.resources.get(id).and_then(|resource| resource.behind.as_ref());
-        behind.map_or(Priority::Background, |wave| wave.priority.clone())
+        behind.map_or(Priority::Background, |rollout| rollout.priority.clone())
     }
 
     fn has_planning(&self) -> bool {
@@ -362,10 +362,10 @@ impl Engine {
     }
 }
 
-impl Resource {
+impl ResourceEntry {
     fn window(&self, id: &ResourceId, cloud: &Dispatcher) -> Window {
         if self.refusal.is_some() {
-            Window::Doubtful(id.kind())
+            Window::Retries(id.kind())
         } else if cloud.is_listed(id) {
             Window::Listed(id.kind())
         } else {
@@ -373,12 +373,12 @@ impl Resource {
         }
     }
 
-    fn standing(&self, operation: Operation) -> Standing {
+    fn retry_mode(&self, operation: Operation) -> RetryMode {
         let has_failed = self.state.work().is_some_and(|work| work.failures() > 0);
         match self.refusal {
-            Some((refused, standing)) if refused == operation => standing,
-            _ if has_failed => Standing::Unlucky,
-            _ => Standing::Good,
+            Some((refused, retry_mode)) if refused == operation => retry_mode,
+            _ if has_failed => RetryMode::Batched,
+            _ => RetryMode::Good,
         }
     }
 }

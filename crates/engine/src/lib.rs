@@ -2,16 +2,16 @@
 //! records, and knows the cloud only as a `Driver` and the cluster only as updates and a [`RecordStore`].
 
 mod backlog;
-mod crowds;
 mod engine;
 mod probing;
 mod recorder;
 mod report;
+mod rollouts;
 mod schedule;
+mod shared_volume_delay;
 mod store;
 mod unsupported;
-mod waves;
 
-pub use engine::{Approval, Depth, Engine, Options};
+pub use engine::{Approval, Engine, Options, QueueDepth};
 pub use report::*;
 pub use store::{RecordStore, WriteError};

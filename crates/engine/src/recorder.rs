@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use pvc_tagger_cloud::permit::Permit;
-use pvc_tagger_core::model::{HolderKind, RecordWrite, ResourceId, StoredRecord};
+use pvc_tagger_cloud::lease_guard::LeaseGuard;
+use pvc_tagger_core::model::{RecordWrite, ResourceId, StorageKind, StoredRecord};
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use tokio::time::Instant;
 
@@ -30,12 +30,12 @@ pub struct Recorded {
 pub struct Recorder {
     store: Arc<dyn RecordStore>,
     concurrency: usize,
-    permit: Permit,
+    lease_guard: LeaseGuard,
     /// By resource, and position among its writes.
     waiting: FairQueue<(ResourceId, usize), RecordWrite>,
     running: FuturesUnordered<BoxFuture<'static, Recorded>>,
     open: HashMap<ResourceId, Open>,
-    refusals: BTreeMap<HolderKind, Refusals>,
+    refusals: BTreeMap<StorageKind, Refusals>,
 }
 
 /// The writes of one resource.
@@ -53,11 +53,11 @@ struct Refusals {
 }
 
 impl Recorder {
-    pub fn new(store: Arc<dyn RecordStore>, concurrency: usize, permit: Permit) -> Self {
+    pub fn new(store: Arc<dyn RecordStore>, concurrency: usize, lease_guard: LeaseGuard) -> Self {
         Self {
             store,
             concurrency,
-            permit,
+            lease_guard,
             waiting: FairQueue::default(),
             running: FuturesUnordered::new(),
             open: HashMap::new(),
@@ -99,9 +99,10 @@ impl Recorder {
                 open.waiting -= 1;
                 open.running += 1;
             }
-            let (store, permit, is_skipped) = (self.store.clone(), self.permit.clone(), self.is_hopeless(&write));
+            let (store, lease_guard, is_skipped) =
+                (self.store.clone(), self.lease_guard.clone(), self.is_hopeless(&write));
             self.running.push(Box::pin(async move {
-                let result = if is_skipped { None } else { Some(permit.guard(store.write(&write)).await) };
+                let result = if is_skipped { None } else { Some(lease_guard.guard(store.write(&write)).await) };
                 Recorded { resource, write, result }
             }));
         }
@@ -117,7 +118,7 @@ impl Recorder {
 
     /// What admission says of some objects is never held against another that has yet to be tried.
     fn is_hopeless(&self, write: &RecordWrite) -> bool {
-        self.refusals.get(&write.holder.kind).is_some_and(|refusals| {
+        self.refusals.get(&write.storage.kind).is_some_and(|refusals| {
             let applies = refusals.is_general || write.is_retry;
             applies && refusals.in_a_row >= MAX_REFUSALS && refusals.last.elapsed() < REFUSAL_PAUSE
         })
@@ -132,7 +133,7 @@ impl Recorder {
                 self.open.remove(&recorded.resource);
             }
         }
-        let kind = recorded.write.holder.kind;
+        let kind = recorded.write.storage.kind;
         match &recorded.result {
             Some(Ok(_)) => _ = self.refusals.remove(&kind),
             Some(Err(error @ (WriteError::Forbidden(_) | WriteError::Refused(_)))) => {

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_cloud::{CloudError, Failure, Fault, Verdict};
+use pvc_tagger_cloud::{CloudError, ErrorKind, Failure, FailureScope};
 use pvc_tagger_core::hold::News;
-use pvc_tagger_core::model::{Cause, HolderId, ObjectRef, Pairs, Problem, Reason, ResourceId, quoted};
+use pvc_tagger_core::model::{Cause, ObjectRef, Problem, Reason, ResourceId, StorageId, StringMap, quoted};
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::planner::Stakes;
+use pvc_tagger_core::planner::PlanInput;
 use pvc_tagger_core::reconcile::{Operation, Trigger};
 
-use super::waves::Wave;
+use super::rollouts::Rollout;
 
-/// Each retry of a refused batch sends another of its members alone. If none of these gets through, the tag is to blame.
+/// Each retry of a refused batch sends another of its members alone. If none of these gets through, the tag is the cause.
 const PROBES_TO_BE_SURE: u8 = 4;
 
 /// They take about a minute, for which attaching or resizing may well keep a disk busy.
@@ -23,11 +23,11 @@ const TRIES_WHILE_BUSY: u8 = 7;
 pub enum Report {
     /// The resource's inputs changed, and it is being worked on.
     Pending(ResourceId),
-    /// A call about the resource failed, and it is not yet known whose fault that is.
-    Setback(ResourceId),
+    /// A call about the resource failed, and it is not yet known why.
+    Retrying(ResourceId),
     Settled(Box<Outcome>),
     /// An attempt wrote this, and was then overtaken by a change or by the end of the process.
-    Interrupted(Box<Written>),
+    Interrupted(Box<WrittenChanges>),
     /// The resource has no goal any more.
     Forgotten(ResourceId),
     /// A claim asks for tags on a volume that cannot get them.
@@ -35,14 +35,14 @@ pub enum Report {
     /// The claim no longer does.
     Supported(Box<ObjectRef>),
     /// A bulk change has been tried on every resource that it reaches.
-    WaveEnded(Arc<Wave>),
+    RolloutEnded(Arc<Rollout>),
     Hold(Box<News>),
     ReadDenied(ResourceId, Arc<CloudError>),
     RecordRefused(String),
-    /// Someone else deleted or damaged the record on this holder, and it has been written again.
+    /// Someone else deleted or damaged the record on this storage object, and it has been written again.
     RecordPutBack(Box<Problem>, ResourceId),
     /// These tags of the resource are taken for ours from now on.
-    Adopted(ResourceId, Box<ObjectRef>, Pairs),
+    Adopted(ResourceId, Box<ObjectRef>, StringMap),
     /// Other tools' snapshots could not be searched for. It is news if the search before worked.
     SearchFailed {
         error: Box<CloudError>,
@@ -65,19 +65,19 @@ pub struct Idle {
 
 /// What was written to one resource or, in a dry run, would have been.
 #[derive(Debug)]
-pub struct Written {
+pub struct WrittenChanges {
     pub resource: ResourceId,
     pub trigger: Trigger,
     pub cause: Arc<Cause>,
-    /// The serial number of the wave whose summary is to include it.
+    /// The serial number of the rollout whose summary is to include it.
     pub summary: Option<u64>,
-    pub claimants: Vec<Claimant>,
-    /// Otherwise the claimant, if there is one, is a deleted claim or that of a snapshot's volume.
+    pub claim_refs: Vec<ClaimRef>,
+    /// Otherwise the claim, if there is one, is a deleted claim or that of a snapshot's volume.
     pub has_claim: bool,
     pub changes: Vec<Change>,
 }
 
-impl Written {
+impl WrittenChanges {
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
     }
@@ -94,13 +94,13 @@ impl Written {
 }
 
 #[derive(Clone, Debug)]
-pub struct Claimant {
+pub struct ClaimRef {
     pub claim: ObjectRef,
     pub storage_class: Box<str>,
 }
 
-impl Claimant {
-    pub(crate) fn all(input: &Stakes) -> Vec<Self> {
+impl ClaimRef {
+    pub(crate) fn all(input: &PlanInput) -> Vec<Self> {
         if input.members.is_empty() {
             return Vec::from_iter(
                 input.subject.map(|claim| Self { claim: claim.clone(), storage_class: Box::default() }),
@@ -114,10 +114,10 @@ impl Claimant {
 /// The end of one attempt to bring a resource up to date.
 #[derive(Debug)]
 pub struct Outcome {
-    pub written: Written,
-    /// In the order of the claimants.
+    pub written: WrittenChanges,
+    /// In the order of the claims.
     pub claims: Vec<ClaimOutcome>,
-    pub troubles: Vec<Trouble>,
+    pub step_errors: Vec<ReconcileError>,
     /// Attempts that failed in a row, this one included.
     pub failures: u8,
     pub will_retry: bool,
@@ -130,7 +130,7 @@ pub struct Outcome {
     /// Whether a tag is left out because neither a higher source nor the resource's tags can be read.
     pub withholds_tags: bool,
     /// Whether the tags may not be read.
-    pub is_blind: bool,
+    pub is_read_denied: bool,
     /// Whether a record is kept only in memory.
     pub is_unsaved: bool,
 }
@@ -138,14 +138,14 @@ pub struct Outcome {
 #[derive(Debug)]
 pub struct ClaimOutcome {
     pub claim: ObjectRef,
-    pub holder: HolderId,
+    pub storage: StorageId,
     pub is_ignored: bool,
     pub restricted_keys: u64,
     pub problems: Vec<Problem>,
     /// The uid of each policy that selects the claim, and whether its volume complies.
     pub policies: Vec<(Arc<str>, bool)>,
     /// Its owned tags as they are on its volume, if the claim is to show them and they are known.
-    pub applied: Option<Pairs>,
+    pub applied: Option<StringMap>,
 }
 
 impl Outcome {
@@ -153,32 +153,43 @@ impl Outcome {
     /// since a very new volume looks the same.
     pub(super) fn excuse_missing_volume(&mut self) {
         if self.claims.iter().all(|claim| claim.is_ignored) {
-            self.troubles.retain(|trouble| trouble.fault() != Some(Fault::NotFound));
+            self.step_errors.retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
         }
     }
 
-    /// Whether `trouble` may well be gone by the next attempt, and so is not yet worth a Warning.
-    pub fn is_hiccup(&self, trouble: &Trouble) -> bool {
-        match (trouble, trouble.fault()) {
-            (Trouble::Cloud(Failure { verdict: Verdict::LikelyTheseTags, .. }), _) => self.failures < PROBES_TO_BE_SURE,
-            (_, Some(Fault::Busy)) => self.failures < TRIES_WHILE_BUSY,
-            (_, None | Some(Fault::Throttled | Fault::Unavailable)) => self.failures < 2,
-            (_, Some(Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full | Fault::Credentials)) => false,
+    /// Whether `step_error` may well be gone by the next attempt, and so is not yet worth a Warning.
+    pub fn is_transient(&self, step_error: &ReconcileError) -> bool {
+        match (step_error, step_error.fault()) {
+            (ReconcileError::Cloud(Failure { verdict: FailureScope::LikelyTheseTags, .. }), _) => {
+                self.failures < PROBES_TO_BE_SURE
+            }
+            (_, Some(ErrorKind::Busy)) => self.failures < TRIES_WHILE_BUSY,
+            (_, None | Some(ErrorKind::Throttled | ErrorKind::Unavailable)) => self.failures < 2,
+            (
+                _,
+                Some(
+                    ErrorKind::Denied
+                    | ErrorKind::NotFound
+                    | ErrorKind::Invalid
+                    | ErrorKind::Full
+                    | ErrorKind::Credentials,
+                ),
+            ) => false,
         }
     }
 
-    /// For each claim, the troubles that it is to be warned of. A record concerns only its own holder's claim.
+    /// For each claim, the errors that it is to be warned of. A record concerns only its own storage object's claim.
     pub fn failures_by_claim(&self) -> Vec<Vec<Problem>> {
-        let (mut of_all, mut of_holders) = (Vec::new(), HashMap::new());
-        for trouble in self.troubles.iter().filter(|trouble| !self.is_hiccup(trouble)) {
-            let explanation = trouble.explain(&self.written.resource);
-            match trouble {
-                Trouble::Cloud(_) => of_all.push(explanation),
-                Trouble::Record(holder, _) => _ = of_holders.insert(holder, explanation),
+        let (mut of_all, mut of_storage_objects) = (Vec::new(), HashMap::new());
+        for step_error in self.step_errors.iter().filter(|step_error| !self.is_transient(step_error)) {
+            let explanation = step_error.explain(&self.written.resource);
+            match step_error {
+                ReconcileError::Cloud(_) => of_all.push(explanation),
+                ReconcileError::Record(storage, _) => _ = of_storage_objects.insert(storage, explanation),
             }
         }
         let failures = |claim: &ClaimOutcome| {
-            let explanations = of_all.iter().chain(of_holders.get(&claim.holder));
+            let explanations = of_all.iter().chain(of_storage_objects.get(&claim.storage));
             explanations.map(|(reason, message)| Problem::new(*reason, &claim.claim, message.clone())).collect()
         };
         self.claims.iter().map(failures).collect()
@@ -186,13 +197,13 @@ impl Outcome {
 }
 
 #[derive(Clone, Debug)]
-pub enum Trouble {
+pub enum ReconcileError {
     Cloud(Failure),
-    Record(HolderId, String),
+    Record(StorageId, String),
 }
 
-impl Trouble {
-    pub fn fault(&self) -> Option<Fault> {
+impl ReconcileError {
+    pub fn fault(&self) -> Option<ErrorKind> {
         match self {
             Self::Cloud(failure) => Some(failure.error.fault),
             Self::Record(..) => None,
@@ -201,11 +212,11 @@ impl Trouble {
 
     /// Whether it is likely to end without anyone's help.
     pub fn may_pass(&self) -> bool {
-        !matches!(self.fault(), Some(Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full))
+        !matches!(self.fault(), Some(ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Full))
     }
 
     pub(super) fn is_lack_of_room(&self) -> bool {
-        self.fault() == Some(Fault::Full)
+        self.fault() == Some(ErrorKind::Full)
     }
 
     pub(super) fn retry_after(&self) -> Option<Duration> {
@@ -219,22 +230,22 @@ impl Trouble {
     pub fn explain(&self, resource: &ResourceId) -> (Reason, String) {
         let Failure { tags, error, .. } = match self {
             Self::Cloud(failure) => failure,
-            Self::Record(holder, cause) => {
+            Self::Record(storage, cause) => {
                 return (
                     Reason::OwnershipRecord,
-                    format!("Changes to the tags of {resource} wait until they are recorded on {holder}: {cause}."),
+                    format!("Changes to the tags of {resource} wait until they are recorded on {storage}: {cause}."),
                 );
             }
         };
         let advice = match error.fault {
-            Fault::Denied => format!("Allow {} for pvc-tagger's cloud identity.", error.action),
-            Fault::Credentials => "Check pvc-tagger's cloud credentials.".to_owned(),
-            Fault::NotFound => "It may be very new, deleted, or in another region or account.".to_owned(),
-            Fault::Full => format!("Remove tags: the limit is {}.", resource.service().max_tags()),
-            Fault::Invalid => "Correct the tag or the volume handle.".to_owned(),
-            Fault::Throttled => "If this lasts, lower --cloud-read-rate and --cloud-write-rate.".to_owned(),
-            Fault::Busy => "Something else keeps it busy; this is retried.".to_owned(),
-            Fault::Unavailable => "Check that the cloud's API can be reached.".to_owned(),
+            ErrorKind::Denied => format!("Allow {} for pvc-tagger's cloud identity.", error.action),
+            ErrorKind::Credentials => "Check pvc-tagger's cloud credentials.".to_owned(),
+            ErrorKind::NotFound => "It may be very new, deleted, or in another region or account.".to_owned(),
+            ErrorKind::Full => format!("Remove tags: the limit is {}.", resource.service().max_tags()),
+            ErrorKind::Invalid => "Correct the tag or the volume handle.".to_owned(),
+            ErrorKind::Throttled => "If this lasts, lower --cloud-read-rate and --cloud-write-rate.".to_owned(),
+            ErrorKind::Busy => "Something else keeps it busy; this is retried.".to_owned(),
+            ErrorKind::Unavailable => "Check that the cloud's API can be reached.".to_owned(),
         };
         let advice = error.advice.unwrap_or(&advice);
         let keys = match tags.keys().map(quoted).collect::<Vec<_>>().as_slice() {

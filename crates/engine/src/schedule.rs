@@ -9,7 +9,7 @@ use tokio::time::Instant;
 /// Resources that fail this close together wait equally long, so that they can share their next call.
 const JITTER_WINDOW: Duration = Duration::from_millis(250);
 
-pub type Pass = u32;
+pub type Resync = u32;
 
 pub struct Schedule {
     started: Instant,
@@ -19,8 +19,8 @@ pub struct Schedule {
     resync_interval: Option<Duration>,
     next_resync: Option<Duration>,
     /// For each unfinished pass, how many resources it waits for.
-    passes: BTreeMap<Pass, usize>,
-    last_pass: Pass,
+    passes: BTreeMap<Resync, usize>,
+    last_pass: Resync,
 }
 
 impl Schedule {
@@ -84,7 +84,7 @@ impl Schedule {
     }
 
     /// Begins a pass and books the next, which does not wait for this one: a slow driver must not hold up the rest.
-    pub fn begin_pass(&mut self) -> Pass {
+    pub fn begin_pass(&mut self) -> Resync {
         let now = self.now();
         self.next_resync = self.resync_interval.map(|interval| now + interval.mul_f64(0.9 + 0.2 * self.rng.f64()));
         self.last_pass = self.last_pass.wrapping_add(1);
@@ -92,11 +92,11 @@ impl Schedule {
         self.last_pass
     }
 
-    pub fn join(&mut self, pass: Pass) {
+    pub fn join(&mut self, pass: Resync) {
         *self.passes.entry(pass).or_default() += 1;
     }
 
-    pub fn leave(&mut self, pass: Pass) {
+    pub fn leave(&mut self, pass: Resync) {
         self.passes.entry(pass).and_modify(|left| *left -= 1);
     }
 

@@ -1,9 +1,9 @@
-//! The holders that lead to no resource although their claims ask for tags.
+//! The storage objects that lead to no resource although their claims ask for tags.
 
 use std::collections::HashMap;
 
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::model::{HolderId, ObjectRef};
+use pvc_tagger_core::model::{ObjectRef, StorageId};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use pvc_tagger_core::reconcile::Trigger;
@@ -12,15 +12,15 @@ use super::report::Report;
 
 #[derive(Default)]
 pub struct Unsupported {
-    known: HashMap<HolderId, ObjectRef>,
+    known: HashMap<StorageId, ObjectRef>,
     /// Finding out renders templates, so it takes turns with other planning.
-    unchecked: FairQueue<HolderId, Trigger>,
+    unchecked: FairQueue<StorageId, Trigger>,
 }
 
 impl Unsupported {
-    pub fn touch(&mut self, holder: &HolderId, trigger: Trigger, priority: Priority) {
-        let trigger = self.unchecked.remove(holder).map_or(trigger, |earlier| earlier.max(trigger));
-        self.unchecked.push(holder.clone(), trigger, priority);
+    pub fn touch(&mut self, storage: &StorageId, trigger: Trigger, priority: Priority) {
+        let trigger = self.unchecked.remove(storage).map_or(trigger, |earlier| earlier.max(trigger));
+        self.unchecked.push(storage.clone(), trigger, priority);
     }
 
     pub fn has_work(&self) -> bool {
@@ -29,7 +29,7 @@ impl Unsupported {
 
     pub fn check_next(&mut self, index: &Index, planner: &Planner) -> Option<Report> {
         let (id, trigger) = self.unchecked.pop()?;
-        let Some(problem) = index.holder(&id).and_then(|holder| planner.unsupported(index, holder)) else {
+        let Some(problem) = index.storage(&id).and_then(|storage| planner.unsupported(index, storage)) else {
             let warned = self.known.remove(&id)?;
             let claim = index.claim(&warned.namespace, &warned.name);
             return claim.is_some_and(|claim| claim.id == warned).then(|| Report::Supported(Box::new(warned)));
@@ -38,10 +38,12 @@ impl Unsupported {
         Some(Report::Unsupported(Box::new(problem), trigger))
     }
 
-    /// How many there are, now that those whose holder was deleted or mended are forgotten.
+    /// How many there are, now that those whose storage object was deleted or mended are forgotten.
     pub fn count(&mut self, index: &Index, planner: &Planner) -> usize {
-        let is_still_so = |id: &HolderId, _: &mut ObjectRef| {
-            index.holder(id).is_some_and(|holder| planner.resource(holder).is_err() && index.binding(holder).is_some())
+        let is_still_so = |id: &StorageId, _: &mut ObjectRef| {
+            index
+                .storage(id)
+                .is_some_and(|storage| planner.resource(storage).is_err() && index.binding(storage).is_some())
         };
         self.known.retain(is_still_so);
         self.known.len()

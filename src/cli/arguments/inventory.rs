@@ -7,23 +7,23 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{SelectionArguments, Source};
-use crate::cli::flags::values::{self, List, Switch};
+use super::{SelectionArguments, SettingsArguments};
+use crate::cli::flags::values::{self, FlagList, Switch};
 use crate::commands::{Error, inventory};
 use crate::output::Detail;
-use crate::output::inventory::{Format, GroupKey, Layout, State, metrics};
+use crate::output::inventory::{Format, GroupKey, Layout, VolumeState, metrics};
 
 #[derive(Args)]
 pub struct InventoryArguments {
     /// Total by tags, or @namespace, @class, @state, @cluster, @account, @backup
     #[arg(long, value_name = "KEY,...", value_parser = values::list)]
-    group_by: Vec<List>,
+    group_by: Vec<FlagList>,
     /// Show only the totals, in a table or as CSV
     #[arg(long, switch = false)]
     totals: bool,
     /// Only volumes that are in-use, unused, released, orphan or unknown
     #[arg(long, value_name = "STATE,...", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
-    state: Vec<State>,
+    state: Vec<VolumeState>,
     /// Only volumes that nobody has used for this long, such as 30d
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     unused_for: Option<Duration>,
@@ -51,7 +51,7 @@ pub struct InventoryArguments {
     #[command(flatten)]
     selection: SelectionArguments,
     #[command(flatten)]
-    pub source: Source,
+    pub source: SettingsArguments,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

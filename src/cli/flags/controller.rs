@@ -87,10 +87,10 @@ impl ControllerFlags {
         Some(self.resync_interval.max(Duration::from_secs(1)))
     }
 
-    pub fn log_format(&self) -> logs::Format {
+    pub fn log_format(&self) -> logs::LogFormat {
         match given(&self.log_format) {
-            Some(format) if !format.eq_ignore_ascii_case("json") => logs::Format::Text,
-            _ => logs::Format::Json,
+            Some(format) if !format.eq_ignore_ascii_case("json") => logs::LogFormat::Text,
+            _ => logs::LogFormat::Json,
         }
     }
 

@@ -1,11 +1,11 @@
-//! The flags for dated marks, and for volumes and snapshots that have no claim.
+//! The flags for idle tags, and for volumes and snapshots that have no claim.
 
 use std::time::Duration;
 
 use pvc_tagger_core::model::{Cloud, LifecycleOptions, Protection, Service, quoted};
 
 use super::headings::VOLUMES;
-use super::values::{self, List, Switch, items};
+use super::values::{self, FlagList, Switch, items};
 use crate::commands::Error;
 
 #[derive(clap::Args, Clone, Debug)]
@@ -21,7 +21,7 @@ pub struct LifecycleFlags {
     tag_released_volumes: bool,
     /// Keys to copy from an EBS volume to those of its snapshots that other tools made, where they lack them
     #[arg(long, help_heading = VOLUMES, value_name = "KEY,...", value_parser = values::list)]
-    tag_other_snapshots: Option<List>,
+    tag_other_snapshots: Option<FlagList>,
 }
 
 impl LifecycleFlags {
@@ -31,20 +31,20 @@ impl LifecycleFlags {
         protection: &Protection,
         warnings: &mut Vec<String>,
     ) -> Result<LifecycleOptions, Error> {
-        let mut options = LifecycleOptions::default();
-        options.mark_unused_after = self.lifecycle_tags.then_some(self.unused_after);
-        options.tag_released_volumes = self.tag_released_volumes;
-        let keys = items(&self.tag_other_snapshots);
+        let mut keys = items(&self.tag_other_snapshots);
         for key in &keys {
             check_snapshot_key(key, protection)
                 .map_err(|why| Error::Usage(format!("--tag-other-snapshots cannot copy {}: {why}", quoted(key))))?;
         }
-        if cloud == Cloud::Aws {
-            options.other_snapshot_keys = keys;
-        } else if !keys.is_empty() {
+        if cloud != Cloud::Aws && !keys.is_empty() {
+            keys.clear();
             warnings.push("--tag-other-snapshots is for EBS, and does nothing in this cloud".to_owned());
         }
-        Ok(options)
+        Ok(LifecycleOptions {
+            unused_after: self.lifecycle_tags.then_some(self.unused_after),
+            tag_released_volumes: self.tag_released_volumes,
+            other_snapshot_keys: keys,
+        })
     }
 }
 

@@ -1,13 +1,14 @@
 //! The flags that describe an installation: which volumes it tags, with what, and under which Lease.
 
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{
-    AnnotationKeys, BadValue, Cloud, CopyList, DEFAULT_PREFIX, Format, OwnerKind, Protection, Settings, TagList, quoted,
+    AnnotationKeys, BadValue, Cloud, CopyList, DEFAULT_PREFIX, OwnerKind, Protection, Settings, TagFormat, TagList,
+    quoted,
 };
 
 use super::headings::{CLOUD, CLUSTER, CONTROLLER, SAFETY, TAGS, VOLUMES};
 use super::lifecycle::LifecycleFlags;
-use super::values::{self, List, OwnerKinds, Sources, Switch, given, items};
+use super::values::{self, FlagList, OwnerKinds, Sources, Switch, given, items};
 use crate::cloud::AzureCloud;
 use crate::cluster::watch::{SNAPSHOTS, Scope};
 use crate::commands::Error;
@@ -34,19 +35,19 @@ pub struct TagFlags {
     annotation_prefix: String,
     /// Labels of the claim to copy as tags, or * for all
     #[arg(long, help_heading = TAGS, value_name = "KEY,...", value_parser = values::exact_list)]
-    copy_labels: Option<List>,
+    copy_labels: Option<FlagList>,
     /// Annotations of the claim to copy as tags
     #[arg(long, help_heading = TAGS, value_name = "KEY,...", value_parser = values::exact_list)]
-    copy_annotations: Option<List>,
+    copy_annotations: Option<FlagList>,
     /// Labels of the claim's Namespace to copy as tags, or * for all
     #[arg(long, help_heading = TAGS, value_name = "KEY,...", value_parser = values::list)]
-    copy_namespace_labels: Option<List>,
+    copy_namespace_labels: Option<FlagList>,
     /// Kinds of object whose claims inherit from them, such as clusters.postgresql.cnpg.io
     #[arg(long, help_heading = TAGS, value_name = "KIND,...", value_parser = values::owner_kinds)]
     owner_kinds: Option<OwnerKinds>,
     /// Labels of the claim's outermost owner to copy as tags, or * for all
     #[arg(long, help_heading = TAGS, value_name = "KEY,...", value_parser = values::list)]
-    copy_owner_labels: Option<List>,
+    copy_owner_labels: Option<FlagList>,
     /// What to take tags from besides claims, or none
     #[arg(
         long,
@@ -62,10 +63,10 @@ pub struct TagFlags {
     allow_all_tags: bool,
     /// Restricted or driver keys to allow; they are written but, except Name, never removed
     #[arg(long, help_heading = SAFETY, value_name = "KEY,...", value_parser = values::list)]
-    allow_tags: Option<List>,
+    allow_tags: Option<FlagList>,
     /// Keys that no claim, owner, StatefulSet or Namespace may set or remove; * matches any text
     #[arg(long, help_heading = SAFETY, value_name = "GLOB,...", value_parser = values::list)]
-    protect_tags: Option<List>,
+    protect_tags: Option<FlagList>,
     /// Remove owned tags that are no longer wanted
     #[arg(long, help_heading = SAFETY, switch = true)]
     remove_tags: bool,
@@ -78,7 +79,7 @@ pub struct TagFlags {
 
     /// Namespaces whose claims are tagged [default: $WATCH_NAMESPACE, else all]
     #[arg(long, help_heading = VOLUMES, value_name = "NAME,...", value_parser = values::namespaces)]
-    watch_namespace: Option<List>,
+    watch_namespace: Option<FlagList>,
     /// Leave a volume alone if neither it nor its claim names a provisioner, as k8s-pvc-tagger does
     #[arg(long, help_heading = VOLUMES, switch = false)]
     skip_static_volumes: bool,
@@ -193,13 +194,13 @@ impl TagFlags {
         self.owner_kinds.clone().unwrap_or_default().0
     }
 
-    fn format(&self, warnings: &mut Vec<String>) -> Format {
+    fn format(&self, warnings: &mut Vec<String>) -> TagFormat {
         match self.tag_format.as_str() {
-            "json" => Format::Json,
-            "csv" => Format::Csv,
+            "json" => TagFormat::Json,
+            "csv" => TagFormat::Csv,
             other => {
                 warnings.push(format!("--tag-format={} is neither json nor csv, and is taken as json", quoted(other)));
-                Format::Json
+                TagFormat::Json
             }
         }
     }
@@ -230,7 +231,7 @@ impl TagFlags {
         }
     }
 
-    fn default_tags(&self, format: Format, warnings: &mut Vec<String>) -> Result<TagList, Error> {
+    fn default_tags(&self, format: TagFormat, warnings: &mut Vec<String>) -> Result<TagList, Error> {
         let Some(text) = given(&self.default_tags) else { return Ok(TagList::default()) };
         let tags = TagList::parse(&text, format);
         if let Some((key, _)) = tags.entries.iter().find(|(_, value)| **value == Err(BadValue::Nested)) {
@@ -239,7 +240,7 @@ impl TagFlags {
         match &tags.unreadable {
             None => {}
             // k8s-pvc-tagger starts in spite of a malformed CSV item.
-            Some(error) if format == Format::Csv && !text.trim_start().starts_with('{') => {
+            Some(error) if format == TagFormat::Csv && !text.trim_start().starts_with('{') => {
                 warnings.push(format!("cannot read all of --default-tags: {error}"));
             }
             Some(error) => return Err(Error::Usage(format!("cannot read --default-tags: {error}"))),
@@ -249,7 +250,7 @@ impl TagFlags {
 
     pub fn scope(&self) -> Scope {
         let mut optional = self.sources.0.clone();
-        optional.extend(self.owner_kinds().into_iter().map(Collection::Owners));
+        optional.extend(self.owner_kinds().into_iter().map(WatchedKind::Owners));
         if self.tag_snapshots {
             optional.push(SNAPSHOTS);
         }
@@ -262,7 +263,7 @@ impl TagFlags {
     }
 }
 
-fn labels_to_copy(list: &Option<List>) -> CopyList {
+fn labels_to_copy(list: &Option<FlagList>) -> CopyList {
     let keys = items(list);
     if keys.first().is_some_and(|first| first == "*") { CopyList::All } else { CopyList::Keys(keys) }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction};
 use pvc_tagger_core::handle::gcp;
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{Cloud, OwnerKind};
 
 /// To Go's flags, an empty value means none.
@@ -46,20 +46,20 @@ pub fn boolean(text: &str) -> Result<bool, NotBoolean> {
 
 /// A comma list. A repeated flag replaces it, as in Go.
 #[derive(Clone, Debug, Default)]
-pub struct List(pub Vec<String>);
+pub struct FlagList(pub Vec<String>);
 
 /// The items of a list flag; none if it was not given.
-pub fn items(list: &Option<List>) -> Vec<String> {
+pub fn items(list: &Option<FlagList>) -> Vec<String> {
     list.clone().unwrap_or_default().0
 }
 
 /// Items keep their spaces, as k8s-pvc-tagger's copy lists did.
-pub fn exact_list(text: &str) -> Result<List, String> {
-    Ok(List(text.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect()))
+pub fn exact_list(text: &str) -> Result<FlagList, String> {
+    Ok(FlagList(text.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect()))
 }
 
-pub fn list(text: &str) -> Result<List, String> {
-    Ok(List(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()))
+pub fn list(text: &str) -> Result<FlagList, String> {
+    Ok(FlagList(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()))
 }
 
 fn is_name(text: &str, max: usize, inner: &str) -> bool {
@@ -79,7 +79,7 @@ pub fn is_metadata_key(key: &str) -> bool {
     }
 }
 
-pub fn namespaces(text: &str) -> Result<List, String> {
+pub fn namespaces(text: &str) -> Result<FlagList, String> {
     let names = list(text)?;
     match names.0.iter().find(|name| !is_name(name, 63, "-")) {
         Some(name) => Err(format!("{name:?} cannot be the name of a namespace")),
@@ -127,17 +127,17 @@ pub fn gcp_region(text: &str) -> Result<String, String> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sources(pub Vec<Collection>);
+pub struct Sources(pub Vec<WatchedKind>);
 
-const SOURCES: [(&str, Collection); 4] = [
-    ("namespaces", Collection::Namespaces),
-    ("storageclasses", Collection::Classes),
-    ("statefulsets", Collection::StatefulSets),
-    ("policies", Collection::Policies),
+const SOURCES: [(&str, WatchedKind); 4] = [
+    ("namespaces", WatchedKind::Namespaces),
+    ("storageclasses", WatchedKind::Classes),
+    ("statefulsets", WatchedKind::StatefulSets),
+    ("policies", WatchedKind::Policies),
 ];
 
 pub fn sources(text: &str) -> Result<Sources, String> {
-    let List(names) = list(text)?;
+    let FlagList(names) = list(text)?;
     for name in &names {
         let is_known = name == "none" || SOURCES.iter().any(|(known, _)| known == name);
         if !is_known {
@@ -155,7 +155,7 @@ const MAX_OWNER_KINDS: usize = 32;
 pub struct OwnerKinds(pub Vec<OwnerKind>);
 
 pub fn owner_kinds(text: &str) -> Result<OwnerKinds, String> {
-    let List(mut names) = list(text)?;
+    let FlagList(mut names) = list(text)?;
     if let Some(name) = names.iter().find(|name| !name.split('.').all(|part| is_name(part, 63, "-"))) {
         return Err(format!(
             "{name:?} is not a plural and its API group in lower case, like clusters.postgresql.cnpg.io"

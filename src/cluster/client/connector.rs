@@ -15,7 +15,7 @@ use pvc_tagger_core::model::clip;
 use tower::{BoxError, Layer};
 
 use super::oidc::Oidc;
-use super::{ConnectError, OnThrottling, throttling};
+use super::{ClusterConnectError, OnThrottling, throttling};
 
 pub(super) struct Connector {
     config: Config,
@@ -27,7 +27,11 @@ pub(super) struct Connector {
 
 impl Connector {
     /// `files` are the kubeconfig files that `config` came from.
-    pub fn new(mut config: Config, files: Vec<PathBuf>, on_throttling: OnThrottling) -> Result<Self, ConnectError> {
+    pub fn new(
+        mut config: Config,
+        files: Vec<PathBuf>,
+        on_throttling: OnThrottling,
+    ) -> Result<Self, ClusterConnectError> {
         let provider = config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc");
         let oidc = provider.map(|provider| Arc::new(Oidc::new(provider.config, files)));
         let plugin = match &config.auth_info.exec {
@@ -72,7 +76,7 @@ async fn send(
     })
 }
 
-fn plugin_error(exec: &ExecConfig, error: &kube::Error) -> ConnectError {
+fn plugin_error(exec: &ExecConfig, error: &kube::Error) -> ClusterConnectError {
     let (what, detail) = match error {
         kube::Error::Auth(AuthError::AuthExecStart(cause)) if cause.kind() == ErrorKind::NotFound => {
             ("is not installed".to_owned(), exec.install_hint.clone().unwrap_or_default())
@@ -86,5 +90,5 @@ fn plugin_error(exec: &ExecConfig, error: &kube::Error) -> ConnectError {
     };
     let detail = detail.split_whitespace().collect::<Vec<_>>().join(" ");
     let cause = if detail.is_empty() { what } else { format!("{what}: {}", clip(&detail, 1000)) };
-    ConnectError::Plugin { command: exec.command.clone().unwrap_or_default(), cause }
+    ClusterConnectError::Plugin { command: exec.command.clone().unwrap_or_default(), cause }
 }

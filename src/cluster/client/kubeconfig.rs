@@ -7,7 +7,7 @@ use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use pvc_tagger_cloud::cause::root_cause;
 
-use super::{ConnectError, Options};
+use super::{ClusterConnectError, Options};
 
 /// What the process finds around it.
 pub(super) struct Surroundings {
@@ -18,7 +18,7 @@ pub(super) struct Surroundings {
     pod: Option<Config>,
 }
 
-pub(super) struct Choice {
+pub(super) struct ContextChoice {
     pub config: Config,
     /// The kubeconfig files that were read, the one that counts most first.
     pub files: Vec<PathBuf>,
@@ -36,20 +36,20 @@ impl Surroundings {
     }
 
     /// Settings that someone chose beat the pod's own service account.
-    pub async fn choose(self, options: &Options) -> Result<Choice, ConnectError> {
+    pub async fn choose(self, options: &Options) -> Result<ContextChoice, ClusterConnectError> {
         let files = match (&options.kubeconfig, self.pod) {
             (Some(path), _) => vec![path.clone()],
             (None, _) if !self.listed.is_empty() => existing(self.listed)?,
             (None, Some(config)) if options.context.is_none() => {
                 let passed_over = Some(self.in_home).filter(|path| path.exists());
-                return Ok(Choice { config, files: Vec::new(), passed_over });
+                return Ok(ContextChoice { config, files: Vec::new(), passed_over });
             }
             (None, _) => vec![self.in_home],
         };
         let context = KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(merge(&files)?, &context).await;
         let config = config.map_err(|error| unusable(&files, root_cause(&error)))?;
-        Ok(Choice { config, files, passed_over: None })
+        Ok(ContextChoice { config, files, passed_over: None })
     }
 }
 
@@ -58,26 +58,26 @@ fn split(variable: &OsStr) -> Vec<PathBuf> {
 }
 
 /// kubectl passes over a listed file that is absent, but not one that it may not look at.
-fn existing(listed: Vec<PathBuf>) -> Result<Vec<PathBuf>, ConnectError> {
+fn existing(listed: Vec<PathBuf>) -> Result<Vec<PathBuf>, ClusterConnectError> {
     let files: Vec<_> = listed.iter().filter(|path| path.try_exists().unwrap_or(true)).cloned().collect();
     if files.is_empty() { Err(unusable(&listed, "no file in KUBECONFIG exists".to_owned())) } else { Ok(files) }
 }
 
-fn merge(files: &[PathBuf]) -> Result<Kubeconfig, ConnectError> {
+fn merge(files: &[PathBuf]) -> Result<Kubeconfig, ClusterConnectError> {
     let mut merged = Kubeconfig::default();
     for path in files {
-        let blame = |error: KubeconfigError| unusable(std::slice::from_ref(path), root_cause(&error));
-        let mut file = Kubeconfig::read_from(path).map_err(blame)?;
+        let scope = |error: KubeconfigError| unusable(std::slice::from_ref(path), root_cause(&error));
+        let mut file = Kubeconfig::read_from(path).map_err(scope)?;
         // kubectl writes an empty name for "none", which must not hide a later file's.
         file.current_context.take_if(|name| name.is_empty());
-        merged = merged.merge(file).map_err(blame)?;
+        merged = merged.merge(file).map_err(scope)?;
     }
     Ok(merged)
 }
 
-fn unusable(files: &[PathBuf], cause: String) -> ConnectError {
+fn unusable(files: &[PathBuf], cause: String) -> ClusterConnectError {
     let names: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
-    ConnectError::Kubeconfig { path: names.join(":"), cause }
+    ClusterConnectError::Kubeconfig { path: names.join(":"), cause }
 }
 
 #[cfg(test)]

@@ -65,7 +65,7 @@ struct Discovery {
 }
 
 #[derive(Deserialize)]
-struct Tokens {
+struct OidcTokens {
     id_token: String,
     refresh_token: Option<String>,
 }
@@ -90,7 +90,7 @@ impl Oidc {
 
     async fn renew(&self, provider: &mut Provider) -> Result<(), Error> {
         let spent = provider.require(REFRESH_TOKEN)?.to_owned();
-        let Tokens { id_token, refresh_token } = provider.exchange(&spent).await?;
+        let OidcTokens { id_token, refresh_token } = provider.exchange(&spent).await?;
         let next = refresh_token.filter(|token| !token.is_empty()).unwrap_or_else(|| spent.clone());
         let is_rotated = next != spent;
         let renewed = [(ID_TOKEN, id_token), (REFRESH_TOKEN, next)];
@@ -112,7 +112,7 @@ impl Provider {
         self.get(name).ok_or(Error::Lacks(name))
     }
 
-    async fn exchange(&self, refresh_token: &str) -> Result<Tokens, Error> {
+    async fn exchange(&self, refresh_token: &str) -> Result<OidcTokens, Error> {
         let (issuer, id) = (self.require("idp-issuer-url")?.trim_end_matches('/'), self.require("client-id")?);
         let client = self.client()?;
         let discovery = client.get(format!("{issuer}/.well-known/openid-configuration")).send().await?;
@@ -148,14 +148,14 @@ impl Provider {
     }
 }
 
-async fn tokens(response: Response) -> Result<Tokens, Error> {
+async fn tokens(response: Response) -> Result<OidcTokens, Error> {
     #[derive(Deserialize)]
-    struct Refusal {
+    struct IssuerRefusal {
         error: String,
     }
     let status = response.status();
     if status.is_client_error() {
-        let why = response.json::<Refusal>().await.map_or_else(|_| status.to_string(), |refusal| refusal.error);
+        let why = response.json::<IssuerRefusal>().await.map_or_else(|_| status.to_string(), |refusal| refusal.error);
         return Err(Error::Refused(clip(&why, 100).into_owned()));
     }
     Ok(response.error_for_status()?.json().await?)
@@ -164,9 +164,9 @@ async fn tokens(response: Response) -> Result<Tokens, Error> {
 /// Only the expiry is looked at. The signature is for the API server to check.
 fn is_valid(id_token: &str) -> bool {
     #[derive(Deserialize)]
-    struct Claims {
+    struct JwtClaims {
         exp: f64,
     }
     let now = Timestamp::now().as_duration().as_secs_f64();
-    jsonwebtoken::dangerous::insecure_decode_claims(id_token).is_ok_and(|Claims { exp }| exp > now + MARGIN_SECONDS)
+    jsonwebtoken::dangerous::insecure_decode_claims(id_token).is_ok_and(|JwtClaims { exp }| exp > now + MARGIN_SECONDS)
 }

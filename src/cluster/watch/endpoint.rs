@@ -1,4 +1,4 @@
-//! The list and watch requests of one feed. Each has a timeout, and none holds much in memory.
+//! The list and watch requests of one watch. Each has a timeout, and none holds much in memory.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use futures::{Stream, StreamExt};
 use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ListParams, WatchParams};
 use kube::core::{ListMeta, Request, WatchEvent};
-use pvc_tagger_core::index::{Collection, Feed, Update};
+use pvc_tagger_core::index::{Update, WatchId, WatchedKind};
 use pvc_tagger_core::model::{NamespacedName, Settings};
 use pvc_tagger_core::{index, model};
 use serde::Deserialize;
@@ -31,7 +31,7 @@ const MAX_PAGE_BYTES: usize = 4 << 20;
 
 pub struct Endpoint {
     pub cluster: Cluster,
-    collection: Collection,
+    collection: WatchedKind,
     resource: ApiResource,
     namespace: Option<String>,
     labels: Option<String>,
@@ -39,7 +39,7 @@ pub struct Endpoint {
     settings: Arc<Settings>,
 }
 
-pub struct Page {
+pub struct ObjectPage {
     pub objects: Vec<(NamespacedName, Update)>,
     /// Where a watch can take over.
     pub version: String,
@@ -48,21 +48,21 @@ pub struct Page {
 }
 
 /// One event of a watch. A bookmark has no update.
-pub struct Change {
+pub struct WatchChange {
     pub version: String,
     pub update: Option<Update>,
 }
 
 impl Endpoint {
-    pub fn new(cluster: Cluster, feed: &Feed, labels: Option<&str>, settings: Arc<Settings>) -> Self {
-        let (namespace, fields) = match (feed.namespace.as_deref(), feed.collection) {
-            (Some(name), Collection::Namespaces) => (None, Some(format!("metadata.name={name}"))),
+    pub fn new(cluster: Cluster, watch_id: &WatchId, labels: Option<&str>, settings: Arc<Settings>) -> Self {
+        let (namespace, fields) = match (watch_id.namespace.as_deref(), watch_id.collection) {
+            (Some(name), WatchedKind::Namespaces) => (None, Some(format!("metadata.name={name}"))),
             (namespace, _) => (namespace, None),
         };
         Self {
             cluster,
-            collection: feed.collection,
-            resource: api_resource(feed.collection),
+            collection: watch_id.collection,
+            resource: api_resource(watch_id.collection),
             namespace: namespace.map(str::to_owned),
             labels: labels.map(str::to_owned),
             fields,
@@ -72,7 +72,7 @@ impl Endpoint {
 
     /// Comes before each list, since an owner's kind may be installed, or change its version, at any time.
     pub async fn discover(&mut self) -> Result<Option<index::WatchEvent>, ApiError> {
-        let Collection::Owners(kind) = self.collection else { return Ok(None) };
+        let WatchedKind::Owners(kind) = self.collection else { return Ok(None) };
         self.resource = discovery::owner_resource(&self.cluster, kind).await?;
         Ok(Some(index::WatchEvent::Discovered(self.resource.kind.as_str().into())))
     }
@@ -83,11 +83,11 @@ impl Endpoint {
 
     /// An owner's spec is of no use, and may be large or confidential.
     fn wants_only_metadata(&self) -> bool {
-        matches!(self.collection, Collection::Owners(_))
+        matches!(self.collection, WatchedKind::Owners(_))
     }
 
     /// The changes after `version`, until the server ends the watch.
-    pub async fn watch(&self, version: &str) -> Result<BoxStream<'static, Result<Change, ApiError>>, ApiError> {
+    pub async fn watch(&self, version: &str) -> Result<BoxStream<'static, Result<WatchChange, ApiError>>, ApiError> {
         let params = WatchParams {
             label_selector: self.labels.clone(),
             field_selector: self.fields.clone(),
@@ -137,7 +137,7 @@ impl Default for Pages {
 }
 
 impl Pages {
-    pub async fn next(&mut self, endpoint: &Endpoint) -> Result<Page, ApiError> {
+    pub async fn next(&mut self, endpoint: &Endpoint) -> Result<ObjectPage, ApiError> {
         let body = loop {
             match self.fetch(endpoint).await? {
                 Some(body) => break body,
@@ -177,12 +177,12 @@ impl Endpoint {
         match self.collection {
             VOLUMES => self.decoder_of::<wire::Volume>(),
             SNAPSHOTS => self.decoder_of::<wire::SnapshotContent>(),
-            Collection::Claims => self.decoder_of::<wire::Claim>(),
-            Collection::Namespaces => self.decoder_of::<wire::Namespace>(),
-            Collection::Classes => self.decoder_of::<wire::StorageClass>(),
-            Collection::StatefulSets => self.decoder_of::<wire::StatefulSet>(),
-            Collection::Policies => self.decoder_of::<policy::UncheckedSpec>(),
-            Collection::Owners(kind) => {
+            WatchedKind::Claims => self.decoder_of::<wire::Claim>(),
+            WatchedKind::Namespaces => self.decoder_of::<wire::Namespace>(),
+            WatchedKind::Classes => self.decoder_of::<wire::StorageClass>(),
+            WatchedKind::StatefulSets => self.decoder_of::<wire::StatefulSet>(),
+            WatchedKind::Policies => self.decoder_of::<policy::UncheckedSpec>(),
+            WatchedKind::Owners(kind) => {
                 let (resource, settings) = (self.resource.clone(), self.settings.clone());
                 let into_update = move |object: Object<IgnoredAny>| {
                     let owner = object.metadata.as_owner(kind, &resource.api_version, &resource.kind, &settings);
@@ -201,12 +201,12 @@ impl Endpoint {
 }
 
 trait Decode: Send {
-    fn page(&self, body: &[u8]) -> Result<Page, ApiError>;
-    fn change(&self, line: &str) -> Result<Change, ApiError>;
+    fn page(&self, body: &[u8]) -> Result<ObjectPage, ApiError>;
+    fn change(&self, line: &str) -> Result<WatchChange, ApiError>;
 }
 
 struct Decoder<S> {
-    collection: Collection,
+    collection: WatchedKind,
     into_update: Box<dyn Fn(Object<S>) -> Update + Send>,
 }
 
@@ -215,16 +215,17 @@ fn name<S>(object: &Object<S>) -> NamespacedName {
 }
 
 impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
-    fn page(&self, body: &[u8]) -> Result<Page, ApiError> {
+    fn page(&self, body: &[u8]) -> Result<ObjectPage, ApiError> {
         #[derive(Deserialize)]
         #[serde(bound = "S: DeserializeOwned + Default")]
-        struct List<S> {
+        struct ListBody<S> {
             metadata: ListMeta,
             items: Option<Vec<Object<S>>>,
         }
-        let List::<S> { metadata, items } = serde_json::from_slice(body).map_err(|error| ApiError::broken(&error))?;
+        let ListBody::<S> { metadata, items } =
+            serde_json::from_slice(body).map_err(|error| ApiError::broken(&error))?;
         let continue_token = metadata.continue_.filter(|token| !token.is_empty());
-        Ok(Page {
+        Ok(ObjectPage {
             objects: items.into_iter().flatten().map(|object| (name(&object), (self.into_update)(object))).collect(),
             version: metadata.resource_version.unwrap_or_default(),
             is_last: continue_token.is_none(),
@@ -232,16 +233,19 @@ impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
         })
     }
 
-    fn change(&self, line: &str) -> Result<Change, ApiError> {
+    fn change(&self, line: &str) -> Result<WatchChange, ApiError> {
         let version = |object: &Object<S>| object.metadata.resource_version.to_string();
         match serde_json::from_str(line).map_err(|error| ApiError::broken(&error))? {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                Ok(Change { version: version(&object), update: Some((self.into_update)(object)) })
+                Ok(WatchChange { version: version(&object), update: Some((self.into_update)(object)) })
             }
-            WatchEvent::Deleted(object) => {
-                Ok(Change { version: version(&object), update: Some(Update::Delete(self.collection, name(&object))) })
+            WatchEvent::Deleted(object) => Ok(WatchChange {
+                version: version(&object),
+                update: Some(Update::Delete(self.collection, name(&object))),
+            }),
+            WatchEvent::Bookmark(bookmark) => {
+                Ok(WatchChange { version: bookmark.metadata.resource_version, update: None })
             }
-            WatchEvent::Bookmark(bookmark) => Ok(Change { version: bookmark.metadata.resource_version, update: None }),
             WatchEvent::Error(status) => Err(kube::Error::Api(status).into()),
         }
     }
@@ -260,7 +264,7 @@ mod tests {
     async fn failure_of_list<F: Future<Output = Body> + Send + 'static>(answer: fn() -> F) -> String {
         let server = tower::service_fn(move |_| async move { io::Result::Ok(http::Response::new(answer().await)) });
         let cluster = Cluster::behind(kube::Client::new(server, "default"));
-        let endpoint = Endpoint::new(cluster, &Feed { collection: VOLUMES, namespace: None }, None, Arc::default());
+        let endpoint = Endpoint::new(cluster, &WatchId { collection: VOLUMES, namespace: None }, None, Arc::default());
         let page = timeout(Duration::from_secs(60), Pages::default().next(&endpoint)).await;
         page.expect("the silence goes unnoticed").err().expect("no page has come").message
     }

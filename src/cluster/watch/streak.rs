@@ -1,4 +1,4 @@
-//! A feed's failures in a row, and when they amount to losing it.
+//! A watch's failures in a row, and when they amount to losing it.
 
 use std::time::Duration;
 
@@ -7,16 +7,16 @@ use tokio::time::Instant;
 
 use crate::cluster::ApiError;
 
-/// How long a feed may fail before what it delivered is too old to act on.
+/// How long a watch may fail before what it delivered is too old to act on.
 const STALE_AFTER: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
-/// How a feed stood before its present failures.
+/// How a watch stood before its present failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Past {
     NeverListed,
     Live,
-    Lost,
+    Unavailable,
 }
 
 #[derive(Default)]
@@ -40,9 +40,9 @@ impl Streak {
     }
 
     /// One refusal proves nothing: one of several API servers may be starting, and then refuses everyone.
-    pub fn loses_feed(&self, past: Past) -> bool {
+    pub fn loses_watch_id(&self, past: Past) -> bool {
         let convincing = match past {
-            Past::Lost => 1,
+            Past::Unavailable => 1,
             Past::NeverListed => 2,
             Past::Live => 5,
         };
@@ -68,14 +68,14 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn only_refusals_in_a_row_or_a_long_failure_lose_a_feed() {
-        assert!(!streak(&[503, 503, 503, 503, 503, 403]).loses_feed(Past::Live));
-        assert!(!streak(&[403, 403, 403, 503, 403, 403]).loses_feed(Past::Live));
-        assert!(streak(&[403; 5]).loses_feed(Past::Live));
-        assert!(!streak(&[404]).loses_feed(Past::NeverListed));
-        assert!(streak(&[404, 404]).loses_feed(Past::NeverListed));
+    async fn only_refusals_in_a_row_or_a_long_failure_lose_a_watch_id() {
+        assert!(!streak(&[503, 503, 503, 503, 503, 403]).loses_watch_id(Past::Live));
+        assert!(!streak(&[403, 403, 403, 503, 403, 403]).loses_watch_id(Past::Live));
+        assert!(streak(&[403; 5]).loses_watch_id(Past::Live));
+        assert!(!streak(&[404]).loses_watch_id(Past::NeverListed));
+        assert!(streak(&[404, 404]).loses_watch_id(Past::NeverListed));
         let one_failure = streak(&[500]);
         tokio::time::sleep(STALE_AFTER).await;
-        assert!(one_failure.loses_feed(Past::Live));
+        assert!(one_failure.loses_watch_id(Past::Live));
     }
 }

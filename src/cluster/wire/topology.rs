@@ -1,7 +1,7 @@
 //! The zones and regions that a PV's labels and node affinity name.
 
 use pvc_tagger_core::handle::gcp::region_of;
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use serde::Deserialize;
 
 use super::or_default;
@@ -21,19 +21,19 @@ pub struct NodeAffinity {
 #[serde(default, rename_all = "camelCase")]
 struct Selector {
     #[serde(deserialize_with = "or_default")]
-    node_selector_terms: Vec<Term>,
+    node_selector_terms: Vec<NodeTerm>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Term {
+struct NodeTerm {
     #[serde(deserialize_with = "or_default")]
-    match_expressions: Vec<Expression>,
+    match_expressions: Vec<NodeExpression>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Expression {
+struct NodeExpression {
     key: String,
     operator: String,
     #[serde(deserialize_with = "or_default")]
@@ -41,7 +41,7 @@ struct Expression {
 }
 
 pub struct Topology<'a> {
-    pub labels: &'a Pairs,
+    pub labels: &'a StringMap,
     pub affinity: &'a NodeAffinity,
 }
 

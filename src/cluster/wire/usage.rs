@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::model::{Released, Usage};
 use serde::Deserialize;
 
-use super::{BETA_CLASS, Metadata, Status, Volume};
+use super::{BETA_CLASS, Metadata, ObjectStatus, Volume};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,7 +15,7 @@ pub(super) struct Condition {
     last_transition_time: Option<String>,
 }
 
-impl Status {
+impl ObjectStatus {
     /// A volume is `Failed` when it was released and could not be deleted.
     fn has_lost_claim(&self) -> bool {
         matches!(self.phase.as_deref(), Some("Released" | "Failed"))
@@ -35,7 +35,7 @@ impl Status {
 }
 
 impl Volume {
-    pub(super) fn release(&self, metadata: &Metadata, status: &Status) -> Option<Released> {
+    pub(super) fn release(&self, metadata: &Metadata, status: &ObjectStatus) -> Option<Released> {
         if !status.has_lost_claim() {
             return None;
         }

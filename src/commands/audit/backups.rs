@@ -11,9 +11,9 @@ use super::findings::about;
 use crate::cloud::Connection;
 use crate::commands::Session;
 use crate::commands::backups::Backups;
-use crate::commands::fleet::Fleet;
-use crate::commands::readings::Readings;
-use crate::output::audit::{Finding, Kind};
+use crate::commands::cluster_view::ClusterView;
+use crate::commands::readings::CloudTags;
+use crate::output::audit::{Finding, FindingKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RequiredBackup {
@@ -26,8 +26,8 @@ pub enum RequiredBackup {
 pub async fn find(
     session: &Session,
     connection: &Connection,
-    fleet: &Fleet,
-    readings: &Readings,
+    cluster_view: &ClusterView,
+    readings: &CloudTags,
     required: RequiredBackup,
 ) -> Vec<Finding> {
     if required == RequiredBackup::None {
@@ -35,10 +35,13 @@ pub async fn find(
     }
     let mut seen = HashSet::new();
     // A volume that could not be read has a finding already.
-    let volumes = fleet.bindings().into_iter().filter_map(|binding| {
-        let id =
-            fleet.planner.resource(binding.holder).ok().filter(|id| !id.kind().is_snapshot() && seen.insert(*id))?;
-        Some((binding.holder, id, readings.get(id)?.as_ref().ok()?))
+    let volumes = cluster_view.bindings().into_iter().filter_map(|binding| {
+        let id = cluster_view
+            .planner
+            .resource(binding.storage)
+            .ok()
+            .filter(|id| !id.kind().is_snapshot() && seen.insert(*id))?;
+        Some((binding.storage, id, readings.get(id)?.as_ref().ok()?))
     });
     let volumes: Vec<_> = volumes.collect();
     let ids: Vec<_> = volumes.iter().map(|(_, id, _)| *id).collect();
@@ -48,32 +51,34 @@ pub async fn find(
     }
 
     let mut findings = Vec::new();
-    for (holder, id, found) in volumes {
+    for (storage, id, found) in volumes {
         let coverage = backups.coverage(id, Some(found));
-        let mut report = |kind, detail| findings.push(about(holder, kind, detail));
+        let mut report = |kind, detail| findings.push(about(storage, kind, detail));
         match coverage.state() {
             BackupState::Covered => {}
             BackupState::Unknown => report(
-                Kind::Unknown,
+                FindingKind::Unknown,
                 format!("Whether it has a backup is unknown: {}.", coverage.doubt.unwrap_or_default()),
             ),
             BackupState::Uncovered => {
                 let suggestion = backups.suggestion(id, Some(found)).map(|text| format!(" {text}"));
-                report(Kind::NoBackup, format!("No backup plan selects it.{}", suggestion.unwrap_or_default()));
+                report(FindingKind::NoBackup, format!("No backup plan selects it.{}", suggestion.unwrap_or_default()));
             }
         }
         let RequiredBackup::PlanAndSnapshot(age) = required else { continue };
-        let is_old = |time: i64| u64::try_from(fleet.now - time).is_ok_and(|seconds| seconds > age.as_secs());
+        let is_old = |time: i64| u64::try_from(cluster_view.now - time).is_ok_and(|seconds| seconds > age.as_secs());
         if id.kind() != model::Kind::EbsVolume || !found.disk.created.is_none_or(is_old) {
             continue;
         }
         let limit = humantime::format_duration(age);
         match backups.last_snapshot(id) {
-            _ if !backups.knows_snapshots() => report(Kind::Unknown, "Its snapshots could not be listed.".to_owned()),
-            None => report(Kind::StaleBackup, "It has no completed snapshot.".to_owned()),
+            _ if !backups.knows_snapshots() => {
+                report(FindingKind::Unknown, "Its snapshots could not be listed.".to_owned())
+            }
+            None => report(FindingKind::StaleBackup, "It has no completed snapshot.".to_owned()),
             Some(time) if is_old(time) => {
                 let time = Timestamp::from_second(time).unwrap_or_default();
-                report(Kind::StaleBackup, format!("Its last snapshot is from {time}, more than {limit} ago."));
+                report(FindingKind::StaleBackup, format!("Its last snapshot is from {time}, more than {limit} ago."));
             }
             Some(_) => {}
         }

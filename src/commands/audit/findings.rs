@@ -3,42 +3,47 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::model::{Holder, HolderKind, Link, Problem, Reason, is_mark, is_missing, quoted};
+use pvc_tagger_core::model::{Link, Problem, Reason, StorageKind, StorageObject, is_idle_tag, is_missing, quoted};
 use pvc_tagger_core::plan::{Change, ChangeKind, Plan};
 
-use crate::commands::fleet::Fleet;
+use crate::commands::cluster_view::ClusterView;
 use crate::commands::readings;
-use crate::commands::readings::Readings;
+use crate::commands::readings::CloudTags;
 use crate::commands::view::ResourceView;
-use crate::output::audit::{Finding, Kind};
+use crate::output::audit::{Finding, FindingKind};
 
-pub fn of_claim(fleet: &Fleet, binding: Binding, readings: &Readings, required_keys: &[String]) -> Vec<Finding> {
+pub fn of_claim(
+    cluster_view: &ClusterView,
+    binding: Binding,
+    readings: &CloudTags,
+    required_keys: &[String],
+) -> Vec<Finding> {
     let mut findings = ClaimFindings { binding, list: Vec::new() };
-    if let Ok(id) = fleet.planner.resource(binding.holder) {
-        findings.examine(&fleet.view(id, readings), required_keys);
-    } else if let Some(problem) = fleet.planner.unsupported(&fleet.index, binding.holder) {
-        findings.add(Kind::Invalid, None, problem.message);
+    if let Ok(id) = cluster_view.planner.resource(binding.storage) {
+        findings.examine(&cluster_view.view(id, readings), required_keys);
+    } else if let Some(problem) = cluster_view.planner.unsupported(&cluster_view.index, binding.storage) {
+        findings.add(FindingKind::Invalid, None, problem.message);
     }
     findings.list
 }
 
-pub fn gib(volume: &Holder) -> f64 {
+pub fn gib(volume: &StorageObject) -> f64 {
     pvc_tagger_cloud::prices::gib(volume.bytes)
 }
 
-pub fn about(holder: &Holder, kind: Kind, detail: String) -> Finding {
-    let resource = match &holder.target {
+pub fn about(storage: &StorageObject, kind: FindingKind, detail: String) -> Finding {
+    let resource = match &storage.target {
         Some(Ok(id)) => id.to_string(),
         _ => String::new(),
     };
     let mut finding = Finding::new(kind, resource, detail);
-    finding.namespace = holder.link.namespace().map(ToString::to_string);
-    if let Link::Claim(claim) = &holder.link {
+    finding.namespace = storage.link.namespace().map(ToString::to_string);
+    if let Link::Claim(claim) = &storage.link {
         finding.claim = Some(claim.name.to_string());
     }
-    if holder.id.kind == HolderKind::PersistentVolume {
-        finding.volume = Some(holder.id.name.to_string());
-        finding.gib = Some(gib(holder));
+    if storage.id.kind == StorageKind::PersistentVolume {
+        finding.volume = Some(storage.id.name.to_string());
+        finding.gib = Some(gib(storage));
     }
     finding
 }
@@ -59,14 +64,14 @@ impl ClaimFindings<'_> {
     fn examine(&mut self, view: &ResourceView, required_keys: &[String]) {
         let (id, members) = (view.id, &view.input.members);
         // A claim that the settings skip is no member, but its volume must have the required keys all the same.
-        let position = members.iter().position(|member| member.holder.id == self.binding.holder.id);
+        let position = members.iter().position(|member| member.storage.id == self.binding.storage.id);
         let plan = match view.plan() {
             Ok(plan) => plan,
             Err(failure) => {
                 if let Some(position) = position {
                     self.add_mistakes(&members[position].desired.problems);
                 }
-                let kind = if readings::is_gone(failure) { Kind::Gone } else { Kind::Unknown };
+                let kind = if readings::is_gone(failure) { FindingKind::Gone } else { FindingKind::Unknown };
                 self.add(kind, None, readings::problem(id, failure).message);
                 return;
             }
@@ -79,7 +84,7 @@ impl ClaimFindings<'_> {
             }
         }
         for (key, detail) in missing_tags(view, required) {
-            self.add(Kind::MissingTag, Some(key), detail);
+            self.add(FindingKind::MissingTag, Some(key), detail);
         }
 
         if let Some(position) = position {
@@ -93,9 +98,9 @@ impl ClaimFindings<'_> {
             let kind = match problem.reason {
                 // It has been found already, from the tags as they are.
                 Reason::RequiredTagMissing => continue,
-                Reason::ValueNotAllowed => Kind::BadValue,
+                Reason::ValueNotAllowed => FindingKind::BadValue,
                 reason if reason.is_advice() => continue,
-                _ => Kind::Invalid,
+                _ => FindingKind::Invalid,
             };
             self.add(kind, problem.key.as_deref(), problem.message.clone());
         }
@@ -103,26 +108,26 @@ impl ClaimFindings<'_> {
 
     fn add_drift(&mut self, plan: &Plan) {
         for change @ Change { key, from, to, kind, source, .. } in
-            plan.changes.iter().filter(|change| !is_mark(&change.key))
+            plan.changes.iter().filter(|change| !is_idle_tag(&change.key))
         {
             let (kind, detail) = match to {
-                None if change.is_retirement() => (Kind::Surplus, format!("is to go, by {source}")),
-                None => (Kind::Surplus, "is no longer wanted".to_owned()),
+                None if change.is_key_rule() => (FindingKind::Surplus, format!("is to go, by {source}")),
+                None => (FindingKind::Surplus, "is no longer wanted".to_owned()),
                 // No source asks for this value, so the volume lacks nothing.
                 Some(found) if *kind == ChangeKind::Restored => {
-                    (Kind::Surplus, format!("is no longer wanted, and {} is to be given back", quoted(found)))
+                    (FindingKind::Surplus, format!("is no longer wanted, and {} is to be given back", quoted(found)))
                 }
                 Some(value) => {
                     let found = from.as_deref().map_or_else(|| "absent".to_owned(), quoted);
-                    (Kind::Drift, format!("should be {}, and is {found}", quoted(value)))
+                    (FindingKind::Drift, format!("should be {}, and is {found}", quoted(value)))
                 }
             };
             self.add(kind, Some(key), format!("Tag {} {detail}.", quoted(key)));
         }
     }
 
-    fn add(&mut self, kind: Kind, key: Option<&str>, detail: String) {
-        let mut finding = about(self.binding.holder, kind, detail);
+    fn add(&mut self, kind: FindingKind, key: Option<&str>, detail: String) {
+        let mut finding = about(self.binding.storage, kind, detail);
         finding.claim = Some(self.binding.claim.id.name.to_string());
         finding.key = key.map(str::to_owned);
         self.list.push(finding);

@@ -2,7 +2,7 @@
 
 use pvc_tagger_core::model::{Kind, ResourceId, Service};
 
-use crate::cloud::{Connection, Fault};
+use crate::cloud::{Connection, ErrorKind};
 use crate::commands::Session;
 use crate::commands::backups::Backups;
 use crate::output::doctor::{Area, Check};
@@ -16,7 +16,7 @@ pub async fn check(session: &Session, connection: &Connection) -> Vec<Check> {
     let rights = Check::new(Area::Cloud, "backup plans and snapshots, for the commands");
     let mut checks = vec![match &backups.error {
         None => rights,
-        Some(error) if error.fault == Fault::Denied => {
+        Some(error) if error.fault == ErrorKind::Denied => {
             rights.noting("not all may be read, so backups may show as unknown").with_fix(super::fix_denial(error))
         }
         Some(error) => rights.unchecked(error),

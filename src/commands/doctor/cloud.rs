@@ -7,8 +7,8 @@ use pvc_tagger_core::index::Update;
 use pvc_tagger_core::model::{Kind, Object, ResourceId};
 use pvc_tagger_core::planner::Planner;
 
-use super::{NOTHING_WORKS, Subject, fix_denial, interrupt, lifecycle, lists, prices, write_test};
-use crate::cloud::{Driver, Fault, Operation, Permission};
+use super::{NOTHING_WORKS, TestSubject, fix_denial, interrupt, lifecycle, lists, prices, write_test};
+use crate::cloud::{Driver, ErrorKind, Operation, Permission};
 use crate::cluster::watch::{SNAPSHOTS, Scope, VOLUMES};
 use crate::commands::Error;
 use crate::commands::session::{Session, check_credentials};
@@ -19,7 +19,7 @@ use crate::telemetry::Capability;
 const SAMPLES: usize = 3;
 const BLOCKED: &str = "another call has to succeed first";
 
-pub async fn check(session: &Session, scope: &Scope, subject: Option<&Subject>) -> Result<Vec<Check>, Error> {
+pub async fn check(session: &Session, scope: &Scope, subject: Option<&TestSubject>) -> Result<Vec<Check>, Error> {
     let permissions = Check::new(Area::Cloud, "permissions");
     let connection = match session.connect().await {
         Ok(connection) => connection,
@@ -65,11 +65,11 @@ async fn samples(session: &Session, scope: &Scope) -> BTreeMap<Kind, Vec<Resourc
     let settings = &session.config.settings;
     let planner = Planner::new(settings.clone());
     let mut samples = BTreeMap::from([(settings.cloud.main_kind(), Vec::new())]);
-    for feed in scope.feeds().iter().filter(|feed| matches!(feed.collection, VOLUMES | SNAPSHOTS)) {
+    for watch_id in scope.watch_ids().iter().filter(|watch_id| matches!(watch_id.collection, VOLUMES | SNAPSHOTS)) {
         let take = |update| {
-            if let Update::Upsert(Object::Holder(holder)) = update
-                && holder.link.namespace().is_some_and(|namespace| scope.includes(namespace))
-                && let Ok(id) = planner.resource(&holder)
+            if let Update::Upsert(Object::Storage(storage)) = update
+                && storage.link.namespace().is_some_and(|namespace| scope.includes(namespace))
+                && let Ok(id) = planner.resource(&storage)
             {
                 let ids = samples.entry(id.kind()).or_default();
                 if ids.len() < SAMPLES {
@@ -78,7 +78,7 @@ async fn samples(session: &Session, scope: &Scope) -> BTreeMap<Kind, Vec<Resourc
             }
         };
         // A list that fails has been reported among the rights.
-        _ = session.list(feed, None, take).await;
+        _ = session.list(watch_id, None, take).await;
     }
     samples
 }
@@ -106,7 +106,7 @@ async fn check_kind(kind: Kind, driver: &dyn Driver, samples: Vec<ResourceId>) -
 }
 
 /// As [`check_kind`], with real writes in place of dry runs. The steps of the write test follow the permissions.
-async fn check_by_writing(driver: &dyn Driver, Subject { id, stop }: &Subject) -> Result<Vec<Check>, Error> {
+async fn check_by_writing(driver: &dyn Driver, TestSubject { id, stop }: &TestSubject) -> Result<Vec<Check>, Error> {
     let permissions = driver.check(Some(id)).await;
     let list = lists::check(driver, id).await;
 
@@ -133,7 +133,7 @@ async fn first_existing<'a>(driver: &dyn Driver, samples: &'a [ResourceId]) -> O
     for id in samples {
         let is_gone = match driver.read(std::slice::from_ref(id)).await {
             Ok(found) => !found.contains_key(id),
-            Err(error) => error.fault == Fault::NotFound,
+            Err(error) => error.fault == ErrorKind::NotFound,
         };
         if !is_gone {
             return Some(id);
@@ -153,7 +153,7 @@ pub(super) fn judge(kind: Kind, permission: Permission, if_untried: &str) -> Che
     };
     match result {
         Some(Ok(())) => check,
-        Some(Err(error)) if error.fault == Fault::Denied => {
+        Some(Err(error)) if error.fault == ErrorKind::Denied => {
             check.failed(&error.code, lost).with_fix(fix_denial(&error))
         }
         Some(Err(error)) if error.is_outage() => {

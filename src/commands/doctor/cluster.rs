@@ -1,6 +1,6 @@
 //! Checks that the cluster has the CRDs that the settings rely on.
 
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::OwnerKind;
 
 use crate::cluster::watch::{SNAPSHOTS, Scope, api_resource};
@@ -13,7 +13,7 @@ pub async fn check(session: &Session, scope: &Scope) -> Vec<Check> {
     let mut checks =
         vec![Check::new(Area::Cluster, format!("Kubernetes {} at {}", session.version, session.cluster.url))];
     for &collection in &scope.optional {
-        if matches!(collection, Collection::Policies | SNAPSHOTS) {
+        if matches!(collection, WatchedKind::Policies | SNAPSHOTS) {
             checks.push(check_definition(session, collection).await);
         }
     }
@@ -34,7 +34,7 @@ async fn check_owner_kind(session: &Session, kind: OwnerKind) -> Check {
     }
 }
 
-async fn check_definition(session: &Session, collection: Collection) -> Check {
+async fn check_definition(session: &Session, collection: WatchedKind) -> Check {
     let resource = api_resource(collection);
     let check = Check::new(Area::Cluster, format!("the {} CRD is installed", resource.kind));
     match access::is_served(&session.cluster, &resource).await {

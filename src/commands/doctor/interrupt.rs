@@ -3,7 +3,7 @@
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::Status;
+use crate::commands::ExitStatus;
 use crate::output;
 
 /// Cancels `stop` on Ctrl-C, SIGTERM or a closed terminal. A second Ctrl-C or SIGTERM ends the process, and
@@ -26,7 +26,7 @@ pub fn cancel_on_signal(stop: CancellationToken, leftover: String) -> std::io::R
             _ = terminate.recv() => {}
         }
         output::warning(&leftover);
-        std::process::exit(Status::Incomplete as i32);
+        std::process::exit(ExitStatus::Incomplete as i32);
     });
     Ok(())
 }

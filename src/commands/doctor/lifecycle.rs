@@ -1,6 +1,6 @@
-//! Checks what the marks and the tags of other tools' snapshots need beyond ordinary tagging.
+//! Checks what the idle tags and the tags of other tools' snapshots need beyond ordinary tagging.
 
-use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::index::{Update, WatchedKind};
 use pvc_tagger_core::model::{Cloud, Kind, Object, Usage};
 
 use super::cloud::judge;
@@ -17,7 +17,7 @@ pub async fn check(
 ) -> Vec<Check> {
     let options = &session.config.settings.lifecycle;
     let mut checks = Vec::new();
-    if options.marks() {
+    if options.has_idle_tags() {
         checks.push(check_witness(session, scope).await);
     }
     if let Some(driver) = connection.drivers.get(&Kind::EbsSnapshot)
@@ -38,14 +38,14 @@ pub async fn check(
 async fn check_witness(session: &Session, scope: &Scope) -> Check {
     let check = Check::new(Area::Cloud, "--lifecycle-tags can tell which volumes are unused");
     let (mut claims, mut with_condition) = (0, 0);
-    for feed in scope.feeds().iter().filter(|feed| feed.collection == Collection::Claims) {
+    for watch_id in scope.watch_ids().iter().filter(|watch_id| watch_id.collection == WatchedKind::Claims) {
         let take = |update| {
             if let Update::Upsert(Object::Claim(claim)) = update {
                 claims += 1;
                 with_condition += usize::from(claim.usage != Usage::Unknown);
             }
         };
-        if let Err(error) = session.list(feed, None, take).await {
+        if let Err(error) = session.list(watch_id, None, take).await {
             return check.unchecked(error);
         }
     }

@@ -2,7 +2,7 @@
 
 use pvc_tagger_core::model::{Kind, ResourceId};
 
-use crate::cloud::{Driver, Fault};
+use crate::cloud::{Driver, ErrorKind};
 use crate::output::doctor::{Area, Check};
 
 const READ_SINGLY: &str = "each is read with a call of its own, which is slow for thousands";
@@ -17,7 +17,7 @@ pub async fn check(driver: &dyn Driver, sample: &ResourceId) -> Option<Check> {
             .noting(format!("the list leaves out {sample}; if it leaves out the others too, {READ_SINGLY}"))
             .with_fix(fix_omission(sample.kind())),
         Ok(_) => check,
-        Err(error) if error.fault == Fault::Denied => {
+        Err(error) if error.fault == ErrorKind::Denied => {
             check.noting(format!("it is denied on {name}, so {READ_SINGLY}")).with_fix(super::fix_denial(&error))
         }
         Err(error) => check.unchecked(error),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cloud::{Connection, Fault};
+use crate::cloud::{Connection, ErrorKind};
 use crate::output::doctor::{Area, Check};
 
 /// Every region has this type.
@@ -15,7 +15,7 @@ pub async fn check(connection: &Connection) -> Option<Check> {
             .noting(format!("AWS lists no price for {SAMPLE_TYPE} in this region"))
             .with_fix("give `inventory` a file with --prices"),
         Ok(_) => check,
-        Err(error) if error.fault == Fault::Denied => check
+        Err(error) if error.fault == ErrorKind::Denied => check
             .noting("they are denied, so volumes have no cost")
             .with_fix(format!("{}, or give `inventory` a file with --prices", super::fix_denial(&error))),
         Err(error) => check.unchecked(error),

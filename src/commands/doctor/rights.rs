@@ -1,7 +1,7 @@
 //! Checks the RBAC rights that a controller with these settings needs.
 
 use futures::future::join_all;
-use pvc_tagger_core::index::{Collection, Feed};
+use pvc_tagger_core::index::{WatchId, WatchedKind};
 
 use super::NOTHING_WORKS;
 use crate::cluster::access;
@@ -37,7 +37,7 @@ pub async fn is_reader(session: &Session) -> bool {
         namespace: lease_namespace.clone(),
         name: Some(lease_name.clone()),
     };
-    let volumes = right_to(&Feed { collection: VOLUMES, namespace: None });
+    let volumes = right_to(&WatchId { collection: VOLUMES, namespace: None });
     let may = async |right, verb| access::is_allowed(&session.cluster, None, right, verb).await.ok();
     may(&volumes, "list").await == Some(true)
         && may(&lease, "update").await == Some(false)
@@ -45,20 +45,20 @@ pub async fn is_reader(session: &Session) -> bool {
 }
 
 fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
-    let feeds = scope.feeds();
+    let watch_ids = scope.watch_ids();
     let mut needs = Vec::new();
-    for feed in &feeds {
-        let right = right_to(feed);
-        let lost = scope.capability(feed.collection).map_or(NOTHING_WORKS, Capability::loss);
+    for watch_id in &watch_ids {
+        let right = right_to(watch_id);
+        let lost = scope.capability(watch_id.collection).map_or(NOTHING_WORKS, Capability::loss);
         needs.push(Need { right: right.clone(), verbs: &["list", "watch"], lost });
-        match feed.collection {
-            Collection::Holders(_) if config.record_ownership => {
+        match watch_id.collection {
+            WatchedKind::Storage(_) if config.record_ownership => {
                 needs.push(Need { right, verbs: &["get", "patch"], lost: Capability::Record.loss() });
             }
-            Collection::Claims if config.annotate_claims => {
+            WatchedKind::Claims if config.annotate_claims => {
                 needs.push(Need { right, verbs: &["patch"], lost: Capability::ClaimAnnotations.loss() });
             }
-            Collection::Policies => {
+            WatchedKind::Policies => {
                 let right = Right { resource: format!("{}/status", right.resource), ..right };
                 needs.push(Need { right, verbs: &["patch"], lost: Capability::PolicyStatus.loss() });
             }
@@ -66,8 +66,9 @@ fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
         }
     }
     if config.events {
-        for feed in feeds.iter().filter(|feed| feed.collection == Collection::Claims) {
-            let right = Right { group: "events.k8s.io".to_owned(), resource: "events".to_owned(), ..right_to(feed) };
+        for watch_id in watch_ids.iter().filter(|watch_id| watch_id.collection == WatchedKind::Claims) {
+            let right =
+                Right { group: "events.k8s.io".to_owned(), resource: "events".to_owned(), ..right_to(watch_id) };
             needs.push(Need { right, verbs: &["create", "patch"], lost: Capability::Events.loss() });
         }
     }
@@ -83,13 +84,13 @@ fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
     needs
 }
 
-fn right_to(feed: &Feed) -> Right {
-    let resource = api_resource(feed.collection);
-    let namespace = feed.namespace.as_deref().map(str::to_owned);
+fn right_to(watch_id: &WatchId) -> Right {
+    let resource = api_resource(watch_id.collection);
+    let namespace = watch_id.namespace.as_deref().map(str::to_owned);
     let right = Right { group: resource.group, resource: resource.plural, namespace: None, name: None };
-    match feed.collection {
+    match watch_id.collection {
         // A Namespace is not inside itself: it is a cluster-wide object with that name.
-        Collection::Namespaces => Right { name: namespace, ..right },
+        WatchedKind::Namespaces => Right { name: namespace, ..right },
         _ => Right { namespace, ..right },
     }
 }

@@ -4,7 +4,7 @@ use http::header::WARNING;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{PostParams, Resource};
 use kube::client::Body;
-use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::index::{Update, WatchedKind};
 use pvc_tagger_core::model::{Admission, Object};
 use serde_json::json;
 
@@ -34,7 +34,7 @@ pub async fn check(session: &Session, scope: &Scope) -> Option<Check> {
 
 /// Other checks say if the policies cannot be listed.
 async fn check_denials(session: &Session, scope: &Scope) -> Option<Check> {
-    let feed = scope.feeds().into_iter().find(|feed| feed.collection == Collection::Policies)?;
+    let watch_id = scope.watch_ids().into_iter().find(|watch_id| watch_id.collection == WatchedKind::Policies)?;
     let mut denying = Vec::new();
     let note = |update| match update {
         Update::Upsert(Object::Policy(policy)) if policy.admission == Admission::Deny => {
@@ -42,7 +42,7 @@ async fn check_denials(session: &Session, scope: &Scope) -> Option<Check> {
         }
         _ => {}
     };
-    session.list(&feed, None, note).await.ok()?;
+    session.list(&watch_id, None, note).await.ok()?;
     let check = Check::new(Area::Cluster, "the webhook is off, so `admission: Deny` refuses nothing");
     (!denying.is_empty()).then(|| check.noting(denying.join(", ")).with_fix("set the chart's webhook.enabled"))
 }

@@ -11,12 +11,12 @@ use std::slice;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use pvc_tagger_core::model::{Pairs, ResourceId, quoted};
+use pvc_tagger_core::model::{ResourceId, StringMap, quoted};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::reads::{LIMIT, Sighting, Way};
-use crate::cloud::{CloudError, Driver, Fault, Keys, Operation};
+use self::reads::{LIMIT, ReadMethod, Sighting};
+use crate::cloud::{CloudError, Driver, ErrorKind, Keys, Operation};
 use crate::output::doctor::{Area, Check};
 
 /// Valid as it is on every cloud. It never varies, so a policy can allow it and a later run can clear it away.
@@ -29,13 +29,13 @@ const TAG_MAY_STAY: &str = "the scratch tag may stay on the volume";
 
 /// What the test found.
 #[derive(Default)]
-pub struct Findings {
+pub struct WriteTestResult {
     pub checks: Vec<Check>,
     set: Option<Result<(), CloudError>>,
     remove: Option<Result<(), CloudError>>,
 }
 
-impl Findings {
+impl WriteTestResult {
     /// How the last write of this sort went, if one was sent.
     pub fn result_of(&self, operation: Operation) -> Option<Result<(), CloudError>> {
         match operation {
@@ -48,7 +48,7 @@ impl Findings {
 
 /// What the resource was like at the start.
 enum Baseline {
-    Tags(Pairs),
+    Tags(StringMap),
     /// The identity may only write, so nothing can be read back.
     Unreadable,
 }
@@ -60,14 +60,14 @@ struct WriteTest<'a> {
     driver: &'a dyn Driver,
     id: &'a ResourceId,
     stop: &'a CancellationToken,
-    findings: Findings,
+    findings: WriteTestResult,
     /// A write may have been accepted and has not been seen, so it could still take effect after the removal.
     is_write_in_doubt: bool,
 }
 
 /// Cancelling `stop` skips the remaining steps, except for the removal.
-pub async fn run(driver: &dyn Driver, id: &ResourceId, stop: &CancellationToken) -> Findings {
-    let mut test = WriteTest { driver, id, stop, findings: Findings::default(), is_write_in_doubt: false };
+pub async fn run(driver: &dyn Driver, id: &ResourceId, stop: &CancellationToken) -> WriteTestResult {
+    let mut test = WriteTest { driver, id, stop, findings: WriteTestResult::default(), is_write_in_doubt: false };
     if let Ok(baseline) = test.prepare().await {
         _ = test.add_and_change(&baseline).await;
         test.clean_up(&baseline).await;
@@ -94,7 +94,7 @@ impl WriteTest<'_> {
                 let check = check.failed("it was not found", UNPROVEN);
                 return Err(self.give_up(check.with_fix("check the account and the region")));
             }
-            Err(error) if error.fault == Fault::Denied => {
+            Err(error) if error.fault == ErrorKind::Denied => {
                 self.report(check.unchecked(format!("{} is denied, so no write is read back", error.action)));
                 Baseline::Unreadable
             }
@@ -121,11 +121,11 @@ impl WriteTest<'_> {
         if self.stop.is_cancelled() {
             return Err(Stopped);
         }
-        let (started, tags) = (Instant::now(), Pairs::from([(KEY, value)]));
+        let (started, tags) = (Instant::now(), StringMap::from([(KEY, value)]));
         let result = persist(|| self.driver.set(slice::from_ref(self.id), &tags)).await;
         self.findings.set = Some(result.clone());
         if let Err(error) = result {
-            self.is_write_in_doubt = error.fault == Fault::Unavailable;
+            self.is_write_in_doubt = error.fault == ErrorKind::Unavailable;
             return Err(self.give_up(refused(check, &error)));
         }
         if let Baseline::Unreadable = baseline {
@@ -133,7 +133,7 @@ impl WriteTest<'_> {
             return Ok(());
         }
         // Not cut short by a signal: some clouds remove only what they show.
-        match reads::await_value(self.driver, self.id, Way::Singly, Some(value)).await {
+        match reads::await_value(self.driver, self.id, ReadMethod::Singly, Some(value)).await {
             Sighting::Shown(_) => {
                 self.report(check.noting(shown_after(started)));
                 Ok(())
@@ -147,7 +147,7 @@ impl WriteTest<'_> {
 
     async fn read_in_bulk(&mut self, value: &str, started: Instant) -> Result<(), Stopped> {
         let Some(name) = self.driver.list_of(self.id) else { return Ok(()) };
-        let search = reads::await_value(self.driver, self.id, Way::InList(&name), Some(value));
+        let search = reads::await_value(self.driver, self.id, ReadMethod::InList(&name), Some(value));
         let sighting = self.stop.run_until_cancelled(search).await.ok_or(Stopped)?;
         let check = step("read it in bulk");
         self.report(match sighting {
@@ -176,7 +176,7 @@ impl WriteTest<'_> {
             self.report(check.noting("it was accepted"));
             return;
         };
-        match reads::await_value(self.driver, self.id, Way::Singly, None).await {
+        match reads::await_value(self.driver, self.id, ReadMethod::Singly, None).await {
             Sighting::Shown(after) => {
                 self.report(check.noting(shown_after(started)));
                 self.report(compare_other_tags(before, &after));
@@ -210,13 +210,13 @@ fn refused(check: Check, error: &CloudError) -> Check {
     let check = check.failed(error, UNPROVEN);
     match (error.fault, error.advice) {
         (_, Some(advice)) => check.with_fix(advice),
-        (Fault::Denied, None) => check.with_fix(format!("allow {} with the key {KEY}", error.action)),
-        (Fault::Full, None) => check.with_fix("choose a claim whose volume has room for one more tag"),
+        (ErrorKind::Denied, None) => check.with_fix(format!("allow {} with the key {KEY}", error.action)),
+        (ErrorKind::Full, None) => check.with_fix("choose a claim whose volume has room for one more tag"),
         _ => check,
     }
 }
 
-fn compare_other_tags(before: &Pairs, after: &Pairs) -> Check {
+fn compare_other_tags(before: &StringMap, after: &StringMap) -> Check {
     let check = step("the other tags are as they were");
     let changed = before.filter(|key, value| key != KEY && after.get(key) != Some(value));
     if changed.is_empty() {
@@ -243,7 +243,7 @@ fn describe(sighting: &Sighting) -> String {
 
 /// Whether the same call may well work in a moment.
 fn is_passing(error: &CloudError) -> bool {
-    matches!(error.fault, Fault::Throttled | Fault::Busy | Fault::Unavailable)
+    matches!(error.fault, ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Unavailable)
 }
 
 /// Repeats `call` a few times while its failures are of the passing sort.

@@ -1,25 +1,26 @@
 //! `explain` for a volume that is named by its id in the cloud, as a bill names it, or by its PersistentVolume.
 
 use pvc_tagger_core::handle;
-use pvc_tagger_core::model::{Cloud, Holder, HolderKind, Link, ResourceId, quoted};
+use pvc_tagger_core::model::{Cloud, Link, ResourceId, StorageKind, StorageObject, quoted};
 use pvc_tagger_core::record::{Decoded, Record};
 
 use super::{Options, explain_claim};
-use crate::commands::fleet::Fleet;
+use crate::commands::cluster_view::ClusterView;
 use crate::commands::{Error, Selection, Session, readings};
 use crate::output::explain::{Explanation, OtherTag};
 
 pub async fn explain(session: &Session, written: &str, options: &Options) -> Result<Explanation, Error> {
-    let fleet = Fleet::load(session, &Selection::default()).await?;
+    let cluster_view = ClusterView::load(session, &Selection::default()).await?;
     let wanted = bare_id(written);
-    let mut volumes: Vec<&Holder> = fleet.index.holders().filter(|holder| is_called(holder, &wanted)).collect();
+    let mut volumes: Vec<&StorageObject> =
+        cluster_view.index.storage_objects().filter(|storage| is_called(storage, &wanted)).collect();
     volumes.sort_by_key(|volume| (volume.is_released(), &volume.id));
     if let Some(other) = volumes.iter().find(|volume| volume.target != volumes[0].target) {
         let (written, one, other) = (quoted(written), &volumes[0].id, &other.id);
         return Err(Error::Usage(format!("{written} could mean {one} or {other}; give the whole id")));
     }
 
-    let bindings = volumes.iter().filter_map(|volume| fleet.index.binding(volume));
+    let bindings = volumes.iter().filter_map(|volume| cluster_view.index.binding(volume));
     if let Some(oldest) = bindings.min_by_key(|binding| (binding.claim.created, &binding.claim.id)) {
         return explain_claim(session, &oldest.claim.id.namespace, &oldest.claim.id.name, options).await;
     }
@@ -30,9 +31,9 @@ pub async fn explain(session: &Session, written: &str, options: &Options) -> Res
         explanation.claim = Some(claim.name.to_string());
     }
     explanation.not_handled = Some(why_unclaimed(session, volume));
-    if let Ok(id) = fleet.planner.resource(volume) {
+    if let Ok(id) = cluster_view.planner.resource(volume) {
         add_cloud_tags(session, id, &mut explanation).await?;
-        let decoded = fleet.index.record(volume).and_then(|text| Record::decode(text, id).ok());
+        let decoded = cluster_view.index.record(volume).and_then(|text| Record::decode(text, id).ok());
         let record = decoded.map(Decoded::into_own).unwrap_or_default();
         for tag in &mut explanation.others {
             tag.owned = record.source(&id.service().identity(&tag.key)).is_some();
@@ -53,16 +54,16 @@ fn bare_id(written: &str) -> String {
     }
 }
 
-fn is_called(holder: &Holder, wanted: &str) -> bool {
+fn is_called(storage: &StorageObject, wanted: &str) -> bool {
     let is_id = |id: &ResourceId| {
         let own_name = id.as_str().rsplit('/').next().unwrap_or_default();
         id.as_str().eq_ignore_ascii_case(wanted) || own_name.eq_ignore_ascii_case(wanted)
     };
-    let names_it = matches!(&holder.target, Some(Ok(id)) if is_id(id));
-    holder.id.kind == HolderKind::PersistentVolume && (names_it || *holder.id.name == *wanted)
+    let names_it = matches!(&storage.target, Some(Ok(id)) if is_id(id));
+    storage.id.kind == StorageKind::PersistentVolume && (names_it || *storage.id.name == *wanted)
 }
 
-fn why_unclaimed(session: &Session, volume: &Holder) -> String {
+fn why_unclaimed(session: &Session, volume: &StorageObject) -> String {
     match (
         volume.link.namespace(),
         volume.released.as_ref().and_then(|released| released.since).map(pvc_tagger_core::idle::day),

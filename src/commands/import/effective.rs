@@ -23,7 +23,7 @@ pub enum NotATagPolicy {
 
 /// What the policy says of one key.
 #[derive(Default)]
-pub struct Statement {
+pub struct KeyStatement {
     pub key: String,
     /// A `*` in one stands for any text. `None` allows every value, and an empty list none.
     pub values: Option<Vec<String>>,
@@ -33,7 +33,7 @@ pub struct Statement {
     pub unknown: Vec<String>,
 }
 
-pub fn statements(text: &str) -> Result<Vec<Statement>, NotATagPolicy> {
+pub fn statements(text: &str) -> Result<Vec<KeyStatement>, NotATagPolicy> {
     let content = content(serde_json::from_str(text)?)?;
     let tags = content["tags"].as_object().ok_or(NotATagPolicy::NoTags)?;
     tags.iter().filter(|(name, _)| *name != CHILD_CONTROL).map(|(name, fields)| statement(name, fields)).collect()
@@ -50,10 +50,10 @@ fn content(document: Value) -> Result<Value, NotATagPolicy> {
     }
 }
 
-fn statement(name: &str, fields: &Value) -> Result<Statement, NotATagPolicy> {
+fn statement(name: &str, fields: &Value) -> Result<KeyStatement, NotATagPolicy> {
     let malformed = || NotATagPolicy::Malformed { field: format!("tags.{name}"), expected: "an object" };
     // Without a tag_key, AWS takes the key to be in lower case.
-    let mut statement = Statement { key: name.to_lowercase(), ..Statement::default() };
+    let mut statement = KeyStatement { key: name.to_lowercase(), ..KeyStatement::default() };
     for (field, value) in fields.as_object().ok_or_else(malformed)? {
         let texts = || texts(&format!("tags.{name}.{field}"), value);
         match field.as_str() {

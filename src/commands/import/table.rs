@@ -8,7 +8,7 @@ use pvc_tagger_core::model::{MAX_ROWS, quoted};
 use serde_json::json;
 
 use super::{MAX_BYTES, print_policy};
-use crate::commands::{Error, Status, manifests};
+use crate::commands::{Error, ExitStatus, manifests};
 use crate::output;
 
 pub struct Options {
@@ -46,7 +46,7 @@ struct Sheet {
     rows: BTreeMap<String, String>,
 }
 
-pub fn run(options: &Options) -> Result<Status, Error> {
+pub fn run(options: &Options) -> Result<ExitStatus, Error> {
     let (file, text) = manifests::read_text_up_to(&options.file, MAX_BYTES)?;
     let Sheet { header, rows } = read(&text, options.has_header).map_err(|cause| TableError { file, cause })?;
     let name = options.name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
@@ -59,7 +59,7 @@ pub fn run(options: &Options) -> Result<Status, Error> {
             quoted(&value)
         ));
     }
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }
 
 fn read(text: &str, has_header: bool) -> Result<Sheet, BadTable> {

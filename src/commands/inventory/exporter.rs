@@ -14,7 +14,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::Options;
 use super::gather::{self, Completeness};
 use crate::cloud::prices::PriceList;
-use crate::commands::{Error, Session, Status};
+use crate::commands::{Error, ExitStatus, Session};
 use crate::output::inventory::metrics;
 use crate::{output, telemetry};
 
@@ -24,7 +24,7 @@ pub async fn run(
     prices: Option<PriceList>,
     address: SocketAddr,
     every: Duration,
-) -> Result<Status, Error> {
+) -> Result<ExitStatus, Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
     let (latest, served) = watch::channel(metrics::before_first_run()?);
@@ -37,7 +37,7 @@ pub async fn run(
         _ = terminate.recv() => {}
         _ = tokio::signal::ctrl_c() => {}
     }
-    Ok(Status::Clean)
+    Ok(ExitStatus::Clean)
 }
 
 /// An outage must not look like a saving, so the last figures stay until a run has read something.

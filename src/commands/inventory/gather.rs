@@ -3,19 +3,19 @@
 use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
-use pvc_tagger_core::model::{HolderKind, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StorageKind};
 use pvc_tagger_core::planner::Skip;
 
-use super::volume::{Location, Volume};
-use super::{Options, Report, pricing};
+use super::volume::{ListedVolume, Location};
+use super::{Options, VolumeReport, pricing};
 use crate::cloud::prices::PriceList;
 use crate::cluster::volumes;
 use crate::commands::backups::Backups;
-use crate::commands::fleet::Fleet;
+use crate::commands::cluster_view::ClusterView;
 use crate::commands::orphans::{self, Orphans};
-use crate::commands::readings::{self, Readings};
+use crate::commands::readings::{self, CloudTags};
 use crate::commands::{Error, Selection, Session};
-use crate::output::inventory::{Context, Row, State, UNKNOWN_CLUSTER};
+use crate::output::inventory::{ReportContext, Row, UNKNOWN_CLUSTER, VolumeState};
 use crate::output::{self, count};
 
 /// How far a report can be trusted.
@@ -33,17 +33,17 @@ pub async fn report(
     session: &Session,
     options: &Options,
     own_prices: Option<PriceList>,
-) -> Result<(Report, Completeness), Error> {
+) -> Result<(VolumeReport, Completeness), Error> {
     let connection = session.sign_in().await?;
-    let fleet = Fleet::load(session, &options.selection).await?;
-    let (ids, left_out) = resources(&fleet);
+    let cluster_view = ClusterView::load(session, &options.selection).await?;
+    let (ids, left_out) = resources(&cluster_view);
     let mut orphans = Orphans::default();
     if let Some(cluster) = &options.cluster_name {
-        orphans = orphans::find(session, &connection, &fleet, cluster).await?;
+        orphans = orphans::find(session, &connection, &cluster_view, cluster).await?;
     }
-    if fleet.is_narrowed(&session.config.scope) {
+    if cluster_view.is_narrowed(&session.config.scope) {
         for disks in [&mut orphans.disks, &mut orphans.of_unknown_cluster] {
-            disks.retain(|disk| fleet.selects_unclaimed(disk.namespace.as_deref()));
+            disks.retain(|disk| cluster_view.selects_unclaimed(disk.namespace.as_deref()));
         }
     }
     let all_ids: Vec<&ResourceId> = ids.iter().copied().chain(orphans.disks.iter().map(|disk| &disk.id)).collect();
@@ -55,10 +55,13 @@ pub async fn report(
         backups.read_snapshots(&connection, &all_ids).await;
     }
 
-    let mut volumes: Vec<Volume> = ids.iter().map(|id| Volume::named(&fleet, &fleet.view(id, &readings))).collect();
-    volumes.extend(orphans.disks.iter().map(|disk| Volume::unnamed(&fleet, disk, State::Orphan)));
+    let mut volumes: Vec<ListedVolume> =
+        ids.iter().map(|id| ListedVolume::named(&cluster_view, &cluster_view.view(id, &readings))).collect();
+    volumes.extend(orphans.disks.iter().map(|disk| ListedVolume::unnamed(&cluster_view, disk, VolumeState::Orphan)));
     let own_volumes = volumes.len();
-    volumes.extend(orphans.of_unknown_cluster.iter().map(|disk| Volume::unnamed(&fleet, disk, State::Unknown)));
+    volumes.extend(
+        orphans.of_unknown_cluster.iter().map(|disk| ListedVolume::unnamed(&cluster_view, disk, VolumeState::Unknown)),
+    );
 
     let is_nothing_read = !readings.is_empty() && readings.values().all(Result::is_err);
     let is_all_gone = is_nothing_read && readings.values().all(|read| read.as_ref().is_err_and(readings::is_gone));
@@ -70,11 +73,16 @@ pub async fn report(
         let disks = count(volumes.len() - own_volumes, "detached disk");
         format!("No PersistentVolume here names {disks} that a storage driver made. Such disks may be another cluster's, and do not count as unused.")
     });
-    let without_state = volumes.iter().any(Volume::lacks_disk_state).then(|| {
+    let without_state = volumes.iter().any(ListedVolume::lacks_disk_state).then(|| {
         "The state and type of some disks are unknown; reading them needs Microsoft.Compute/disks/read.".to_owned()
     });
-    let remarks =
-        [gone(&ids, &readings), left_out, other_storage(session, &fleet).await?, of_unknown_cluster, without_state];
+    let remarks = [
+        gone(&ids, &readings),
+        left_out,
+        other_storage(session, &cluster_view).await?,
+        of_unknown_cluster,
+        without_state,
+    ];
     for note in orphans::advice(options.cluster_name.as_deref(), &readings).into_iter().chain(backups.note()) {
         output::note(&note);
     }
@@ -90,7 +98,7 @@ pub async fn report(
         region: connection.account.as_ref().map(|account| account.region().to_owned()),
     };
     let unknown = Location { cluster: Some(UNKNOWN_CLUSTER.to_owned()), ..own.clone() };
-    let row = |(position, volume): (usize, &Volume)| {
+    let row = |(position, volume): (usize, &ListedVolume)| {
         volume.row(prices.list.as_ref(), if position < own_volumes { &own } else { &unknown }, &backups)
     };
     let rows: Vec<Row> = volumes.iter().enumerate().map(row).collect();
@@ -101,27 +109,27 @@ pub async fn report(
         (_, true, _) => Completeness::WithoutPrices,
         _ => Completeness::Whole,
     };
-    let context = Context {
+    let context = ReportContext {
         currency: prices.list.map(|list| list.currency),
         price_source: prices.source.map(str::to_owned),
         place: place(&connection.description, session, &options.selection),
-        as_of: Timestamp::from_second(fleet.now).unwrap_or_default(),
+        as_of: Timestamp::from_second(cluster_view.now).unwrap_or_default(),
         caveats: gaps.into_iter().chain(remarks.into_iter().flatten()).collect(),
     };
-    Ok((Report { rows, context }, completeness))
+    Ok((VolumeReport { rows, context }, completeness))
 }
 
 /// So that no total looks complete when it is not.
-async fn other_storage(session: &Session, fleet: &Fleet) -> Result<Option<String>, Error> {
+async fn other_storage(session: &Session, cluster_view: &ClusterView) -> Result<Option<String>, Error> {
     let is_other = |claim: &&_| {
-        fleet.selects(claim)
-            && fleet
+        cluster_view.selects(claim)
+            && cluster_view
                 .index
                 .volume_of(claim)
-                .is_none_or(|volume| fleet.planner.resource(volume) == Err(Skip::OtherStorage))
+                .is_none_or(|volume| cluster_view.planner.resource(volume) == Err(Skip::OtherStorage))
     };
     let names: HashSet<&str> =
-        fleet.index.claims().filter(is_other).filter_map(|claim| claim.bound_to()).map(|name| &**name).collect();
+        cluster_view.index.claims().filter(is_other).filter_map(|claim| claim.bound_to()).map(|name| &**name).collect();
     if names.is_empty() {
         return Ok(None);
     }
@@ -133,16 +141,16 @@ async fn other_storage(session: &Session, fleet: &Fleet) -> Result<Option<String
 }
 
 /// The resources of the selected PVs, and a word on those PVs that have none that may be read.
-fn resources(fleet: &Fleet) -> (BTreeSet<&ResourceId>, Option<String>) {
+fn resources(cluster_view: &ClusterView) -> (BTreeSet<&ResourceId>, Option<String>) {
     let (mut ids, mut skipped) = (BTreeSet::new(), Vec::new());
-    for holder in fleet.index.holders() {
-        if holder.id.kind != HolderKind::PersistentVolume || !fleet.selects_holder(holder) {
+    for storage in cluster_view.index.storage_objects() {
+        if storage.id.kind != StorageKind::PersistentVolume || !cluster_view.selects_storage_object(storage) {
             continue;
         }
-        match fleet.planner.resource(holder) {
+        match cluster_view.planner.resource(storage) {
             Ok(id) => _ = ids.insert(id),
             Err(Skip::OtherStorage) => {}
-            Err(why) => skipped.push((&holder.id.name, why)),
+            Err(why) => skipped.push((&storage.id.name, why)),
         }
     }
     let example = skipped.iter().min_by_key(|(name, _)| *name);
@@ -166,14 +174,14 @@ fn place(cloud: &str, session: &Session, selection: &Selection) -> String {
     place
 }
 
-fn unread(ids: &BTreeSet<&ResourceId>, readings: &Readings) -> Option<String> {
+fn unread(ids: &BTreeSet<&ResourceId>, readings: &CloudTags) -> Option<String> {
     let failures = ids.iter().filter_map(|id| readings.get(*id)?.as_ref().err());
     let failures: Vec<_> = failures.filter(|failure| !readings::is_gone(failure)).collect();
     let error = &failures.first()?.error;
     Some(format!("{} could not be read, so use, tags and cost are unknown: {error}.", count(failures.len(), "volume")))
 }
 
-fn gone(ids: &BTreeSet<&ResourceId>, readings: &Readings) -> Option<String> {
+fn gone(ids: &BTreeSet<&ResourceId>, readings: &CloudTags) -> Option<String> {
     let is_gone = |id: &ResourceId| readings.get(id).is_some_and(|read| read.as_ref().is_err_and(readings::is_gone));
     let gone: Vec<_> = ids.iter().filter(|id| is_gone(id)).collect();
     let example = gone.first()?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use pvc_tagger_cloud::prices::{PriceList, Rate, Tier};
+use pvc_tagger_cloud::prices::{Price, PriceList, Tier};
 use pvc_tagger_core::model::{Cloud, quoted};
 use rust_decimal::Decimal;
 use serde::Deserialize;
@@ -47,26 +47,27 @@ struct WrittenTier {
 struct Number(String);
 
 #[derive(Debug)]
-struct Mistake {
+struct PriceMistake {
     line: u64,
     why: String,
 }
 
 pub fn read(path: &Path) -> Result<PriceList, ManifestError> {
     let (file, text) = manifests::read_text(path)?;
-    parse(&text).map_err(|Mistake { line, why }| ManifestError::refused(&Place { file, line }, why))
+    parse(&text).map_err(|PriceMistake { line, why }| ManifestError::refused(&Place { file, line }, why))
 }
 
-fn parse(text: &str) -> Result<PriceList, Mistake> {
-    let of_whole_file = |why: String| Mistake { line: 1, why };
+fn parse(text: &str) -> Result<PriceList, PriceMistake> {
+    let of_whole_file = |why: String| PriceMistake { line: 1, why };
     if text.len() > MAX_BYTES {
         return Err(of_whole_file(format!("a file of prices may have at most {} MiB", MAX_BYTES >> 20)));
     }
     let options = serde_saphyr::options! { with_snippet: false };
-    let mut files: Vec<File> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Mistake {
-        line: error.location().map_or(1, |location| location.line()),
-        why: plain_words(&UserMessageFormatter.format_message(&error)),
-    })?;
+    let mut files: Vec<File> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| PriceMistake {
+            line: error.location().map_or(1, |location| location.line()),
+            why: plain_words(&UserMessageFormatter.format_message(&error)),
+        })?;
     if files.len() > 1 {
         return Err(of_whole_file("it has several YAML documents; put all prices in one".to_owned()));
     }
@@ -91,7 +92,7 @@ fn parse(text: &str) -> Result<PriceList, Mistake> {
     Ok(prices)
 }
 
-fn currency(written: &Spanned<String>) -> Result<String, Mistake> {
+fn currency(written: &Spanned<String>) -> Result<String, PriceMistake> {
     let code = written.value.trim();
     if code.len() == 3 && code.bytes().all(|letter| letter.is_ascii_alphabetic()) {
         return Ok(code.to_ascii_uppercase());
@@ -103,13 +104,13 @@ fn rates(
     section: &str,
     written: Option<BTreeMap<String, WrittenRate>>,
     spelling: fn(&str) -> String,
-) -> Result<BTreeMap<String, Rate>, Mistake> {
+) -> Result<BTreeMap<String, Price>, PriceMistake> {
     let mut rates = BTreeMap::new();
     for (name, rate) in written.unwrap_or_default() {
         if rates.contains_key(&spelling(&name)) {
             return Err(at(&rate.gib, format!("{section} has {} in two spellings", quoted(&name))));
         }
-        let rate = Rate {
+        let rate = Price {
             gib: price(&format!("{section}.{name}.gib"), &rate.gib)?,
             iops: tiers(&format!("{section}.{name}.iops"), rate.iops)?,
             throughput: tiers(&format!("{section}.{name}.throughput"), rate.throughput)?,
@@ -120,7 +121,7 @@ fn rates(
 }
 
 /// They may be written in any order.
-fn tiers(path: &str, written: Option<Vec<WrittenTier>>) -> Result<Vec<Tier>, Mistake> {
+fn tiers(path: &str, written: Option<Vec<WrittenTier>>) -> Result<Vec<Tier>, PriceMistake> {
     let mut tiers = BTreeMap::new();
     for tier in written.unwrap_or_default() {
         let text = &tier.above.value.0;
@@ -136,7 +137,7 @@ fn tiers(path: &str, written: Option<Vec<WrittenTier>>) -> Result<Vec<Tier>, Mis
     Ok(tiers.into_values().collect())
 }
 
-fn price(name: &str, written: &Spanned<Number>) -> Result<Decimal, Mistake> {
+fn price(name: &str, written: &Spanned<Number>) -> Result<Decimal, PriceMistake> {
     let text = &written.value.0;
     match text.parse::<Decimal>() {
         Ok(price) if price >= Decimal::ZERO => Ok(price),
@@ -144,8 +145,8 @@ fn price(name: &str, written: &Spanned<Number>) -> Result<Decimal, Mistake> {
     }
 }
 
-fn at<T>(place: &Spanned<T>, why: String) -> Mistake {
-    Mistake { line: place.referenced.line(), why }
+fn at<T>(place: &Spanned<T>, why: String) -> PriceMistake {
+    PriceMistake { line: place.referenced.line(), why }
 }
 
 impl<'de> Deserialize<'de> for Number {

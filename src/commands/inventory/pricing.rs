@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use pvc_tagger_cloud::prices::PriceList;
 use pvc_tagger_core::model::Cloud;
 
-use super::volume::Volume;
-use crate::cloud::{Connection, Fault};
+use super::volume::ListedVolume;
+use crate::cloud::{Connection, ErrorKind};
 use crate::output;
 use crate::output::count;
 
@@ -23,7 +23,7 @@ pub struct Prices {
     pub has_outage: bool,
 }
 
-pub async fn gather(connection: &Connection, from_file: Option<PriceList>, volumes: &[Volume<'_>]) -> Prices {
+pub async fn gather(connection: &Connection, from_file: Option<PriceList>, volumes: &[ListedVolume<'_>]) -> Prices {
     let remedy = match from_file {
         Some(_) => {
             "the file of --prices lacks their type and storage class, or their type has no single price, as in a Local Zone"
@@ -42,25 +42,25 @@ pub async fn gather(connection: &Connection, from_file: Option<PriceList>, volum
 
 impl Prices {
     /// Those that were not read have been reported.
-    fn unpriced<'a, 'b>(&self, volumes: &'a [Volume<'b>]) -> impl Iterator<Item = &'a Volume<'b>> {
-        let is_priced = move |volume: &Volume| self.list.as_ref().is_some_and(|list| volume.is_priced_by(list));
+    fn unpriced<'a, 'b>(&self, volumes: &'a [ListedVolume<'b>]) -> impl Iterator<Item = &'a ListedVolume<'b>> {
+        let is_priced = move |volume: &ListedVolume| self.list.as_ref().is_some_and(|list| volume.is_priced_by(list));
         volumes.iter().filter(move |volume| volume.was_read() && !is_priced(volume))
     }
 
     /// A file that has EBS types stands in for AWS's list. The error says what is in the way.
-    async fn add_list_prices(&mut self, connection: &Connection, volumes: &[Volume<'_>]) -> Result<(), String> {
-        let types: BTreeSet<&str> = self.unpriced(volumes).filter_map(Volume::ebs_type).collect();
+    async fn add_list_prices(&mut self, connection: &Connection, volumes: &[ListedVolume<'_>]) -> Result<(), String> {
+        let types: BTreeSet<&str> = self.unpriced(volumes).filter_map(ListedVolume::ebs_type).collect();
         let is_wanted = !types.is_empty()
             && self.list.as_ref().is_none_or(|own| own.types.keys().all(|(cloud, _)| *cloud != Cloud::Aws));
         let Some(api) = connection.list_prices.as_ref().filter(|_| is_wanted) else { return Ok(()) };
         let listed = api.of_ebs(&types).await;
-        self.has_outage = listed.as_ref().is_err_and(|error| error.is_outage() || error.fault == Fault::Throttled);
+        self.has_outage = listed.as_ref().is_err_and(|error| error.is_outage() || error.fault == ErrorKind::Throttled);
         let listed = listed.map_err(|error| match error.fault {
-            Fault::Denied if error.advice.is_some() => format!(
+            ErrorKind::Denied if error.advice.is_some() => format!(
                 "your AWS organisation's service control policies ban {} wherever it is served; pass --prices FILE",
                 error.action
             ),
-            Fault::Denied => format!("allow {} for this identity, or pass --prices FILE", error.action),
+            ErrorKind::Denied => format!("allow {} for this identity, or pass --prices FILE", error.action),
             _ => format!("{error}; --prices FILE gives them"),
         })?;
         match &mut self.list {

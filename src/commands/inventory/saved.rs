@@ -11,11 +11,11 @@ use pvc_tagger_core::idle::day;
 use pvc_tagger_core::model::quoted;
 use serde::Deserialize;
 
-use super::Report;
+use super::VolumeReport;
 use crate::cluster::decode::plain_words;
 use crate::commands::{Error, manifests};
 use crate::output::count;
-use crate::output::inventory::{Context, Row, State, UNKNOWN_CLUSTER};
+use crate::output::inventory::{ReportContext, Row, UNKNOWN_CLUSTER, VolumeState};
 
 const MAX_FILE_BYTES: usize = 128 << 20;
 const STALE_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -39,7 +39,7 @@ struct SavedReport {
     resources: Vec<Row>,
 }
 
-pub fn merge(paths: &[PathBuf]) -> Result<Report, Error> {
+pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
     let now = Timestamp::now();
     let mut rows: HashMap<String, (Row, Option<Timestamp>)> = HashMap::new();
     let (mut currency, mut oldest) = (None::<(Arc<str>, String)>, None::<Timestamp>);
@@ -76,14 +76,14 @@ pub fn merge(paths: &[PathBuf]) -> Result<Report, Error> {
     let rows: Vec<Row> = rows.into_values().map(|(row, _)| row).collect();
     let clusters: BTreeSet<_> =
         rows.iter().filter_map(|row| row.cluster.as_deref()).filter(|name| *name != UNKNOWN_CLUSTER).collect();
-    let context = Context {
+    let context = ReportContext {
         currency: currency.map(|(_, code)| code),
         price_source: (!price_sources.is_empty()).then(|| Vec::from_iter(price_sources).join(" ")),
         place: count(clusters.len(), "cluster"),
         as_of: oldest.unwrap_or(now),
         caveats,
     };
-    Ok(Report { rows, context })
+    Ok(VolumeReport { rows, context })
 }
 
 fn read(path: &Path) -> Result<(Arc<str>, SavedReport, Option<Timestamp>), Error> {
@@ -109,12 +109,12 @@ fn read(path: &Path) -> Result<(Arc<str>, SavedReport, Option<Timestamp>), Error
 fn rank(row: &Row) -> u8 {
     match row.state {
         _ if row.cluster.as_deref() == Some(UNKNOWN_CLUSTER) => 1,
-        State::Unknown if row.tags.is_none() && row.claim.is_none() => 0,
-        State::Orphan => 2,
-        State::Released => 3,
-        State::Unknown if row.tags.is_none() => 4,
-        State::Unused => 5,
-        State::Unknown => 6,
-        State::InUse => 7,
+        VolumeState::Unknown if row.tags.is_none() && row.claim.is_none() => 0,
+        VolumeState::Orphan => 2,
+        VolumeState::Released => 3,
+        VolumeState::Unknown if row.tags.is_none() => 4,
+        VolumeState::Unused => 5,
+        VolumeState::Unknown => 6,
+        VolumeState::InUse => 7,
     }
 }

@@ -10,10 +10,10 @@ use pvc_tagger_core::model::{Cloud, Kind, Link, Placement, ResourceId, Service, 
 
 use crate::cloud::{ClusterDisk, Found};
 use crate::commands::backups::Backups;
-use crate::commands::fleet::Fleet;
+use crate::commands::cluster_view::ClusterView;
 use crate::commands::view::ResourceView;
 use crate::output::backups::Backup;
-use crate::output::inventory::{Row, State};
+use crate::output::inventory::{Row, VolumeState};
 
 /// Where the volumes are, as far as their ids do not say.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct Location {
     pub region: Option<String>,
 }
 
-pub struct Volume<'a> {
+pub struct ListedVolume<'a> {
     pub id: &'a ResourceId,
     /// `None` if the read failed.
     found: Option<&'a Found>,
@@ -34,38 +34,38 @@ pub struct Volume<'a> {
     shared_with: Vec<String>,
     /// The largest capacity that its PVs state.
     stated_bytes: Option<u64>,
-    state: State,
+    state: VolumeState,
     since: Option<Date>,
     /// The keys that policies require of it, and that it lacks.
     missing_keys: BTreeSet<String>,
 }
 
-impl<'a> Volume<'a> {
+impl<'a> ListedVolume<'a> {
     /// A resource that PVs name. Of several, it is shown under the oldest selected claim.
-    pub fn named(fleet: &'a Fleet, view: &ResourceView<'a>) -> Self {
-        let (index, id, found) = (&fleet.index, view.id, view.found());
+    pub fn named(cluster_view: &'a ClusterView, view: &ResourceView<'a>) -> Self {
+        let (index, id, found) = (&cluster_view.index, view.id, view.found());
         let bindings = index.bindings(id);
-        let binding = bindings.iter().find(|binding| fleet.selects(binding.claim));
+        let binding = bindings.iter().find(|binding| cluster_view.selects(binding.claim));
         let last_released = || {
-            let selected = index.holders_of(id).filter(|volume| fleet.selects_holder(volume));
+            let selected = index.storage_objects_of(id).filter(|volume| cluster_view.selects_storage_object(volume));
             selected.max_by_key(|volume| (volume.released.as_ref().map(|released| released.since), &volume.id))
         };
-        let holder = binding.map(|binding| binding.holder).or_else(last_released);
-        let claim = holder.and_then(|holder| match &holder.link {
+        let storage = binding.map(|binding| binding.storage).or_else(last_released);
+        let claim = storage.and_then(|storage| match &storage.link {
             Link::Claim(claim) => Some(claim),
             _ => None,
         });
         let class = match binding {
             Some(binding) => Some(binding.claim.class.name()),
-            None => holder.and_then(|holder| holder.released.as_ref()).map(|released| &*released.storage_class),
+            None => storage.and_then(|storage| storage.released.as_ref()).map(|released| &*released.storage_class),
         };
         let others = bindings.iter().map(|binding| &binding.claim.id).filter(|other| Some(*other) != claim);
         let state = match view.usage.state {
-            _ if found.is_none() => State::Unknown,
-            UseState::InUse => State::InUse,
-            UseState::Unused => State::Unused,
-            UseState::Released | UseState::Available => State::Released,
-            UseState::Unknown => State::Unknown,
+            _ if found.is_none() => VolumeState::Unknown,
+            UseState::InUse => VolumeState::InUse,
+            UseState::Unused => VolumeState::Unused,
+            UseState::Released | UseState::Available => VolumeState::Released,
+            UseState::Unknown => VolumeState::Unknown,
         };
         let policies =
             view.input.members.iter().filter(|_| binding.is_some()).flat_map(|member| &member.desired.policies);
@@ -76,17 +76,17 @@ impl<'a> Volume<'a> {
             found,
             namespace: claim.map(|claim| &*claim.namespace),
             claim: claim.map(|claim| &*claim.name),
-            name: holder.map(|holder| &*holder.id.name),
+            name: storage.map(|storage| &*storage.id.name),
             class: class.filter(|class| !class.is_empty()),
             shared_with: others.map(|other| format!("{}/{}", other.namespace, other.name)).collect(),
-            stated_bytes: index.holders_of(id).map(|volume| volume.bytes).max().filter(|bytes| *bytes > 0),
+            stated_bytes: index.storage_objects_of(id).map(|volume| volume.bytes).max().filter(|bytes| *bytes > 0),
             state,
             since: view.idle_since(),
         }
     }
 
     /// A disk that no PV names.
-    pub fn unnamed(fleet: &Fleet, orphan: &'a ClusterDisk, state: State) -> Self {
+    pub fn unnamed(cluster_view: &ClusterView, orphan: &'a ClusterDisk, state: VolumeState) -> Self {
         Self {
             missing_keys: BTreeSet::new(),
             id: &orphan.id,
@@ -98,7 +98,7 @@ impl<'a> Volume<'a> {
             shared_with: Vec::new(),
             stated_bytes: None,
             state,
-            since: fleet.view_of(&orphan.id, Some(Ok(&orphan.found))).idle_since(),
+            since: cluster_view.view_of(&orphan.id, Some(Ok(&orphan.found))).idle_since(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use pvc_tagger_core::model::{AnnotationKeys, NearMiss, Pairs};
+use pvc_tagger_core::model::{AnnotationKeys, NearMiss, StringMap};
 
 use super::{Manifest, Node};
 
@@ -33,14 +33,14 @@ pub enum Embedded<'a> {
     /// An annotated template that an operator makes claims from. `name` is its own, or else that of its field.
     Template { name: String, template: Node<'a> },
     /// Annotations for pvc-tagger whose way to a claim is not known.
-    Annotations { annotations: Pairs, mapping: Node<'a> },
+    Annotations { annotations: StringMap, mapping: Node<'a> },
     /// The tags annotation, written as a mapping or a list where Kubernetes takes only a string.
     NotText { key: String, line: u64 },
 }
 
 impl Embedded<'_> {
     /// Its annotations, and their line.
-    pub fn annotations(&self) -> (Pairs, u64) {
+    pub fn annotations(&self) -> (StringMap, u64) {
         match self {
             Self::Ephemeral { template, .. } | Self::Template { template, .. } => {
                 let mapping = template.get(&["metadata", "annotations"]);
@@ -50,7 +50,7 @@ impl Embedded<'_> {
                 )
             }
             Self::Annotations { annotations, mapping } => (annotations.clone(), mapping.line()),
-            Self::NotText { line, .. } => (Pairs::default(), *line),
+            Self::NotText { line, .. } => (StringMap::default(), *line),
         }
     }
 }
@@ -61,7 +61,7 @@ pub fn not_text(key: &str, subject: &str) -> String {
 
 /// Leaves out the fields at the paths in `known`, which the caller has read.
 pub fn find<'a>(object: Node<'a>, known: &[[&str; 2]], keys: &AnnotationKeys) -> Vec<Embedded<'a>> {
-    let mut search = Search { keys, found: Vec::new() };
+    let mut search = TagSearch { keys, found: Vec::new() };
     for (name, field) in object.fields().into_iter().filter(|(name, _)| name != "status") {
         if known.iter().any(|[outer, _]| *outer == name) {
             let mut fields = field.fields();
@@ -88,12 +88,12 @@ fn number_equal_names(found: &mut [Embedded<'_>]) {
     }
 }
 
-struct Search<'a, 'k> {
+struct TagSearch<'a, 'k> {
     keys: &'k AnnotationKeys,
     found: Vec<Embedded<'a>>,
 }
 
-impl<'a> Search<'a, '_> {
+impl<'a> TagSearch<'a, '_> {
     /// `name` is that of the field that holds `node`, or the list that it is in.
     fn visit(&mut self, name: &str, node: Node<'a>) {
         if node.is_list() {
@@ -135,7 +135,7 @@ impl<'a> Search<'a, '_> {
         let annotations = texts(fields);
         // In any other mapping, a key that is not exactly ours is likely to be about something else.
         if !field.to_lowercase().contains("annotations") {
-            let annotations = Pairs::from_iter(self.keys.tags(&annotations));
+            let annotations = StringMap::from_iter(self.keys.tags(&annotations));
             if !annotations.is_empty() {
                 self.found.push(Embedded::Annotations { annotations, mapping });
             }
@@ -150,8 +150,9 @@ impl<'a> Search<'a, '_> {
         }
     }
 
-    fn concerns_us(&self, annotations: &Pairs) -> bool {
-        self.keys.tags(annotations).is_some() || !NearMiss::find(self.keys, annotations, &Pairs::default()).is_empty()
+    fn concerns_us(&self, annotations: &StringMap) -> bool {
+        self.keys.tags(annotations).is_some()
+            || !NearMiss::find(self.keys, annotations, &StringMap::default()).is_empty()
     }
 }
 
@@ -162,6 +163,6 @@ fn ephemeral<'a>(volume: &BTreeMap<String, Node<'a>>) -> Option<Embedded<'a>> {
 }
 
 /// The fields whose values are strings.
-fn texts(fields: &BTreeMap<String, Node<'_>>) -> Pairs {
+fn texts(fields: &BTreeMap<String, Node<'_>>) -> StringMap {
     fields.iter().filter_map(|(key, value)| Some((key, value.text()?))).collect()
 }

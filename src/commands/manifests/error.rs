@@ -10,11 +10,11 @@ pub struct ManifestError {
     pub file: Arc<str>,
     /// `None` if it is about the whole file.
     pub line: Option<u64>,
-    cause: Cause,
+    cause: ManifestMistake,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum ManifestMistake {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
     #[error("it is larger than the limit of {} MiB", .0 >> 20)]
@@ -43,19 +43,19 @@ pub(super) enum Cause {
 impl ManifestError {
     /// For an object that was read, but that a command cannot use.
     pub fn refused(place: &Place, why: String) -> Self {
-        Self::at(place, Cause::Refused(why))
+        Self::at(place, ManifestMistake::Refused(why))
     }
 
     /// Whether the file could not even be opened.
     pub fn is_unreadable(&self) -> bool {
-        matches!(self.cause, Cause::Unreadable(_))
+        matches!(self.cause, ManifestMistake::Unreadable(_))
     }
 
-    pub(super) fn at(place: &Place, cause: Cause) -> Self {
+    pub(super) fn at(place: &Place, cause: ManifestMistake) -> Self {
         Self { file: place.file.clone(), line: Some(place.line), cause }
     }
 
-    pub(super) fn of_file(file: &str, cause: impl Into<Cause>) -> Self {
+    pub(super) fn of_file(file: &str, cause: impl Into<ManifestMistake>) -> Self {
         Self { file: file.into(), line: None, cause: cause.into() }
     }
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Cause, Depth, MAX_FILE_BYTES, ManifestError, Place, Skipped};
+use super::{Depth, MAX_FILE_BYTES, ManifestError, ManifestMistake, Place, Skipped};
 use crate::output;
 
 const STANDARD_INPUT: &str = "-";
 
 /// The files in the order of `paths`, and by name within a directory.
 pub fn find(paths: &[PathBuf], depth: Depth) -> Result<(Vec<PathBuf>, Skipped), ManifestError> {
-    let mut search = Search { depth, files: Vec::new(), skipped: Skipped::default(), entered: HashSet::new() };
+    let mut search = FileSearch { depth, files: Vec::new(), skipped: Skipped::default(), entered: HashSet::new() };
     for path in paths {
         if path != Path::new(STANDARD_INPUT) && path.is_dir() {
             search.enter(path)?;
@@ -23,12 +23,12 @@ pub fn find(paths: &[PathBuf], depth: Depth) -> Result<(Vec<PathBuf>, Skipped), 
             search.files.push(path.clone());
         }
     }
-    let Search { files, mut skipped, entered, .. } = search;
+    let FileSearch { files, mut skipped, entered, .. } = search;
     skipped.directories.retain(|directory| !directory.canonicalize().is_ok_and(|real| entered.contains(&real)));
     Ok((files, skipped))
 }
 
-struct Search {
+struct FileSearch {
     depth: Depth,
     files: Vec<PathBuf>,
     skipped: Skipped,
@@ -36,7 +36,7 @@ struct Search {
     entered: HashSet<PathBuf>,
 }
 
-impl Search {
+impl FileSearch {
     fn enter(&mut self, directory: &Path) -> Result<(), ManifestError> {
         let unreadable = |error: io::Error| ManifestError::of_file(&directory.to_string_lossy(), error);
         if !self.entered.insert(directory.canonicalize().map_err(unreadable)?) {
@@ -81,7 +81,7 @@ pub fn read_up_to(path: &Path, max_bytes: usize) -> Result<(Arc<str>, String), M
     } else {
         (
             path.to_string_lossy().into(),
-            File::open(path).map_err(Cause::from).and_then(|file| read_bounded(file, max_bytes)),
+            File::open(path).map_err(ManifestMistake::from).and_then(|file| read_bounded(file, max_bytes)),
         )
     };
     let utf8 = bytes.and_then(|bytes| Ok(to_utf8(&bytes)?)).map_err(|cause| ManifestError::of_file(&file, cause))?;
@@ -97,15 +97,15 @@ pub fn read_up_to(path: &Path, max_bytes: usize) -> Result<(Arc<str>, String), M
         }
         Err(offset) => {
             let line = 1 + super::json::line_breaks(&utf8[..offset]);
-            Err(ManifestError::at(&Place { file, line }, Cause::NotText))
+            Err(ManifestError::at(&Place { file, line }, ManifestMistake::NotText))
         }
     }
 }
 
-fn read_bounded(source: impl Read, max_bytes: usize) -> Result<Vec<u8>, Cause> {
+fn read_bounded(source: impl Read, max_bytes: usize) -> Result<Vec<u8>, ManifestMistake> {
     let mut bytes = Vec::new();
     source.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > max_bytes { Err(Cause::FileTooLarge(max_bytes)) } else { Ok(bytes) }
+    if bytes.len() > max_bytes { Err(ManifestMistake::FileTooLarge(max_bytes)) } else { Ok(bytes) }
 }
 
 /// From UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.

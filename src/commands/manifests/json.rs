@@ -8,7 +8,7 @@ use serde::de::{self, Deserialize, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
-use super::{Cause, MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES};
+use super::{MAX_NESTING, MAX_OBJECT_BYTES, MAX_OBJECT_VALUES, ManifestMistake};
 use crate::cluster::decode::plain_words;
 
 /// Whether all of `text` is JSON documents.
@@ -18,7 +18,7 @@ pub(super) fn check_stream(text: &str) -> serde_json::Result<()> {
 
 /// The documents of a text that [`check_stream`] accepts.
 pub(super) fn documents(text: &str) -> impl Iterator<Item = Node<'_>> {
-    let mut lines = Lines { unseen: text, line: 1 };
+    let mut lines = LineCounter { unseen: text, line: 1 };
     Deserializer::from_str(text).into_iter().map_while(Result::ok).map(move |raw| lines.place(raw))
 }
 
@@ -75,18 +75,18 @@ impl<'a> Node<'a> {
     }
 
     /// The tree, unless it would take too much memory.
-    pub(super) fn bounded_value(self) -> Result<Value, (u64, Cause)> {
+    pub(super) fn bounded_value(self) -> Result<Value, (u64, ManifestMistake)> {
         let text = self.raw.get();
         let invalid = |error: serde_json::Error| match plain_words(&error.to_string()) {
-            words if words.starts_with("recursion limit") => (self.line_of(&error), Cause::TooDeep),
-            words => (self.line_of(&error), Cause::Json(words)),
+            words if words.starts_with("recursion limit") => (self.line_of(&error), ManifestMistake::TooDeep),
+            words => (self.line_of(&error), ManifestMistake::Json(words)),
         };
-        let size: Size = serde_json::from_str(text).map_err(invalid)?;
+        let size: JsonSize = serde_json::from_str(text).map_err(invalid)?;
         if text.len() > MAX_OBJECT_BYTES || size.values > MAX_OBJECT_VALUES {
-            return Err((self.line, Cause::ObjectTooLarge));
+            return Err((self.line, ManifestMistake::ObjectTooLarge));
         }
         if size.nesting > MAX_NESTING {
-            return Err((self.line, Cause::TooDeep));
+            return Err((self.line, ManifestMistake::TooDeep));
         }
         serde_json::from_str(text).map_err(invalid)
     }
@@ -131,7 +131,7 @@ impl<'a> Node<'a> {
 
     fn for_each_child(self, each: impl FnMut(Option<String>, Self)) {
         if self.is_mapping() || self.is_list() {
-            let children = Children { lines: Lines { unseen: self.raw.get(), line: self.line }, each };
+            let children = Children { lines: LineCounter { unseen: self.raw.get(), line: self.line }, each };
             // The syntax has been checked. A key with half a surrogate pair ends the scan, and fails `bounded_value`.
             _ = Deserializer::from_str(self.raw.get()).deserialize_any(children);
         }
@@ -139,12 +139,12 @@ impl<'a> Node<'a> {
 }
 
 /// Counts lines up to each of a text's values in turn.
-struct Lines<'a> {
+struct LineCounter<'a> {
     unseen: &'a str,
     line: u64,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> LineCounter<'a> {
     /// `raw` is a part of the unseen text.
     fn place(&mut self, raw: &'a RawValue) -> Node<'a> {
         let (passed, unseen) = self.unseen.split_at(raw.get().as_ptr().addr() - self.unseen.as_ptr().addr());
@@ -155,7 +155,7 @@ impl<'a> Lines<'a> {
 }
 
 struct Children<'a, F> {
-    lines: Lines<'a>,
+    lines: LineCounter<'a>,
     each: F,
 }
 
@@ -182,12 +182,12 @@ impl<'a, F: FnMut(Option<String>, Node<'a>)> Visitor<'a> for Children<'a, F> {
 }
 
 /// How large a tree would be, found without building it.
-struct Size {
+struct JsonSize {
     values: usize,
     nesting: usize,
 }
 
-impl Size {
+impl JsonSize {
     const ONE: Self = Self { values: 1, nesting: 0 };
 
     fn add(&mut self, child: Self) {
@@ -196,13 +196,13 @@ impl Size {
     }
 }
 
-impl<'de> Deserialize<'de> for Size {
+impl<'de> Deserialize<'de> for JsonSize {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::ONE)
     }
 }
 
-impl<'de> Visitor<'de> for Size {
+impl<'de> Visitor<'de> for JsonSize {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -10,25 +10,25 @@ use serde_json::value::RawValue;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use super::{Cause, MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECT_VALUES, Node};
+use super::{MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECT_VALUES, ManifestMistake, Node};
 use crate::cluster::decode::plain_words;
 
 /// For all the documents of a file. Quotes make JSON longer than YAML, and aliases can make it any length.
 const MAX_JSON_BYTES: usize = MAX_FILE_BYTES / 2 * 3;
 
-pub struct Document {
+pub struct YamlDocument {
     json: Box<RawValue>,
     line: u64,
 }
 
-impl Document {
+impl YamlDocument {
     pub fn node(&self) -> Node<'_> {
         Node::new(&self.json, self.line)
     }
 }
 
 /// An error comes with its line.
-pub fn documents<'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<Document, (u64, Cause)>> + 'a {
+pub fn documents<'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<YamlDocument, (u64, ManifestMistake)>> + 'a {
     let mut total_bytes = 0;
     let mut line = 1;
     serde_saphyr::read_with_options(text, options()).map(move |read: Result<Spanned<Transcript>, Error>| {
@@ -37,10 +37,11 @@ pub fn documents<'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<Documen
         line = transcript.first_line.unwrap_or(referenced.line());
         total_bytes += transcript.json.len();
         if total_bytes > MAX_JSON_BYTES {
-            return Err((line, Cause::TooMuchExpansion));
+            return Err((line, ManifestMistake::TooMuchExpansion));
         }
-        let json = RawValue::from_string(transcript.json).map_err(|error| (line, Cause::Yaml(error.to_string())))?;
-        Ok(Document { json, line })
+        let json =
+            RawValue::from_string(transcript.json).map_err(|error| (line, ManifestMistake::Yaml(error.to_string())))?;
+        Ok(YamlDocument { json, line })
     })
 }
 
@@ -67,24 +68,28 @@ fn options() -> serde_saphyr::Options {
     }
 }
 
-fn cause(error: &Error) -> Cause {
+fn cause(error: &Error) -> ManifestMistake {
     match error {
         Error::AliasError { error, .. } => cause(error),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Cause::TooDeep,
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => ManifestMistake::TooDeep,
         Error::Budget { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => Cause::TooMuchExpansion,
-        Error::Message { msg, .. } if *msg == Cause::TooMuchExpansion.to_string() => Cause::TooMuchExpansion,
-        Error::Message { msg, .. } if *msg == Cause::ObjectTooLarge.to_string() => Cause::ObjectTooLarge,
-        Error::InvalidScalar { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => {
-            Cause::Yaml("a value cannot be read as the type that its !! tag names; leave the tag out".to_owned())
+        | Error::AliasReplayStackDepthExceeded { .. } => ManifestMistake::TooMuchExpansion,
+        Error::Message { msg, .. } if *msg == ManifestMistake::TooMuchExpansion.to_string() => {
+            ManifestMistake::TooMuchExpansion
         }
+        Error::Message { msg, .. } if *msg == ManifestMistake::ObjectTooLarge.to_string() => {
+            ManifestMistake::ObjectTooLarge
+        }
+        Error::InvalidScalar { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => ManifestMistake::Yaml(
+            "a value cannot be read as the type that its !! tag names; leave the tag out".to_owned(),
+        ),
         // Only keys are read as strings.
         Error::Unexpected { expected: "string scalar", .. } => {
-            Cause::Yaml("a key is not plain text; a value that starts with {{ needs quotes".to_owned())
+            ManifestMistake::Yaml("a key is not plain text; a value that starts with {{ needs quotes".to_owned())
         }
-        _ => Cause::Yaml(plain_words(&UserMessageFormatter.format_message(error))),
+        _ => ManifestMistake::Yaml(plain_words(&UserMessageFormatter.format_message(error))),
     }
 }
 
@@ -113,7 +118,7 @@ impl Transcript {
     fn write<E: de::Error>(&mut self, scalar: impl Into<Value>) -> Result<(), E> {
         let text = scalar.into().to_string();
         if self.json.len() + text.len() > MAX_JSON_BYTES {
-            return Err(E::custom(Cause::TooMuchExpansion));
+            return Err(E::custom(ManifestMistake::TooMuchExpansion));
         }
         self.json.push_str(&text);
         Ok(())
@@ -162,7 +167,7 @@ impl<'de> Visitor<'de> for &mut Transcript {
         while let Some(key) = next_key {
             self.open_keys += 1;
             if self.open_keys > MAX_OBJECT_VALUES {
-                return Err(de::Error::custom(Cause::ObjectTooLarge));
+                return Err(de::Error::custom(ManifestMistake::ObjectTooLarge));
             }
             self.move_to(key.referenced.line());
             self.write(key.value)?;

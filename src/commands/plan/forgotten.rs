@@ -1,21 +1,21 @@
 //! Recognises the tags that a plan takes away only because it was not given the controller's flags.
 
-use pvc_tagger_core::model::{CopyList, Pairs, Service};
+use pvc_tagger_core::model::{CopyList, Service, StringMap};
 use pvc_tagger_core::plan::{Change, ChangeKind};
-use pvc_tagger_core::planner::Member;
+use pvc_tagger_core::planner::ClaimInput;
 use pvc_tagger_core::record::Source;
 
-use crate::commands::fleet::Fleet;
+use crate::commands::cluster_view::ClusterView;
 use crate::output::count;
 
 /// Whether `change` undoes the work of a flag that these settings lack altogether.
-pub fn explains(fleet: &Fleet, service: Service, members: &[Member], change: &Change) -> bool {
-    if !matches!(change.kind, ChangeKind::Removed | ChangeKind::Restored) || change.is_retirement() {
+pub fn explains(cluster_view: &ClusterView, service: Service, members: &[ClaimInput], change: &Change) -> bool {
+    if !matches!(change.kind, ChangeKind::Removed | ChangeKind::Restored) || change.is_key_rule() {
         return false;
     }
-    let settings = fleet.planner.settings();
+    let settings = cluster_view.planner.settings();
     // The record does not tell a copied label from an annotation's tag, but the label is still there to see.
-    let was_copied = |list: &CopyList, from: &Pairs| {
+    let was_copied = |list: &CopyList, from: &StringMap| {
         let is_its_key = |key| service.identity(&service.rewrite_key(key)) == service.identity(&change.key);
         *list == CopyList::default() && from.keys().any(is_its_key)
     };
@@ -28,11 +28,11 @@ pub fn explains(fleet: &Fleet, service: Service, members: &[Member], change: &Ch
                     || was_copied(&settings.copy_annotations, &claim.annotations)
             }
             Some(Source::Namespace) => {
-                let namespace = fleet.index.namespace_of(claim);
+                let namespace = cluster_view.index.namespace_of(claim);
                 namespace.is_some_and(|namespace| was_copied(&settings.copy_namespace_labels, &namespace.labels))
             }
             Some(Source::OwnerLabel | Source::OuterOwner) => {
-                let owner = fleet.index.lineage(claim, settings).outermost();
+                let owner = cluster_view.index.owner_chain(claim, settings).outermost();
                 owner.is_some_and(|owner| was_copied(&settings.copy_owner_labels, &owner.labels))
             }
             _ => false,

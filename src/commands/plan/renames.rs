@@ -5,25 +5,27 @@ use std::collections::BTreeMap;
 use pvc_tagger_core::model::quoted;
 
 use crate::cloud::Connection;
-use crate::commands::fleet::Fleet;
+use crate::commands::cluster_view::ClusterView;
 use crate::output::count;
 
-pub async fn notes(connection: &Connection, fleet: &Fleet) -> Vec<String> {
-    let changed = fleet.index.policies().filter(|policy| fleet.overlay.changed_policies.contains(&policy.id.name));
+pub async fn notes(connection: &Connection, cluster_view: &ClusterView) -> Vec<String> {
+    let changed =
+        cluster_view.index.policies().filter(|policy| cluster_view.overlay.changed_policies.contains(&policy.id.name));
     let renaming: Vec<_> = changed.filter(|policy| !policy.rename.is_empty()).collect();
     if renaming.is_empty() {
         return Vec::new();
     }
-    let volumes = fleet.unclaimed_volumes().into_iter();
-    let released: BTreeMap<_, _> =
-        volumes.filter_map(|volume| Some((fleet.planner.resource(volume).ok()?, volume.deleted_claim()?))).collect();
-    let readings = fleet.read(connection, released.keys().copied()).await;
+    let volumes = cluster_view.unclaimed_volumes().into_iter();
+    let released: BTreeMap<_, _> = volumes
+        .filter_map(|volume| Some((cluster_view.planner.resource(volume).ok()?, volume.deleted_claim()?)))
+        .collect();
+    let readings = cluster_view.read(connection, released.keys().copied()).await;
     let mut left: BTreeMap<&str, usize> = BTreeMap::new();
     for (id, claim) in &released {
-        let view = fleet.view(id, &readings);
+        let view = cluster_view.view(id, &readings);
         let Ok(plan) = view.plan() else { continue };
         let tags = plan.applied_to(&view.tags(), id.service());
-        let labels = fleet.index.namespace_of(claim).map(|namespace| &namespace.labels);
+        let labels = cluster_view.index.namespace_of(claim).map(|namespace| &namespace.labels);
         let selecting = renaming.iter().filter(|policy| policy.applies_to(claim, labels) != Some(false));
         for old in
             selecting.flat_map(|policy| policy.rename.keys()).filter(|old| id.service().lookup(&tags, old).is_some())

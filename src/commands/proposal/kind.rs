@@ -34,14 +34,14 @@ impl ManifestKind {
 
 /// One object of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Target {
+pub struct ObjectName {
     pub kind: ManifestKind,
     /// Empty for a kind that has none.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
 }
 
-impl Target {
+impl ObjectName {
     pub fn key(&self) -> NamespacedName {
         (self.namespace.clone(), self.name.clone())
     }
@@ -61,7 +61,7 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
         write!(f, "{} {}{separator}{}", self.kind.name(), self.namespace, self.name)

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pvc_tagger_core::index::{Collection, Index, Update};
-use pvc_tagger_core::model::{Claim, NamespacedName, ObjectRef, Pairs, Reason};
+use pvc_tagger_core::index::{Index, Update, WatchedKind};
+use pvc_tagger_core::model::{Claim, NamespacedName, ObjectRef, Reason, StringMap};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview::{Mistake, Preview, mistakes, preview, rule_mistakes};
 
-use super::kind::Target;
+use super::kind::ObjectName;
 use super::notes::Note;
 use super::object::EmbeddedTags;
 use super::overlay::{Overlay, ProposedSet};
@@ -21,14 +21,14 @@ use crate::output::plan::ManifestProblem;
 
 /// What came of it.
 #[derive(Default)]
-pub struct Laid {
+pub struct AppliedOverlay {
     /// The proposed claims, and those that proposed StatefulSets would create.
     claims: BTreeSet<NamespacedName>,
     pub notes: Vec<String>,
     pub problems: Vec<ManifestProblem>,
 }
 
-impl Laid {
+impl AppliedOverlay {
     pub fn claims<'a>(&'a self, index: &'a Index) -> impl Iterator<Item = &'a Claim> {
         self.claims.iter().filter_map(|(namespace, name)| index.claim(namespace, name))
     }
@@ -40,7 +40,7 @@ impl Overlay {
         preview(planner, index, claim, claim.volume_name.as_ref().and_then(|name| self.volumes.get(name)))
     }
 
-    pub fn lay_over(&self, index: &mut Index, planner: &Planner) -> Laid {
+    pub fn lay_over(&self, index: &mut Index, planner: &Planner) -> AppliedOverlay {
         let settings = planner.settings();
         let (mut claims, mut notes) = (self.claims.clone(), self.notes.clone());
         for update in &self.updates {
@@ -53,9 +53,10 @@ impl Overlay {
             }
         }
         for (name, _) in &claims {
-            if index.namespace(name).is_none() && index.is_complete(Collection::Namespaces, name) {
+            if index.namespace(name).is_none() && index.is_complete(WatchedKind::Namespaces, name) {
                 index.upsert(bare_namespace(name).decode(settings));
-                let target = Target { kind: ManifestKind::Namespace, namespace: Arc::default(), name: name.clone() };
+                let target =
+                    ObjectName { kind: ManifestKind::Namespace, namespace: Arc::default(), name: name.clone() };
                 notes.add(Note::NoNamespace, target);
             }
         }
@@ -71,7 +72,11 @@ impl Overlay {
             }
         }
         let embedded = self.embedded.iter().flat_map(|tags| tags.problems(planner, index));
-        Laid { claims, notes: notes.sentences(), problems: self.problems.iter().cloned().chain(embedded).collect() }
+        AppliedOverlay {
+            claims,
+            notes: notes.sentences(),
+            problems: self.problems.iter().cloned().chain(embedded).collect(),
+        }
     }
 
     pub fn deletes_namespace(&self, name: &str) -> bool {
@@ -82,7 +87,7 @@ impl Overlay {
 impl EmbeddedTags {
     fn problems(&self, planner: &Planner, index: &Index) -> Vec<ManifestProblem> {
         let Self { subject, annotations, not_text, place } = self;
-        let mut found = mistakes(planner, None, subject, annotations, &Pairs::default());
+        let mut found = mistakes(planner, None, subject, annotations, &StringMap::default());
         found.extend(rule_mistakes(planner, index, subject, annotations));
         found.extend(not_text.iter().map(|key| Mistake {
             reason: Reason::UnreadableTags,
@@ -114,12 +119,12 @@ fn next_claims(ProposedSet { set, replicas }: &ProposedSet, index: &Index) -> Ve
 }
 
 /// A Namespace takes its claims with it.
-fn delete(index: &mut Index, target: &Target) {
+fn delete(index: &mut Index, target: &ObjectName) {
     if target.kind == ManifestKind::Namespace {
         let ids = index.claims().map(|claim| &claim.id);
         let within: Vec<ObjectRef> = ids.filter(|id| id.namespace == target.name).cloned().collect();
         for id in within {
-            index.apply(Update::Delete(Collection::Claims, (id.namespace, id.name)));
+            index.apply(Update::Delete(WatchedKind::Claims, (id.namespace, id.name)));
         }
     }
     index.apply(Update::Delete(target.kind.collection(), target.key()));

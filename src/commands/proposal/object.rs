@@ -1,9 +1,9 @@
 //! One manifest of a proposal.
 
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use serde_json::Value;
 
-use super::kind::Target;
+use super::kind::ObjectName;
 use crate::cluster::decode::ManifestKind;
 use crate::commands::manifests::{ManifestError, Place};
 
@@ -18,13 +18,13 @@ pub enum DefaultNamespace<'a> {
 
 impl DefaultNamespace<'_> {
     /// `None` if it needs a namespace and there is none to give it.
-    pub fn target(self, kind: ManifestKind, namespace: Option<&str>, name: &str) -> Option<Target> {
+    pub fn target(self, kind: ManifestKind, namespace: Option<&str>, name: &str) -> Option<ObjectName> {
         let namespace = match (namespace, self) {
             _ if !kind.is_namespaced() => "",
             (Some(namespace), _) | (None, Self::Chosen(namespace) | Self::OfContext(namespace)) => namespace,
             (None, Self::Ambiguous) => return None,
         };
-        Some(Target { kind, namespace: namespace.into(), name: name.into() })
+        Some(ObjectName { kind, namespace: namespace.into(), name: name.into() })
     }
 }
 
@@ -39,7 +39,7 @@ pub struct Proposed {
 pub struct EmbeddedTags {
     /// `Kind namespace/name`.
     pub subject: String,
-    pub annotations: Pairs,
+    pub annotations: StringMap,
     /// The annotation that is a mapping or a list, where Kubernetes takes only a string.
     pub not_text: Option<String>,
     pub place: Place,

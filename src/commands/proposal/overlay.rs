@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model;
-use pvc_tagger_core::model::{Holder, NamespacedName, ObjectKind, Pairs, Problem, Settings};
+use pvc_tagger_core::model::{NamespacedName, ObjectKind, Problem, Settings, StorageObject, StringMap};
 use pvc_tagger_core::planner::Planner;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::kind::Target;
+use super::kind::ObjectName;
 use super::notes::{Note, Notes};
 use super::object::EmbeddedTags;
 use super::{Proposal, ProposalError, dropped};
@@ -31,10 +31,10 @@ pub struct Overlay {
     pub meets_controller: bool,
     pub problems: Vec<ManifestProblem>,
     pub(super) updates: Vec<Update>,
-    pub(super) volumes: HashMap<Arc<str>, Holder>,
+    pub(super) volumes: HashMap<Arc<str>, StorageObject>,
     pub(super) sets: Vec<ProposedSet>,
     pub(super) claims: BTreeSet<NamespacedName>,
-    pub(super) deletions: Vec<Target>,
+    pub(super) deletions: Vec<ObjectName>,
     /// The names of the policies that are new or differ from the base.
     pub changed_policies: BTreeSet<Arc<str>>,
     pub(super) embedded: Vec<EmbeddedTags>,
@@ -69,10 +69,10 @@ impl Overlay {
             embedded: proposal.embedded.clone(),
             ..Self::default()
         };
-        let named: BTreeSet<&Target> =
+        let named: BTreeSet<&ObjectName> =
             proposal.objects.keys().chain(&proposal.deletions).chain(base.objects.keys()).collect();
         for kind in ManifestKind::ALL {
-            let heeded: Vec<&Target> =
+            let heeded: Vec<&ObjectName> =
                 named.iter().copied().filter(|target| target.kind == kind && overlay.heeds(session, target)).collect();
             let mut live = overlay.fetch(session, kind, &heeded).await?;
             for target in heeded {
@@ -108,7 +108,7 @@ impl Overlay {
     }
 
     /// Whether a controller with these settings would notice a change to `target`.
-    fn heeds(&mut self, session: &Session, target: &Target) -> bool {
+    fn heeds(&mut self, session: &Session, target: &ObjectName) -> bool {
         let scope = &session.config.scope;
         let is_source = matches!(target.kind, ManifestKind::Claim | ManifestKind::Volume)
             || scope.optional.contains(&target.kind.collection());
@@ -125,7 +125,7 @@ impl Overlay {
         &mut self,
         session: &Session,
         kind: ManifestKind,
-        targets: &[&Target],
+        targets: &[&ObjectName],
     ) -> Result<HashMap<NamespacedName, Value>, Error> {
         // A proposed volume matters only to a claim that is yet to be bound.
         let may_be_live = targets.iter().filter(|target| target.can_exist() && kind != ManifestKind::Volume);
@@ -136,7 +136,7 @@ impl Overlay {
                     self.notes.add(Note::NoCrd, target);
                 }
                 self.updates.push(Update::Watch(
-                    Feed { collection: Collection::Policies, namespace: None },
+                    WatchId { collection: WatchedKind::Policies, namespace: None },
                     WatchEvent::Listed(None),
                 ));
                 Ok(HashMap::new())
@@ -148,7 +148,7 @@ impl Overlay {
     /// Returns what is wrong with a source of tags, whichever claims it reaches. A claim's own mistakes show in its plan.
     fn apply(
         &mut self,
-        target: &Target,
+        target: &ObjectName,
         manifest: &Value,
         base: Option<&Value>,
         live: Option<Value>,
@@ -164,7 +164,7 @@ impl Overlay {
         let own_problems =
             |kind| Metadata::deserialize(&object["metadata"]).unwrap_or_default().problems(kind, planner);
         let problems = match &decoded {
-            model::Object::Holder(volume) => {
+            model::Object::Storage(volume) => {
                 self.volumes.insert(volume.id.name.clone(), (**volume).clone());
                 return Ok(Vec::new());
             }
@@ -193,7 +193,7 @@ impl Overlay {
         Ok(problems)
     }
 
-    fn merged(&mut self, target: &Target, live: Value, manifest: &Value, base: Option<&Value>) -> Value {
+    fn merged(&mut self, target: &ObjectName, live: Value, manifest: &Value, base: Option<&Value>) -> Value {
         let binding = ["storageClassName", "volumeName"].map(|field| (field, live["spec"][field].clone()));
         let live_templates = template_annotations(&live);
         let dropped::Merged { mut object, is_uncertain } =
@@ -219,7 +219,7 @@ impl Overlay {
         object
     }
 
-    fn delete(&mut self, target: &Target, live: &Value, settings: &Settings) {
+    fn delete(&mut self, target: &ObjectName, live: &Value, settings: &Settings) {
         match target.kind {
             ManifestKind::Claim | ManifestKind::Namespace => self.notes.add(Note::VolumesLeft, target),
             ManifestKind::Class | ManifestKind::StatefulSet
@@ -247,11 +247,11 @@ async fn is_controller_running(session: &Session) -> bool {
     }
 }
 
-fn annotations(object: &Value) -> Pairs {
-    Pairs::deserialize(&object["metadata"]["annotations"]).unwrap_or_default()
+fn annotations(object: &Value) -> StringMap {
+    StringMap::deserialize(&object["metadata"]["annotations"]).unwrap_or_default()
 }
 
 /// Those of each claim template. Only a StatefulSet has any.
-fn template_annotations(object: &Value) -> Vec<Pairs> {
+fn template_annotations(object: &Value) -> Vec<StringMap> {
     object["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten().map(annotations).collect()
 }

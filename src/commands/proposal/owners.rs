@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pvc_tagger_core::index::{Collection, Update};
+use pvc_tagger_core::index::{Update, WatchedKind};
 use pvc_tagger_core::model::{NamespacedName, Object, OwnerKind, clip, quoted};
 use pvc_tagger_core::planner::Planner;
 use serde::Deserialize;
@@ -104,7 +104,7 @@ impl Overlay {
                 }
             }
             let names: BTreeSet<NamespacedName> = heeded.keys().cloned().collect();
-            let live = whole::fetch(&session.cluster, scope, Collection::Owners(kind), &names).await;
+            let live = whole::fetch(&session.cluster, scope, WatchedKind::Owners(kind), &names).await;
             let mut live = live.map_err(unreadable)?;
             let base: BTreeMap<_, _> = (base.iter().filter(|before| before.kind == resource.kind))
                 .filter_map(|before| Some((before.name().ok()?, &before.proposed.manifest)))

@@ -9,14 +9,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pvc_tagger_core::index::{Collection, Feed, Index, Update, WatchEvent};
-use pvc_tagger_core::model::{Claim, Holder, ObjectKind, ObjectRef, Pairs, Problem, Reason, clip};
+use pvc_tagger_core::index::{Index, Update, WatchEvent, WatchId, WatchedKind};
+use pvc_tagger_core::model::{Claim, ObjectKind, ObjectRef, Problem, Reason, StorageObject, StringMap, clip};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::{model, preview};
 
 pub use self::claims::InputClaim;
 use self::room::Room;
-use super::lines::{Lines, Mistake, Written};
+use super::lines::{Lines, PlacedMistake, WrittenMetadata};
 use crate::cluster::decode::{self, ManifestKind, Recognition};
 use crate::cluster::policy::UncheckedSpec;
 use crate::cluster::wire;
@@ -31,7 +31,7 @@ pub struct Input<'a> {
     /// In the order of the manifests.
     pub claims: Vec<InputClaim>,
     /// What is wrong outside those claims.
-    pub mistakes: Vec<Mistake>,
+    pub mistakes: Vec<PlacedMistake>,
     /// For each object in the index.
     pub lines: HashMap<ObjectRef, Lines>,
     /// Those that claims are in, and that have no manifest.
@@ -41,7 +41,7 @@ pub struct Input<'a> {
     /// Annotations inside other objects. They meet the rules once every policy has been read.
     passed_on: Vec<PassedOn>,
     /// By name. An index would drop those that are not a cloud's.
-    volumes: HashMap<Arc<str>, Box<Holder>>,
+    volumes: HashMap<Arc<str>, Box<StorageObject>>,
     /// Where each claim whose name is certain is in `claims`.
     positions: HashMap<ObjectRef, usize>,
     config: &'a Config,
@@ -53,7 +53,7 @@ pub struct Input<'a> {
 struct PassedOn {
     object: String,
     subject: String,
-    annotations: Pairs,
+    annotations: StringMap,
     lines: Lines,
 }
 
@@ -90,11 +90,11 @@ impl<'a> Input<'a> {
     }
 
     /// The volume that the claim names, if the input has it.
-    pub fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
+    pub fn volume_of(&self, claim: &Claim) -> Option<&StorageObject> {
         self.volumes.get(claim.volume_name.as_ref()?).map(Box::as_ref)
     }
 
-    fn takes_tags_from(&self, collection: Collection) -> bool {
+    fn takes_tags_from(&self, collection: WatchedKind) -> bool {
         self.config.scope.optional.contains(&collection)
     }
 
@@ -151,12 +151,13 @@ impl<'a> Input<'a> {
     fn lines_of(&self, manifest: &Manifest, object: Node<'_>, metadata: &Metadata) -> Lines {
         let [annotations, labels] =
             object.get(&["metadata"]).map_or([None; 2], |all| all.pick(["annotations", "labels"]));
-        let written = Written { annotations: (&metadata.annotations, annotations), labels: (&metadata.labels, labels) };
+        let written =
+            WrittenMetadata { annotations: (&metadata.annotations, annotations), labels: (&metadata.labels, labels) };
         Lines::of_annotations(manifest.place.at(object.line()), &written, &self.config.settings.annotations)
     }
 
     fn add_volume(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
-        if let model::Object::Holder(volume) = self.parse::<wire::Volume>(manifest)?.decode(&self.config.settings) {
+        if let model::Object::Storage(volume) = self.parse::<wire::Volume>(manifest)?.decode(&self.config.settings) {
             self.room.take(room::volume(&volume), &manifest.place)?;
             self.volumes.insert(volume.id.name.clone(), volume);
         }
@@ -164,7 +165,7 @@ impl<'a> Input<'a> {
     }
 
     fn add_namespace(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
-        if !self.takes_tags_from(Collection::Namespaces) {
+        if !self.takes_tags_from(WatchedKind::Namespaces) {
             return Ok(());
         }
         self.add_parent(manifest, ObjectKind::Namespace, decode::with_name_label(self.parse(manifest)?))
@@ -173,10 +174,10 @@ impl<'a> Input<'a> {
     fn add_class(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
         let mut class = self.parse::<wire::StorageClass>(manifest)?;
         // Where classes give no tags, they still say what a claim's volume will be.
-        if !self.takes_tags_from(Collection::Classes) {
+        if !self.takes_tags_from(WatchedKind::Classes) {
             let Metadata { annotations, labels, .. } = &mut class.metadata;
             *annotations = annotations.filter(|key, _| wire::DEFAULT_CLASS.contains(&key));
-            *labels = Pairs::default();
+            *labels = StringMap::default();
         }
         self.add_parent(manifest, ObjectKind::StorageClass, class)
     }
@@ -184,7 +185,7 @@ impl<'a> Input<'a> {
     fn add_stateful_set(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
         let set = self.parse::<wire::StatefulSet>(manifest)?;
         self.add_first_claims(manifest, &set)?;
-        if self.takes_tags_from(Collection::StatefulSets) {
+        if self.takes_tags_from(WatchedKind::StatefulSets) {
             self.add_parent(manifest, ObjectKind::StatefulSet, set)?;
         }
         Ok(())
@@ -209,7 +210,7 @@ impl<'a> Input<'a> {
     }
 
     fn add_policy(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
-        if !self.takes_tags_from(Collection::Policies) {
+        if !self.takes_tags_from(WatchedKind::Policies) {
             return Ok(());
         }
         self.room.take(room::policy(&manifest.object["spec"]), &manifest.place)?;
@@ -218,7 +219,7 @@ impl<'a> Input<'a> {
         let lines = Lines::of_policy(manifest.place.clone(), manifest.node());
         for Problem { reason, key, message, .. } in decode::policy_problems(&policy) {
             let place = lines.place_of(key.as_deref(), "");
-            self.add_mistake(Mistake { reason, object: manifest.cite(), key, message, place })?;
+            self.add_mistake(PlacedMistake { reason, object: manifest.cite(), key, message, place })?;
         }
         self.lines.insert(policy.id.clone(), lines);
         self.index.upsert(model::Object::Policy(policy));
@@ -236,8 +237,8 @@ impl<'a> Input<'a> {
                 self.add_embedded_claim(manifest, template, &format!("{}-{own}", manifest.name()))
             }
             Embedded::Annotations { annotations, mapping } => {
-                let labels = Pairs::default();
-                let written = Written { annotations: (&annotations, Some(mapping)), labels: (&labels, None) };
+                let labels = StringMap::default();
+                let written = WrittenMetadata { annotations: (&annotations, Some(mapping)), labels: (&labels, None) };
                 let start = manifest.place.at(mapping.line());
                 let lines = Lines::of_annotations(start, &written, &self.config.settings.annotations);
                 let found = preview::mistakes(self.planner, None, &subject, &annotations, &labels);
@@ -246,7 +247,7 @@ impl<'a> Input<'a> {
                 self.passed_on.push(PassedOn { object: manifest.cite(), subject, annotations, lines });
                 Ok(())
             }
-            Embedded::NotText { key, line } => self.add_mistake(Mistake {
+            Embedded::NotText { key, line } => self.add_mistake(PlacedMistake {
                 reason: Reason::UnreadableTags,
                 object: manifest.cite(),
                 key: None,
@@ -257,10 +258,10 @@ impl<'a> Input<'a> {
     }
 
     fn add_mistakes(&mut self, found: Vec<preview::Mistake>, object: &str, lines: &Lines) -> Result<(), ManifestError> {
-        found.into_iter().try_for_each(|found| self.add_mistake(Mistake::new(found, object.to_owned(), lines)))
+        found.into_iter().try_for_each(|found| self.add_mistake(PlacedMistake::new(found, object.to_owned(), lines)))
     }
 
-    fn add_mistake(&mut self, mistake: Mistake) -> Result<(), ManifestError> {
+    fn add_mistake(&mut self, mistake: PlacedMistake) -> Result<(), ManifestError> {
         self.room.take(room::mistake(&mistake), &mistake.place)?;
         self.mistakes.push(mistake);
         Ok(())
@@ -269,13 +270,15 @@ impl<'a> Input<'a> {
     /// The input stands for the whole cluster: there are no other policies, and a Namespace that it lacks has no
     /// labels of its own.
     fn complete(&mut self) -> Result<(), ManifestError> {
-        self.index
-            .apply(Update::Watch(Feed { collection: Collection::Policies, namespace: None }, WatchEvent::Listed(None)));
+        self.index.apply(Update::Watch(
+            WatchId { collection: WatchedKind::Policies, namespace: None },
+            WatchEvent::Listed(None),
+        ));
         for PassedOn { object, subject, annotations, lines } in std::mem::take(&mut self.passed_on) {
             let found = preview::rule_mistakes(self.planner, &self.index, &subject, &annotations);
             self.add_mistakes(found, &object, &lines)?;
         }
-        if !self.takes_tags_from(Collection::Namespaces) {
+        if !self.takes_tags_from(WatchedKind::Namespaces) {
             return Ok(());
         }
         for entry in &self.claims {

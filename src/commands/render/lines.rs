@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use pvc_tagger_core::model::{AnnotationKeys, NearMiss, Pairs, Reason};
+use pvc_tagger_core::model::{AnnotationKeys, NearMiss, Reason, StringMap};
 use pvc_tagger_core::preview;
 
 use crate::commands::manifests::{Node, Place};
@@ -20,14 +20,14 @@ pub struct Lines {
 }
 
 /// Annotations and labels, with the mappings that they were read from.
-pub struct Written<'a> {
-    pub annotations: (&'a Pairs, Option<Node<'a>>),
-    pub labels: (&'a Pairs, Option<Node<'a>>),
+pub struct WrittenMetadata<'a> {
+    pub annotations: (&'a StringMap, Option<Node<'a>>),
+    pub labels: (&'a StringMap, Option<Node<'a>>),
 }
 
 impl Lines {
-    pub fn of_annotations(start: Place, written: &Written<'_>, keys: &AnnotationKeys) -> Self {
-        let Written { annotations, labels } = written;
+    pub fn of_annotations(start: Place, written: &WrittenMetadata<'_>, keys: &AnnotationKeys) -> Self {
+        let WrittenMetadata { annotations, labels } = written;
         let find = |mapping: Option<Node>, key: &str| Some((key.into(), mapping?.get(&[key])?.line()));
         let near_misses = NearMiss::find(keys, annotations.0, labels.0).into_iter();
         Self {
@@ -63,7 +63,7 @@ impl Lines {
 }
 
 /// Something wrong that was found without a claim.
-pub struct Mistake {
+pub struct PlacedMistake {
     pub reason: Reason,
     /// `Kind/name`.
     pub object: String,
@@ -72,7 +72,7 @@ pub struct Mistake {
     pub place: Place,
 }
 
-impl Mistake {
+impl PlacedMistake {
     pub fn new(found: preview::Mistake, object: String, lines: &Lines) -> Self {
         let place = lines.place_of(found.key.as_deref(), &found.message);
         Self { reason: found.reason, object, key: found.key, message: found.message, place }

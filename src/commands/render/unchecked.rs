@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pvc_tagger_core::index::LineageEnd;
+use pvc_tagger_core::index::OwnerChainEnd;
 use pvc_tagger_core::model::{Claim, ClaimClass, clip};
 use pvc_tagger_core::planner::{Planner, Skip};
 use pvc_tagger_core::preview::{Preview, needs_namespace};
@@ -74,7 +74,7 @@ impl Unchecked {
     }
 
     pub fn note_owners(&mut self, planner: &Planner, input: &Input<'_>, entry: &InputClaim) {
-        if let LineageEnd::Missing(link) = input.index.lineage(&entry.claim, planner.settings()).end
+        if let OwnerChainEnd::Missing(link) = input.index.owner_chain(&entry.claim, planner.settings()).end
             && self.owners.len() <= MAX_NAMED
         {
             self.owners.insert(format!("{} {}", clip(&link.kind, 253), clip(&link.name, 253)));

@@ -2,44 +2,51 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pvc_tagger_core::model::{Holder, HolderId, Link, Observed, Reason, ResourceId, is_mark};
+use pvc_tagger_core::model::{Link, Observed, Reason, ResourceId, StorageId, StorageObject, is_idle_tag};
 use pvc_tagger_core::plan::{self, Change};
 use pvc_tagger_core::planner::Task;
 use pvc_tagger_core::record::{Record, RecordError};
 
-use crate::cloud::{Connection, Fault};
-use crate::commands::fleet::Fleet;
+use crate::cloud::{Connection, ErrorKind};
+use crate::commands::cluster_view::ClusterView;
 use crate::commands::{Error, Session, backups, readings};
-use crate::output::untag::{self, Basis, HolderProblem, Subject, Undoing};
+use crate::output::untag::{self, Basis, UntagPlan, UntagProblem, UntagSubject};
 use crate::output::{ReportedProblem, count};
 
 #[derive(Default)]
-pub struct Survey {
-    pub undoing: Undoing,
+pub struct UntagPlanner {
+    pub undoing: UntagPlan,
     /// In the order of those of `undoing`.
     pub changes: Vec<(ResourceId, Vec<Change>)>,
 }
 
-impl Survey {
-    /// Leaves a task in `fleet` for each resource.
-    pub async fn take(session: &Session, connection: &Connection, fleet: &mut Fleet) -> Result<Self, Error> {
+impl UntagPlanner {
+    /// Leaves a task in `cluster_view` for each resource.
+    pub async fn take(
+        session: &Session,
+        connection: &Connection,
+        cluster_view: &mut ClusterView,
+    ) -> Result<Self, Error> {
         let mut survey = Self::default();
-        let resources = survey.select(fleet);
-        fleet.tasks = resources.iter().map(|(id, holders)| (id.clone(), Task::Untag(holders.clone()))).collect();
+        let resources = survey.select(cluster_view);
+        cluster_view.tasks =
+            resources.iter().map(|(id, storage_objects)| (id.clone(), Task::Untag(storage_objects.clone()))).collect();
         let readings = readings::read(connection, resources.iter().map(|(id, _)| id.clone()), |_, _| false).await;
 
         let (mut would_lose_much, mut left) = (false, BTreeMap::<String, usize>::new());
-        for (id, holders) in &resources {
-            let Some(first) = holders.first().and_then(|holder| fleet.index.holder(holder)) else { continue };
-            let view = fleet.view(id, &readings);
-            if view.usage.is_attached && fleet.index.is_unclaimed(id) && !view.input.ending.is_empty() {
+        for (id, storage_objects) in &resources {
+            let Some(first) = storage_objects.first().and_then(|holder| cluster_view.index.storage(holder)) else {
+                continue;
+            };
+            let view = cluster_view.view(id, &readings);
+            if view.usage.is_attached && cluster_view.index.is_unclaimed(id) && !view.input.ending.is_empty() {
                 *left.entry("the tags and records of released volumes that are still attached, since another cluster may have them".to_owned()).or_default() += 1;
                 continue;
             }
             let (basis, changes) = match view.plan() {
                 Ok(plan) => (Basis::Tags, plan.changes),
                 Err(failure) if readings::is_gone(failure) => (Basis::Gone, Vec::new()),
-                Err(failure) if failure.error.fault == Fault::Denied => {
+                Err(failure) if failure.error.fault == ErrorKind::Denied => {
                     (Basis::Record, view.plan_for(&Observed::default()).changes)
                 }
                 Err(failure) => {
@@ -54,7 +61,7 @@ impl Survey {
                 let is_ours = entry.is_some_and(|entry| {
                     entry.theirs.as_deref() != Some(value) && entry.ours.iter().flatten().any(|ours| ours == value)
                 });
-                if is_mark(key) {
+                if is_idle_tag(key) {
                     *left.entry(format!("{key}, which goes only with --lifecycle-tags")).or_default() += 1;
                 } else if is_ours {
                     *left.entry(format!("{key}, which is protected or which another claim still sets")).or_default() +=
@@ -66,9 +73,9 @@ impl Survey {
             }
             let owes_values =
                 records.iter().flat_map(|(_, record)| record.keys.values()).any(|entry| entry.theirs.is_some());
-            would_lose_much |= owes_values || fleet.index.binding(first).is_some();
+            would_lose_much |= owes_values || cluster_view.index.binding(first).is_some();
             let shown: Vec<Change> = changes.iter().filter(|change| !change.is_precaution).cloned().collect();
-            survey.undoing.changes.push(untag::Change {
+            survey.undoing.changes.push(untag::UntagChange {
                 subject: subject(first),
                 set: plan::to_set(&shown),
                 remove: plan::to_remove(&shown).keys().map(str::to_owned).collect(),
@@ -95,26 +102,28 @@ impl Survey {
             return Err(Error::Usage(format!(
                 "nothing was changed: no volume that has a record exists in this account and region; check the \
                  credentials and --region, or, if they really are gone, remove the annotation {} from their PVs",
-                fleet.planner.settings().annotations.owned
+                cluster_view.planner.settings().annotations.owned
             )));
         }
         Ok(survey)
     }
 
-    /// The resources to untag, each with its selected holders. Those with a claim come first, the oldest claim ahead.
-    fn select(&mut self, fleet: &Fleet) -> Vec<(ResourceId, Vec<HolderId>)> {
-        let Fleet { index, planner, .. } = fleet;
-        let may_have_idle_tags = |holder: &Holder| {
-            planner.settings().lifecycle.marks() && planner.resource(holder).is_ok_and(|id| !id.kind().is_snapshot())
+    /// The resources to untag, each with its selected storage objects. Those with a claim come first, the oldest claim ahead.
+    fn select(&mut self, cluster_view: &ClusterView) -> Vec<(ResourceId, Vec<StorageId>)> {
+        let ClusterView { index, planner, .. } = cluster_view;
+        let may_have_idle_tags = |holder: &StorageObject| {
+            planner.settings().lifecycle.has_idle_tags()
+                && planner.resource(holder).is_ok_and(|id| !id.kind().is_snapshot())
         };
-        let mut holders: Vec<_> = index.holders().filter(|holder| fleet.selects_holder(holder)).collect();
-        holders.retain(|holder| holder.record.text.is_some() || may_have_idle_tags(holder));
-        holders.sort_by_cached_key(|holder| {
+        let mut storage_objects: Vec<_> =
+            index.storage_objects().filter(|holder| cluster_view.selects_storage_object(holder)).collect();
+        storage_objects.retain(|holder| holder.record.text.is_some() || may_have_idle_tags(holder));
+        storage_objects.sort_by_cached_key(|holder| {
             (index.binding(holder).map_or(i64::MAX, |binding| binding.claim.created), &holder.id)
         });
 
-        let mut by_resource: HashMap<&ResourceId, Vec<&Holder>> = HashMap::new();
-        for holder in holders {
+        let mut by_resource: HashMap<&ResourceId, Vec<&StorageObject>> = HashMap::new();
+        for holder in storage_objects {
             match (holder.resource(), planner.resource(holder)) {
                 // A record shows that the resource was tagged, even if these settings would skip it.
                 (Some(id), _) if id.service().cloud() == planner.settings().cloud => {
@@ -129,22 +138,27 @@ impl Survey {
             }
         }
         by_resource.retain(|id, selected| {
-            self.leave_out_unreadable(fleet, id, selected);
+            self.leave_out_unreadable(cluster_view, id, selected);
             !selected.is_empty()
         });
         let mut resources: Vec<_> = by_resource.into_iter().collect();
-        resources.sort_by_key(|(_, holders)| (holders[0].link.namespace(), &holders[0].id));
+        resources.sort_by_key(|(_, storage_objects)| (storage_objects[0].link.namespace(), &storage_objects[0].id));
         resources
             .into_iter()
-            .map(|(id, holders)| (id.clone(), holders.iter().map(|holder| holder.id.clone()).collect()))
+            .map(|(id, storage_objects)| (id.clone(), storage_objects.iter().map(|holder| holder.id.clone()).collect()))
             .collect()
     }
 
-    fn leave_out_unreadable(&mut self, fleet: &Fleet, id: &ResourceId, selected: &mut Vec<&Holder>) {
-        for holder in fleet.index.holders_of(id) {
+    fn leave_out_unreadable(
+        &mut self,
+        cluster_view: &ClusterView,
+        id: &ResourceId,
+        selected: &mut Vec<&StorageObject>,
+    ) {
+        for holder in cluster_view.index.storage_objects_of(id) {
             let Some(Err(error)) = holder.record.text.as_deref().map(|text| Record::decode(text, id)) else { continue };
             let before = selected.len();
-            // A newer record may have a say in any of the keys, so the whole resource is left alone.
+            // A newer record may cover any of the keys, so the whole resource is left alone.
             selected.retain(|other| other.id != holder.id && !matches!(error, RecordError::Newer(_)));
             if selected.len() < before {
                 self.undoing.problems.push(problem(
@@ -157,11 +171,11 @@ impl Survey {
     }
 }
 
-fn problem(holder: &Holder, reason: Reason, message: String) -> HolderProblem {
-    HolderProblem { subject: subject(holder), problem: ReportedProblem::new(reason, message) }
+fn problem(holder: &StorageObject, reason: Reason, message: String) -> UntagProblem {
+    UntagProblem { subject: subject(holder), problem: ReportedProblem::new(reason, message) }
 }
 
-fn subject(holder: &Holder) -> Subject {
+fn subject(holder: &StorageObject) -> UntagSubject {
     let claim = match &holder.link {
         Link::Claim(claim) => Some(claim.name.clone()),
         Link::None | Link::Snapshot { .. } => None,
@@ -170,9 +184,9 @@ fn subject(holder: &Holder) -> Subject {
         Some(Ok(id)) => Some(id.to_string()),
         _ => None,
     };
-    Subject { namespace: holder.link.namespace().cloned(), claim, holder: cite(holder), resource }
+    UntagSubject { namespace: holder.link.namespace().cloned(), claim, holder: cite(holder), resource }
 }
 
-fn cite(holder: &Holder) -> String {
+fn cite(holder: &StorageObject) -> String {
     format!("{}/{}", holder.id.kind.name(), holder.id.name)
 }

@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use lru::LruCache;
-use pvc_tagger_core::model::{ObjectRef, Pairs, ResourceId, quoted};
+use pvc_tagger_core::model::{ObjectRef, ResourceId, StringMap, quoted};
 use pvc_tagger_core::plan::{Change, ChangeKind, to_set};
-use pvc_tagger_engine::Written;
+use pvc_tagger_engine::WrittenChanges;
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -15,14 +15,14 @@ use tokio::time::Instant;
 const MAX_LISTED: usize = 8;
 const REPAIRS_IN_A_FIGHT: u8 = 3;
 const FIGHT_WINDOW: Duration = Duration::from_secs(24 * 3600);
-const MAX_FIGHTS: NonZeroUsize = NonZeroUsize::new(20_000).expect("it is not zero");
+const MAX_REPEATED_DRIFT: NonZeroUsize = NonZeroUsize::new(20_000).expect("it is not zero");
 
-pub fn log(written: &Written, message: &str) {
+pub fn log(written: &WrittenChanges, message: &str) {
     let set = json(&to_set(&written.changes));
     let removed = json(&written.removed().collect::<Vec<_>>());
     let (changes, cause) = (json(&written.changes), written.cause.to_string());
-    let names = written.claimants.iter().map(|claimant| (&*claimant.claim.namespace, &*claimant.claim.name));
-    for (namespace, pvc) in names.chain(written.claimants.is_empty().then_some(("", ""))) {
+    let names = written.claim_refs.iter().map(|claim_ref| (&*claim_ref.claim.namespace, &*claim_ref.claim.name));
+    for (namespace, pvc) in names.chain(written.claim_refs.is_empty().then_some(("", ""))) {
         tracing::info!(
             namespace,
             pvc,
@@ -36,7 +36,7 @@ pub fn log(written: &Written, message: &str) {
     }
 }
 
-pub fn log_adoption(resource: &ResourceId, claim: &ObjectRef, tags: &Pairs) {
+pub fn log_adoption(resource: &ResourceId, claim: &ObjectRef, tags: &StringMap) {
     tracing::info!(
         namespace = &*claim.namespace,
         pvc = &*claim.name,
@@ -63,7 +63,7 @@ fn json(value: &impl Serialize) -> String {
 }
 
 /// The note of a claim's Event.
-pub fn note(written: &Written) -> String {
+pub fn note(written: &WrittenChanges) -> String {
     let describe = |change: &Change| {
         let new = change.to.as_ref().map_or_else(|| change.key.clone(), |to| format!("{}={to}", change.key));
         change.from.as_ref().map_or(new.clone(), |from| format!("{new} (was {})", quoted(from)))
@@ -83,7 +83,7 @@ pub fn note(written: &Written) -> String {
     format!("Tagged {}: {}", written.resource, parts.join("; "))
 }
 
-/// What each bulk change has done so far, by its wave's serial number.
+/// What each bulk change has done so far, by its rollout's serial number.
 #[derive(Default)]
 pub struct Summaries(HashMap<u64, Summary>);
 
@@ -96,8 +96,8 @@ struct Summary {
 }
 
 impl Summaries {
-    pub fn add(&mut self, wave: u64, changes: &[Change]) {
-        let summary = self.0.entry(wave).or_default();
+    pub fn add(&mut self, rollout: u64, changes: &[Change]) {
+        let summary = self.0.entry(rollout).or_default();
         summary.resources += 1;
         for change in changes {
             let key = (change.kind, change.key.clone());
@@ -109,9 +109,9 @@ impl Summaries {
         }
     }
 
-    /// The note of the wave's Event, if it changed anything.
-    pub fn finish(&mut self, wave: u64) -> Option<String> {
-        let Summary { resources, changes, unlisted } = self.0.remove(&wave)?;
+    /// The note of the rollout's Event, if it changed anything.
+    pub fn finish(&mut self, rollout: u64) -> Option<String> {
+        let Summary { resources, changes, unlisted } = self.0.remove(&rollout)?;
         let shown = |value: &Option<String>| value.as_deref().map_or_else(|| "nothing".to_owned(), quoted);
         let describe = |(count, Change { kind, key, from, to, .. }): &(usize, Change)| {
             format!("{} {} on {count} (first from {} to {})", kind.name(), quoted(key), shown(from), shown(to))
@@ -125,15 +125,15 @@ impl Summaries {
 }
 
 /// How often each key of each resource has been put back, and since when.
-pub struct Fights(LruCache<(ResourceId, String), (u8, Instant)>);
+pub struct RepeatedDrift(LruCache<(ResourceId, String), (u8, Instant)>);
 
-impl Default for Fights {
+impl Default for RepeatedDrift {
     fn default() -> Self {
-        Self(LruCache::sparse(MAX_FIGHTS))
+        Self(LruCache::sparse(MAX_REPEATED_DRIFT))
     }
 }
 
-impl Fights {
+impl RepeatedDrift {
     /// Notes a repair. Returns a Warning's message, once, when repairs have become a fight.
     pub fn repaired(&mut self, resource: &ResourceId, change: &Change) -> Option<String> {
         let now = Instant::now();

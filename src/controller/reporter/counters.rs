@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pvc_tagger_core::model::{Cause, Cloud, Service};
 use pvc_tagger_core::reconcile::{Operation, Trigger};
-use pvc_tagger_engine::{ClaimOutcome, Trouble, Written};
+use pvc_tagger_engine::{ClaimOutcome, ReconcileError, WrittenChanges};
 
 use crate::telemetry::Metrics;
 
@@ -21,15 +21,14 @@ pub fn count_claim(metrics: &Metrics, claim: &ClaimOutcome, storage_class: &str)
 }
 
 /// An addition and a removal count apart, except on Azure.
-pub fn count_actions(metrics: &Metrics, written: &Written, troubles: &[Trouble]) {
+pub fn count_actions(metrics: &Metrics, written: &WrittenChanges, step_errors: &[ReconcileError]) {
     for change in &written.changes {
         metrics.tag_changes.with_label_values(&[change.kind.name()]).inc();
     }
     let service = written.resource.service();
     let count = |is_done: bool, operations: &[Operation]| {
-        let is_about =
-            |trouble: &Trouble| matches!(trouble, Trouble::Cloud(failure) if operations.contains(&failure.operation));
-        let has_failed = troubles.iter().any(is_about);
+        let is_about = |step_error: &ReconcileError| matches!(step_error, ReconcileError::Cloud(failure) if operations.contains(&failure.operation));
+        let has_failed = step_errors.iter().any(is_about);
         if !is_done && !has_failed {
             return;
         }
@@ -43,8 +42,8 @@ pub fn count_actions(metrics: &Metrics, written: &Written, troubles: &[Trouble])
     }
 }
 
-pub fn count_action(metrics: &Metrics, written: &Written, status: &str) {
-    let class = metrics.storage_class_label(written.claimants.first().map_or("", |first| &first.storage_class));
+pub fn count_action(metrics: &Metrics, written: &WrittenChanges, status: &str) {
+    let class = metrics.storage_class_label(written.claim_refs.first().map_or("", |first| &first.storage_class));
     metrics.actions.with_label_values(&[status, class]).inc();
     if written.resource.service().cloud() == Cloud::Aws {
         metrics.legacy_actions.with_label_values(&[status]).inc();
@@ -52,7 +51,7 @@ pub fn count_action(metrics: &Metrics, written: &Written, status: &str) {
 }
 
 /// For an attempt that wrote something and did not fail. Without a change that it `waited` since, it repaired drift.
-pub fn count_success(metrics: &Metrics, written: &Written, waited: Option<Duration>) {
+pub fn count_success(metrics: &Metrics, written: &WrittenChanges, waited: Option<Duration>) {
     match waited {
         Some(waited) => {
             let priority = if written.trigger == Trigger::Edit { "urgent" } else { "background" };

@@ -1,6 +1,6 @@
 //! Logs and counts what concerns idle volumes and resources without a claim. There is no claim to give an Event.
 
-use pvc_tagger_engine::{Idle, Outcome, Written};
+use pvc_tagger_engine::{Idle, Outcome, WrittenChanges};
 
 use super::{Reporter, changes};
 use crate::cloud::CloudError;
@@ -15,7 +15,7 @@ impl Reporter {
         }
     }
 
-    pub(super) fn wrote_without_claim(&self, written: &Written) {
+    pub(super) fn wrote_without_claim(&self, written: &WrittenChanges) {
         if self.is_dry_run {
             return changes::log(written, "Dry run: would change tags");
         }
@@ -25,25 +25,25 @@ impl Reporter {
         }
     }
 
-    pub(super) fn settled_without_claim(&mut self, Outcome { written, troubles, .. }: &Outcome) {
+    pub(super) fn settled_without_claim(&mut self, Outcome { written, step_errors, .. }: &Outcome) {
         let resource = &written.resource;
-        self.tally.replace(resource, None);
+        self.gauges.replace(resource, None);
         if !written.is_empty() {
             self.wrote_without_claim(written);
         }
-        if troubles.is_empty() {
+        if step_errors.is_empty() {
             self.unclaimed_fault = None;
         }
-        if !troubles.is_empty() || (!written.is_empty() && !self.is_dry_run) {
+        if !step_errors.is_empty() || (!written.is_empty() && !self.is_dry_run) {
             let target = if resource.kind().is_snapshot() { "snapshot" } else { "volume" };
-            let status = if troubles.is_empty() { "success" } else { "error" };
+            let status = if step_errors.is_empty() { "success" } else { "error" };
             self.metrics.unclaimed_updates.with_label_values(&[target, status]).inc();
         }
-        for trouble in troubles {
+        for step_error in step_errors {
             // An outage is logged once for all of them.
-            let passing = trouble.fault().filter(|_| trouble.may_pass());
+            let passing = step_error.fault().filter(|_| step_error.may_pass());
             if passing.is_none_or(|fault| self.unclaimed_fault.replace(fault) != Some(fault)) {
-                let (reason, message) = trouble.explain(resource);
+                let (reason, message) = step_error.explain(resource);
                 tracing::warn!(resource = resource.as_str(), reason = reason.name(), "{message}");
             }
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Finding, Kind};
+use super::{Finding, FindingKind};
 
 pub const COLUMNS: [&str; 4] = ["KIND", "FINDINGS", "VOLUMES", "GiB"];
 
 #[derive(Serialize)]
-pub struct Total {
-    kind: Kind,
+pub struct FindingTotal {
+    kind: FindingKind,
     findings: usize,
     /// Each once, however many findings of the kind it has.
     volumes: usize,
@@ -19,17 +19,17 @@ pub struct Total {
 }
 
 /// `findings` must be sorted by kind.
-pub fn of(findings: &[Finding]) -> Vec<Total> {
-    findings.chunk_by(|a, b| a.kind.as_shown() == b.kind.as_shown()).map(Total::of).collect()
+pub fn of(findings: &[Finding]) -> Vec<FindingTotal> {
+    findings.chunk_by(|a, b| a.kind.as_shown() == b.kind.as_shown()).map(FindingTotal::of).collect()
 }
 
-impl Total {
+impl FindingTotal {
     fn of(findings: &[Finding]) -> Self {
         let kind = findings[0].kind.as_shown();
         let mut sizes = BTreeMap::new();
         for finding in findings {
             // An orphan has no PersistentVolume to go by.
-            let orphan = (kind == Kind::Orphan).then_some(&finding.resource);
+            let orphan = (kind == FindingKind::Orphan).then_some(&finding.resource);
             if let Some(volume) = finding.volume.as_ref().or(orphan) {
                 sizes.insert(volume, finding.gib);
             }

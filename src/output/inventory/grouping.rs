@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use pvc_tagger_core::model::{Pairs, Protection, RELEASED_SINCE, Service, UNUSED_SINCE, quoted};
+use pvc_tagger_core::model::{Protection, RELEASED_SINCE, Service, StringMap, UNUSED_SINCE, quoted};
 
 use super::{Inventory, Row};
 
@@ -120,7 +120,7 @@ pub fn differing_in_case(Inventory { groups, group_by, .. }: &Inventory) -> impl
 }
 
 /// Whether there is a tag besides those of the cloud, the storage driver and `--lifecycle-tags`.
-fn has_own_tag(service: Service, tags: &Pairs) -> bool {
+fn has_own_tag(service: Service, tags: &StringMap) -> bool {
     tags.keys().any(|key| {
         let is_reserved =
             service.check_key(key).is_err() || Protection::default().may_set(service, key, false).is_err();

@@ -7,8 +7,8 @@ use pvc_tagger_core::model::printable;
 use serde_json::{Value, json};
 
 use super::chart::{Bar, Measure, chart};
-use super::totals::{self, Group, Total};
-use super::{GroupKey, Inventory, Row, State, figures};
+use super::totals::{self, Total, VolumeGroup};
+use super::{GroupKey, Inventory, Row, VolumeState, figures};
 
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("report.js");
@@ -90,8 +90,8 @@ fn headline(inventory: &Inventory, measure: Measure, title: &str, meaning: &str,
     }
 }
 
-fn chart_of_groups(keys: &[GroupKey], groups: &[Group], measure: Measure) -> Markup {
-    let bar = |Group { values, total, .. }: &Group| {
+fn chart_of_groups(keys: &[GroupKey], groups: &[VolumeGroup], measure: Measure) -> Markup {
+    let bar = |VolumeGroup { values, total, .. }: &VolumeGroup| {
         let labels: Vec<&str> = values.iter().map(|value| value.as_deref().unwrap_or(NO_VALUE)).collect();
         Bar {
             label: labels.join(" / "),
@@ -104,7 +104,7 @@ fn chart_of_groups(keys: &[GroupKey], groups: &[Group], measure: Measure) -> Mar
 }
 
 /// Every group, where the chart has only the largest.
-fn table_of_groups(inventory: &Inventory, keys: &[GroupKey], groups: &[Group]) -> Markup {
+fn table_of_groups(inventory: &Inventory, keys: &[GroupKey], groups: &[VolumeGroup]) -> Markup {
     let figures = |total: Total, unused: Total| {
         html! {
             td.number { (figures::whole(total.volumes)) }
@@ -145,7 +145,7 @@ fn cost_title(inventory: &Inventory) -> String {
 }
 
 fn chart_of_states(rows: &[Row], measure: Measure) -> Markup {
-    let bar = |(state, total): (State, Total)| Bar {
+    let bar = |(state, total): (VolumeState, Total)| Bar {
         label: format!("{}: {}", state.name(), meaning(state)),
         class: state.name(),
         total,
@@ -153,13 +153,13 @@ fn chart_of_states(rows: &[Row], measure: Measure) -> Markup {
     chart(&format!("{} by state", measure.name()), totals::by_state(rows).into_iter().map(bar).collect(), measure)
 }
 
-fn meaning(state: State) -> &'static str {
+fn meaning(state: VolumeState) -> &'static str {
     match state {
-        State::InUse => "a workload has it",
-        State::Unused => "claimed, but idle",
-        State::Released => "its claim is gone",
-        State::Orphan => "lost to the cluster",
-        State::Unknown => "may be in use",
+        VolumeState::InUse => "a workload has it",
+        VolumeState::Unused => "claimed, but idle",
+        VolumeState::Released => "its claim is gone",
+        VolumeState::Orphan => "lost to the cluster",
+        VolumeState::Unknown => "may be in use",
     }
 }
 

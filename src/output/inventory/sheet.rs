@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::totals::Group;
+use super::totals::VolumeGroup;
 use super::{Inventory, Row};
 use crate::output::{Error, csv, warning};
 
@@ -47,7 +47,7 @@ pub fn print_totals(inventory: &Inventory) -> Result<(), Error> {
         .iter()
         .map(|key| key.tag().map_or_else(|| key.title().to_owned(), |tag| format!("tag:{tag}")));
     let header = keys.chain(TOTAL_COLUMNS.map(str::to_owned)).collect();
-    let rows = inventory.groups.iter().map(|Group { values, total, unused, .. }| {
+    let rows = inventory.groups.iter().map(|VolumeGroup { values, total, unused, .. }| {
         let figures = [
             Some(total.volumes.to_string()),
             Some(total.gib.to_string()),

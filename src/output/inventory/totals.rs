@@ -6,7 +6,7 @@ use pvc_tagger_cloud::prices::Money;
 use pvc_tagger_core::backup::BackupState;
 use serde::Serialize;
 
-use super::{GroupKey, Row, State, figures};
+use super::{GroupKey, Row, VolumeState, figures};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +29,7 @@ pub struct Totals {
 }
 
 #[derive(Serialize)]
-pub struct Group {
+pub struct VolumeGroup {
     tags: BTreeMap<String, Option<String>>,
     /// In the order of `--group-by`.
     #[serde(skip)]
@@ -78,21 +78,21 @@ impl Totals {
 }
 
 /// The costliest first and, among equals, the largest.
-pub fn groups(rows: &[Row], keys: &[GroupKey]) -> Vec<Group> {
+pub fn groups(rows: &[Row], keys: &[GroupKey]) -> Vec<VolumeGroup> {
     let mut members: BTreeMap<Vec<Option<&str>>, Vec<&Row>> = BTreeMap::new();
     for row in rows {
         members.entry(keys.iter().map(|key| key.value(row)).collect()).or_default().push(row);
     }
     let group = |(values, rows): (Vec<Option<&str>>, Vec<&Row>)| {
         let values: Vec<_> = values.into_iter().map(|value| value.map(str::to_owned)).collect();
-        Group {
+        VolumeGroup {
             tags: keys.iter().map(GroupKey::to_string).zip(values.iter().cloned()).collect(),
             values,
             total: Total::of(rows.iter().copied()),
             unused: Total::of(rows.into_iter().filter(|row| row.use_state().is_idle())),
         }
     };
-    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
+    let mut groups: Vec<VolumeGroup> = members.into_iter().map(group).collect();
     groups.sort_by(|a, b| b.total.monthly_cost.cmp(&a.total.monthly_cost).then(b.total.gib.total_cmp(&a.total.gib)));
     groups
 }
@@ -106,7 +106,7 @@ pub fn backed_up_without_claim(rows: &[Row]) -> Option<String> {
 }
 
 /// The states that some row has.
-pub fn by_state(rows: &[Row]) -> Vec<(State, Total)> {
-    let totals = State::ALL.map(|state| (state, Total::of(rows.iter().filter(|row| row.use_state() == state))));
+pub fn by_state(rows: &[Row]) -> Vec<(VolumeState, Total)> {
+    let totals = VolumeState::ALL.map(|state| (state, Total::of(rows.iter().filter(|row| row.use_state() == state))));
     totals.into_iter().filter(|(_, total)| total.volumes > 0).collect()
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Change, ClaimProblem, Diff, KeptBecause, Subject, shown};
+use super::{ClaimProblem, Diff, KeptBecause, ResourceChange, Subject, shown};
 use crate::output::groups;
 use crate::output::groups::{Detail, Group, Statement};
-use crate::output::marks::Marks;
 use crate::output::page::count;
+use crate::output::remarks::Remarks;
 
 /// In the order of showing: what loses a value comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,8 +29,8 @@ pub struct TagChange<'a> {
     pub subject: &'a Subject,
     pub key: &'a str,
     pub effect: Effect,
-    pub marks: Option<&'a Marks>,
-    change: &'a Change,
+    pub marks: Option<&'a Remarks>,
+    change: &'a ResourceChange,
 }
 
 impl Diff {

@@ -26,7 +26,10 @@ fn an_attached_volume_is_not_unused_and_untag_leaves_it() {
     world.settle(&tagger);
     tagger.stop();
     world.assert_tags(&stale, &[]);
-    assert_mentions(&world.command(&["untag", "--yes", "--lease-lock-namespace", &world.namespace]).run().expect_code(0).stdout, &["still attached"]);
+    assert_mentions(
+        &world.command(&["untag", "--yes", "--lease-lock-namespace", &world.namespace]).run().expect_code(0).stdout,
+        &["still attached"],
+    );
     world.assert_tags(&released, &[("backup", "daily")]);
 }
 

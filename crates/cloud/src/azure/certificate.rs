@@ -20,7 +20,7 @@ use serde_json::json;
 const ASSERTION_SECONDS: i64 = 600;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unusable {
+pub(super) enum BadCertificate {
     #[error(
         "it holds no unencrypted PEM key; \
          convert a PKCS#12 file with `openssl pkcs12 -nodes`, or decrypt a key with `openssl pkey`"
@@ -34,31 +34,33 @@ pub(super) enum Unusable {
     Damaged,
 }
 
-pub(super) struct Certificate {
+pub(super) struct ClientCertificate {
     key: EncodingKey,
     own: CertificateDer<'static>,
     issuers: Vec<CertificateDer<'static>>,
 }
 
-impl Certificate {
+impl ClientCertificate {
     /// Takes the key and the certificates in any order, with any text between them.
-    pub fn from_pem(text: &[u8]) -> Result<Self, Unusable> {
+    pub fn from_pem(text: &[u8]) -> Result<Self, BadCertificate> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let is_encrypted = String::from_utf8_lossy(text).contains("Proc-Type: 4,ENCRYPTED");
         let der = match PrivateKeyDer::from_pem_slice(text) {
             Ok(der) => der,
-            Err(error) if is_encrypted || matches!(error, pem::Error::NoItemsFound) => return Err(Unusable::NoKey),
+            Err(error) if is_encrypted || matches!(error, pem::Error::NoItemsFound) => {
+                return Err(BadCertificate::NoKey);
+            }
             // The library's error would quote a line of the key.
-            Err(_) => return Err(Unusable::Damaged),
+            Err(_) => return Err(BadCertificate::Damaged),
         };
-        let pkcs1 = as_pkcs1(&der).ok_or(Unusable::NotRsa)?;
-        let pair = RsaKeyPair::from_der(pkcs1).map_err(|_| Unusable::NotRsa)?;
+        let pkcs1 = as_pkcs1(&der).ok_or(BadCertificate::NotRsa)?;
+        let pair = RsaKeyPair::from_der(pkcs1).map_err(|_| BadCertificate::NotRsa)?;
         let mut issuers: Vec<_> =
-            CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>().map_err(|_| Unusable::Damaged)?;
+            CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>().map_err(|_| BadCertificate::Damaged)?;
         // A certificate holds these very bytes. The TLS parser would refuse version 1, which OpenSSL can still write.
         let public = pair.public_key().as_ref();
         let at = issuers.iter().position(|der| der.windows(public.len()).any(|bytes| bytes == public));
-        let own = issuers.remove(at.ok_or(Unusable::NoCertificate)?);
+        let own = issuers.remove(at.ok_or(BadCertificate::NoCertificate)?);
         Ok(Self { key: EncodingKey::from_rsa_der(pkcs1), own, issuers })
     }
 

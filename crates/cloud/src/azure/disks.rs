@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId, Usage};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap, Usage};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::list::{PAGING_TOKEN, name_for, paging_token};
 use crate::rest::Api;
-use crate::{CloudError, Disk, Fault, Found, disk};
+use crate::{CloudError, Disk, ErrorKind, Found, disk};
 
 const READ: &str = "Microsoft.Compute/disks/read";
 /// The first to say since when a disk has been detached.
@@ -33,7 +33,7 @@ struct ManagedDisk {
     id: String,
     location: Option<String>,
     #[serde(default)]
-    tags: Pairs,
+    tags: StringMap,
     sku: Option<Sku>,
     managed_by: Option<String>,
     properties: DiskProperties,
@@ -81,7 +81,7 @@ impl DiskStates {
                     if !lists.contains_key(&name) {
                         tracing::warn!(%error, "Cannot tell which disks are attached");
                     }
-                    (HashMap::new(), if error.fault == Fault::Denied { DENIAL_LIFETIME } else { LIST_LIFETIME })
+                    (HashMap::new(), if error.fault == ErrorKind::Denied { DENIAL_LIFETIME } else { LIST_LIFETIME })
                 }
             };
             lists.insert(name.clone(), DiskList { expires: Instant::now() + lifetime, disks });

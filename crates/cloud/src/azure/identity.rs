@@ -18,10 +18,10 @@ use reqwest::Client;
 use url::Url;
 
 use super::Hosts;
-use super::certificate::{Certificate, Unusable};
+use super::certificate::{BadCertificate, ClientCertificate};
 use super::unnamed::Unnamed;
 use crate::cause::root_cause;
-use crate::rest::{Identity, Session, Tokens, variable};
+use crate::rest::{Identity, TokenSession, Tokens, variable};
 use crate::{ConnectError, rest};
 
 const REFRESH_BEFORE: Duration = Duration::minutes(5);
@@ -91,7 +91,7 @@ enum OpenError {
     #[error("cannot read {0}: {1}")]
     Unreadable(String, std::io::Error),
     #[error("cannot use {0}: {1}")]
-    Unusable(String, Unusable),
+    Unusable(String, BadCertificate),
     #[error("AZURE_AUTHORITY_HOST is not a URL: {0}")]
     Authority(#[from] url::ParseError),
     #[error(transparent)]
@@ -134,7 +134,7 @@ impl Entra {
             Method::Certificate { tenant, client, file, send_chain } => {
                 let pem = std::fs::read(file).map_err(|error| OpenError::Unreadable(file.clone(), error))?;
                 let certificate =
-                    Certificate::from_pem(&pem).map_err(|error| OpenError::Unusable(file.clone(), error))?;
+                    ClientCertificate::from_pem(&pem).map_err(|error| OpenError::Unusable(file.clone(), error))?;
                 let endpoint = Url::parse(&self.authority)?.join(&format!("/{tenant}/oauth2/v2.0/token"))?;
                 let signer = certificate.into_signer(client, endpoint.into(), *send_chain);
                 let options = ClientAssertionCredentialOptions { client_options };
@@ -173,7 +173,7 @@ impl Identity for Entra {
         (self.method == Method::Cli).then_some("the Azure CLI")
     }
 
-    fn open(&self) -> Result<Box<dyn Session>, String> {
+    fn open(&self) -> Result<Box<dyn TokenSession>, String> {
         let credential = self.credential().map_err(|error| error.to_string())?;
         Ok(Box::new(SignedIn { credential, scope: self.scope.clone(), token: None }))
     }
@@ -187,7 +187,7 @@ struct SignedIn {
 }
 
 #[async_trait]
-impl Session for SignedIn {
+impl TokenSession for SignedIn {
     async fn headers(&mut self) -> Result<HeaderMap, String> {
         let token = match self.token.take() {
             Some(token) if token.expires_on > OffsetDateTime::now_utc() + REFRESH_BEFORE => token,

@@ -1,28 +1,28 @@
 //! The disks or snapshots of one resource group, with their tags.
 
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap};
 use serde::Deserialize;
 use url::Url;
 
 use super::API_VERSION;
 use crate::rest::Api;
-use crate::{CloudError, Fault, ListPage};
+use crate::{CloudError, ErrorKind, ListPage};
 
 pub(super) const LIST: &str = "Microsoft.Resources/subscriptions/resourceGroups/resources/read";
 pub(super) const PAGING_TOKEN: &str = "$skiptoken";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Page {
-    value: Vec<Resource>,
+struct ResourcePage {
+    value: Vec<ListedResource>,
     next_link: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Resource {
+struct ListedResource {
     id: String,
     #[serde(default)]
-    tags: Pairs,
+    tags: StringMap,
 }
 
 /// A list is named by what its ids have in common: all but the resource's own name.
@@ -34,14 +34,14 @@ pub(super) async fn page(api: &Api, name: &str, cursor: Option<&str>) -> Result<
     let (group, kind, resource_type) = match name.rsplit_once("/providers/microsoft.compute/") {
         Some((group, "disks")) => (group, Kind::AzureDisk, "Microsoft.Compute/disks"),
         Some((group, "snapshots")) => (group, Kind::AzureSnapshot, "Microsoft.Compute/snapshots"),
-        _ => return Err(CloudError::new(Fault::Invalid, LIST, "UnknownList", name)),
+        _ => return Err(CloudError::new(ErrorKind::Invalid, LIST, "UnknownList", name)),
     };
     let filter = format!("resourceType eq '{resource_type}'");
     let mut query = vec![API_VERSION, ("$filter", &filter)];
     query.extend(cursor.map(|token| (PAGING_TOKEN, token)));
-    let page: Page = api.get(LIST, api.url(&format!("{group}/resources"), &query)).await?;
+    let page: ResourcePage = api.get(LIST, api.url(&format!("{group}/resources"), &query)).await?;
 
-    let entry = |resource: Resource| (ResourceId::new(kind, &resource.id.to_lowercase()), resource.tags.into());
+    let entry = |resource: ListedResource| (ResourceId::new(kind, &resource.id.to_lowercase()), resource.tags.into());
     Ok(ListPage {
         found: page.value.into_iter().map(entry).collect(),
         next: page.next_link.as_deref().and_then(paging_token),

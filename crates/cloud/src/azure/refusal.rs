@@ -3,15 +3,15 @@
 use serde::Deserialize;
 
 use crate::rest::Answer;
-use crate::{CloudError, Fault, rest};
+use crate::{CloudError, ErrorKind, rest};
 
 #[derive(Deserialize)]
-struct Refusal {
-    error: Failure,
+struct AzureRefusal {
+    error: AzureFailure,
 }
 
 #[derive(Deserialize)]
-struct Failure {
+struct AzureFailure {
     code: String,
     #[serde(default)]
     message: String,
@@ -19,14 +19,14 @@ struct Failure {
 
 /// What forbids a call although the identity's role allows it.
 #[derive(Clone, Copy)]
-enum Obstacle {
+enum AzureObstacle {
     Lock,
     DenyAssignment,
     Policy,
     DisabledSubscription,
 }
 
-impl Obstacle {
+impl AzureObstacle {
     fn of(code: &str) -> Option<Self> {
         match code {
             "ScopeLocked" => Some(Self::Lock),
@@ -51,14 +51,14 @@ impl Obstacle {
 }
 
 pub(super) fn refusal(action: &'static str, answer: &Answer) -> Option<CloudError> {
-    let Failure { code, message } = answer.json::<Refusal>()?.error;
-    if let Some(obstacle) = Obstacle::of(&code) {
-        return Some(CloudError::new(Fault::Denied, action, &code, &message).advising(obstacle.advice()));
+    let AzureFailure { code, message } = answer.json::<AzureRefusal>()?.error;
+    if let Some(obstacle) = AzureObstacle::of(&code) {
+        return Some(CloudError::new(ErrorKind::Denied, action, &code, &message).advising(obstacle.advice()));
     }
     let fault = match (answer.status.as_u16(), code.as_str()) {
-        (400, _) if message.to_lowercase().contains("too many tags") => Fault::Full,
+        (400, _) if message.to_lowercase().contains("too many tags") => ErrorKind::Full,
         // The disk is busy, as while it is being attached.
-        (409, "Conflict" | "AnotherOperationInProgress") => Fault::Busy,
+        (409, "Conflict" | "AnotherOperationInProgress") => ErrorKind::Busy,
         (status, _) => rest::fault_of(status),
     };
     Some(CloudError::new(fault, action, &code, &message))
@@ -66,13 +66,13 @@ pub(super) fn refusal(action: &'static str, answer: &Answer) -> Option<CloudErro
 
 /// Whether any other tags would have been refused too, so that trying them one by one is pointless.
 pub(super) fn forbids_every_tag(error: &CloudError) -> bool {
-    match Obstacle::of(&error.code) {
-        Some(Obstacle::Lock | Obstacle::DenyAssignment | Obstacle::DisabledSubscription) => true,
-        Some(Obstacle::Policy) | None => false,
+    match AzureObstacle::of(&error.code) {
+        Some(AzureObstacle::Lock | AzureObstacle::DenyAssignment | AzureObstacle::DisabledSubscription) => true,
+        Some(AzureObstacle::Policy) | None => false,
     }
 }
 
 /// Whether a write that failed like this may take effect all the same.
 pub(super) fn may_have_been_accepted(error: &CloudError) -> bool {
-    error.fault == Fault::Unavailable && error.code != "ServiceUnavailable"
+    error.fault == ErrorKind::Unavailable && error.code != "ServiceUnavailable"
 }

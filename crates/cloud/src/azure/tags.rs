@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{Method, StatusCode};
-use pvc_tagger_core::model::{Locator, Pairs, ResourceId, Service};
+use pvc_tagger_core::model::{Locator, ResourceId, Service, StringMap};
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
@@ -15,9 +15,9 @@ use url::Url;
 use super::disks::{self, DiskStates};
 use super::unseen::{Unseen, Write};
 use super::{API_VERSION, list, refusal};
-use crate::rest::{Answer, Api, Patience, in_doubt};
+use crate::rest::{Answer, Api, Poller, in_doubt};
 use crate::single::SingleDriver;
-use crate::{Capacity, CloudError, ClusterDisk, ClusterDisks, Fault, Found, Keys, ListPage, Operation};
+use crate::{Capacity, CloudError, ClusterDisk, ClusterDisks, ErrorKind, Found, Keys, ListPage, Operation};
 
 const READ: &str = "Microsoft.Resources/tags/read";
 const WRITE: &str = "Microsoft.Resources/tags/write";
@@ -40,14 +40,14 @@ struct Tagged {
 #[derive(Deserialize)]
 struct Properties {
     #[serde(default)]
-    tags: Pairs,
+    tags: StringMap,
 }
 
 /// The answer to a write that Azure took.
 struct Receipt {
     /// A 202 has none. The URL that it offers instead may be on any host, and need a permission that Tag Contributor
     /// lacks, so it is not used.
-    tags: Option<Pairs>,
+    tags: Option<StringMap>,
     retry_after: Option<Duration>,
 }
 
@@ -81,28 +81,28 @@ impl Tags {
     }
 
     /// Waits until no earlier write can undo the next. Returns the tags, if that took a read.
-    async fn await_earlier_write(&self, id: &ResourceId) -> Result<Option<Pairs>, CloudError> {
-        let mut patience = Patience::new(None);
+    async fn await_earlier_write(&self, id: &ResourceId) -> Result<Option<StringMap>, CloudError> {
+        let mut poller = Poller::new(None);
         let mut found = None;
         while self.unseen.is_awaited(id) {
-            patience.wait(WRITE, ", and the next has to wait for it").await.map_err(|error| unconfirmed(id, error))?;
-            found = patience.tolerate(self.read(id).await)?;
+            poller.wait(WRITE, ", and the next has to wait for it").await.map_err(|error| unconfirmed(id, error))?;
+            found = poller.tolerate(self.read(id).await)?;
         }
         Ok(found)
     }
 
     /// Returns the resource's tags once they show the write.
-    async fn write(&self, id: &ResourceId, write: &Write) -> Result<Pairs, CloudError> {
+    async fn write(&self, id: &ResourceId, write: &Write) -> Result<StringMap, CloudError> {
         let receipt = self.send(id, write).await?;
-        let mut patience = Patience::new(receipt.retry_after);
+        let mut poller = Poller::new(receipt.retry_after);
         let mut found = receipt.tags;
         loop {
             if let Some(tags) = found.filter(|tags| write.shows_in(tags)) {
                 self.unseen.saw(id, &tags);
                 return Ok(tags);
             }
-            patience.wait(WRITE, "").await.map_err(|error| unconfirmed(id, error))?;
-            found = patience.tolerate(self.read(id).await)?;
+            poller.wait(WRITE, "").await.map_err(|error| unconfirmed(id, error))?;
+            found = poller.tolerate(self.read(id).await)?;
         }
     }
 
@@ -121,13 +121,15 @@ impl Tags {
             Err(error) if refusal::may_have_been_accepted(error) => self.unseen.sent(id, write),
             Err(_) => self.unseen.refused(id),
         }
-        result.map_err(|error| if refusal::forbids_every_tag(&error) { error.blaming(vec![id.clone()]) } else { error })
+        result.map_err(
+            |error| if refusal::forbids_every_tag(&error) { error.about_resources(vec![id.clone()]) } else { error },
+        )
     }
 }
 
-/// Azure answers, so a write that does not show is the trouble of this resource alone.
+/// Azure answers, so a write that does not show is the error of this resource alone.
 fn unconfirmed(id: &ResourceId, error: CloudError) -> CloudError {
-    error.blaming(vec![id.clone()]).advising(UNCONFIRMED_ADVICE)
+    error.about_resources(vec![id.clone()]).advising(UNCONFIRMED_ADVICE)
 }
 
 #[async_trait]
@@ -138,7 +140,7 @@ impl SingleDriver for Tags {
         vec![(READ, Operation::Read), (WRITE, Operation::Set)]
     }
 
-    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+    async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
         let found = self.api.get::<Tagged>(READ, self.url(id)).await?.properties.tags;
         self.unseen.saw(id, &found);
         Ok(found)
@@ -174,7 +176,7 @@ impl SingleDriver for Tags {
         Ok(all)
     }
 
-    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
+    async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError> {
         let write = Write::Merge(tags.clone());
         // A repeat of the earlier write would show at once, and could still undo the one after it.
         if self.await_earlier_write(id).await?.is_some_and(|found| write.shows_in(&found)) {
@@ -186,7 +188,7 @@ impl SingleDriver for Tags {
     /// Deletes the keys with the values they have now. One whose value changes in between may stay, and is tried again.
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
         let identities: Vec<_> = keys.as_slice().iter().map(|key| Service::Azure.identity(key)).collect();
-        let doomed_in = |tags: Pairs| tags.filter(|key, _| identities.contains(&Service::Azure.identity(key)));
+        let doomed_in = |tags: StringMap| tags.filter(|key, _| identities.contains(&Service::Azure.identity(key)));
         let mut doomed = match self.await_earlier_write(id).await? {
             Some(found) => doomed_in(found),
             None => doomed_in(self.read(id).await?),
@@ -195,7 +197,7 @@ impl SingleDriver for Tags {
         while !doomed.is_empty() {
             if attempts == DELETE_ATTEMPTS {
                 let error =
-                    CloudError::new(Fault::Unavailable, WRITE, "Unconfirmed", "a deleted tag keeps coming back");
+                    CloudError::new(ErrorKind::Unavailable, WRITE, "Unconfirmed", "a deleted tag keeps coming back");
                 return Err(unconfirmed(id, error));
             }
             doomed = match self.write(id, &Write::Delete(doomed)).await {

@@ -8,7 +8,7 @@ use http::HeaderMap;
 use tokio::time::timeout;
 
 use super::identity::Entra;
-use crate::rest::{Identity, Session};
+use crate::rest::{Identity, TokenSession};
 
 /// Outside Azure nothing answers for a managed identity, and the CLI's complaint is the one that helps.
 const MANAGED_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ impl Unnamed {
         Self { cli: Arc::new(cli), managed: Arc::new(managed), chosen: Arc::default() }
     }
 
-    async fn choose(&self) -> Result<Box<dyn Session>, String> {
+    async fn choose(&self) -> Result<Box<dyn TokenSession>, String> {
         let of_cli = match self.try_out(&self.cli).await {
             Ok(session) => return Ok(session),
             Err(cause) => cause,
@@ -36,7 +36,7 @@ impl Unnamed {
         managed.map_err(|of_managed| format!("az: {of_cli}; managed identity: {of_managed}"))
     }
 
-    async fn try_out(&self, identity: &Arc<Entra>) -> Result<Box<dyn Session>, String> {
+    async fn try_out(&self, identity: &Arc<Entra>) -> Result<Box<dyn TokenSession>, String> {
         let mut session = identity.open()?;
         session.headers().await?;
         self.chosen.get_or_init(|| identity.clone());
@@ -56,7 +56,7 @@ impl Identity for Unnamed {
         self.chosen.get().unwrap_or(&self.cli).helper()
     }
 
-    fn open(&self) -> Result<Box<dyn Session>, String> {
+    fn open(&self) -> Result<Box<dyn TokenSession>, String> {
         match self.chosen.get() {
             Some(chosen) => chosen.open(),
             None => Ok(Box::new(FirstSession { identity: self.clone(), session: None })),
@@ -66,11 +66,11 @@ impl Identity for Unnamed {
 
 struct FirstSession {
     identity: Unnamed,
-    session: Option<Box<dyn Session>>,
+    session: Option<Box<dyn TokenSession>>,
 }
 
 #[async_trait]
-impl Session for FirstSession {
+impl TokenSession for FirstSession {
     async fn headers(&mut self) -> Result<HeaderMap, String> {
         let session = match self.session.take() {
             Some(session) => session,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pvc_tagger_core::model::{Pairs, ResourceId, Service};
+use pvc_tagger_core::model::{ResourceId, Service, StringMap};
 use tokio::time::Instant;
 
 /// A write may never show, as when a policy or another program puts the old value back.
@@ -17,13 +17,13 @@ const UNANSWERED_AWAITED_FOR: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Write {
-    Merge(Pairs),
+    Merge(StringMap),
     /// Azure may keep a tag whose value is not the one given.
-    Delete(Pairs),
+    Delete(StringMap),
 }
 
 impl Write {
-    pub fn shows_in(&self, found: &Pairs) -> bool {
+    pub fn shows_in(&self, found: &StringMap) -> bool {
         let is_found = |(key, value)| {
             let identity = Service::Azure.identity(key);
             found.iter().any(|tag| tag.1 == value && Service::Azure.identity(tag.0) == identity)
@@ -53,7 +53,7 @@ impl Unseen {
     }
 
     /// Takes in the tags that a read or an answer showed.
-    pub fn saw(&self, id: &ResourceId, found: &Pairs) {
+    pub fn saw(&self, id: &ResourceId, found: &StringMap) {
         let mut writes = self.writes();
         if writes.get(id).is_some_and(|(write, _)| write.shows_in(found)) {
             writes.remove(id);

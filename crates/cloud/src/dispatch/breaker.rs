@@ -1,4 +1,4 @@
-//! Spaces out a budget's background calls while all of them fail, so that an outage or a missing permission causes
+//! Spaces out a rate limit's background calls while all of them fail, so that an outage or a missing permission causes
 //! no storm. It only delays: every result that a resource gets comes from a call that was made for it.
 
 use std::time::Duration;
@@ -80,9 +80,9 @@ impl Breaker {
 
     /// When `line` may send next, if that is not at any time. Refusals never hold up a first try: it costs no more
     /// than it would if it worked, and may be for a resource that has nothing in common with the refused ones.
-    pub fn holds_until(&self, line: Background) -> Option<Instant> {
+    pub fn holds_until(&self, lane: Background) -> Option<Instant> {
         let beyond = |failures: u32, tolerated: u32| failures.saturating_add(1).saturating_sub(tolerated);
-        let refusals = if line == Background::Fresh { 0 } else { beyond(self.refusals, self.refusals_tolerated) };
+        let refusals = if lane == Background::Fresh { 0 } else { beyond(self.refusals, self.refusals_tolerated) };
         let excess = beyond(self.silences, SILENCES_TOLERATED).max(refusals);
         self.last_call.filter(|_| excess > 0).map(|last| last + GAP_PER_FAILURE.saturating_mul(excess).min(LONGEST_GAP))
     }
@@ -105,7 +105,7 @@ mod tests {
         let now = Instant::now();
         let gaps = |breaker: Breaker| {
             [Background::Fresh, Background::Pieces]
-                .map(|line| breaker.holds_until(line).map_or(0, |until| (until - now).as_millis()))
+                .map(|lane| breaker.holds_until(lane).map_or(0, |until| (until - now).as_millis()))
         };
         assert_eq!(gaps(after(now, 3, 127)), [0, 0]);
         assert_eq!(gaps(after(now, 5, 0)), [500, 500]);
@@ -118,7 +118,7 @@ mod tests {
         let mut breaker = after(now, 200, 200);
         breaker.succeeded(now);
         (0..200).for_each(|_| breaker.refused(now + BENEFIT_OF_DOUBT));
-        assert_eq!(breaker.holds_until(Background::Doubtful), None);
+        assert_eq!(breaker.holds_until(Background::Retries), None);
         (0..200).for_each(|_| breaker.refused(now + 2 * BENEFIT_OF_DOUBT));
         assert!(breaker.is_hopeless());
     }

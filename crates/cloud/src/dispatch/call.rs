@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap};
 
-use super::Standing;
+use super::RetryMode;
 use super::listing::Listing;
 use crate::Operation;
 
@@ -12,25 +12,25 @@ use crate::Operation;
 pub struct Call {
     pub kind: Kind,
     pub operation: Operation,
-    pub members: Vec<Member>,
-    pub tags: Arc<Pairs>,
-    pub line: Line,
-    pub origin: Origin,
+    pub members: Vec<CallEntry>,
+    pub tags: Arc<StringMap>,
+    pub lane: CallLane,
+    pub origin: CallOrigin,
     /// How often this very call has been sent before.
     pub repeats: u8,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Member {
+pub struct CallEntry {
     pub id: ResourceId,
     /// Tells this request from an earlier, withdrawn one whose calls are still in line.
-    pub ticket: u64,
-    pub standing: Standing,
+    pub generation: u64,
+    pub retry_mode: RetryMode,
 }
 
 /// Where a call waits for its turn.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Line {
+pub enum CallLane {
     /// For a fresh change in this namespace. Its pieces stay here.
     Urgent(Arc<str>),
     Background(Background),
@@ -43,47 +43,49 @@ pub enum Background {
     /// What failed calls were split into.
     Pieces,
     /// Calls that were refused before.
-    Doubtful,
+    Retries,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum CallOrigin {
     Requested,
     /// Split from a call that failed.
     Piece,
     /// These tags were denied by themselves, and go again with the resource's other tags.
-    Widened(Arc<Pairs>),
+    Widened(Arc<StringMap>),
     /// One page of a list in which its members are looked for.
     Listing(Listing),
 }
 
 impl Call {
-    pub fn new(kind: Kind, operation: Operation, members: Vec<Member>, tags: Pairs, line: Line) -> Self {
-        Self { kind, operation, members, tags: Arc::new(tags), line, origin: Origin::Requested, repeats: 0 }
+    pub fn new(kind: Kind, operation: Operation, members: Vec<CallEntry>, tags: StringMap, lane: CallLane) -> Self {
+        Self { kind, operation, members, tags: Arc::new(tags), lane, origin: CallOrigin::Requested, repeats: 0 }
     }
 
     /// A part of this call, which has failed.
-    pub fn piece(&self, members: Vec<Member>, tags: Arc<Pairs>) -> Self {
-        let line = match &self.line {
-            Line::Background(Background::Fresh) => Line::Background(Background::Pieces),
-            // One resource's keys stay in line. A batch may hold others that deserve better.
-            Line::Background(Background::Doubtful) if self.members.len() > 1 => Line::Background(Background::Pieces),
-            line => line.clone(),
+    pub fn piece(&self, members: Vec<CallEntry>, tags: Arc<StringMap>) -> Self {
+        let lane = match &self.lane {
+            CallLane::Background(Background::Fresh) => CallLane::Background(Background::Pieces),
+            // A retry for one resource stays in the slow lane. A split batch moves up, since it may have healthy resources.
+            CallLane::Background(Background::Retries) if self.members.len() > 1 => {
+                CallLane::Background(Background::Pieces)
+            }
+            lane => lane.clone(),
         };
-        Self { kind: self.kind, operation: self.operation, members, tags, line, origin: Origin::Piece, repeats: 0 }
+        Self { kind: self.kind, operation: self.operation, members, tags, lane, origin: CallOrigin::Piece, repeats: 0 }
     }
 
     /// Whether it is background work that asks for the tags of several resources by their ids.
     pub fn is_batched_read(&self) -> bool {
         self.operation == Operation::Read
-            && self.line == Line::Background(Background::Fresh)
-            && self.origin == Origin::Requested
+            && self.lane == CallLane::Background(Background::Fresh)
+            && self.origin == CallOrigin::Requested
             && self.members.len() > 1
     }
 
-    /// Whether others may ride along with it.
-    pub fn takes_riders(&self) -> bool {
-        let is_untried = self.origin == Origin::Requested && self.repeats == 0;
-        is_untried && matches!(&self.members[..], [member] if member.standing != Standing::Outcast)
+    /// Whether other urgent calls that ask the same may be merged into it.
+    pub fn can_merge(&self) -> bool {
+        let is_untried = self.origin == CallOrigin::Requested && self.repeats == 0;
+        is_untried && matches!(&self.members[..], [member] if member.retry_mode != RetryMode::Alone)
     }
 }

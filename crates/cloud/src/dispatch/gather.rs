@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pvc_tagger_core::batch;
-use pvc_tagger_core::model::{Kind, Pairs};
+use pvc_tagger_core::model::{Kind, StringMap};
 use tokio::time::Instant;
 
-use super::call::{Background, Call, Line, Member};
-use super::{Standing, listing};
+use super::call::{Background, Call, CallEntry, CallLane};
+use super::{RetryMode, listing};
 use crate::{Driver, Operation};
 
 /// A batch is sent when it is full, when its oldest request has waited this long, or when it is [`IDLE`].
@@ -19,15 +19,15 @@ const IDLE: Duration = Duration::from_millis(200);
 /// The most requests grouped at once, which bounds the time that grouping takes.
 const MAX_GROUPED: usize = 4000;
 
-/// Requests that go one by one are cut a few at a time, so that reads and writes which share a budget take turns.
+/// Requests that go one by one are cut a few at a time, so that reads and writes which share a rate limit take turns.
 const MAX_SINGLES: usize = 16;
 
 /// What the requests of one gathering have in common.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Topic {
+pub struct BatchKey {
     pub kind: Kind,
     pub operation: Operation,
-    pub line: Background,
+    pub lane: Background,
     pub sharing: Sharing,
 }
 
@@ -40,36 +40,36 @@ pub enum Sharing {
     Lists,
 }
 
-pub struct Cut {
-    pub members: Vec<Member>,
+pub struct Flushed {
+    pub members: Vec<CallEntry>,
     pub calls: Vec<Call>,
     /// Too few to be worth a list.
-    pub unlisted: Vec<Member>,
+    pub unlisted: Vec<CallEntry>,
 }
 
 struct Waiting {
     since: Instant,
-    member: Member,
-    tags: Pairs,
+    member: CallEntry,
+    tags: StringMap,
 }
 
-pub struct Gathering {
-    topic: Topic,
+pub struct Batcher {
+    topic: BatchKey,
     driver: Arc<dyn Driver>,
     last_cut: Option<Instant>,
     waiting: VecDeque<Waiting>,
     /// How many of them ask for the same, where they go in batches. Reads all do.
-    alike: HashMap<Pairs, usize>,
+    alike: HashMap<StringMap, usize>,
     /// Whether enough are alike to fill a call, which has nothing to gain from waiting.
     has_full_call: bool,
 }
 
-impl Gathering {
-    pub fn new(topic: Topic, driver: Arc<dyn Driver>) -> Self {
+impl Batcher {
+    pub fn new(topic: BatchKey, driver: Arc<dyn Driver>) -> Self {
         Self { topic, driver, last_cut: None, waiting: VecDeque::new(), alike: HashMap::new(), has_full_call: false }
     }
 
-    pub fn push(&mut self, member: Member, tags: Pairs) {
+    pub fn push(&mut self, member: CallEntry, tags: StringMap) {
         if self.is_batched() {
             let max_members = self.max_members();
             let alike = self.alike.entry(tags.clone()).or_default();
@@ -93,10 +93,10 @@ impl Gathering {
     fn lingers_until(&self) -> Option<Instant> {
         let (oldest, newest) = (self.waiting.front()?.since, self.waiting.back()?.since);
         let has_room = self.topic.sharing == Sharing::Lists || (self.is_batched() && self.waiting.len() < MAX_GROUPED);
-        Some(match self.topic.line {
+        Some(match self.topic.lane {
             _ if !has_room => oldest,
             // Refused resources are in no hurry, and waiting gathers those that fell apart when their batch was split.
-            Background::Doubtful => oldest + LINGER,
+            Background::Retries => oldest + LINGER,
             Background::Fresh | Background::Pieces => (oldest + LINGER).min(newest + IDLE),
         })
     }
@@ -120,13 +120,13 @@ impl Gathering {
 
     fn take_full_calls(&mut self) -> Vec<Waiting> {
         let max_members = self.max_members();
-        let mut seats: HashMap<&Pairs, usize> =
+        let mut room: HashMap<&StringMap, usize> =
             self.alike.iter().map(|(tags, alike)| (tags, alike - alike % max_members)).collect();
         let mut taken = Vec::new();
         for request in std::mem::take(&mut self.waiting) {
-            match seats.get_mut(&request.tags).filter(|seats| **seats > 0) {
-                Some(seats) => {
-                    *seats -= 1;
+            match room.get_mut(&request.tags).filter(|room| **room > 0) {
+                Some(room) => {
+                    *room -= 1;
                     taken.push(request);
                 }
                 None => self.waiting.push_back(request),
@@ -151,30 +151,30 @@ impl Gathering {
     }
 
     /// The requests that are due and still `wanted`, and the calls that cover them.
-    pub fn cut(&mut self, now: Instant, wanted: impl Fn(&Member) -> bool) -> Cut {
-        let Topic { kind, operation, line, sharing } = self.topic;
+    pub fn cut(&mut self, now: Instant, wanted: impl Fn(&CallEntry) -> bool) -> Flushed {
+        let BatchKey { kind, operation, lane, sharing } = self.topic;
         self.last_cut = Some(Instant::now());
         let due = self.take_due(now).into_iter().filter(|request| wanted(&request.member));
         let requests = due.map(|Waiting { member, tags, .. }| (member, tags));
         if sharing == Sharing::Lists {
             let members: Vec<_> = requests.map(|(member, _)| member).collect();
             let (calls, unlisted) = listing::first_pages(kind, &members, &*self.driver);
-            return Cut { members, calls, unlisted };
+            return Flushed { members, calls, unlisted };
         }
         let max_members = self.max_members();
-        let call = |members, tags| Call::new(kind, operation, members, tags, Line::Background(line));
-        let (outcasts, others): (Vec<_>, Vec<_>) =
-            requests.partition(|(member, _)| member.standing == Standing::Outcast);
+        let call = |members, tags| Call::new(kind, operation, members, tags, CallLane::Background(lane));
+        let (singles, others): (Vec<_>, Vec<_>) =
+            requests.partition(|(member, _)| member.retry_mode == RetryMode::Alone);
 
-        let changes: Vec<&Pairs> = others.iter().map(|(_, tags)| tags).collect();
+        let changes: Vec<&StringMap> = others.iter().map(|(_, tags)| tags).collect();
         let mut calls = Vec::new();
         let group = if sharing == Sharing::WholeChanges { batch::group_whole } else { batch::group };
         for batch in group(&changes, max_members) {
             calls.push(call(batch.members.iter().map(|position| others[*position].0.clone()).collect(), batch.tags));
         }
-        calls.extend(outcasts.iter().map(|(member, tags)| call(vec![member.clone()], tags.clone())));
-        Cut {
-            members: others.into_iter().chain(outcasts).map(|(member, _)| member).collect(),
+        calls.extend(singles.iter().map(|(member, tags)| call(vec![member.clone()], tags.clone())));
+        Flushed {
+            members: others.into_iter().chain(singles).map(|(member, _)| member).collect(),
             calls,
             unlisted: Vec::new(),
         }

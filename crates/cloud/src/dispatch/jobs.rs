@@ -3,30 +3,30 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use pvc_tagger_core::model::{Pairs, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StringMap};
 use pvc_tagger_core::queue::Priority;
 
-use super::call::{Call, Member};
+use super::call::{Call, CallEntry};
 use super::{Replies, Reply, Request};
 
 #[derive(Default)]
 pub struct Jobs {
     open: HashMap<ResourceId, Box<Job>>,
-    tickets: u64,
+    generations: u64,
 }
 
 pub struct Job {
-    ticket: u64,
+    generation: u64,
     pub priority: Priority,
     calls_left: usize,
     progress: Progress,
     /// Whether any of its calls worked, which shows that the resource itself is not refused.
     pub is_accepted: bool,
-    pub tags: Pairs,
+    pub tags: StringMap,
     /// Until it has been tried.
-    pub whole_set: Option<Pairs>,
+    pub whole_set: Option<StringMap>,
     /// Single tags that were refused while that was still unknown.
-    pub refused: Vec<Arc<Pairs>>,
+    pub refused: Vec<Arc<StringMap>>,
 }
 
 enum Progress {
@@ -39,11 +39,11 @@ enum Progress {
 
 impl Jobs {
     /// The new job waits for one call.
-    pub fn open(&mut self, id: ResourceId, request: &Request, priority: Priority) -> Member {
-        self.tickets += 1;
+    pub fn open(&mut self, id: ResourceId, request: &Request, priority: Priority) -> CallEntry {
+        self.generations += 1;
 
         let job = Job {
-            ticket: self.tickets,
+            generation: self.generations,
             priority,
             calls_left: 1,
             progress: Progress::Waiting,
@@ -53,7 +53,7 @@ impl Jobs {
             refused: Vec::new(),
         };
         self.open.insert(id.clone(), Box::new(job));
-        Member { id, ticket: self.tickets, standing: request.standing }
+        CallEntry { id, generation: self.generations, retry_mode: request.retry_mode }
     }
 
     /// Returns whether the request is gone, which it is not while a call is under way.
@@ -67,28 +67,29 @@ impl Jobs {
         true
     }
 
-    pub fn is_wanted(&self, member: &Member) -> bool {
-        let is_current = |job: &Job| job.ticket == member.ticket && !matches!(job.progress, Progress::Withdrawn(_));
+    pub fn is_wanted(&self, member: &CallEntry) -> bool {
+        let is_current =
+            |job: &Job| job.generation == member.generation && !matches!(job.progress, Progress::Withdrawn(_));
         self.open.get(&member.id).is_some_and(|job| is_current(job))
     }
 
-    pub fn get(&mut self, member: &Member) -> Option<&mut Job> {
-        self.open.get_mut(&member.id).map(Box::as_mut).filter(|job| job.ticket == member.ticket)
+    pub fn get(&mut self, member: &CallEntry) -> Option<&mut Job> {
+        self.open.get_mut(&member.id).map(Box::as_mut).filter(|job| job.generation == member.generation)
     }
 
     /// Drops every call that the member waits for. The member that is returned waits for none yet.
-    pub fn start_over(&mut self, member: &Member) -> Member {
-        self.tickets += 1;
-        let ticket = self.tickets;
+    pub fn start_over(&mut self, member: &CallEntry) -> CallEntry {
+        self.generations += 1;
+        let generation = self.generations;
         if let Some(job) = self.get(member) {
-            job.ticket = ticket;
+            job.generation = generation;
             job.calls_left = 0;
         }
-        Member { ticket, ..member.clone() }
+        CallEntry { generation, ..member.clone() }
     }
 
     /// The members wait for one more call.
-    pub fn expect(&mut self, members: &[Member]) {
+    pub fn expect(&mut self, members: &[CallEntry]) {
         for member in members {
             if let Some(job) = self.get(member) {
                 job.calls_left += 1;
@@ -113,7 +114,7 @@ impl Jobs {
     }
 
     /// The members' call has ended. Returns the calls that waited for it.
-    pub fn stop(&mut self, members: &[Member]) -> Vec<Call> {
+    pub fn stop(&mut self, members: &[CallEntry]) -> Vec<Call> {
         let mut freed = Vec::new();
         for member in members {
             let Some(job) = self.get(member) else { continue };
@@ -130,7 +131,7 @@ impl Jobs {
     }
 
     /// The members wait for one call fewer. Those that wait for none are finished.
-    pub fn retire(&mut self, members: &[Member], replies: &mut Replies) {
+    pub fn retire(&mut self, members: &[CallEntry], replies: &mut Replies) {
         for member in members {
             let Some(job) = self.get(member) else { continue };
             job.calls_left -= 1;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pvc_tagger_core::model::{Kind, Pairs};
+use pvc_tagger_core::model::{Kind, StringMap};
 
-use super::call::{Background, Call, Line, Member, Origin};
-use crate::{Driver, Fault, Operation};
+use super::call::{Background, Call, CallEntry, CallLane, CallOrigin};
+use crate::{Driver, ErrorKind, Operation};
 
 /// Fewer resources than this are read singly.
 const WORTH_LISTING: usize = 8;
@@ -23,8 +23,8 @@ pub struct Listing {
 }
 
 /// The first page of each list that is worth reading, and the members that are in none of those.
-pub fn first_pages(kind: Kind, members: &[Member], driver: &dyn Driver) -> (Vec<Call>, Vec<Member>) {
-    let mut by_list: BTreeMap<Option<String>, Vec<Member>> = BTreeMap::new();
+pub fn first_pages(kind: Kind, members: &[CallEntry], driver: &dyn Driver) -> (Vec<Call>, Vec<CallEntry>) {
+    let mut by_list: BTreeMap<Option<String>, Vec<CallEntry>> = BTreeMap::new();
     for member in members {
         by_list.entry(driver.list_of(&member.id)).or_default().push(member.clone());
     }
@@ -32,9 +32,9 @@ pub fn first_pages(kind: Kind, members: &[Member], driver: &dyn Driver) -> (Vec<
     for (name, members) in by_list {
         match name.filter(|_| members.len() >= WORTH_LISTING) {
             Some(name) => {
-                let origin = Origin::Listing(Listing { name, cursor: None, pages_left: members.len() });
-                let line = Line::Background(Background::Fresh);
-                calls.push(Call { origin, ..Call::new(kind, Operation::Read, members, Pairs::default(), line) });
+                let origin = CallOrigin::Listing(Listing { name, cursor: None, pages_left: members.len() });
+                let lane = CallLane::Background(Background::Fresh);
+                calls.push(Call { origin, ..Call::new(kind, Operation::Read, members, StringMap::default(), lane) });
             }
             None => unlisted.extend(members),
         }
@@ -43,11 +43,11 @@ pub fn first_pages(kind: Kind, members: &[Member], driver: &dyn Driver) -> (Vec<
 }
 
 /// Whether a page that failed is asked for again, since giving up costs a call for each of its members.
-pub fn is_worth_repeating(page: &Call, fault: Fault) -> bool {
+pub fn is_worth_repeating(page: &Call, fault: ErrorKind) -> bool {
     let allowed = match fault {
-        Fault::Throttled => MAX_THROTTLED.min(page.members.len()),
-        Fault::Unavailable | Fault::Busy => MAX_UNANSWERED,
-        Fault::Denied | Fault::NotFound | Fault::Invalid | Fault::Full | Fault::Credentials => 0,
+        ErrorKind::Throttled => MAX_THROTTLED.min(page.members.len()),
+        ErrorKind::Unavailable | ErrorKind::Busy => MAX_UNANSWERED,
+        ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Full | ErrorKind::Credentials => 0,
     };
     usize::from(page.repeats) < allowed
 }

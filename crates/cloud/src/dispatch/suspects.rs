@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use lru::LruCache;
-use pvc_tagger_core::model::{Pairs, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StringMap};
 
 const MAX_SUSPECTS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 /// On how many resources a tag must be refused before it is blamed for a whole batch.
@@ -18,7 +18,7 @@ impl Default for Suspects {
 }
 
 impl Suspects {
-    pub fn refused(&mut self, tags: &Pairs, on: &ResourceId) {
+    pub fn refused(&mut self, tags: &StringMap, on: &ResourceId) {
         for tag in tags.iter() {
             let witnesses = self.0.get_or_insert_mut(owned(tag), Vec::new);
             if witnesses.len() < WITNESSES && !witnesses.contains(on) {
@@ -27,17 +27,17 @@ impl Suspects {
         }
     }
 
-    pub fn accepted(&mut self, tags: &Pairs) {
+    pub fn accepted(&mut self, tags: &StringMap) {
         for tag in tags.iter() {
             self.0.pop(&owned(tag));
         }
     }
 
-    pub fn among(&self, tags: &Pairs) -> Pairs {
+    pub fn among(&self, tags: &StringMap) -> StringMap {
         tags.filter(|key, value| self.0.contains(&owned((key, value))))
     }
 
-    pub fn suspicion(&self, tags: &Pairs) -> Suspicion {
+    pub fn suspicion(&self, tags: &StringMap) -> Suspicion {
         match tags.iter().map(|tag| self.0.peek(&owned(tag)).map_or(0, Vec::len)).min() {
             None | Some(0) => Suspicion::Clear,
             Some(WITNESSES..) => Suspicion::Proven,

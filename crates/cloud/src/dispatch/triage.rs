@@ -1,19 +1,19 @@
-//! What to do with a call that failed: which parts to try again, and which have failed and by whose fault.
-//! It is pure. Only a batch whose blame is unknown is bisected.
+//! What to do with a call that failed: which parts to try again, and which have failed and why.
+//! It is pure. Only a batch whose error names nothing is bisected.
 
 use std::sync::Arc;
 
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 
-use super::call::{Call, Member, Origin};
+use super::call::{Call, CallEntry, CallOrigin};
 use super::suspects::Suspicion;
-use super::{Standing, Verdict};
-use crate::{Blame, CloudError, Fault};
+use super::{FailureScope, RetryMode};
+use crate::{CloudError, ErrorKind, ErrorScope};
 
 /// How often a throttled call is sent again before its resources back off.
 const MAX_THROTTLED: u8 = 6;
 
-/// What the budget has seen of other calls.
+/// What the rate limit has seen of other calls.
 #[derive(Clone, Copy)]
 pub struct Evidence {
     pub is_outage: bool,
@@ -27,47 +27,51 @@ pub enum Part {
     /// The same call, at the head of its line.
     Repeat(Call),
     Retry(Call),
-    Fail(Vec<Member>, Verdict),
+    Fail(Vec<CallEntry>, FailureScope),
 }
 
 pub fn triage(call: &Call, error: &CloudError, evidence: Evidence) -> Vec<Part> {
     let is_batch = call.members.len() > 1;
-    if let Blame::Resources(ids) = &error.blame {
+    if let ErrorScope::Resources(ids) = &error.scope {
         let (named, others): (Vec<_>, Vec<_>) =
             call.members.iter().cloned().partition(|member| ids.contains(&member.id));
         if !named.is_empty() {
             let others = (!others.is_empty()).then(|| Part::Retry(call.piece(others, call.tags.clone())));
-            return others.into_iter().chain([Part::Fail(named, Verdict::ThisResource)]).collect();
+            return others.into_iter().chain([Part::Fail(named, FailureScope::ThisResource)]).collect();
         }
     }
     match error.fault {
-        Fault::Throttled if call.repeats < MAX_THROTTLED => repeat(call),
-        _ if error.blame == Blame::Service => fail(call, Verdict::Service),
-        Fault::Throttled | Fault::Credentials | Fault::Unavailable => unanswered(call, evidence),
+        ErrorKind::Throttled if call.repeats < MAX_THROTTLED => repeat(call),
+        _ if error.scope == ErrorScope::Service => fail(call, FailureScope::Service),
+        ErrorKind::Throttled | ErrorKind::Credentials | ErrorKind::Unavailable => unanswered(call, evidence),
 
-        Fault::Busy if is_batch && call.repeats == 0 => repeat(call),
-        Fault::Denied | Fault::Invalid if is_batch && evidence.suspicion == Suspicion::Proven => {
-            probe(call, evidence, Verdict::LikelyTheseTags)
+        ErrorKind::Busy if is_batch && call.repeats == 0 => repeat(call),
+        ErrorKind::Denied | ErrorKind::Invalid if is_batch && evidence.suspicion == Suspicion::Proven => {
+            probe(call, evidence, FailureScope::LikelyTheseTags)
         }
         _ if is_batch => halves(call),
 
-        Fault::Busy | Fault::NotFound => fail(call, Verdict::ThisResource),
-        Fault::Denied | Fault::Invalid | Fault::Full if call.tags.len() > 1 => key_by_key(call),
-        Fault::Denied | Fault::Invalid if evidence.suspicion != Suspicion::Clear => fail(call, Verdict::TheseTags),
-        Fault::Denied | Fault::Invalid | Fault::Full => fail(call, Verdict::ThisResource),
+        ErrorKind::Busy | ErrorKind::NotFound => fail(call, FailureScope::ThisResource),
+        ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full if call.tags.len() > 1 => key_by_key(call),
+        ErrorKind::Denied | ErrorKind::Invalid if evidence.suspicion != Suspicion::Clear => {
+            fail(call, FailureScope::TheseTags)
+        }
+        ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full => fail(call, FailureScope::ThisResource),
     }
 }
 
-/// Mostly a hiccup or an outage, but one resource can also spoil every answer that it is part of.
+/// Mostly a transient error or an outage, but one resource can also make every call fail that it is part of.
 fn unanswered(call: &Call, evidence: Evidence) -> Vec<Part> {
-    let is_first_failure = call.members.iter().all(|member| member.standing == Standing::Good);
+    let is_first_failure = call.members.iter().all(|member| member.retry_mode == RetryMode::Good);
     match (&call.members[..], &call.origin) {
-        (_, Origin::Piece) if evidence.is_outage => fail(call, Verdict::Service),
-        ([_], Origin::Piece) => fail(call, Verdict::ThisResource),
-        ([member], Origin::Requested) if member.standing == Standing::Outcast => fail(call, Verdict::ThisResource),
-        ([_], _) => fail(call, Verdict::Service),
-        (_, Origin::Requested) if is_first_failure => fail(call, Verdict::Service),
-        _ if evidence.is_outage => probe(call, evidence, Verdict::Service),
+        (_, CallOrigin::Piece) if evidence.is_outage => fail(call, FailureScope::Service),
+        ([_], CallOrigin::Piece) => fail(call, FailureScope::ThisResource),
+        ([member], CallOrigin::Requested) if member.retry_mode == RetryMode::Alone => {
+            fail(call, FailureScope::ThisResource)
+        }
+        ([_], _) => fail(call, FailureScope::Service),
+        (_, CallOrigin::Requested) if is_first_failure => fail(call, FailureScope::Service),
+        _ if evidence.is_outage => probe(call, evidence, FailureScope::Service),
         _ => halves(call),
     }
 }
@@ -76,7 +80,7 @@ fn repeat(call: &Call) -> Vec<Part> {
     vec![Part::Repeat(Call { repeats: call.repeats + 1, ..call.clone() })]
 }
 
-fn fail(call: &Call, verdict: Verdict) -> Vec<Part> {
+fn fail(call: &Call, verdict: FailureScope) -> Vec<Part> {
     vec![Part::Fail(call.members.clone(), verdict)]
 }
 
@@ -86,11 +90,14 @@ fn halves(call: &Call) -> Vec<Part> {
 }
 
 fn key_by_key(call: &Call) -> Vec<Part> {
-    call.tags.iter().map(|tag| Part::Retry(call.piece(call.members.clone(), Arc::new(Pairs::from([tag]))))).collect()
+    call.tags
+        .iter()
+        .map(|tag| Part::Retry(call.piece(call.members.clone(), Arc::new(StringMap::from([tag])))))
+        .collect()
 }
 
 /// The cause looks general. One member goes on alone, and its success would show that it is not.
-fn probe(call: &Call, evidence: Evidence, verdict: Verdict) -> Vec<Part> {
+fn probe(call: &Call, evidence: Evidence, verdict: FailureScope) -> Vec<Part> {
     let mut rest = call.members.clone();
     let one = rest.remove(evidence.serial % rest.len());
     vec![Part::Retry(call.piece(vec![one], call.tags.clone())), Part::Fail(rest, verdict)]
@@ -100,7 +107,7 @@ fn probe(call: &Call, evidence: Evidence, verdict: Verdict) -> Vec<Part> {
 mod tests {
     use pvc_tagger_core::model::{Kind, ResourceId};
 
-    use super::super::call::{Background, Line};
+    use super::super::call::{Background, CallLane};
     use super::*;
     use crate::Operation;
 
@@ -111,18 +118,18 @@ mod tests {
     }
 
     /// Each letter is a resource, and each digit a key.
-    fn call(members: &str, keys: &str, standing: Standing) -> Call {
-        let members = members.chars().map(|letter| Member { id: id(letter), ticket: 0, standing }).collect();
+    fn call(members: &str, keys: &str, retry_mode: RetryMode) -> Call {
+        let members = members.chars().map(|letter| CallEntry { id: id(letter), generation: 0, retry_mode }).collect();
         let tags = keys.chars().map(|key| (key.to_string(), "")).collect();
-        Call::new(Kind::EbsVolume, Operation::Set, members, tags, Line::Background(Background::Fresh))
+        Call::new(Kind::EbsVolume, Operation::Set, members, tags, CallLane::Background(Background::Fresh))
     }
 
-    fn error(fault: Fault) -> CloudError {
+    fn error(fault: ErrorKind) -> CloudError {
         CloudError::new(fault, "test", "Test", "")
     }
 
     fn outcome(call: &Call, error: &CloudError, evidence: Evidence) -> String {
-        let names = |members: &[Member]| members.iter().map(|member| member.id.as_str()).collect::<String>();
+        let names = |members: &[CallEntry]| members.iter().map(|member| member.id.as_str()).collect::<String>();
         let describe = |part: Part| match part {
             Part::Repeat(call) => format!("repeat {}", names(&call.members)),
             Part::Retry(call) => format!("{}{}", names(&call.members), call.tags.keys().collect::<String>()),
@@ -134,33 +141,33 @@ mod tests {
     #[test]
     fn only_unknown_blame_is_bisected() {
         for (members, keys, error, expected) in [
-            ("abc", "12", error(Fault::Denied), "ab12, c12"),
-            ("abc", "12", error(Fault::NotFound).blaming(vec![id('b')]), "ac12, b fail by ThisResource"),
-            ("abc", "12", error(Fault::NotFound).blaming(vec![id('z')]), "ab12, c12"),
-            ("abc", "12", error(Fault::Credentials), "abc fail by Service"),
-            ("abc", "12", error(Fault::Throttled), "repeat abc"),
-            ("abc", "12", error(Fault::Busy), "repeat abc"),
-            ("a", "12", error(Fault::Busy), "a fail by ThisResource"),
-            ("a", "12", error(Fault::Denied), "a1, a2"),
-            ("a", "1", error(Fault::Denied), "a fail by ThisResource"),
+            ("abc", "12", error(ErrorKind::Denied), "ab12, c12"),
+            ("abc", "12", error(ErrorKind::NotFound).about_resources(vec![id('b')]), "ac12, b fail by ThisResource"),
+            ("abc", "12", error(ErrorKind::NotFound).about_resources(vec![id('z')]), "ab12, c12"),
+            ("abc", "12", error(ErrorKind::Credentials), "abc fail by Service"),
+            ("abc", "12", error(ErrorKind::Throttled), "repeat abc"),
+            ("abc", "12", error(ErrorKind::Busy), "repeat abc"),
+            ("a", "12", error(ErrorKind::Busy), "a fail by ThisResource"),
+            ("a", "12", error(ErrorKind::Denied), "a1, a2"),
+            ("a", "1", error(ErrorKind::Denied), "a fail by ThisResource"),
         ] {
-            assert_eq!(outcome(&call(members, keys, Standing::Good), &error, NOTHING), expected, "{error:?}");
+            assert_eq!(outcome(&call(members, keys, RetryMode::Good), &error, NOTHING), expected, "{error:?}");
         }
     }
 
     #[test]
     fn a_tag_is_blamed_for_a_batch_only_once_it_is_proven_guilty() {
         let with = |suspicion| Evidence { suspicion, ..NOTHING };
-        let (batch, denied) = (call("abc", "1", Standing::Good), error(Fault::Denied));
+        let (batch, denied) = (call("abc", "1", RetryMode::Good), error(ErrorKind::Denied));
         assert_eq!(outcome(&batch, &denied, with(Suspicion::Suspected)), "ab1, c1");
         assert_eq!(outcome(&batch, &denied, with(Suspicion::Proven)), "b1, ac fail by LikelyTheseTags");
     }
 
     #[test]
-    fn silence_is_first_a_hiccup_then_maybe_one_resource_and_at_last_an_outage() {
-        let (silence, outage) = (error(Fault::Unavailable), Evidence { is_outage: true, ..NOTHING });
-        assert_eq!(outcome(&call("abc", "1", Standing::Good), &silence, NOTHING), "abc fail by Service");
-        assert_eq!(outcome(&call("abc", "1", Standing::Unlucky), &silence, NOTHING), "ab1, c1");
-        assert_eq!(outcome(&call("abc", "1", Standing::Unlucky), &silence, outage), "b1, ac fail by Service");
+    fn silence_is_first_a_transient_error_then_maybe_one_resource_and_at_last_an_outage() {
+        let (silence, outage) = (error(ErrorKind::Unavailable), Evidence { is_outage: true, ..NOTHING });
+        assert_eq!(outcome(&call("abc", "1", RetryMode::Good), &silence, NOTHING), "abc fail by Service");
+        assert_eq!(outcome(&call("abc", "1", RetryMode::Batched), &silence, NOTHING), "ab1, c1");
+        assert_eq!(outcome(&call("abc", "1", RetryMode::Batched), &silence, outage), "b1, ac fail by Service");
     }
 }

@@ -9,17 +9,17 @@ pub(super) const PARTIAL_SUCCESS: (&str, &str) = ("returnPartialSuccess", "true"
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Page<D> {
+pub(super) struct AggregatedPage<D> {
     /// By `zones/ZONE` or `regions/REGION`.
     #[serde(default = "BTreeMap::new")]
-    pub items: BTreeMap<String, Scope<D>>,
+    pub items: BTreeMap<String, AggregatedScope<D>>,
     #[serde(default)]
     pub unreachables: Vec<String>,
     pub next_page_token: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Scope<D> {
+pub(super) struct AggregatedScope<D> {
     #[serde(default = "Vec::new")]
     pub disks: Vec<D>,
 }

@@ -3,24 +3,24 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_core::handle::UNSPECIFIED;
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap};
 use serde::Deserialize;
 
-use super::aggregated::{PARTIAL_SUCCESS, Page};
+use super::aggregated::{AggregatedPage, PARTIAL_SUCCESS};
 use super::described::Described;
 use super::list::{self, LIST};
-use super::locate::Locator;
-use super::target::Target;
+use super::locate::DiskLocator;
+use super::target::GcpTarget;
 use crate::disk::VOLUME_NAME;
 use crate::rest::Api;
-use crate::{CloudError, ClusterDisk, ClusterDisks, Fault};
+use crate::{CloudError, ClusterDisk, ClusterDisks, ErrorKind};
 
 const CLUSTER_NAME: &str = "goog-k8s-cluster-name";
 const CLUSTER_LOCATION: &str = "goog-k8s-cluster-location";
 const CREATED_BY: &str = "storage.gke.io/created-by";
 
 #[derive(Deserialize)]
-struct Disk {
+struct DriverDisk {
     name: String,
     #[serde(default)]
     description: String,
@@ -31,11 +31,11 @@ struct Disk {
 /// Looks in the projects of the disks that are `named` by PVs or, without any, in the default project.
 pub(super) async fn disks(
     api: &Api,
-    locator: &Locator,
+    locator: &DiskLocator,
     cluster: &str,
     named: &[&ResourceId],
 ) -> Result<ClusterDisks, CloudError> {
-    let targets: Vec<Target> = named.iter().filter_map(|id| Target::parse(id)).collect();
+    let targets: Vec<GcpTarget> = named.iter().filter_map(|id| GcpTarget::parse(id)).collect();
     let mut projects = BTreeSet::new();
     for target in &targets {
         projects.insert(locator.project(&target.project, LIST).await?);
@@ -60,7 +60,7 @@ async fn in_project(api: &Api, project: &str, cluster: &str, found: &mut Cluster
     loop {
         let mut query = vec![PARTIAL_SUCCESS];
         query.extend(token.as_deref().map(|token| ("pageToken", token)));
-        let page: Page<Disk> = api.get(LIST, api.url(&path, &query)).await?;
+        let page: AggregatedPage<DriverDisk> = api.get(LIST, api.url(&path, &query)).await?;
         found.unlisted.extend(page.unreachables);
         for (place, scope) in page.items {
             let list = format!("projects/{project}/{place}");
@@ -73,11 +73,11 @@ async fn in_project(api: &Api, project: &str, cluster: &str, found: &mut Cluster
     }
 }
 
-impl Disk {
+impl DriverDisk {
     /// Nodes' boot disks have the cluster's labels too, but not the driver's description. GKE labels a disk only
     /// while it is attached, so one that was not for long has no label.
     fn made_for(self, cluster: &str, list: &str) -> Option<ClusterDisk> {
-        let notes: Pairs = serde_json::from_str(&self.description).ok()?;
+        let notes: StringMap = serde_json::from_str(&self.description).ok()?;
         let found = self.described.into_found(Kind::GcpDisk);
         let is_drivers = notes.contains_key(CREATED_BY) || notes.contains_key(VOLUME_NAME);
         let is_ours = is_drivers && found.tags.get(CLUSTER_NAME).is_none_or(|name| name == cluster);
@@ -97,7 +97,7 @@ fn without_namesakes(mut disks: Vec<ClusterDisk>, named: &BTreeSet<&str>) -> Res
     } else if all.len() > 1 {
         let places = Vec::from_iter(all).join(" and ");
         let message = format!("clusters in {places} have this name, and no PersistentVolume shows which this is");
-        return Err(CloudError::new(Fault::Invalid, LIST, "Ambiguous", &message));
+        return Err(CloudError::new(ErrorKind::Invalid, LIST, "Ambiguous", &message));
     }
     Ok(disks)
 }

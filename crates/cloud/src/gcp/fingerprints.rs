@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
-use pvc_tagger_core::model::{Pairs, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StringMap};
 use serde::Deserialize;
 
 /// Enough for the first start on a large cluster, when every disk is listed long before its turn to be written.
@@ -17,7 +17,7 @@ const CAPACITY: NonZeroUsize = NonZeroUsize::new(16_000).expect("it is not zero"
 #[serde(rename_all = "camelCase")]
 pub(super) struct Labelled {
     #[serde(default)]
-    pub labels: Pairs,
+    pub labels: StringMap,
     pub label_fingerprint: String,
 }
 

@@ -12,7 +12,7 @@ use http::{Extensions, HeaderMap};
 use serde_json::Value;
 
 use crate::cause::root_cause;
-use crate::rest::{Identity, Session, variable};
+use crate::rest::{Identity, TokenSession, variable};
 
 /// The narrower `compute` scope cannot impersonate a service account, which federated identities do.
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -42,7 +42,7 @@ impl Identity for ApplicationDefault {
         }
     }
 
-    fn open(&self) -> Result<Box<dyn Session>, String> {
+    fn open(&self) -> Result<Box<dyn TokenSession>, String> {
         // Google's library takes an empty variable for the name of a file, so the search goes on without it.
         if std::env::var_os(KEY_FILE).is_some_and(|path| path.is_empty()) {
             return Ok(Box::new(self.without_key_file()?));
@@ -92,7 +92,7 @@ fn gcloud_login() -> Option<PathBuf> {
 }
 
 #[async_trait]
-impl Session for Credentials {
+impl TokenSession for Credentials {
     async fn headers(&mut self) -> Result<HeaderMap, String> {
         match Credentials::headers(self, Extensions::new()).await.map_err(|error| root_cause(&error))? {
             CacheableResource::New { data, .. } => Ok(data),

@@ -9,38 +9,38 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::Method;
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId, Service};
+use pvc_tagger_core::model::{Kind, ResourceId, Service, StringMap};
 use serde_json::json;
 
 use super::described::Described;
 use super::fingerprints::{Fingerprints, Labelled};
 use super::list::{self, LIST};
-use super::locate::Locator;
+use super::locate::DiskLocator;
 use super::operation::{self, Operations};
-use super::target::{Collection, DISKS, SNAPSHOTS, Target};
+use super::target::{DISKS, GcpCollection, GcpTarget, SNAPSHOTS};
 use super::{STALE, cluster};
-use crate::rest::{Answer, Api, Patience, in_doubt};
+use crate::rest::{Answer, Api, Poller, in_doubt};
 use crate::single::SingleDriver;
-use crate::{CloudError, ClusterDisks, Fault, Found, Keys, ListPage, Operation};
+use crate::{CloudError, ClusterDisks, ErrorKind, Found, Keys, ListPage, Operation};
 
 const ATTEMPTS: u64 = 4;
 
 pub(super) struct Labels {
     api: Arc<Api>,
-    locator: Arc<Locator>,
+    locator: Arc<DiskLocator>,
     operations: Operations,
     fingerprints: Fingerprints,
     kind: Kind,
 }
 
 #[derive(Clone, Copy)]
-enum Change<'a> {
-    Set(&'a Pairs),
+enum LabelChange<'a> {
+    Set(&'a StringMap),
     Remove(&'a Keys),
 }
 
-impl Change<'_> {
-    fn applied_to(self, labels: &Pairs) -> Pairs {
+impl LabelChange<'_> {
+    fn applied_to(self, labels: &StringMap) -> StringMap {
         match self {
             Self::Set(tags) => labels.iter().chain(tags.iter()).collect(),
             Self::Remove(keys) => labels.filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key)),
@@ -48,13 +48,13 @@ impl Change<'_> {
     }
 
     /// Whether it alters `labels`, and the result fits on a resource.
-    fn needs_request(self, labels: &Pairs) -> bool {
+    fn needs_request(self, labels: &StringMap) -> bool {
         let changed = self.applied_to(labels);
         changed != *labels && changed.len() <= Service::Gcp.max_tags()
     }
 }
 
-enum Outcome {
+enum LabelOutcome {
     Done,
     /// Another write came first, and ours was refused.
     Stale,
@@ -63,25 +63,25 @@ enum Outcome {
 }
 
 impl Labels {
-    pub fn new(api: Arc<Api>, locator: Arc<Locator>, kind: Kind) -> Self {
+    pub fn new(api: Arc<Api>, locator: Arc<DiskLocator>, kind: Kind) -> Self {
         Self { api, locator, operations: Operations::default(), fingerprints: Fingerprints::default(), kind }
     }
 
-    async fn get(&self, target: &Target) -> Result<Described, CloudError> {
+    async fn get(&self, target: &GcpTarget) -> Result<Described, CloudError> {
         self.api.get(target.collection.get, self.api.url(&target.path(), &[])).await
     }
 
-    async fn find(&self, id: &ResourceId) -> Result<(Target, Described), CloudError> {
+    async fn find(&self, id: &ResourceId) -> Result<(GcpTarget, Described), CloudError> {
         let target = self.locator.locate(id).await?;
         let found = self.get(&target).await;
-        if found.as_ref().is_err_and(|error| error.fault == Fault::NotFound) {
+        if found.as_ref().is_err_and(|error| error.fault == ErrorKind::NotFound) {
             self.locator.forget(id);
         }
         Ok((target, found?))
     }
 
     /// What a write starts from: the labels as last read, or else as they are now.
-    async fn basis(&self, id: &ResourceId, change: Change<'_>) -> Result<(Target, Labelled), CloudError> {
+    async fn basis(&self, id: &ResourceId, change: LabelChange<'_>) -> Result<(GcpTarget, Labelled), CloudError> {
         // Only a request that is sent has its fingerprint checked. That there is nothing to do, or no room to do
         // it, must be seen afresh.
         match self.fingerprints.take(id).filter(|earlier| change.needs_request(&earlier.labels)) {
@@ -90,7 +90,7 @@ impl Labels {
         }
     }
 
-    async fn change(&self, id: &ResourceId, change: Change<'_>) -> Result<(), CloudError> {
+    async fn change(&self, id: &ResourceId, change: LabelChange<'_>) -> Result<(), CloudError> {
         let (mut attempt, mut may_have_written) = (1, false);
         let error = loop {
             let (target, found) = match self.basis(id, change).await {
@@ -98,32 +98,37 @@ impl Labels {
                 Err(error) => break error,
             };
             match self.write(&target, &found, change).await {
-                Ok(Outcome::Done) => return Ok(()),
-                Ok(Outcome::Stale) => {}
-                Ok(Outcome::Overwritten) => may_have_written = true,
+                Ok(LabelOutcome::Done) => return Ok(()),
+                Ok(LabelOutcome::Stale) => {}
+                Ok(LabelOutcome::Overwritten) => may_have_written = true,
                 Err(error) => break error,
             }
             if attempt == ATTEMPTS {
                 let message = "another program keeps changing the labels";
-                break CloudError::new(Fault::Busy, target.collection.set_labels, STALE, message);
+                break CloudError::new(ErrorKind::Busy, target.collection.set_labels, STALE, message);
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..100 * attempt))).await;
             attempt += 1;
         };
-        if error.fault == Fault::NotFound {
+        if error.fault == ErrorKind::NotFound {
             self.locator.forget(id);
         }
         Err(if may_have_written { in_doubt(error) } else { error })
     }
 
-    async fn write(&self, target: &Target, found: &Labelled, change: Change<'_>) -> Result<Outcome, CloudError> {
+    async fn write(
+        &self,
+        target: &GcpTarget,
+        found: &Labelled,
+        change: LabelChange<'_>,
+    ) -> Result<LabelOutcome, CloudError> {
         let (action, labels) = (target.collection.set_labels, change.applied_to(&found.labels));
         if labels == found.labels {
-            return Ok(Outcome::Done);
+            return Ok(LabelOutcome::Done);
         }
         if labels.len() > Service::Gcp.max_tags() {
             let message = format!("the resource would have {} labels", labels.len());
-            return Err(CloudError::new(Fault::Full, action, "TooManyLabels", &message));
+            return Err(CloudError::new(ErrorKind::Full, action, "TooManyLabels", &message));
         }
         let url = self.api.url(&format!("{}/setLabels", target.path()), &[]);
         let body = json!({"labels": labels, "labelFingerprint": found.label_fingerprint});
@@ -131,40 +136,40 @@ impl Labels {
             Ok(operation) => self.follow(target, found, change, operation).await,
             Err(error) => Err(error),
         };
-        outcome.or_else(|error| if error.code == STALE { Ok(Outcome::Stale) } else { Err(error) })
+        outcome.or_else(|error| if error.code == STALE { Ok(LabelOutcome::Stale) } else { Err(error) })
     }
 
     /// Waits for the operation to end or, where operations may not be read, for the labels to change.
     async fn follow(
         &self,
-        target: &Target,
+        target: &GcpTarget,
         before: &Labelled,
-        change: Change<'_>,
-        operation: operation::Operation,
-    ) -> Result<Outcome, CloudError> {
+        change: LabelChange<'_>,
+        operation: operation::GcpOperation,
+    ) -> Result<LabelOutcome, CloudError> {
         let (action, name) = (target.collection.set_labels, operation.name.clone());
-        let (mut latest, mut patience, mut advice) = (Some(operation), Patience::new(None), String::new());
+        let (mut latest, mut poller, mut advice) = (Some(operation), Poller::new(None), String::new());
         loop {
             if let Some(outcome) = latest.take().and_then(|operation| operation.outcome(action)) {
-                return outcome.map(|()| Outcome::Done);
+                return outcome.map(|()| LabelOutcome::Done);
             }
-            patience.wait(action, &advice).await?;
+            poller.wait(action, &advice).await?;
             if let Some(look) = self.operations.get(&self.api, target, &name).await {
-                latest = patience.tolerate(look)?;
+                latest = poller.tolerate(look)?;
                 advice.clear();
                 continue;
             }
             advice = format!("; allow {} to learn why", target.get_operation());
-            match patience.tolerate(self.get(target).await)?.map(|now| now.labelled) {
-                Some(now) if change.applied_to(&now.labels) == now.labels => return Ok(Outcome::Done),
-                Some(now) if now.label_fingerprint != before.label_fingerprint => return Ok(Outcome::Overwritten),
+            match poller.tolerate(self.get(target).await)?.map(|now| now.labelled) {
+                Some(now) if change.applied_to(&now.labels) == now.labels => return Ok(LabelOutcome::Done),
+                Some(now) if now.label_fingerprint != before.label_fingerprint => return Ok(LabelOutcome::Overwritten),
                 _ => {}
             }
         }
     }
 }
 
-fn actions(collection: Collection) -> Vec<(&'static str, Operation)> {
+fn actions(collection: GcpCollection) -> Vec<(&'static str, Operation)> {
     vec![(collection.get, Operation::Read), (collection.set_labels, Operation::Set)]
 }
 
@@ -175,12 +180,12 @@ impl SingleDriver for Labels {
     }
 
     fn actions_on(&self, sample: &ResourceId) -> Vec<(&'static str, Operation)> {
-        let Some(target) = Target::parse(sample) else { return self.actions() };
+        let Some(target) = GcpTarget::parse(sample) else { return self.actions() };
         let search = target.unspecified_among().map(|_| (LIST, Operation::Read));
         search.into_iter().chain(actions(target.collection)).collect()
     }
 
-    async fn read(&self, id: &ResourceId) -> Result<Pairs, CloudError> {
+    async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
         Ok(self.describe(id).await?.tags)
     }
 
@@ -195,7 +200,7 @@ impl SingleDriver for Labels {
     }
 
     async fn list(&self, name: &str, cursor: Option<&str>) -> Result<ListPage, CloudError> {
-        let malformed = || CloudError::new(Fault::Invalid, LIST, "BadHandle", "it names no zone or region");
+        let malformed = || CloudError::new(ErrorKind::Invalid, LIST, "BadHandle", "it names no zone or region");
         let (project, scope) =
             name.strip_prefix("projects/").and_then(|rest| rest.split_once('/')).ok_or_else(malformed)?;
         let project = self.locator.project(project, LIST).await?;
@@ -213,12 +218,12 @@ impl SingleDriver for Labels {
         cluster::disks(&self.api, &self.locator, name, named).await
     }
 
-    async fn set(&self, id: &ResourceId, tags: &Pairs) -> Result<(), CloudError> {
-        self.change(id, Change::Set(tags)).await
+    async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError> {
+        self.change(id, LabelChange::Set(tags)).await
     }
 
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
-        self.change(id, Change::Remove(keys)).await
+        self.change(id, LabelChange::Remove(keys)).await
     }
 }
 
@@ -228,15 +233,15 @@ mod tests {
 
     #[test]
     fn an_old_copy_proves_neither_that_all_is_done_nor_that_there_is_no_room() {
-        let team: Pairs = [("team", "a")].into_iter().collect();
+        let team: StringMap = [("team", "a")].into_iter().collect();
         let keys = Keys::new(["team"]).unwrap();
-        assert!(Change::Set(&team).needs_request(&Pairs::default()));
-        assert!(Change::Remove(&keys).needs_request(&team));
+        assert!(LabelChange::Set(&team).needs_request(&StringMap::default()));
+        assert!(LabelChange::Remove(&keys).needs_request(&team));
 
-        assert!(!Change::Set(&team).needs_request(&team));
-        assert!(!Change::Remove(&keys).needs_request(&Pairs::default()));
+        assert!(!LabelChange::Set(&team).needs_request(&team));
+        assert!(!LabelChange::Remove(&keys).needs_request(&StringMap::default()));
         let names: Vec<String> = (0..Service::Gcp.max_tags()).map(|number| format!("key-{number}")).collect();
-        let full: Pairs = names.iter().map(|name| (name.as_str(), "")).collect();
-        assert!(!Change::Set(&team).needs_request(&full));
+        let full: StringMap = names.iter().map(|name| (name.as_str(), "")).collect();
+        assert!(!LabelChange::Set(&team).needs_request(&full));
     }
 }

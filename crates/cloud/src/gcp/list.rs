@@ -4,7 +4,7 @@ use pvc_tagger_core::model::{Kind, ResourceId};
 use serde::Deserialize;
 
 use super::described::Described;
-use super::target::Target;
+use super::target::GcpTarget;
 use crate::CloudError;
 use crate::rest::Api;
 
@@ -17,14 +17,14 @@ const FIELDS: &str = "items(name,labels,labelFingerprint,users,lastDetachTimesta
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Page {
+pub(super) struct ZonePage {
     #[serde(default)]
-    pub items: Vec<Disk>,
+    pub items: Vec<ListedDisk>,
     pub next_page_token: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Disk {
+pub(super) struct ListedDisk {
     pub name: String,
     #[serde(flatten)]
     pub described: Described,
@@ -32,7 +32,7 @@ pub(super) struct Disk {
 
 /// The list that holds `id`, spelled as `id` begins: `projects/PROJECT/zones/ZONE` or the like.
 pub(super) fn name_of(id: &ResourceId) -> Option<String> {
-    let target = Target::parse(id).filter(|_| id.kind() == Kind::GcpDisk)?;
+    let target = GcpTarget::parse(id).filter(|_| id.kind() == Kind::GcpDisk)?;
     target.unspecified_among().is_none().then(|| format!("projects/{}/{}", target.project, target.scope))
 }
 
@@ -42,7 +42,7 @@ pub(super) fn id_in(list: &str, disk: &str) -> ResourceId {
 }
 
 /// `scope` is `zones/ZONE` or `regions/REGION`.
-pub(super) async fn page(api: &Api, project: &str, scope: &str, cursor: Option<&str>) -> Result<Page, CloudError> {
+pub(super) async fn page(api: &Api, project: &str, scope: &str, cursor: Option<&str>) -> Result<ZonePage, CloudError> {
     let mut query = vec![("maxResults", PAGE_SIZE), ("fields", FIELDS)];
     query.extend(cursor.map(|token| ("pageToken", token)));
     api.get(LIST, api.url(&format!("compute/v1/projects/{project}/{scope}/disks"), &query)).await

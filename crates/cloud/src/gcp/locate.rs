@@ -12,35 +12,35 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use self::places::Places;
-use super::aggregated::{PARTIAL_SUCCESS, Page, Scope};
+use super::aggregated::{AggregatedPage, AggregatedScope, PARTIAL_SUCCESS};
 use super::list::LIST;
 use super::project::DefaultProject;
-use super::target::{DISKS, Target};
+use super::target::{DISKS, GcpTarget};
 use crate::rest::Api;
-use crate::{CloudError, Fault};
+use crate::{CloudError, ErrorKind};
 
 const AMBIGUITY_ADVICE: &str =
     "Name the zone in the volume, or pass --gcp-region if the disks are in different regions";
 
-pub(super) struct Locator {
+pub(super) struct DiskLocator {
     api: Arc<Api>,
     project: DefaultProject,
     places: Mutex<Places>,
 }
 
 #[derive(Deserialize)]
-struct Disk {
+struct LocatedDisk {
     name: String,
 }
 
-impl Locator {
+impl DiskLocator {
     pub fn new(api: Arc<Api>, project: DefaultProject) -> Self {
         Self { api, project, places: Mutex::default() }
     }
 
-    pub async fn locate(&self, id: &ResourceId) -> Result<Target, CloudError> {
-        let malformed = || CloudError::new(Fault::Invalid, DISKS.get, "BadHandle", "it names no Compute resource");
-        let mut target = Target::parse(id).ok_or_else(malformed)?;
+    pub async fn locate(&self, id: &ResourceId) -> Result<GcpTarget, CloudError> {
+        let malformed = || CloudError::new(ErrorKind::Invalid, DISKS.get, "BadHandle", "it names no Compute resource");
+        let mut target = GcpTarget::parse(id).ok_or_else(malformed)?;
         target.project = self.project(&target.project, target.collection.get).await?;
         // Every resource is looked up, so that unused places expire even when no handle needs a search any more.
         let known = self.places().recall(id, Instant::now());
@@ -69,25 +69,25 @@ impl Locator {
     }
 
     /// The one zone or region that has a disk of this name, within `region` if that is known.
-    async fn search(&self, target: &Target, among: &str, region: Option<&str>) -> Result<String, CloudError> {
+    async fn search(&self, target: &GcpTarget, among: &str, region: Option<&str>) -> Result<String, CloudError> {
         let is_searched = |scope: &str| scope.starts_with(among) && lies_in(scope, region);
-        let Target { project, name, .. } = target;
+        let GcpTarget { project, name, .. } = target;
         let (path, filter) = (format!("{}/aggregated/disks", target.project_path()), format!("name = \"{name}\""));
         let (mut found, mut token) = (BTreeSet::new(), None::<String>);
         loop {
             let mut query = vec![("filter", filter.as_str()), PARTIAL_SUCCESS];
             query.extend(token.as_deref().map(|token| ("pageToken", token)));
-            let page: Page<Disk> = self.api.get(LIST, self.api.url(&path, &query)).await?;
+            let page: AggregatedPage<LocatedDisk> = self.api.get(LIST, self.api.url(&path, &query)).await?;
             if let Some(scope) = page.unreachables.iter().find(|scope| lies_in(scope, region)) {
                 // It could hold a namesake.
                 return Err(CloudError::new(
-                    Fault::Unavailable,
+                    ErrorKind::Unavailable,
                     LIST,
                     "Unreachable",
                     &format!("{scope} is not listed"),
                 ));
             }
-            let holds_it = |scope: &Scope<Disk>| scope.disks.iter().any(|disk| disk.name == *name);
+            let holds_it = |scope: &AggregatedScope<LocatedDisk>| scope.disks.iter().any(|disk| disk.name == *name);
             let scopes = page.items.into_iter().filter(|(place, scope)| is_searched(place) && holds_it(scope));
             found.extend(scopes.map(|(place, _)| place));
             token = page.next_page_token.filter(|token| !token.is_empty());
@@ -100,7 +100,7 @@ impl Locator {
             [] => {
                 let within = region.map(|region| format!(" in {region}")).unwrap_or_default();
                 Err(CloudError::new(
-                    Fault::NotFound,
+                    ErrorKind::NotFound,
                     LIST,
                     "notFound",
                     &format!("{project} has no disk {name}{within}"),
@@ -108,7 +108,7 @@ impl Locator {
             }
             several => {
                 let message = format!("the handle could mean the disk {name} in {}", several.join(" or "));
-                Err(CloudError::new(Fault::Invalid, LIST, "Ambiguous", &message).advising(AMBIGUITY_ADVICE))
+                Err(CloudError::new(ErrorKind::Invalid, LIST, "Ambiguous", &message).advising(AMBIGUITY_ADVICE))
             }
         }
     }

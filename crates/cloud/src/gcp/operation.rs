@@ -7,23 +7,23 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::Failure;
-use super::target::Target;
+use super::GcpFailure;
+use super::target::GcpTarget;
 use crate::rest::Api;
-use crate::{CloudError, Fault};
+use crate::{CloudError, ErrorKind};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Operation {
+pub(super) struct GcpOperation {
     pub name: String,
     status: String,
-    error: Option<Failure>,
+    error: Option<GcpFailure>,
     http_error_status_code: Option<u16>,
 }
 
-impl Operation {
+impl GcpOperation {
     /// `None` until it has ended. `DONE` includes failure.
     pub fn outcome(self, action: &'static str) -> Option<Result<(), CloudError>> {
         (self.status == "DONE").then(|| match (self.error, self.http_error_status_code) {
@@ -49,7 +49,7 @@ pub(super) struct Operations {
 
 impl Operations {
     /// `None` if it may not be read.
-    pub async fn get(&self, api: &Api, target: &Target, name: &str) -> Option<Result<Operation, CloudError>> {
+    pub async fn get(&self, api: &Api, target: &GcpTarget, name: &str) -> Option<Result<GcpOperation, CloudError>> {
         let action = target.get_operation();
         let key = (target.project.clone(), action);
         let later = Access::NotBefore(Instant::now() + ASK_AGAIN_AFTER);
@@ -64,7 +64,7 @@ impl Operations {
         let result = api.get(action, api.url(&target.operation_path(name), &[])).await;
         match result.as_ref().map_err(|error| error.fault) {
             Ok(_) => self.access().insert(key, Access::Allowed),
-            Err(Fault::Denied) => {
+            Err(ErrorKind::Denied) => {
                 tracing::info!("{action} is not allowed in {}, so writes are confirmed by reading the labels", key.0);
                 self.access().insert(key, later);
                 return None;

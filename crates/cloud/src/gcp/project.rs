@@ -12,7 +12,7 @@ use super::identity::{KEY_FILE, uses_metadata_server};
 use crate::cause::root_cause;
 use crate::meter::Meter;
 use crate::rest::{direct_client, variable};
-use crate::{CloudError, ConnectError, Fault};
+use crate::{CloudError, ConnectError, ErrorKind};
 
 /// How long start-up waits for the metadata server.
 const START_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ impl DefaultProject {
         let unknown = |cause: String| {
             let message =
                 format!("pass --gcp-project: the handle names no project, nor does the metadata server ({cause})");
-            CloudError::new(Fault::Unavailable, action, "NoProject", &message)
+            CloudError::new(ErrorKind::Unavailable, action, "NoProject", &message)
         };
         let ask =
             || async { self.meter.count("metadata.project", ask_metadata_server(&self.client).await.map_err(unknown)) };

@@ -4,29 +4,29 @@ use pvc_tagger_core::handle::UNSPECIFIED;
 use pvc_tagger_core::model::ResourceId;
 
 #[derive(Clone, Copy)]
-pub(super) struct Collection {
+pub(super) struct GcpCollection {
     name: &'static str,
     pub get: &'static str,
     pub set_labels: &'static str,
 }
 
-pub(super) const DISKS: Collection =
-    Collection { name: "disks", get: "compute.disks.get", set_labels: "compute.disks.setLabels" };
-pub(super) const SNAPSHOTS: Collection =
-    Collection { name: "snapshots", get: "compute.snapshots.get", set_labels: "compute.snapshots.setLabels" };
-const IMAGES: Collection =
-    Collection { name: "images", get: "compute.images.get", set_labels: "compute.images.setLabels" };
+pub(super) const DISKS: GcpCollection =
+    GcpCollection { name: "disks", get: "compute.disks.get", set_labels: "compute.disks.setLabels" };
+pub(super) const SNAPSHOTS: GcpCollection =
+    GcpCollection { name: "snapshots", get: "compute.snapshots.get", set_labels: "compute.snapshots.setLabels" };
+const IMAGES: GcpCollection =
+    GcpCollection { name: "images", get: "compute.images.get", set_labels: "compute.images.setLabels" };
 
 #[derive(Clone)]
-pub(super) struct Target {
+pub(super) struct GcpTarget {
     pub project: String,
     /// `zones/ZONE`, `regions/REGION` or `global`.
     pub scope: String,
-    pub collection: Collection,
+    pub collection: GcpCollection,
     pub name: String,
 }
 
-impl Target {
+impl GcpTarget {
     pub fn parse(id: &ResourceId) -> Option<Self> {
         let (project, rest) = id.as_str().strip_prefix("projects/")?.split_once('/')?;
         let (rest, name) = rest.rsplit_once('/')?;

@@ -8,7 +8,7 @@ use http::HeaderMap;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::{CloudError, Credentials, Fault, HELPER_TIMEOUT};
+use crate::{CloudError, Credentials, ErrorKind, HELPER_TIMEOUT};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls that were waiting for the same token share its failure.
@@ -27,11 +27,11 @@ pub trait Identity: Send + Sync {
     }
 
     /// Starts afresh, reading any files again.
-    fn open(&self) -> Result<Box<dyn Session>, String>;
+    fn open(&self) -> Result<Box<dyn TokenSession>, String>;
 }
 
 #[async_trait]
-pub trait Session: Send {
+pub trait TokenSession: Send {
     /// The headers that carry a valid token, which is fetched only when needed.
     async fn headers(&mut self) -> Result<HeaderMap, String>;
 
@@ -43,19 +43,19 @@ pub trait Session: Send {
 
 pub struct Tokens {
     identity: Box<dyn Identity>,
-    state: Mutex<State>,
+    state: Mutex<TokenState>,
 }
 
 #[derive(Default)]
-struct State {
-    session: Option<Box<dyn Session>>,
+struct TokenState {
+    session: Option<Box<dyn TokenSession>>,
     sessions_opened: u64,
     failure: Option<(Instant, String)>,
     /// The last token and when it expires. It outlives a session that fails.
     spare: Option<(Token, Instant)>,
 }
 
-impl State {
+impl TokenState {
     fn valid_spare(&self) -> Option<Token> {
         let (token, expiry) = self.spare.as_ref()?;
         (Instant::now() < *expiry).then(|| token.clone())
@@ -87,7 +87,7 @@ impl Tokens {
     pub(super) async fn get(&self, action: &'static str) -> Result<Token, CloudError> {
         let failed = |cause: &str| {
             let message = format!("cannot get a token for {}: {cause}", self.identity.describe());
-            CloudError::new(Fault::Credentials, action, "NoCredentials", &message)
+            CloudError::new(ErrorKind::Credentials, action, "NoCredentials", &message)
         };
         let mut state = self.state.lock().await;
         if state.failure_within(RENEWAL_PAUSE).is_some()
@@ -112,7 +112,7 @@ impl Tokens {
     }
 
     /// A session that fails or times out is not put back.
-    async fn fetch(&self, state: &mut State) -> Result<Token, String> {
+    async fn fetch(&self, state: &mut TokenState) -> Result<Token, String> {
         let mut session = match state.session.take() {
             Some(session) => session,
             None => {
@@ -166,13 +166,13 @@ mod tests {
             "the test".to_owned()
         }
 
-        fn open(&self) -> Result<Box<dyn Session>, String> {
+        fn open(&self) -> Result<Box<dyn TokenSession>, String> {
             Ok(Box::new(Answers(self.0.fetch_add(1, Ordering::Relaxed) > 0)))
         }
     }
 
     #[async_trait]
-    impl Session for Answers {
+    impl TokenSession for Answers {
         async fn headers(&mut self) -> Result<HeaderMap, String> {
             if self.0 { Ok(HeaderMap::new()) } else { std::future::pending().await }
         }
@@ -183,7 +183,7 @@ mod tests {
         let opened = Arc::new(AtomicUsize::new(0));
         let tokens = Tokens::new(SlowStarter(opened.clone()));
         let results = futures::future::join_all((0..5).map(|_| tokens.check())).await;
-        assert!(results.iter().all(|result| result.as_ref().is_err_and(|error| error.fault == Fault::Credentials)));
+        assert!(results.iter().all(|result| result.as_ref().is_err_and(|error| error.fault == ErrorKind::Credentials)));
         assert_eq!(opened.load(Ordering::Relaxed), 1);
 
         tokio::time::sleep(FAILURE_SHARED_FOR).await;
@@ -201,13 +201,13 @@ mod tests {
             "the test".to_owned()
         }
 
-        fn open(&self) -> Result<Box<dyn Session>, String> {
+        fn open(&self) -> Result<Box<dyn TokenSession>, String> {
             Ok(Box::new(self.clone()))
         }
     }
 
     #[async_trait]
-    impl Session for OneToken {
+    impl TokenSession for OneToken {
         async fn headers(&mut self) -> Result<HeaderMap, String> {
             Answers(self.0.fetch_add(1, Ordering::Relaxed) == 0).headers().await
         }
@@ -231,6 +231,6 @@ mod tests {
         assert_eq!(source.0.load(Ordering::Relaxed), 3);
 
         tokio::time::sleep(LIFETIME).await;
-        assert_eq!(tokens.check().await.unwrap_err().fault, Fault::Credentials);
+        assert_eq!(tokens.check().await.unwrap_err().fault, ErrorKind::Credentials);
     }
 }

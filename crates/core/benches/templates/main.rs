@@ -5,7 +5,7 @@ mod runaways;
 
 use std::time::Duration;
 
-use pvc_tagger_core::template::{Budget, Fields, MAX_BYTES, Templates};
+use pvc_tagger_core::template::{Fields, MAX_BYTES, Templates, WorkLimit};
 use runaways::{Claim, fill};
 
 const RUNS: u32 = 10;
@@ -67,7 +67,7 @@ fn mean_time(source: &[String], fields: &Fields<'_>) -> Duration {
     let before = cpu_time();
     for _ in 0..RUNS {
         let templates = Templates::default();
-        let budget = Budget::shared_by(source.iter().map(String::as_str));
+        let budget = WorkLimit::shared_by(source.iter().map(String::as_str));
         for template in source {
             _ = std::hint::black_box(templates.render(template, fields, budget));
         }

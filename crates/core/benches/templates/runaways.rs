@@ -1,13 +1,13 @@
 //! The costliest templates known, each of which the limits must refuse. The tests check that they do, and the
 //! benchmark how long it takes.
 
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use pvc_tagger_core::template::{Fields, MAX_BYTES};
 
 /// A claim with many labels and large annotations.
 pub struct Claim {
-    labels: Pairs,
-    annotations: Pairs,
+    labels: StringMap,
+    annotations: StringMap,
 }
 
 impl Claim {

@@ -4,7 +4,7 @@
 use wildmatch::{WildMatch, WildMatchPattern};
 
 use super::{BackupResource, BackupType, Selected, SelectingTag};
-use crate::model::{Pairs, Usage};
+use crate::model::{StringMap, Usage};
 
 /// Only `*` is special.
 type StarGlob = WildMatchPattern<'*', '\0'>;
@@ -77,7 +77,7 @@ impl TagCondition {
     }
 
     /// `None` if it depends on whether `?` is a wildcard, which AWS does not say.
-    fn holds(&self, tags: &Pairs) -> Option<bool> {
+    fn holds(&self, tags: &StringMap) -> Option<bool> {
         let matches = match (tags.get(&self.key), self.comparison) {
             (None, _) => false,
             (Some(value), Comparison::Equals) => value == self.value,

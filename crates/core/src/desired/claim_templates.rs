@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::Desired;
 use super::layers::{Layer, Layers, Level};
-use crate::index::{Collection, Index};
+use crate::index::{Index, WatchedKind};
 use crate::model::{Claim, Entries, Problem, Reason, Settings, StatefulSet, quoted};
 
 /// The claim's StatefulSet and the name of its template, if its tags annotation is still that template's.
@@ -22,8 +22,8 @@ fn copied_from<'a>(claim: &Claim, index: &'a Index, settings: &Settings) -> Opti
 impl<'a> Layers<'a> {
     /// Lifts above the claim's annotation those of the set's entries that compete with it.
     pub(super) fn override_claim_template(&mut self, claim: &Claim, index: &'a Index, settings: &Settings) {
-        if !index.is_complete(Collection::StatefulSets, &claim.id.namespace) {
-            self.gap(Level::SetOverride, index.is_stale(Collection::StatefulSets, &claim.id.namespace));
+        if !index.is_complete(WatchedKind::StatefulSets, &claim.id.namespace) {
+            self.gap(Level::SetOverride, index.is_stale(WatchedKind::StatefulSets, &claim.id.namespace));
         }
         if !copied_from(claim, index, settings).is_some_and(|(set, _)| set.overrides_templates) {
             return;

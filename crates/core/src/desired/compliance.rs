@@ -1,7 +1,7 @@
 //! Holds the tags that a claim asks for, and those that a volume has, against policies.
 
 use super::{Desired, Level, Tag};
-use crate::model::{Pairs, Policy, Rule, Service, is_missing, quoted};
+use crate::model::{Policy, Rule, Service, StringMap, is_missing, quoted};
 
 /// A value that a claim asks for and that a rule does not allow.
 pub(crate) struct Rejection<'d> {
@@ -43,7 +43,7 @@ fn rejections_by<'d>(
 /// The rules of `policy` that `tags` break, each with its key as written and the value at fault.
 pub(crate) fn broken_rules<'a>(
     policy: &'a Policy,
-    tags: &'a Pairs,
+    tags: &'a StringMap,
     service: Service,
 ) -> impl Iterator<Item = (&'a String, &'a str, &'a Rule)> {
     rules(policy).filter_map(move |(key, rule)| {
@@ -54,10 +54,10 @@ pub(crate) fn broken_rules<'a>(
 
 /// Whether a resource with `tags` has all that `policy` enforces and requires, and neither it nor the claim has a value
 /// outside one of the policy's rules.
-pub fn complies(policy: &Policy, desired: &Desired<'_>, tags: &Pairs, service: Service) -> bool {
+pub fn complies(policy: &Policy, desired: &Desired<'_>, tags: &StringMap, service: Service) -> bool {
     let may_be_omitted = || policy.faults.is_empty() && desired.policies.iter().any(|any| any.omit_empty);
     let is_in_place = |key: &String| {
-        let key = match desired.retirements.get(service, key).map(|retirement| &retirement.successor) {
+        let key = match desired.key_rules.get(service, key).map(|key_rule| &key_rule.successor) {
             Some(Some(successor)) => successor.written,
             Some(None) => return true,
             None => key.as_str(),

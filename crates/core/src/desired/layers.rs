@@ -6,9 +6,9 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
 
-use super::{Gap, Unknown};
-use crate::index::{Collection, Index};
-use crate::model::{Claim, CopyList, Entries, ObjectKind, ObjectRef, Pairs, Parent, Policy, Settings, TagList};
+use super::{Unknown, UnknownSource};
+use crate::index::{Index, WatchedKind};
+use crate::model::{Claim, CopyList, Entries, ObjectKind, ObjectRef, Policy, Settings, StringMap, TagList, TagSource};
 use crate::parse::MAX_ENTRIES;
 use crate::record::Source;
 
@@ -62,7 +62,7 @@ impl Level {
 #[derive(Clone, Copy, Debug)]
 pub struct Origin<'a> {
     pub level: Level,
-    /// The object that hears of mistakes; for a flag, the claim.
+    /// The object that gets the Warning for a mistake; for a flag, the claim.
     pub object: &'a ObjectRef,
     annotation: &'a str,
 }
@@ -110,7 +110,7 @@ pub(super) struct Layers<'a> {
     /// Highest precedence first.
     pub known: Vec<Layer<'a>>,
     /// Sources that are forbidden, not installed, gone or broken.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<UnknownSource>,
     pub ignored_by: Option<&'a ObjectRef>,
     pub policies: Vec<&'a Policy>,
 }
@@ -127,18 +127,18 @@ impl<'a> Layers<'a> {
         layers.parent(
             Level::Class,
             index.class(claim.class.name()).map(|class| &class.parent),
-            is_stale(Collection::Classes),
+            is_stale(WatchedKind::Classes),
         );
         if let Some(namespace) = namespace {
             let origin = Origin { object: &namespace.parent.id, ..origin(Level::NamespaceLabel) };
             layers.copied(origin, &settings.copy_namespace_labels, &namespace.labels);
         }
         let last_seen = index.namespace(&claim.id.namespace).map(|namespace| &namespace.parent);
-        let is_awaited = last_seen.is_none() && index.is_complete(Collection::Namespaces, &claim.id.namespace);
-        layers.parent(Level::Namespace, last_seen, is_stale(Collection::Namespaces) || is_awaited);
+        let is_awaited = last_seen.is_none() && index.is_complete(WatchedKind::Namespaces, &claim.id.namespace);
+        layers.parent(Level::Namespace, last_seen, is_stale(WatchedKind::Namespaces) || is_awaited);
         layers.owners(claim, index, settings);
         let set = index.stateful_set(claim).map(|set| &set.parent);
-        layers.parent(Level::StatefulSet, set, is_stale(Collection::StatefulSets));
+        layers.parent(Level::StatefulSet, set, is_stale(WatchedKind::StatefulSets));
         layers.copied(origin(Level::Label), &settings.copy_labels, &claim.labels);
         layers.copied(origin(Level::Annotation), &settings.copy_annotations, &claim.annotations);
         if let Some((annotation, text)) = settings.annotations.tags(&claim.annotations) {
@@ -162,7 +162,8 @@ impl<'a> Layers<'a> {
     }
 
     pub(super) fn gap(&mut self, level: Level, is_unavailable: bool) {
-        self.gaps.push(Gap { level, why: if is_unavailable { Unknown::Unavailable } else { Unknown::Absent } });
+        self.gaps
+            .push(UnknownSource { level, why: if is_unavailable { Unknown::Unavailable } else { Unknown::Absent } });
     }
 
     fn list(&mut self, origin: Origin<'a>, list: &'a TagList) {
@@ -170,7 +171,7 @@ impl<'a> Layers<'a> {
     }
 
     /// A stale parent gives no tags, but its last word on leaving the claim alone stands.
-    fn parent(&mut self, level: Level, parent: Option<&'a Parent>, is_stale: bool) {
+    fn parent(&mut self, level: Level, parent: Option<&'a TagSource>, is_stale: bool) {
         self.ignored_by = parent.filter(|parent| parent.ignore).map(|parent| &parent.id).or(self.ignored_by);
         let Some(parent) = parent.filter(|_| !is_stale) else { return self.gap(level, is_stale) };
         if let Some((annotation, list)) = &parent.tags {
@@ -178,7 +179,7 @@ impl<'a> Layers<'a> {
         }
     }
 
-    fn copied(&mut self, origin: Origin<'a>, list: &CopyList, from: &Pairs) {
+    fn copied(&mut self, origin: Origin<'a>, list: &CopyList, from: &StringMap) {
         if list.select(from).nth(MAX_ENTRIES).is_some() {
             return self.push(
                 origin,
@@ -191,9 +192,9 @@ impl<'a> Layers<'a> {
         self.push(origin, Cow::Owned(entries), None, *list == CopyList::All);
     }
 
-    fn policies(&mut self, claim: &Claim, index: &'a Index, namespace_labels: Option<&Pairs>) {
-        let mut doubtful = !index.is_complete(Collection::Policies, &claim.id.namespace);
-        let is_stale = index.is_stale(Collection::Policies, &claim.id.namespace);
+    fn policies(&mut self, claim: &Claim, index: &'a Index, namespace_labels: Option<&StringMap>) {
+        let mut doubtful = !index.is_complete(WatchedKind::Policies, &claim.id.namespace);
+        let is_stale = index.is_stale(WatchedKind::Policies, &claim.id.namespace);
         for policy in index.policies().filter(|_| !is_stale) {
             match policy.applies_to(claim, namespace_labels) {
                 Some(true) => self.policies.push(policy),

@@ -8,15 +8,15 @@ use crate::model::{Kind, Locator, ResourceId};
 
 /// What is known about a disk besides its handle. It counts only where the handle is silent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Known<'a> {
+pub struct KnownLocation<'a> {
     pub project: Option<&'a str>,
     pub zone: Option<&'a str>,
     pub region: Option<&'a str>,
 }
 
 /// `id` with its gaps filled in. Anything but a GCP disk is returned as it is.
-pub fn complete(id: ResourceId, known: Known<'_>) -> ResourceId {
-    let Some(written) = Disk::parse(id.as_str()).filter(|_| id.kind() == Kind::GcpDisk) else { return id };
+pub fn complete(id: ResourceId, known: KnownLocation<'_>) -> ResourceId {
+    let Some(written) = DiskPath::parse(id.as_str()).filter(|_| id.kind() == Kind::GcpDisk) else { return id };
     if written.project != UNSPECIFIED && written.place != UNSPECIFIED {
         return id;
     }
@@ -53,7 +53,7 @@ pub fn is_region(name: &str) -> bool {
 
 /// Whether `spelling` and `id` name a GCP disk, and agree wherever both say something.
 pub(crate) fn may_be_same_disk(spelling: &str, id: &ResourceId) -> bool {
-    let (Some(one), Some(other)) = (Disk::parse(spelling), Disk::parse(id.as_str())) else { return false };
+    let (Some(one), Some(other)) = (DiskPath::parse(spelling), DiskPath::parse(id.as_str())) else { return false };
     let agree = |one: &str, other: &str| one == other || one == UNSPECIFIED || other == UNSPECIFIED;
     one.name == other.name
         && one.scope == other.scope
@@ -61,7 +61,7 @@ pub(crate) fn may_be_same_disk(spelling: &str, id: &ResourceId) -> bool {
         && agree(one.place, other.place)
 }
 
-struct Disk<'a> {
+struct DiskPath<'a> {
     project: &'a str,
     /// `zones` or `regions`.
     scope: &'a str,
@@ -69,7 +69,7 @@ struct Disk<'a> {
     name: &'a str,
 }
 
-impl<'a> Disk<'a> {
+impl<'a> DiskPath<'a> {
     fn parse(id: &'a str) -> Option<Self> {
         let (project, rest) = id.strip_prefix("projects/")?.split_once('/')?;
         let (scope, rest) = rest.split_once('/')?;
@@ -82,7 +82,8 @@ impl<'a> Disk<'a> {
 mod tests {
     use super::*;
 
-    const KNOWN: Known = Known { project: Some("p"), zone: Some("us-east1-b"), region: Some("us-east1") };
+    const KNOWN: KnownLocation =
+        KnownLocation { project: Some("p"), zone: Some("us-east1-b"), region: Some("us-east1") };
     const FULL: &str = "projects/p/zones/us-east1-b/disks/d";
     const IN_TREE: &str = "projects/UNSPECIFIED/zones/us-east1-b/disks/d";
 
@@ -108,9 +109,9 @@ mod tests {
     fn text_that_could_change_a_url_is_not_filled_in() {
         let written = "projects/UNSPECIFIED/zones/UNSPECIFIED/disks/d";
         for text in ["a/b", "..", "a?b1", "a b1", ""] {
-            let id = complete(disk(written), Known { project: Some(text), zone: Some(text), region: None });
+            let id = complete(disk(written), KnownLocation { project: Some(text), zone: Some(text), region: None });
             assert_eq!(id.as_str(), written);
-            assert_eq!(region_to_search(&complete(id, Known { region: Some(text), ..KNOWN })), None);
+            assert_eq!(region_to_search(&complete(id, KnownLocation { region: Some(text), ..KNOWN })), None);
         }
     }
 

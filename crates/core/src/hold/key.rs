@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ledger::{HeldChange, Sample};
+use super::hold_status::{HeldChange, Sample};
 use super::{Planned, Release};
 use crate::model::{Cause, Editor, ObjectRef, ResourceId, clip, digest};
 use crate::plan::{Change, LossKind};
@@ -19,42 +19,42 @@ const MAX_IDS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct KeyChanges {
-    pub entries: BTreeMap<ResourceId, Entry>,
+    pub entries: BTreeMap<ResourceId, WaitingChange>,
     /// By a serial number.
     pub holds: BTreeMap<u64, Hold>,
 }
 
-pub(super) struct Entry {
+pub(super) struct WaitingChange {
     pub change: Change,
-    /// Whose allowance it comes out of.
+    /// Whose hourly count it comes out of.
     pub editor: Editor,
     pub claim: ObjectRef,
     pub cause: Arc<Cause>,
-    pub status: Status,
+    pub status: ChangeStatus,
     pub arrived: Duration,
     /// Earlier than `arrived` if it has replaced a change that was never judged.
     pub waits_since: Duration,
-    /// The version of the ledger in which it was judged.
+    /// The version of the hold status in which it was judged.
     pub judged_in: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Status {
+pub(super) enum ChangeStatus {
     Unjudged,
     Held(u64),
-    /// Within the limit, and goes once the version of the ledger that counts it is saved.
+    /// Within the limit, and goes once the version of the hold status that counts it is saved.
     Saving,
     Admitted,
 }
 
 pub(super) struct Hold {
     pub summary: HeldChange,
-    /// Its latest ids, each with the version of the ledger that first showed it. Empty for an earlier leader's hold,
+    /// Its latest ids, each with the version of the hold status that first showed it. Empty for an earlier leader's hold,
     /// until its changes have been found again.
     pub ids: Vec<(String, u64)>,
 }
 
-impl Entry {
+impl WaitingChange {
     pub fn is_protected(&self) -> bool {
         self.change.loss.is_some_and(|loss| loss.kind == LossKind::ProtectedRemoval)
     }
@@ -80,7 +80,7 @@ impl Entry {
 
 impl Hold {
     /// Whether `entry` is more of the change that is held here.
-    fn reaches(&self, entry: &Entry) -> bool {
+    fn reaches(&self, entry: &WaitingChange) -> bool {
         if self.summary.by_claims && entry.is_by_claims() && entry.change.is_release() {
             return true;
         }
@@ -114,22 +114,22 @@ impl Hold {
 }
 
 impl KeyChanges {
-    pub fn with(&self, status: Status) -> impl Iterator<Item = (&ResourceId, &Entry)> {
+    pub fn with(&self, status: ChangeStatus) -> impl Iterator<Item = (&ResourceId, &WaitingChange)> {
         self.entries.iter().filter(move |(_, entry)| entry.status == status)
     }
 
-    pub fn holds_alike(&self, entry: &Entry) -> bool {
+    pub fn holds_alike(&self, entry: &WaitingChange) -> bool {
         self.holds.values().any(|hold| hold.reaches(entry))
     }
 
     /// Puts each new change that is more of a held one into its hold. Returns the holds that have grown.
     pub fn join_holds(&mut self, version: u64) -> BTreeSet<u64> {
         let mut grown = BTreeSet::new();
-        for entry in self.entries.values_mut().filter(|entry| entry.status == Status::Unjudged) {
+        for entry in self.entries.values_mut().filter(|entry| entry.status == ChangeStatus::Unjudged) {
             // A hold of the very source goes before the claims' one, which takes any tenant's change after a restart.
             let reaching = self.holds.iter().filter(|(_, hold)| hold.reaches(entry));
             let Some((serial, hold)) = reaching.min_by_key(|(_, hold)| hold.summary.by_claims) else { continue };
-            (entry.status, entry.judged_in) = (Status::Held(*serial), version);
+            (entry.status, entry.judged_in) = (ChangeStatus::Held(*serial), version);
             // A new leader finds the change again, and not what caused it.
             if let (Cause::Start, Some(source)) = (&*entry.cause, &hold.summary.source) {
                 entry.cause = Arc::new(Cause::Object(source.clone()));
@@ -140,10 +140,10 @@ impl KeyChanges {
     }
 
     /// Admits the changes with `status` that were judged by `version`.
-    pub fn admit(&mut self, status: Status, version: u64, releases: &mut Vec<Release>) {
+    pub fn admit(&mut self, status: ChangeStatus, version: u64, releases: &mut Vec<Release>) {
         for (resource, entry) in &mut self.entries {
             if entry.status == status && entry.judged_in <= version {
-                entry.status = Status::Admitted;
+                entry.status = ChangeStatus::Admitted;
                 releases.push(Release { resource: resource.clone(), cause: entry.cause.clone() });
             }
         }
@@ -155,7 +155,7 @@ impl KeyChanges {
         let summary = &mut hold.summary;
         (summary.volumes, summary.members) = (0, 0);
         summary.samples.clear();
-        for (resource, entry) in self.entries.iter().filter(|(_, entry)| entry.status == Status::Held(serial)) {
+        for (resource, entry) in self.entries.iter().filter(|(_, entry)| entry.status == ChangeStatus::Held(serial)) {
             let Change { from, to, signature, .. } = &entry.change;
             summary.volumes += 1;
             let member = digest([resource.as_str()].into_iter().chain(to.as_deref()));

@@ -31,8 +31,8 @@ fn volume(tenant: &str, number: usize) -> ResourceId {
 }
 
 impl Scene {
-    fn after(ledger: Ledger) -> Self {
-        Self { holds: Holds::new(LIMIT, ledger, Duration::ZERO), now: Duration::ZERO }
+    fn after(hold_status: HoldStatus) -> Self {
+        Self { holds: Holds::new(LIMIT, hold_status, Duration::ZERO), now: Duration::ZERO }
     }
 
     fn plan(&mut self, tenant: &str, volumes: usize, changes: &[Change], cause: Cause) {
@@ -56,32 +56,32 @@ impl Scene {
     }
 
     fn held(&self) -> Vec<(String, usize)> {
-        self.holds.ledger().held.into_iter().map(|held| (held.cause, held.volumes)).collect()
+        self.holds.hold_status().held.into_iter().map(|held| (held.cause, held.volumes)).collect()
     }
 }
 
 #[test]
 fn two_tenants_that_drop_the_same_key_get_a_hold_each_and_keep_them_through_a_restart() {
     for seconds_apart in [0, 5] {
-        let mut scene = Scene::after(Ledger::default());
+        let mut scene = Scene::after(HoldStatus::default());
         scene.plan("a", 4, &[removal("team")], namespace("a"));
         scene.wait(seconds_apart);
         scene.plan("b", 3, &[removal("team")], namespace("b"));
         scene.wait(5);
         assert_eq!(scene.held(), [("Namespace/a".to_owned(), 4), ("Namespace/b".to_owned(), 3)]);
 
-        let ledger = scene.holds.ledger();
-        let mut scene = Scene::after(ledger.clone());
+        let hold_status = scene.holds.hold_status();
+        let mut scene = Scene::after(hold_status.clone());
         scene.plan("a", 4, &[removal("team")], Cause::Start);
         scene.plan("b", 3, &[removal("team")], Cause::Start);
         scene.wait(5);
-        assert_eq!(scene.holds.ledger(), ledger);
+        assert_eq!(scene.holds.hold_status(), hold_status);
     }
 }
 
 #[test]
 fn a_small_change_does_not_join_another_sources_hold() {
-    let mut scene = Scene::after(Ledger::default());
+    let mut scene = Scene::after(HoldStatus::default());
     scene.plan("a", 4, &[removal("team")], namespace("a"));
     scene.wait(5);
     scene.plan("b", 1, &[removal("team")], namespace("b"));
@@ -92,7 +92,7 @@ fn a_small_change_does_not_join_another_sources_hold() {
 
 #[test]
 fn a_tenant_that_never_stops_editing_delays_another_only_so_long() {
-    let mut scene = Scene::after(Ledger::default());
+    let mut scene = Scene::after(HoldStatus::default());
     scene.plan("calm", 1, &[removal("team")], namespace("calm"));
     for second in 0..12 {
         let edit = Change { to: Some(second.to_string()), ..removal("team") };
@@ -104,7 +104,7 @@ fn a_tenant_that_never_stops_editing_delays_another_only_so_long() {
 
 #[test]
 fn a_tenant_cannot_crowd_other_holds_off_the_list() {
-    let mut scene = Scene::after(Ledger::default());
+    let mut scene = Scene::after(HoldStatus::default());
     let many: Vec<Change> = (0..2 * MAX_LISTED).map(|number| removal(&format!("key{number}"))).collect();
     scene.plan("loud", 9, &many, namespace("loud"));
     scene.plan("quiet", 3, &[removal("team")], namespace("quiet"));
@@ -115,8 +115,8 @@ fn a_tenant_cannot_crowd_other_holds_off_the_list() {
 }
 
 #[test]
-fn no_tenant_can_make_the_ledger_too_large_for_the_lease() {
-    let mut scene = Scene::after(Ledger::default());
+fn no_tenant_can_make_the_hold_status_too_large_for_the_lease() {
+    let mut scene = Scene::after(HoldStatus::default());
     let long = |number: usize| Change {
         from: Some("\u{1}".repeat(256)),
         ..removal(&format!("{number}{}", "\u{7}".repeat(500)))
@@ -130,25 +130,26 @@ fn no_tenant_can_make_the_ledger_too_large_for_the_lease() {
         scene.plan(&format!("small{round}"), 1, &keys, namespace("small"));
     }
     scene.wait(5);
-    let bytes = serde_json::to_string(&scene.holds.ledger()).unwrap().len();
+    let bytes = serde_json::to_string(&scene.holds.hold_status()).unwrap().len();
     assert!((150_000..230_000).contains(&bytes), "{bytes}");
 }
 
 #[test]
 fn a_new_leader_knows_a_holds_cause_and_whom_to_tell_of_its_end() {
-    let mut scene = Scene::after(Ledger::default());
+    let mut scene = Scene::after(HoldStatus::default());
     scene.plan("a", 3, &[removal("backup")], policy());
     scene.wait(5);
-    let ledger: Ledger = serde_json::from_str(&serde_json::to_string(&scene.holds.ledger()).unwrap()).unwrap();
+    let hold_status: HoldStatus =
+        serde_json::from_str(&serde_json::to_string(&scene.holds.hold_status()).unwrap()).unwrap();
 
-    let mut scene = Scene::after(ledger.clone());
+    let mut scene = Scene::after(hold_status.clone());
     scene.plan("a", 3, &[removal("backup")], Cause::Start);
     scene.wait(5);
     let mut releases = Vec::new();
-    let news = scene.holds.approve(&[ledger.held[0].id.clone()], &mut releases);
+    let news = scene.holds.approve(&[hold_status.held[0].id.clone()], &mut releases);
     assert!(matches!(&news[..], [News::Approved(_, told)] if Some(told) == policy().object()), "{news:?}");
     assert_eq!(releases.iter().filter(|release| *release.cause == policy()).count(), 3);
 
-    let news = Scene::after(ledger).wait(5);
+    let news = Scene::after(hold_status).wait(5);
     assert!(matches!(&news[..], [News::Ended(_, told)] if Some(told) == policy().object()), "{news:?}");
 }

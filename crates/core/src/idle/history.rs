@@ -7,13 +7,13 @@ const LONGEST_GAP_SECONDS: u32 = 3600;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AttachmentHistory {
-    state: State,
+    state: Attachment,
     /// When a PersistentVolume that shared the volume was deleted, or zero. Its claim may have used it until then.
     shared_until: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum State {
+enum Attachment {
     #[default]
     Unknown,
     Attached {
@@ -33,7 +33,8 @@ enum State {
 impl AttachmentHistory {
     /// Goes on from an earlier leader, which saw the volume detached from `since` `until` it stopped.
     pub fn resumed(since: i64, until: i64) -> Self {
-        let state = State::Detached { since: narrow(since), last_used: 0, read_at: narrow(until), is_dated: false };
+        let state =
+            Attachment::Detached { since: narrow(since), last_used: 0, read_at: narrow(until), is_dated: false };
         Self { state, shared_until: 0 }
     }
 
@@ -49,10 +50,10 @@ impl AttachmentHistory {
         Self { shared_until: narrow(now), ..self }
     }
 
-    /// Takes in when the cloud `created` the volume. Marks from before that came with a backup.
+    /// Takes in when the cloud `created` the volume. Idle tags from before that came with a backup.
     #[must_use]
     pub fn not_before(mut self, created: Option<i64>) -> Self {
-        if let (State::Detached { last_used, .. }, Some(created)) = (&mut self.state, created) {
+        if let (Attachment::Detached { last_used, .. }, Some(created)) = (&mut self.state, created) {
             *last_used = narrow(created).max(*last_used);
         }
         self
@@ -60,16 +61,16 @@ impl AttachmentHistory {
 
     pub fn usage(self) -> Usage {
         match self.state {
-            State::Unknown => Usage::Unknown,
-            State::Attached { .. } => Usage::InUse,
-            State::Detached { since, .. } => Usage::Unused { since: Some(since.into()) },
+            Attachment::Unknown => Usage::Unknown,
+            Attachment::Attached { .. } => Usage::InUse,
+            Attachment::Detached { since, .. } => Usage::Unused { since: Some(since.into()) },
         }
     }
 
     /// When it was detached, if the cloud says.
     pub(super) fn detached_at(self) -> Option<i64> {
         match self.state {
-            State::Detached { since, is_dated: true, .. } => Some(since.into()),
+            Attachment::Detached { since, is_dated: true, .. } => Some(since.into()),
             _ => None,
         }
     }
@@ -77,8 +78,8 @@ impl AttachmentHistory {
     /// The latest time at which it is known to have been attached or created, or zero.
     pub(super) fn last_used(self) -> i64 {
         match self.state {
-            State::Unknown => 0,
-            State::Attached { read_at: time, .. } | State::Detached { last_used: time, .. } => time.into(),
+            Attachment::Unknown => 0,
+            Attachment::Attached { read_at: time, .. } | Attachment::Detached { last_used: time, .. } => time.into(),
         }
     }
 
@@ -87,7 +88,7 @@ impl AttachmentHistory {
     }
 }
 
-impl State {
+impl Attachment {
     fn after(self, attachment: Usage, now: u32) -> Self {
         let (since, last_used) = match (attachment, self) {
             (Usage::Unknown, _) => return Self::Unknown,

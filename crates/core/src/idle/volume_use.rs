@@ -1,10 +1,10 @@
-//! One verdict on a volume's use, which the idle tags, the gauges and the reports all go by.
+//! One judgement of a volume's use, which the idle tags, the gauges and the reports all go by.
 
 use jiff::civil::Date;
 
 use super::{AttachmentHistory, credible_date, day};
 use crate::index::Index;
-use crate::model::{Pairs, RELEASED_SINCE, ResourceId, UNUSED_SINCE, Usage};
+use crate::model::{RELEASED_SINCE, ResourceId, StringMap, UNUSED_SINCE, Usage};
 use crate::record::IdleNotes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl VolumeUse {
         };
         if index.is_unclaimed(resource) {
             volume.ended = volume.ended.max(last_release);
-            if index.holders_of(resource).any(|holder| !holder.is_released()) {
+            if index.storage_objects_of(resource).any(|storage| !storage.is_released()) {
                 volume.state = UseState::Available;
             }
             return volume;
@@ -102,7 +102,7 @@ impl VolumeUse {
     }
 
     /// The day since which nobody has used the volume, if Kubernetes, the cloud or its idle `tags` say so.
-    pub fn idle_since(&self, tags: &Pairs, now: i64) -> Option<Date> {
+    pub fn idle_since(&self, tags: &StringMap, now: i64) -> Option<Date> {
         let keys: &[&str] = match self.state {
             UseState::Unused => &[UNUSED_SINCE],
             UseState::Released | UseState::Available if !self.is_attached => &[UNUSED_SINCE, RELEASED_SINCE],

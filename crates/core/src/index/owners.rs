@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::{Affected, Collection, Feed, Index};
+use super::{Affected, Index, WatchId, WatchedKind};
 use crate::model::{Claim, MAX_OWNERS, NamespacedName, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StatefulSet};
 use crate::template::OwnerFields;
 
@@ -28,17 +28,17 @@ pub(super) enum Dependent {
 
 /// The owners of one claim.
 #[derive(Debug)]
-pub struct Lineage<'a> {
+pub struct OwnerChain<'a> {
     /// Those that are known as they are now, the nearest first.
     pub owners: Vec<&'a Owner>,
-    pub end: LineageEnd<'a>,
+    pub end: OwnerChainEnd<'a>,
     /// The nearest one that was last seen with the ignore annotation.
     pub ignored_by: Option<&'a ObjectRef>,
 }
 
-/// What lies beyond the last of a lineage's owners.
+/// What lies beyond the last of an owner chain's owners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LineageEnd<'a> {
+pub enum OwnerChainEnd<'a> {
     /// No owner of a kind that is followed.
     Top,
     /// An owner that is deleted, or has yet to be seen.
@@ -53,10 +53,10 @@ pub enum LineageEnd<'a> {
     NotFollowed,
 }
 
-impl<'a> Lineage<'a> {
+impl<'a> OwnerChain<'a> {
     /// `None` if there is none, and also if it is not known.
     pub fn outermost(&self) -> Option<&'a Owner> {
-        self.owners.last().copied().filter(|_| self.end == LineageEnd::Top)
+        self.owners.last().copied().filter(|_| self.end == OwnerChainEnd::Top)
     }
 
     /// What templates read as `.Owner`: empty for a claim that has none, and `None` if that is not known.
@@ -65,7 +65,7 @@ impl<'a> Lineage<'a> {
             let id = &owner.parent.id;
             OwnerFields { kind: id.kind.name(), name: &id.name, labels: Some(&owner.labels) }
         };
-        (self.end == LineageEnd::Top).then(|| self.outermost().map(fields).unwrap_or_default())
+        (self.end == OwnerChainEnd::Top).then(|| self.outermost().map(fields).unwrap_or_default())
     }
 
     /// Each owner with its distance from the claim, but for the claim's StatefulSet, which is a source of its own.
@@ -77,8 +77,8 @@ impl<'a> Lineage<'a> {
     }
 
     /// The first obstacle is the one that counts.
-    fn stop_at(&mut self, end: LineageEnd<'a>) {
-        if self.end == LineageEnd::Top {
+    fn stop_at(&mut self, end: OwnerChainEnd<'a>) {
+        if self.end == OwnerChainEnd::Top {
             self.end = end;
         }
     }
@@ -100,9 +100,10 @@ impl Owners {
         self.objects.get(&kind)?.get(&(namespace.clone(), name.clone()))
     }
 
-    pub fn names(&self, kind: OwnerKind, feed: &Feed) -> Vec<NamespacedName> {
+    pub fn names(&self, kind: OwnerKind, watch_id: &WatchId) -> Vec<NamespacedName> {
         let names = self.objects.get(&kind).into_iter().flat_map(HashMap::keys);
-        let mut names: Vec<NamespacedName> = names.filter(|(namespace, _)| feed.covers(namespace)).cloned().collect();
+        let mut names: Vec<NamespacedName> =
+            names.filter(|(namespace, _)| watch_id.covers(namespace)).cloned().collect();
         names.sort_unstable();
         names
     }
@@ -128,49 +129,49 @@ impl Owners {
 
 impl Index {
     /// Starts from the claim's own links, or else from those of its StatefulSet, whose claims seldom have any.
-    pub fn lineage<'a>(&'a self, claim: &'a Claim, settings: &Settings) -> Lineage<'a> {
-        let mut lineage = Lineage { owners: Vec::new(), end: LineageEnd::Top, ignored_by: None };
+    pub fn owner_chain<'a>(&'a self, claim: &'a Claim, settings: &Settings) -> OwnerChain<'a> {
+        let mut owner_chain = OwnerChain { owners: Vec::new(), end: OwnerChainEnd::Top, ignored_by: None };
         let (kinds, namespace) = (&settings.owner_kinds, &claim.id.namespace);
         if kinds.is_empty() {
-            lineage.stop_at(LineageEnd::NotFollowed);
-            return lineage;
+            owner_chain.stop_at(OwnerChainEnd::NotFollowed);
+            return owner_chain;
         }
         let mut next = self.owners.first_followed(&claim.owner_refs, kinds);
         if next.is_none() {
-            if self.is_stale(Collection::StatefulSets, namespace) && super::without_ordinal(&claim.id.name).is_some() {
-                lineage.stop_at(LineageEnd::UnwatchedSet);
+            if self.is_stale(WatchedKind::StatefulSets, namespace) && super::without_ordinal(&claim.id.name).is_some() {
+                owner_chain.stop_at(OwnerChainEnd::UnwatchedSet);
             }
             next = self.stateful_set(claim).and_then(|set| self.owners.first_followed(&set.links, kinds));
         }
 
         let mut visited: Vec<&ObjectRef> = Vec::new();
         while let Some((kind, link)) = next {
-            if self.is_stale(Collection::Owners(kind), namespace) {
-                lineage.stop_at(LineageEnd::Unwatched(link));
+            if self.is_stale(WatchedKind::Owners(kind), namespace) {
+                owner_chain.stop_at(OwnerChainEnd::Unwatched(link));
             }
             let Some(owner) =
                 self.owners.get(kind, namespace, &link.name).filter(|owner| owner.parent.id.uid == link.uid)
             else {
-                lineage.stop_at(LineageEnd::Missing(link));
+                owner_chain.stop_at(OwnerChainEnd::Missing(link));
                 break;
             };
             if visited.contains(&&owner.parent.id) {
                 break;
             }
             if visited.len() == MAX_OWNERS {
-                lineage.stop_at(LineageEnd::TooLong);
+                owner_chain.stop_at(OwnerChainEnd::TooLong);
                 break;
             }
             visited.push(&owner.parent.id);
-            if lineage.end == LineageEnd::Top {
-                lineage.owners.push(owner);
+            if owner_chain.end == OwnerChainEnd::Top {
+                owner_chain.owners.push(owner);
             }
             if owner.parent.ignore {
-                lineage.ignored_by.get_or_insert(&owner.parent.id);
+                owner_chain.ignored_by.get_or_insert(&owner.parent.id);
             }
             next = self.owners.first_followed(&owner.links, kinds);
         }
-        lineage
+        owner_chain
     }
 
     pub(super) fn put_owner(&mut self, kind: OwnerKind, name: NamespacedName, owner: Option<Owner>) -> Affected {
@@ -188,7 +189,7 @@ impl Index {
         self.behind(self.claims_under(&name).into_values())
     }
 
-    /// The claims, by name, whose links may lead to an owner of this name. It looks no further down than a lineage
+    /// The claims, by name, whose links may lead to an owner of this name. It looks no further down than an owner chain
     /// looks up, or listing a long chain of owners would take time by the square of its length.
     fn claims_under(&self, (namespace, name): &NamespacedName) -> BTreeMap<&str, &Claim> {
         let mut claims = BTreeMap::new();

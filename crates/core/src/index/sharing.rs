@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use crate::model::Pairs;
+use crate::model::StringMap;
 
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(512).expect("it is not zero");
 /// A larger one is unlikely to come again, and would outlive its claim here.
 const MAX_BYTES: usize = 1024;
 
-pub(super) struct RecentPairs(LruCache<Pairs, ()>);
+pub(super) struct RecentPairs(LruCache<StringMap, ()>);
 
 impl Default for RecentPairs {
     fn default() -> Self {
@@ -19,7 +19,7 @@ impl Default for RecentPairs {
 }
 
 impl RecentPairs {
-    pub fn share(&mut self, pairs: &mut Pairs) {
+    pub fn share(&mut self, pairs: &mut StringMap) {
         if let Some((shared, ())) = self.0.get_key_value(pairs) {
             *pairs = shared.clone();
         } else if pairs.bytes() <= MAX_BYTES {

@@ -1,27 +1,27 @@
-//! Changes to the index, and which holders each one affects.
+//! Changes to the index, and which storage objects each one affects.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::feeds::FeedState;
-use super::holders::{ById, HolderIds};
 use super::owners::Dependent;
-use super::{Binding, ByName, Collection, Feed, Index, Unsaved, is_older};
+use super::storage_objects::{ById, StorageIds};
+use super::watches::WatchState;
+use super::{Binding, ByName, Index, Unsaved, WatchId, WatchedKind, is_older};
 use crate::model::{
-    Claim, Holder, HolderId, HolderKind, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId,
-    StatefulSet, StorageClass, StoredRecord,
+    Claim, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId, StatefulSet, StorageClass,
+    StorageId, StorageKind, StorageObject, StoredRecord,
 };
 
 #[derive(Clone, Debug)]
 pub enum Update {
     Upsert(Object),
-    Delete(Collection, NamespacedName),
-    Watch(Feed, WatchEvent),
+    Delete(WatchedKind, NamespacedName),
+    Watch(WatchId, WatchEvent),
 }
 
 #[derive(Clone, Debug)]
 pub enum WatchEvent {
-    /// A list is about to begin, and nothing is to be concluded from the feed until it ends.
+    /// A list is about to begin, and nothing is to be concluded from the watch until it ends.
     Syncing,
     /// The `kind` of an owner resource's manifests. It comes before the list, which is what takes effect.
     Discovered(Box<str>),
@@ -29,20 +29,20 @@ pub enum WatchEvent {
     Listed(Option<HashSet<NamespacedName>>),
     /// The cluster has gone back to an earlier state, as when etcd is restored. A list follows.
     Rewound,
-    /// The feed is forbidden, not installed or out of reach. What it delivered earlier is kept.
+    /// The watch is forbidden, not installed or out of reach. What it delivered earlier is kept.
     Unavailable,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Affected {
-    /// Holders whose tags may have to change.
-    pub holders: Vec<HolderId>,
+    /// Storage objects whose tags may have to change.
+    pub storage_objects: Vec<StorageId>,
     /// Released volumes whose remaining sources have changed.
-    pub released: Vec<HolderId>,
-    /// Resources that lost a holder.
+    pub released: Vec<StorageId>,
+    /// Resources that lost a storage object.
     pub abandoned: Vec<ResourceId>,
-    /// A holder whose record changed, while its resource and its claim did not, and the text that it had.
-    pub recorded: Option<(HolderId, Option<Box<str>>)>,
+    /// A storage object whose record changed, while its resource and its claim did not, and the text that it had.
+    pub recorded: Option<(StorageId, Option<Box<str>>)>,
 }
 
 impl Index {
@@ -50,12 +50,12 @@ impl Index {
         match update {
             Update::Upsert(object) => self.upsert(object),
             Update::Delete(collection, name) => self.delete(collection, name),
-            Update::Watch(feed, WatchEvent::Syncing) => self.set_feed(&feed, FeedState::Syncing),
-            Update::Watch(feed, WatchEvent::Unavailable) => self.set_feed(&feed, FeedState::Lost),
-            Update::Watch(feed, WatchEvent::Listed(names)) => self.end_list(&feed, names.as_ref()),
-            Update::Watch(feed, WatchEvent::Rewound) => self.rewind(feed.collection),
-            Update::Watch(feed, WatchEvent::Discovered(name)) => {
-                if let Collection::Owners(kind) = feed.collection {
+            Update::Watch(watch_id, WatchEvent::Syncing) => self.set_watch_id(&watch_id, WatchState::Syncing),
+            Update::Watch(watch_id, WatchEvent::Unavailable) => self.set_watch_id(&watch_id, WatchState::Unavailable),
+            Update::Watch(watch_id, WatchEvent::Listed(names)) => self.end_list(&watch_id, names.as_ref()),
+            Update::Watch(watch_id, WatchEvent::Rewound) => self.rewind(watch_id.collection),
+            Update::Watch(watch_id, WatchEvent::Discovered(name)) => {
+                if let WatchedKind::Owners(kind) = watch_id.collection {
                     self.owners.discover(kind, name);
                 }
                 Affected::default()
@@ -67,7 +67,7 @@ impl Index {
         self.share_names(&mut object);
         match object {
             Object::Claim(claim) => self.put_claim(name_of(&claim.id), Some(claim)),
-            Object::Holder(holder) => self.put_holder(holder),
+            Object::Storage(storage) => self.put_storage_object(storage),
             Object::Namespace(namespace) => self.put_namespace(namespace.parent.id.name.clone(), Some(*namespace)),
             Object::Class(class) => self.put_class(class.parent.id.name.clone(), Some(*class)),
             Object::StatefulSet(set) => self.put_set(name_of(&set.parent.id), Some(*set)),
@@ -77,28 +77,30 @@ impl Index {
     }
 
     /// The cloud has not gone back, so the records that we know are still true and are written again.
-    fn rewind(&mut self, collection: Collection) -> Affected {
-        let Collection::Holders(kind) = collection else { return Affected::default() };
+    fn rewind(&mut self, collection: WatchedKind) -> Affected {
+        let WatchedKind::Storage(kind) = collection else { return Affected::default() };
         let mut affected = Affected::default();
-        for ById(mut holder) in self.holders.extract_if(|holder| holder.0.id.kind == kind).collect::<Vec<_>>() {
-            let (id, StoredRecord { text, .. }) = (holder.id.clone(), holder.record.clone());
-            holder.record.version = "0".into();
-            self.holders.insert(ById(holder));
+        for ById(mut storage) in
+            self.storage_objects.extract_if(|storage| storage.0.id.kind == kind).collect::<Vec<_>>()
+        {
+            let (id, StoredRecord { text, .. }) = (storage.id.clone(), storage.record.clone());
+            storage.record.version = "0".into();
+            self.storage_objects.insert(ById(storage));
             if text.is_some() {
                 self.unsaved.entry(id.clone()).or_insert(Unsaved { text, was_stripped: false });
-                affected.holders.push(id);
+                affected.storage_objects.push(id);
             }
         }
-        affected.holders.sort_unstable();
+        affected.storage_objects.sort_unstable();
         affected
     }
 
-    fn end_list(&mut self, feed: &Feed, listed: Option<&HashSet<NamespacedName>>) -> Affected {
-        let mut affected = self.set_feed(feed, FeedState::Live);
+    fn end_list(&mut self, watch_id: &WatchId, listed: Option<&HashSet<NamespacedName>>) -> Affected {
+        let mut affected = self.set_watch_id(watch_id, WatchState::Live);
         let Some(listed) = listed else { return affected };
-        for name in self.names(feed).into_iter().filter(|name| !listed.contains(name)) {
-            let deleted = self.delete(feed.collection, name);
-            affected.holders.extend(deleted.holders);
+        for name in self.names(watch_id).into_iter().filter(|name| !listed.contains(name)) {
+            let deleted = self.delete(watch_id.collection, name);
+            affected.storage_objects.extend(deleted.storage_objects);
             affected.released.extend(deleted.released);
             affected.abandoned.extend(deleted.abandoned);
         }
@@ -110,81 +112,87 @@ impl Index {
         let (collection, id, present) = match object {
             Object::Namespace(namespace) => {
                 let id = &namespace.parent.id;
-                (Collection::Namespaces, id, self.namespace(&id.name).cloned().map(Box::new).map(Object::Namespace))
+                (WatchedKind::Namespaces, id, self.namespace(&id.name).cloned().map(Box::new).map(Object::Namespace))
             }
             Object::Class(class) => {
                 let id = &class.parent.id;
-                (Collection::Classes, id, self.class(&id.name).cloned().map(Box::new).map(Object::Class))
+                (WatchedKind::Classes, id, self.class(&id.name).cloned().map(Box::new).map(Object::Class))
             }
             Object::StatefulSet(set) => {
                 let id = &set.parent.id;
                 let present = self.sets.get(&id.namespace).and_then(|sets| sets.get(&id.name));
-                (Collection::StatefulSets, id, present.cloned().map(Box::new).map(Object::StatefulSet))
+                (WatchedKind::StatefulSets, id, present.cloned().map(Box::new).map(Object::StatefulSet))
             }
             _ => return None,
         };
         Some(present.map_or_else(|| Update::Delete(collection, name_of(id)), Update::Upsert))
     }
 
-    fn delete(&mut self, collection: Collection, name: NamespacedName) -> Affected {
+    fn delete(&mut self, collection: WatchedKind, name: NamespacedName) -> Affected {
         match collection {
-            Collection::Claims => self.put_claim(name, None),
-            Collection::Owners(kind) => self.put_owner(kind, name, None),
-            Collection::Holders(kind) => {
-                let id = HolderId { kind, name: name.1 };
+            WatchedKind::Claims => self.put_claim(name, None),
+            WatchedKind::Owners(kind) => self.put_owner(kind, name, None),
+            WatchedKind::Storage(kind) => {
+                let id = StorageId { kind, name: name.1 };
                 self.keep_record_of(&id);
                 self.unsaved.remove(&id);
                 self.deleted_claims.remove(&id);
-                let affected = self.unlink_holder(&id);
+                let affected = self.unlink_storage_object(&id);
                 for resource in &affected.abandoned {
                     self.hand_record_on(resource);
                 }
                 affected
             }
-            Collection::Namespaces => self.put_namespace(name.1, None),
-            Collection::Classes => self.put_class(name.1, None),
-            Collection::StatefulSets => self.put_set(name, None),
-            Collection::Policies => self.put_policy(name.1, None),
+            WatchedKind::Namespaces => self.put_namespace(name.1, None),
+            WatchedKind::Classes => self.put_class(name.1, None),
+            WatchedKind::StatefulSets => self.put_set(name, None),
+            WatchedKind::Policies => self.put_policy(name.1, None),
         }
     }
 
-    fn names(&self, feed: &Feed) -> Vec<NamespacedName> {
+    fn names(&self, watch_id: &WatchId) -> Vec<NamespacedName> {
         let global = |name: &Arc<str>| (Arc::default(), name.clone());
-        let scoped = |id: &ObjectRef| feed.covers(&id.namespace).then(|| name_of(id));
-        match feed.collection {
-            Collection::Claims => self.claims().filter_map(|claim| scoped(&claim.id)).collect(),
-            Collection::Holders(kind) => self
-                .holders()
-                .map(|holder| &holder.id)
+        let scoped = |id: &ObjectRef| watch_id.covers(&id.namespace).then(|| name_of(id));
+        match watch_id.collection {
+            WatchedKind::Claims => self.claims().filter_map(|claim| scoped(&claim.id)).collect(),
+            WatchedKind::Storage(kind) => self
+                .storage_objects()
+                .map(|storage| &storage.id)
                 .filter(|id| id.kind == kind)
                 .map(|id| global(&id.name))
                 .collect(),
-            Collection::Namespaces => self.namespaces.keys().filter(|name| feed.covers(name)).map(global).collect(),
-            Collection::Classes => self.classes.keys().map(global).collect(),
-            Collection::StatefulSets => {
+            WatchedKind::Namespaces => {
+                self.namespaces.keys().filter(|name| watch_id.covers(name)).map(global).collect()
+            }
+            WatchedKind::Classes => self.classes.keys().map(global).collect(),
+            WatchedKind::StatefulSets => {
                 self.sets.values().flat_map(ByName::values).filter_map(|each| scoped(&each.parent.id)).collect()
             }
-            Collection::Owners(kind) => self.owners.names(kind, feed),
-            Collection::Policies => self.policies.keys().map(global).collect(),
+            WatchedKind::Owners(kind) => self.owners.names(kind, watch_id),
+            WatchedKind::Policies => self.policies.keys().map(global).collect(),
         }
     }
 
-    fn set_feed(&mut self, feed: &Feed, state: FeedState) -> Affected {
-        let before = self.feeds.insert(feed.clone(), state);
-        if before == Some(state) || state == FeedState::Syncing {
+    fn set_watch_id(&mut self, watch_id: &WatchId, state: WatchState) -> Affected {
+        let before = self.watch_ids.insert(watch_id.clone(), state);
+        if before == Some(state) || state == WatchState::Syncing {
             return Affected::default();
         }
-        if !matches!(feed.collection, Collection::Claims | Collection::Holders(_)) {
-            return self.behind_all(|claim| feed.covers(&claim.id.namespace));
+        if !matches!(watch_id.collection, WatchedKind::Claims | WatchedKind::Storage(_)) {
+            return self.behind_all(|claim| watch_id.covers(&claim.id.namespace));
         }
-        if state != FeedState::Lost && before != Some(FeedState::Lost) {
+        if state != WatchState::Unavailable && before != Some(WatchState::Unavailable) {
             return Affected::default();
         }
-        // The claims themselves are in doubt, so the holders are found by what they point at.
-        let is_covered = |holder: &&Holder| holder.link.namespace().is_some_and(|namespace| feed.covers(namespace));
-        let mut holders: Vec<&Holder> = self.holders().filter(is_covered).collect();
-        holders.sort_unstable_by_key(|holder| (holder.link.namespace(), &holder.id));
-        Affected { holders: holders.into_iter().map(|holder| holder.id.clone()).collect(), ..Affected::default() }
+        // The claims themselves are in doubt, so the storage objects are found by what they point at.
+        let is_covered =
+            |storage: &&StorageObject| storage.link.namespace().is_some_and(|namespace| watch_id.covers(namespace));
+        let mut storage_objects: Vec<&StorageObject> = self.storage_objects().filter(is_covered).collect();
+        storage_objects.sort_unstable_by_key(|storage| (storage.link.namespace(), &storage.id));
+        Affected {
+            storage_objects: storage_objects.into_iter().map(|storage| storage.id.clone()).collect(),
+            ..Affected::default()
+        }
     }
 
     /// A claim and its volume repeat each other's names, and a fleet repeats its namespaces'. One copy is kept of each.
@@ -203,7 +211,7 @@ impl Index {
                 self.recent_pairs.share(&mut claim.labels);
                 self.recent_pairs.share(&mut claim.annotations);
             }
-            Object::Holder(volume) => {
+            Object::Storage(volume) => {
                 if let Link::Claim(_) = volume.link
                     && let Some(Binding { claim, .. }) = self.binding(volume)
                     && let (id, Some(name)) = (claim.id.clone(), claim.volume_name.clone())
@@ -236,14 +244,14 @@ impl Index {
         let old_links = old.as_ref().map_or(&[][..], |old| &old.owner_refs);
         self.owners.relink(&namespace, &Dependent::Claim(name.clone()), old_links, &links);
         let mut affected = self.behind(old.as_deref().into_iter().chain(self.claim(&namespace, &name)));
-        affected.holders.dedup();
+        affected.storage_objects.dedup();
         affected
     }
 
-    fn put_holder(&mut self, holder: Box<Holder>) -> Affected {
-        let (id, claim) = (holder.id.clone(), holder.deleted_claim().filter(|_| holder.target.is_some()));
-        let resource = holder.resource().cloned();
-        let affected = self.link_holder(holder);
+    fn put_storage_object(&mut self, storage: Box<StorageObject>) -> Affected {
+        let (id, claim) = (storage.id.clone(), storage.deleted_claim().filter(|_| storage.target.is_some()));
+        let resource = storage.resource().cloned();
+        let affected = self.link_storage_object(storage);
         if let Some(resource) = resource {
             self.hand_record_on(&resource);
         }
@@ -254,48 +262,53 @@ impl Index {
         affected
     }
 
-    fn link_holder(&mut self, mut holder: Box<Holder>) -> Affected {
-        if let Some(ById(mut old)) = self.holders.take(&holder.id) {
-            if is_older(&holder.record, &old.record) {
-                holder.record = old.record.clone();
+    fn link_storage_object(&mut self, mut storage: Box<StorageObject>) -> Affected {
+        if let Some(ById(mut old)) = self.storage_objects.take(&storage.id) {
+            if is_older(&storage.record, &old.record) {
+                storage.record = old.record.clone();
             }
-            if (&old.target, &old.link) == (&holder.target, &holder.link) {
-                let is_rewritten = old.record.text != holder.record.text;
-                let recorded = is_rewritten.then(|| (holder.id.clone(), old.record.text.take()));
+            if (&old.target, &old.link) == (&storage.target, &storage.link) {
+                let is_rewritten = old.record.text != storage.record.text;
+                let recorded = is_rewritten.then(|| (storage.id.clone(), old.record.text.take()));
                 let mut affected = Affected { recorded, ..Affected::default() };
-                let is_moved = old.resource().map(ResourceId::locator) != holder.resource().map(ResourceId::locator);
-                if is_moved || (&old.released, old.is_provisioned) != (&holder.released, holder.is_provisioned) {
-                    affected.holders.extend(self.with_snapshots(&old));
+                let is_moved = old.resource().map(ResourceId::locator) != storage.resource().map(ResourceId::locator);
+                if is_moved || (&old.released, old.is_provisioned) != (&storage.released, storage.is_provisioned) {
+                    affected.storage_objects.extend(self.with_snapshots(&old));
                 }
                 // The old one shares its names with the other tables.
-                let target = if is_moved { holder.target.take() } else { old.target.take() };
-                self.holders.insert(ById(Box::new(Holder { id: old.id, link: old.link, target, ..*holder })));
+                let target = if is_moved { storage.target.take() } else { old.target.take() };
+                self.storage_objects.insert(ById(Box::new(StorageObject {
+                    id: old.id,
+                    link: old.link,
+                    target,
+                    ..*storage
+                })));
                 return affected;
             }
-            self.holders.insert(ById(old));
+            self.storage_objects.insert(ById(old));
         }
-        let mut affected = self.unlink_holder(&holder.id);
-        let Some(target) = &holder.target else { return affected };
+        let mut affected = self.unlink_storage_object(&storage.id);
+        let Some(target) = &storage.target else { return affected };
         if let Ok(resource) = target {
-            link(&mut self.holders_of, resource, &holder.id);
+            link(&mut self.storage_objects_of, resource, &storage.id);
         }
-        if let Link::Snapshot { of, .. } = &holder.link {
-            link(&mut self.snapshots_of, of, &holder.id);
+        if let Link::Snapshot { of, .. } = &storage.link {
+            link(&mut self.snapshots_of, of, &storage.id);
         }
-        affected.holders.extend(self.with_snapshots(&holder));
-        self.holders.insert(ById(holder));
+        affected.storage_objects.extend(self.with_snapshots(&storage));
+        self.storage_objects.insert(ById(storage));
         affected
     }
 
-    fn unlink_holder(&mut self, id: &HolderId) -> Affected {
-        let Some(ById(old)) = self.holders.take(id) else { return Affected::default() };
+    fn unlink_storage_object(&mut self, id: &StorageId) -> Affected {
+        let Some(ById(old)) = self.storage_objects.take(id) else { return Affected::default() };
         if let Link::Snapshot { of, .. } = &old.link {
             unlink(&mut self.snapshots_of, of, id);
         }
         let Some(Ok(resource)) = &old.target else { return Affected::default() };
-        unlink(&mut self.holders_of, resource, id);
+        unlink(&mut self.storage_objects_of, resource, id);
         Affected {
-            holders: self.with_snapshots(&old).skip(1).collect(),
+            storage_objects: self.with_snapshots(&old).skip(1).collect(),
             abandoned: vec![resource.clone()],
             ..Affected::default()
         }
@@ -346,32 +359,35 @@ impl Index {
         })
     }
 
-    /// The holders of the claims that match, deleted ones too.
+    /// The storage objects of the claims that match, deleted ones too.
     fn behind_all(&self, matches: impl Fn(&Claim) -> bool) -> Affected {
         Affected { released: self.released(&matches), ..self.behind(self.claims().filter(|claim| matches(claim))) }
     }
 
-    fn released(&self, matches: impl Fn(&Claim) -> bool) -> Vec<HolderId> {
+    fn released(&self, matches: impl Fn(&Claim) -> bool) -> Vec<StorageId> {
         self.deleted_claims.iter().filter(|(_, claim)| matches(claim)).map(|(id, _)| id.clone()).collect()
     }
 
     pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
-        Affected { holders: claims.flat_map(|claim| self.holders_behind(claim)).collect(), ..Affected::default() }
+        Affected {
+            storage_objects: claims.flat_map(|claim| self.storage_objects_behind(claim)).collect(),
+            ..Affected::default()
+        }
     }
 
     /// The claim's volume and that volume's snapshots.
-    pub(super) fn holders_behind(&self, claim: &Claim) -> impl Iterator<Item = HolderId> + use<'_> {
+    pub(super) fn storage_objects_behind(&self, claim: &Claim) -> impl Iterator<Item = StorageId> + use<'_> {
         self.volume_of(claim).into_iter().flat_map(|volume| self.with_snapshots(volume))
     }
 
     /// The volume that the claim asks for or is bound to.
-    pub fn volume_of(&self, claim: &Claim) -> Option<&Holder> {
-        self.holder(&HolderId { kind: HolderKind::PersistentVolume, name: claim.volume_name.clone()? })
+    pub fn volume_of(&self, claim: &Claim) -> Option<&StorageObject> {
+        self.storage(&StorageId { kind: StorageKind::PersistentVolume, name: claim.volume_name.clone()? })
     }
 
-    fn with_snapshots(&self, holder: &Holder) -> impl Iterator<Item = HolderId> + use<'_> {
-        let snapshots = holder.resource().and_then(|resource| self.snapshots_of.get(resource));
-        std::iter::once(holder.id.clone()).chain(snapshots.into_iter().flat_map(HolderIds::as_slice).cloned())
+    fn with_snapshots(&self, storage: &StorageObject) -> impl Iterator<Item = StorageId> + use<'_> {
+        let snapshots = storage.resource().and_then(|resource| self.snapshots_of.get(resource));
+        std::iter::once(storage.id.clone()).chain(snapshots.into_iter().flat_map(StorageIds::as_slice).cloned())
     }
 }
 
@@ -403,15 +419,15 @@ fn replace_within<T: PartialEq>(
     old
 }
 
-fn link(links: &mut HashMap<ResourceId, HolderIds>, resource: &ResourceId, holder: &HolderId) {
+fn link(links: &mut HashMap<ResourceId, StorageIds>, resource: &ResourceId, storage: &StorageId) {
     links
         .entry(resource.clone())
-        .and_modify(|ids| ids.push(holder.clone()))
-        .or_insert_with(|| HolderIds::One(holder.clone()));
+        .and_modify(|ids| ids.push(storage.clone()))
+        .or_insert_with(|| StorageIds::One(storage.clone()));
 }
 
-fn unlink(links: &mut HashMap<ResourceId, HolderIds>, resource: &ResourceId, holder: &HolderId) {
-    if links.get_mut(resource).is_some_and(|holders| !holders.remove(holder)) {
+fn unlink(links: &mut HashMap<ResourceId, StorageIds>, resource: &ResourceId, storage: &StorageId) {
+    if links.get_mut(resource).is_some_and(|storage_objects| !storage_objects.remove(storage)) {
         links.remove(resource);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{HolderId, ObjectKind, ObjectRef};
+use super::{ObjectKind, ObjectRef, StorageId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -14,7 +14,7 @@ pub enum Cause {
     Relist,
     /// This was created, edited or deleted.
     Object(ObjectRef),
-    Holder(HolderId),
+    StorageObject(StorageId),
     /// The volume has stayed unused, or is in use again.
     Usage,
     /// A snapshot that another tool made was found to lack tags.
@@ -33,13 +33,13 @@ impl Cause {
 
     /// Whether it is an edit to one claim or to its volume.
     pub(crate) fn is_one_claims(&self) -> bool {
-        self.is_claim() || matches!(self, Self::Holder(_))
+        self.is_claim() || matches!(self, Self::StorageObject(_))
     }
 
     /// What kind of edit it is. If that is not known, the widest.
     pub fn editor(&self) -> Editor {
         match self {
-            Self::Holder(_) => Editor::Claim,
+            Self::StorageObject(_) => Editor::Claim,
             Self::Object(object) if object.kind == ObjectKind::Namespace => Editor::Namespace,
             Self::Object(object) if !object.namespace.is_empty() => Editor::Claim,
             _ => Editor::Operator,
@@ -63,7 +63,7 @@ impl fmt::Display for Cause {
                 write!(f, "{}/{name}", kind.name())
             }
             Self::Object(ObjectRef { kind, namespace, name, .. }) => write!(f, "{}/{namespace}/{name}", kind.name()),
-            Self::Holder(HolderId { kind, name }) => write!(f, "{}/{name}", kind.name()),
+            Self::StorageObject(StorageId { kind, name }) => write!(f, "{}/{name}", kind.name()),
         }
     }
 }

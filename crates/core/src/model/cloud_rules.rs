@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Cloud, Pairs, Service};
+use super::{Cloud, Service, StringMap};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
@@ -15,7 +15,7 @@ static OUTSIDE_AWS_ALPHABET: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\p{L
 static OUTSIDE_GCP_ALPHABET: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\p{Ll}\p{Lo}\p{Lm}\p{Nd}_-]"));
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Violation {
+pub enum BadTag {
     #[error("its key is empty")]
     EmptyKey,
     #[error("nothing is left of its key once it is rewritten as a GCP label")]
@@ -53,7 +53,7 @@ impl Service {
     }
 
     /// The value that `tags`, which are in this service's form, have for a key as its author wrote it.
-    pub fn lookup<'a>(self, tags: &'a Pairs, key: &str) -> Option<&'a str> {
+    pub fn lookup<'a>(self, tags: &'a StringMap, key: &str) -> Option<&'a str> {
         let stored = self.rewrite_key(key);
         let identity = self.identity(&stored);
         tags.iter().find(|(key, _)| self.identity(key) == identity).map(|(_, value)| value)
@@ -71,42 +71,40 @@ impl Service {
     }
 
     /// Checks a key as its author wrote it.
-    pub fn check_key(self, key: &str) -> Result<(), Violation> {
+    pub fn check_key(self, key: &str) -> Result<(), BadTag> {
         if key.trim().is_empty() {
-            return Err(Violation::EmptyKey);
+            return Err(BadTag::EmptyKey);
         }
         match self.cloud() {
-            Cloud::Gcp if gcp_label(key, true).is_empty() => Err(Violation::NothingLeft),
+            Cloud::Gcp if gcp_label(key, true).is_empty() => Err(BadTag::NothingLeft),
             Cloud::Gcp => Ok(()),
-            Cloud::Aws if key.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:")) => {
-                Err(Violation::Reserved)
-            }
-            Cloud::Aws if key.chars().count() > 128 => Err(Violation::KeyTooLong(128)),
+            Cloud::Aws if key.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:")) => Err(BadTag::Reserved),
+            Cloud::Aws if key.chars().count() > 128 => Err(BadTag::KeyTooLong(128)),
             Cloud::Aws | Cloud::Azure => self.check_alphabet(key),
         }
     }
 
     /// The value as it is written to this service.
-    pub fn value(self, value: String) -> Result<String, Violation> {
+    pub fn value(self, value: String) -> Result<String, BadTag> {
         if self == Self::Gcp {
             return Ok(gcp_label(&value, false));
         }
         if value.chars().count() > 256 {
-            return Err(Violation::ValueTooLong(256));
+            return Err(BadTag::ValueTooLong(256));
         }
         self.check_alphabet(&value).map(|()| value)
     }
 
-    fn check_alphabet(self, text: &str) -> Result<(), Violation> {
+    fn check_alphabet(self, text: &str) -> Result<(), BadTag> {
         if matches!(self, Self::Efs | Self::Fsx)
             && let Some(c) = OUTSIDE_AWS_ALPHABET.find(text).and_then(|found| found.as_str().chars().next())
         {
-            return Err(Violation::Alphabet(c));
+            return Err(BadTag::Alphabet(c));
         }
         // XML cannot carry these, so one such tag could spoil EC2's answer about a whole batch of volumes.
         let unspeakable =
             |c: &char| (*c < ' ' && !matches!(c, '\t' | '\n' | '\r')) || matches!(c, '\u{fffe}' | '\u{ffff}');
-        text.chars().find(unspeakable).map_or(Ok(()), |c| Err(Violation::Control(c)))
+        text.chars().find(unspeakable).map_or(Ok(()), |c| Err(BadTag::Control(c)))
     }
 }
 

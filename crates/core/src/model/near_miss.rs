@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::{AnnotationKeys, DEFAULT_PREFIX, LEGACY_PREFIX, OVERRIDE, Pairs, quoted};
+use super::{AnnotationKeys, DEFAULT_PREFIX, LEGACY_PREFIX, OVERRIDE, StringMap, quoted};
 
 /// The names, after the prefix, that people write.
 const WRITTEN: [&str; 3] = ["tags", "ignore", OVERRIDE];
@@ -21,7 +21,7 @@ pub struct NearMiss {
 
 impl NearMiss {
     /// Those of one object.
-    pub fn find(keys: &AnnotationKeys, annotations: &Pairs, labels: &Pairs) -> Vec<Self> {
+    pub fn find(keys: &AnnotationKeys, annotations: &StringMap, labels: &StringMap) -> Vec<Self> {
         let misspelt = annotations.keys().filter_map(|key| {
             let meant = format!("{}/{}", keys.prefix(), name_meant(keys, key)?);
             Some(Self { written: key.to_owned(), meant, is_label: false })

@@ -1,11 +1,11 @@
 //! Any object that has a bearing on tags.
 
-use super::{Claim, Holder, Namespace, Owner, Policy, StatefulSet, StorageClass};
+use super::{Claim, Namespace, Owner, Policy, StatefulSet, StorageClass, StorageObject};
 
 #[derive(Clone, Debug)]
 pub enum Object {
     Claim(Box<Claim>),
-    Holder(Box<Holder>),
+    Storage(Box<StorageObject>),
     Namespace(Box<Namespace>),
     Class(Box<StorageClass>),
     StatefulSet(Box<StatefulSet>),

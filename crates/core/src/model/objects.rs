@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{NearMiss, ObjectRef, OwnerKind, OwnerLink, Pairs, Released, ResourceId, TagList, Target, Usage};
+use super::{NearMiss, ObjectRef, OwnerKind, OwnerLink, Released, ResourceId, StringMap, TagList, Target, Usage};
 
 /// The label that the API server gives every Namespace.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -13,8 +13,8 @@ pub struct Claim {
     /// Seconds since the epoch.
     pub created: i64,
     pub state: ClaimState,
-    pub labels: Pairs,
-    pub annotations: Pairs,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub class: ClaimClass,
     /// The PersistentVolume that it asks for, or is bound to.
     pub volume_name: Option<Arc<str>>,
@@ -77,7 +77,7 @@ pub struct StoredRecord {
 /// Sets or, without a text, deletes the annotation, provided that the object is still at `version`.
 #[derive(Clone, Debug)]
 pub struct RecordWrite {
-    pub holder: HolderId,
+    pub storage: StorageId,
     pub version: Box<str>,
     pub text: Option<Box<str>>,
     /// Whether the record has been kept in memory, as it is after a refusal.
@@ -85,12 +85,12 @@ pub struct RecordWrite {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum HolderKind {
+pub enum StorageKind {
     PersistentVolume,
     VolumeSnapshotContent,
 }
 
-impl HolderKind {
+impl StorageKind {
     /// The `kind` of its manifests.
     pub fn name(self) -> &'static str {
         match self {
@@ -101,12 +101,12 @@ impl HolderKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct HolderId {
-    pub kind: HolderKind,
+pub struct StorageId {
+    pub kind: StorageKind,
     pub name: Arc<str>,
 }
 
-impl std::fmt::Display for HolderId {
+impl std::fmt::Display for StorageId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.kind.name(), self.name)
     }
@@ -114,8 +114,8 @@ impl std::fmt::Display for HolderId {
 
 /// An object that stands for a cloud resource and holds its ownership record.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
-    pub id: HolderId,
+pub struct StorageObject {
+    pub id: StorageId,
     pub target: Target,
     pub link: Link,
     pub record: StoredRecord,
@@ -128,9 +128,9 @@ pub struct Holder {
     pub released: Option<Box<Released>>,
 }
 
-impl Holder {
+impl StorageObject {
     /// One with no record, size or age.
-    pub fn new(id: HolderId, target: Target, link: Link) -> Self {
+    pub fn new(id: StorageId, target: Target, link: Link) -> Self {
         let record = StoredRecord::default();
         Self { id, target, link, record, bytes: 0, created: 0, is_provisioned: false, released: None }
     }
@@ -146,8 +146,8 @@ impl Holder {
             state: ClaimState::Deleted,
             volume_name: Some(self.id.name.clone()),
             created: 0,
-            labels: Pairs::default(),
-            annotations: Pairs::default(),
+            labels: StringMap::default(),
+            annotations: StringMap::default(),
             is_bound: false,
             owner_refs: Box::default(),
             usage: Usage::Unknown,
@@ -159,7 +159,7 @@ impl Holder {
     }
 }
 
-/// How a holder leads to a claim.
+/// How a storage object leads to a claim.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Link {
     None,
@@ -190,7 +190,7 @@ impl Link {
 
 /// What a Namespace, StorageClass, owner or StatefulSet passes on to its claims.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Parent {
+pub struct TagSource {
     pub id: ObjectRef,
     /// The tags annotation's key and content.
     pub tags: Option<(String, TagList)>,
@@ -200,17 +200,17 @@ pub struct Parent {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Namespace {
-    pub parent: Parent,
-    pub labels: Pairs,
-    pub annotations: Pairs,
+    pub parent: TagSource,
+    pub labels: StringMap,
+    pub annotations: StringMap,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StatefulSet {
-    pub parent: Parent,
+    pub parent: TagSource,
     pub claim_templates: Vec<String>,
     /// The text of each claim template's tags annotation, by the template's name.
-    pub template_tags: Pairs,
+    pub template_tags: StringMap,
     /// Whether its tags beat those that a claim has from its template.
     pub overrides_templates: bool,
     /// To the owners that its claims inherit from.
@@ -219,7 +219,7 @@ pub struct StatefulSet {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StorageClass {
-    pub parent: Parent,
+    pub parent: TagSource,
     /// Empty when it is not known.
     pub provisioner: Box<str>,
     /// Whether claims that name no class get this one.
@@ -231,8 +231,8 @@ pub struct StorageClass {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Owner {
     pub kind: OwnerKind,
-    pub parent: Parent,
-    pub labels: Pairs,
+    pub parent: TagSource,
+    pub labels: StringMap,
     /// To its own owners.
     pub links: Vec<OwnerLink>,
 }

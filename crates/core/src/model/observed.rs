@@ -1,13 +1,13 @@
 //! What is known of a resource's tags in the cloud, and what is not.
 
-use super::{Pairs, Service};
+use super::{Service, StringMap};
 
 /// The most keys remembered as exceptions: twice what any resource can hold.
 const MAX_EXCEPTIONS: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observed {
-    tags: Pairs,
+    tags: StringMap,
     /// Whether the tags were read. Otherwise they are only what we wrote ourselves.
     complete: bool,
     /// Identities missing from `tags` to which the usual conclusion does not apply: they may be present
@@ -31,11 +31,11 @@ impl<'a> Presence<'a> {
 }
 
 impl Observed {
-    pub fn read(tags: Pairs) -> Self {
+    pub fn read(tags: StringMap) -> Self {
         Self { tags, complete: true, ..Self::default() }
     }
 
-    /// What is left when reads are forbidden: the tags last seen, and no knowledge of any others.
+    /// What is left when reads are forbidden: the tags last seen, and no cloud cache of any others.
     #[must_use]
     pub fn unreadable(self) -> Self {
         if self.complete { Self { tags: self.tags, ..Self::default() } } else { self }
@@ -55,7 +55,7 @@ impl Observed {
         if self.complete { Some(service.max_tags()) } else { self.room.map(usize::from) }
     }
 
-    pub fn tags(&self) -> &Pairs {
+    pub fn tags(&self) -> &StringMap {
         &self.tags
     }
 
@@ -67,21 +67,21 @@ impl Observed {
         }
     }
 
-    pub fn set(&mut self, service: Service, tags: &Pairs) {
+    pub fn set(&mut self, service: Service, tags: &StringMap) {
         self.drop_keys(service, tags, false);
         self.tags = self.tags.with(tags);
     }
 
-    pub fn removed(&mut self, service: Service, keys: &Pairs) {
+    pub fn removed(&mut self, service: Service, keys: &StringMap) {
         self.drop_keys(service, keys, !self.complete);
     }
 
     /// A call about these keys got no answer, so it may or may not have happened.
-    pub fn unsure_of(&mut self, service: Service, keys: &Pairs) {
+    pub fn unsure_of(&mut self, service: Service, keys: &StringMap) {
         self.drop_keys(service, keys, self.complete);
     }
 
-    fn drop_keys(&mut self, service: Service, keys: &Pairs, exceptional: bool) {
+    fn drop_keys(&mut self, service: Service, keys: &StringMap, exceptional: bool) {
         let identities: Vec<_> = keys.keys().map(|key| service.identity(key)).collect();
         self.tags = self.tags.filter(|key, _| !identities.contains(&service.identity(key)));
         for identity in &identities {

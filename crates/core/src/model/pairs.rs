@@ -15,9 +15,9 @@ const BITS: usize = 7;
 /// The string is empty for no pairs. Otherwise it has one byte that says how many bytes a position takes, then a table
 /// with the position of each key and value and of the end, and then the keys and values.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pairs(ArcStr);
+pub struct StringMap(ArcStr);
 
-impl Pairs {
+impl StringMap {
     pub fn len(&self) -> usize {
         if self.is_empty() { 0 } else { (self.position(0) - 1) / self.width() / 2 }
     }
@@ -89,7 +89,7 @@ impl Pairs {
 }
 
 /// The last of several equal keys wins.
-impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
+impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for StringMap {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let mut pairs: Vec<(K, V)> = pairs.into_iter().collect();
         pairs.reverse();
@@ -118,26 +118,26 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
     }
 }
 
-impl<const N: usize> From<[(&str, &str); N]> for Pairs {
+impl<const N: usize> From<[(&str, &str); N]> for StringMap {
     fn from(pairs: [(&str, &str); N]) -> Self {
         pairs.into_iter().collect()
     }
 }
 
-impl fmt::Debug for Pairs {
+impl fmt::Debug for StringMap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
     }
 }
 
-impl Serialize for Pairs {
+impl Serialize for StringMap {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
     }
 }
 
 /// As the API server reads a string map: `null` is an empty map or an empty value.
-impl<'de> Deserialize<'de> for Pairs {
+impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let map = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?;
         Ok(map.into_iter().flatten().map(|(key, value)| (key, value.unwrap_or_default())).collect())
@@ -152,7 +152,7 @@ mod tests {
     fn holds_text_of_every_length_around_those_at_which_positions_grow() {
         for length in (100..140).chain(16_360..16_400) {
             let long = "é".repeat(length / 2) + &"x".repeat(length % 2);
-            let pairs = Pairs::from([("a", long.as_str()), ("b", "")]);
+            let pairs = StringMap::from([("a", long.as_str()), ("b", "")]);
             assert_eq!(pairs.iter().collect::<Vec<_>>(), [("a", long.as_str()), ("b", "")]);
             assert_eq!(pairs.bytes(), length + 2);
         }
@@ -160,7 +160,7 @@ mod tests {
 
     #[test]
     fn sorts_and_keeps_the_last_duplicate() {
-        let pairs = Pairs::from([("b", "1"), ("é", ""), ("a", "2"), ("b", "3")]);
+        let pairs = StringMap::from([("b", "1"), ("é", ""), ("a", "2"), ("b", "3")]);
         assert_eq!(pairs.iter().collect::<Vec<_>>(), [("a", "2"), ("b", "3"), ("é", "")]);
         assert_eq!(["a", "b", "é", "c"].map(|key| pairs.get(key)), [Some("2"), Some("3"), Some(""), None]);
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Claim, ClaimState, Entries, ObjectRef, Pairs, Rule, RuleError, Tables};
+use super::{Claim, ClaimState, Entries, ObjectRef, Rule, RuleError, StringMap, Tables};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -11,7 +11,7 @@ pub struct Policy {
     pub generation: i64,
     pub priority: i32,
     /// `None` when a selector is invalid, so nobody knows which claims were meant.
-    pub selects: Option<Selection>,
+    pub selects: Option<PolicySelectors>,
     pub defaults: Entries,
     pub enforced: Entries,
     pub required: Vec<String>,
@@ -69,7 +69,7 @@ pub enum Admission {
 
 /// The claims that a policy selects.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Selection {
+pub struct PolicySelectors {
     pub namespaces: Vec<Requirement>,
     pub claims: Vec<Requirement>,
     /// Empty means all.
@@ -86,7 +86,7 @@ pub struct Requirement {
 }
 
 impl Requirement {
-    pub(crate) fn holds(&self, labels: &Pairs) -> bool {
+    pub(crate) fn holds(&self, labels: &StringMap) -> bool {
         let listed = |value: &str| self.values.as_ref().is_none_or(|values| values.iter().any(|v| v == value));
         labels.get(&self.key).is_some_and(listed) != self.negated
     }
@@ -99,7 +99,7 @@ impl Policy {
             id,
             generation: 0,
             priority: 0,
-            selects: Some(Selection::default()),
+            selects: Some(PolicySelectors::default()),
             defaults: Entries::new(),
             enforced: Entries::new(),
             required: Vec::new(),
@@ -120,7 +120,7 @@ impl Policy {
     }
 
     pub fn selects_all(&self) -> bool {
-        self.selects == Some(Selection::default())
+        self.selects == Some(PolicySelectors::default())
     }
 
     /// The keys that it can change.
@@ -141,7 +141,7 @@ impl Policy {
     }
 
     /// Whether the policy applies to `claim`, or `None` if that cannot be told.
-    pub fn applies_to(&self, claim: &Claim, namespace_labels: Option<&Pairs>) -> Option<bool> {
+    pub fn applies_to(&self, claim: &Claim, namespace_labels: Option<&StringMap>) -> Option<bool> {
         let selects = self.selects.as_ref()?;
         let classes = &selects.storage_classes;
         if !(classes.is_empty() || classes.iter().any(|class| class == claim.class.name())) {

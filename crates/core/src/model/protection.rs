@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use wildmatch::WildMatchPattern;
 
-use super::{Cloud, Service, is_mark};
+use super::{Cloud, Service, is_idle_tag};
 
 /// Only `*` is special. `?` is an ordinary character of a key, so its part goes to one that no argument can hold.
 type Glob = WildMatchPattern<'*', '\0'>;
@@ -49,7 +49,7 @@ pub enum Refusal {
     #[error("the operator protects the key with --protect-tags")]
     Protected,
     #[error("only --lifecycle-tags writes the key")]
-    Mark,
+    IdleTag,
 }
 
 /// Keys are compared ignoring case, as IAM does, both as written and as the cloud would store them.
@@ -65,8 +65,8 @@ impl Protection {
     /// Whether a source may set `key`. A tenant's source is a claim, its owner, a StatefulSet or a Namespace.
     pub fn may_set(&self, service: Service, key: &str, by_tenant: bool) -> Result<(), Refusal> {
         let key = Spellings::of(service, key);
-        if is_mark(&key.written) || is_mark(&key.stored) {
-            return Err(Refusal::Mark);
+        if is_idle_tag(&key.written) || is_idle_tag(&key.stored) {
+            return Err(Refusal::IdleTag);
         }
         if by_tenant && self.protects(service, &key) {
             return Err(Refusal::Protected);

@@ -28,7 +28,7 @@ impl Cloud {
     }
 }
 
-/// A cloud API, with its own rules for tags and its own request budget.
+/// A cloud API, with its own rules for tags and its own rate limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Service {
     Ec2,

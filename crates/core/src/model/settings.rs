@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cloud, Format, OwnerKind, Pairs, Protection, TagList};
+use super::{Cloud, OwnerKind, Protection, StringMap, TagFormat, TagList};
 
 pub const DEFAULT_PREFIX: &str = "k8s-pvc-tagger";
 pub(crate) const OVERRIDE: &str = "override-claim-templates";
@@ -12,7 +12,7 @@ pub(crate) const LEGACY_PREFIX: &str = "aws-ebs-tagger";
 pub struct Settings {
     pub cloud: Cloud,
     pub annotations: AnnotationKeys,
-    pub format: Format,
+    pub format: TagFormat,
     pub default_tags: TagList,
     pub copy_labels: CopyList,
     pub copy_annotations: CopyList,
@@ -36,20 +36,20 @@ pub struct Settings {
 /// Everything is off by default.
 #[derive(Clone, Debug, Default)]
 pub struct LifecycleOptions {
-    /// `None` if no marks are written or cleared.
-    pub mark_unused_after: Option<Duration>,
+    /// `None` if no idle tags are written or cleared.
+    pub unused_after: Option<Duration>,
     pub tag_released_volumes: bool,
     /// The keys that other tools' snapshots get from their volume.
     pub other_snapshot_keys: Vec<String>,
 }
 
 impl LifecycleOptions {
-    pub fn marks(&self) -> bool {
-        self.mark_unused_after.is_some()
+    pub fn has_idle_tags(&self) -> bool {
+        self.unused_after.is_some()
     }
 
     pub fn concerns_released_volumes(&self) -> bool {
-        self.marks() || self.tag_released_volumes
+        self.has_idle_tags() || self.tag_released_volumes
     }
 }
 
@@ -67,7 +67,7 @@ impl Default for CopyList {
 }
 
 impl CopyList {
-    pub fn select<'a>(&'a self, from: &'a Pairs) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn select<'a>(&'a self, from: &'a StringMap) -> impl Iterator<Item = (&'a str, &'a str)> {
         from.iter().filter(move |(key, _)| match self {
             Self::All => true,
             Self::Keys(keys) => keys.iter().any(|wanted| wanted == key),
@@ -121,7 +121,7 @@ impl AnnotationKeys {
     }
 
     /// The tags annotation's key and text.
-    pub fn tags<'a>(&'a self, annotations: &'a Pairs) -> Option<(&'a str, &'a str)> {
+    pub fn tags<'a>(&'a self, annotations: &'a StringMap) -> Option<(&'a str, &'a str)> {
         self.tags.iter().find_map(|key| Some((key.as_str(), annotations.get(key)?)))
     }
 
@@ -130,11 +130,11 @@ impl AnnotationKeys {
     }
 
     /// Whether a StatefulSet with these annotations wins over its claim templates.
-    pub fn overrides_templates(&self, annotations: &Pairs) -> bool {
+    pub fn overrides_templates(&self, annotations: &StringMap) -> bool {
         annotations.get(&self.overrides).is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
     }
 
-    pub fn ignores(&self, annotations: &Pairs) -> bool {
+    pub fn ignores(&self, annotations: &StringMap) -> bool {
         self.ignore.iter().any(|key| annotations.contains_key(key))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 /// The format that wins when text reads both as CSV and as YAML.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Format {
+pub enum TagFormat {
     #[default]
     Json,
     Csv,

@@ -5,7 +5,7 @@ pub const UNUSED_SINCE: &str = "pvc-tagger-unused-since";
 /// The tag that holds the day on which a volume lost its claim.
 pub const RELEASED_SINCE: &str = "pvc-tagger-released-since";
 
-pub fn is_mark(key: &str) -> bool {
+pub fn is_idle_tag(key: &str) -> bool {
     [UNUSED_SINCE, RELEASED_SINCE].iter().any(|mark| key.eq_ignore_ascii_case(mark))
 }
 
@@ -22,7 +22,7 @@ pub enum Placement {
     Pool,
 }
 
-/// What one witness says: a claim's `Unused` condition, or the cloud's attachment state.
+/// Whether a volume is used, by a claim's `Unused` condition, or the cloud's attachment state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Usage {
     #[default]

@@ -1,9 +1,9 @@
 //! Reads the annotations of the objects that pass tags on to claims.
 
-use crate::model::{NearMiss, ObjectRef, Owner, OwnerKind, OwnerLink, Pairs, Parent, Settings, TagList};
+use crate::model::{NearMiss, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StringMap, TagList, TagSource};
 
-impl Parent {
-    pub fn new(id: ObjectRef, annotations: &Pairs, labels: &Pairs, settings: &Settings) -> Self {
+impl TagSource {
+    pub fn new(id: ObjectRef, annotations: &StringMap, labels: &StringMap, settings: &Settings) -> Self {
         let tags = settings.annotations.tags(annotations);
         Self {
             id,
@@ -18,14 +18,14 @@ impl Owner {
     pub fn new(
         kind: OwnerKind,
         id: ObjectRef,
-        annotations: &Pairs,
-        labels: &Pairs,
+        annotations: &StringMap,
+        labels: &StringMap,
         links: &[OwnerLink],
         settings: &Settings,
     ) -> Self {
         Self {
             kind,
-            parent: Parent::new(id, annotations, labels, settings),
+            parent: TagSource::new(id, annotations, labels, settings),
             labels: labels.clone(),
             links: OwnerLink::worth_following(links, &settings.owner_kinds),
         }

@@ -10,13 +10,13 @@ use crate::model::quoted;
 const MASK: char = '\u{e000}';
 
 pub(super) fn read(text: &str) -> Result<Entries, ParseError> {
-    let plain = Reader::new(text, &[]).mapping();
+    let plain = YamlReader::new(text, &[]).mapping();
     if plain.as_ref().is_ok_and(|entries| entries.values().all(Result::is_ok)) || text.contains(MASK) {
         return plain;
     }
     // To YAML, the unquoted template in `team: {{ .Name }}` is a nested mapping.
     let (masked, templates) = mask(text);
-    if templates.is_empty() { plain } else { Reader::new(&masked, &templates).mapping().or(plain) }
+    if templates.is_empty() { plain } else { YamlReader::new(&masked, &templates).mapping().or(plain) }
 }
 
 fn mask(mut text: &str) -> (String, Vec<&str>) {
@@ -31,12 +31,12 @@ fn mask(mut text: &str) -> (String, Vec<&str>) {
     (masked, templates)
 }
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     events: Box<dyn Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanError>> + 'a>,
     templates: std::slice::Iter<'a, &'a str>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> YamlReader<'a> {
     fn new(text: &'a str, templates: &'a [&'a str]) -> Self {
         Self { events: Box::new(Parser::new_from_str(text)), templates: templates.iter() }
     }

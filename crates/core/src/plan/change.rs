@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::ReadLag;
-use super::judge::Judge;
-use super::key::{Fate, Key};
+use super::intent::WantedTag;
+use super::key::{Key, KeyAction};
+use super::key_planner::KeyPlanner;
 use super::loss::{self, Loss};
-use super::stance::Want;
-use crate::model::{Pairs, Presence, Service, digest};
-use crate::renames::Retirement;
+use crate::model::{Presence, Service, StringMap, digest};
+use crate::renames::KeyRule;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Change {
@@ -33,19 +33,19 @@ pub struct Change {
     /// For a removal where EC2's tags cannot be read: the key goes only if it has one of these.
     #[serde(skip)]
     pub only_values: Vec<String>,
-    /// `None` if no hold has a say in it.
+    /// `None` if it cannot be held.
     #[serde(skip)]
     pub loss: Option<Loss>,
     /// Equal on all resources that one edit changes alike, whatever its template makes of each. Holds store it.
     #[serde(skip)]
     pub(crate) signature: u64,
     #[serde(skip)]
-    pub(crate) ground: Ground,
+    pub(crate) reason: ChangeReason,
 }
 
 /// Why the change is made. Some reasons need a fresh read, or another write, first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Ground {
+pub(crate) enum ChangeReason {
     /// A source names the key, or the record does and no source.
     Sources,
     /// Likewise, but any value that another tool has written meanwhile must stand.
@@ -81,22 +81,22 @@ impl ChangeKind {
 }
 
 /// The tags that `changes` set, those that they give back included.
-pub fn to_set(changes: &[Change]) -> Pairs {
+pub fn to_set(changes: &[Change]) -> StringMap {
     changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
 }
 
 /// The keys that `changes` remove, with empty values.
-pub fn to_remove(changes: &[Change]) -> Pairs {
+pub fn to_remove(changes: &[Change]) -> StringMap {
     changes.iter().filter(|change| change.to.is_none()).map(|change| (&change.key, "")).collect()
 }
 
 /// The values that `changes` replace or remove, where they are known.
-pub fn previous(changes: &[Change]) -> Pairs {
+pub fn previous(changes: &[Change]) -> StringMap {
     changes.iter().filter_map(|change| Some((&change.key, change.from.as_ref()?))).collect()
 }
 
 impl Change {
-    /// One that no hold has a say in.
+    /// One that cannot be held.
     pub fn new(key: &str, from: Option<&str>, to: Option<&str>, source: String) -> Self {
         Self {
             key: key.to_owned(),
@@ -114,7 +114,7 @@ impl Change {
             loss: None,
             signature: digest([source.as_str()]),
             source,
-            ground: Ground::Sources,
+            reason: ChangeReason::Sources,
         }
     }
 
@@ -124,38 +124,45 @@ impl Change {
     }
 
     /// Whether it removes a key because a policy says so, and not because it is ours.
-    pub fn is_retirement(&self) -> bool {
-        matches!(self.ground, Ground::Retired | Ground::Renamed(_))
+    pub fn is_key_rule(&self) -> bool {
+        matches!(self.reason, ChangeReason::Retired | ChangeReason::Renamed(_))
     }
 
     /// The identity of the key under which it is counted and held. All evictions for one key are one change.
     pub fn hold_key(&self, service: Service) -> String {
-        match &self.ground {
-            Ground::Evicted(enforced) => enforced.clone(),
+        match &self.reason {
+            ChangeReason::Evicted(enforced) => enforced.clone(),
             _ => service.identity(&self.key).into_owned(),
         }
     }
 
-    /// What `key`'s fate does to the resource, if anything.
-    pub(super) fn of(key: &Key, judge: &Judge) -> Option<Self> {
-        let release = |to| Some(Self::release(key, to, key.source()?.name().to_owned(), judge));
-        let change = match key.fate {
-            Fate::Write(_, want) if key.has(want.value) => return None,
-            Fate::Write(_, want) => Self::write(key, want, judge),
-            Fate::Remove => release(None)?,
-            Fate::GiveBack => release(key.history.theirs)?,
-            Fate::Evict(enforced) => {
-                Self { signature: digest(["eviction"]), ground: Ground::Evicted(enforced.to_owned()), ..release(None)? }
+    /// What `key`'s action does to the resource, if anything.
+    pub(super) fn of(key: &Key, key_planner: &KeyPlanner) -> Option<Self> {
+        let release = |to| Some(Self::release(key, to, key.source()?.name().to_owned(), key_planner));
+        let change = match key.action {
+            KeyAction::Write(_, want) if key.has(want.value) => return None,
+            KeyAction::Write(_, want) => Self::write(key, want, key_planner),
+            KeyAction::Remove => release(None)?,
+            KeyAction::GiveBack => release(key.history.theirs)?,
+            KeyAction::Evict(enforced) => Self {
+                signature: digest(["eviction"]),
+                reason: ChangeReason::Evicted(enforced.to_owned()),
+                ..release(None)?
+            },
+            KeyAction::Retire(key_rule) => Self::key_rule(key, key_rule, key_planner),
+            KeyAction::Inherit(key_rule, value) => {
+                let stored = key_planner.service.rewrite_key(key_rule.successor.as_ref()?.written);
+                let change = Self::new(&stored, key.presence.value(), Some(value), key_rule.source());
+                Self { reason: ChangeReason::Yielding, ..change }
             }
-            Fate::Retire(retirement) => Self::retirement(key, retirement, judge),
-            Fate::Inherit(retirement, value) => {
-                let stored = judge.service.rewrite_key(retirement.successor.as_ref()?.written);
-                let change = Self::new(&stored, key.presence.value(), Some(value), retirement.source());
-                Self { ground: Ground::Yielding, ..change }
-            }
-            Fate::Keep | Fate::AwaitRead | Fate::Avoid | Fate::Leftover | Fate::LetGo | Fate::NoRoom => return None,
+            KeyAction::Keep
+            | KeyAction::AwaitRead
+            | KeyAction::Avoid
+            | KeyAction::Leftover
+            | KeyAction::LetGo
+            | KeyAction::NoRoom => return None,
         };
-        Some(Self { loss: loss::of(key, &change, judge), ..change })
+        Some(Self { loss: loss::of(key, &change, key_planner), ..change })
     }
 
     /// From what the read shows or, if that is `to` already, from what our last write left.
@@ -165,29 +172,32 @@ impl Change {
         Self { is_precaution, ..Self::new(name, from.value(), to, source) }
     }
 
-    fn write(key: &Key, want: Want, judge: &Judge) -> Self {
+    fn write(key: &Key, want: WantedTag, key_planner: &KeyPlanner) -> Self {
         let change = Self::towards(key, &want.tag.key, Some(want.value), want.tag.written.origin.to_string());
-        let may_be_lag = key.expected != key.presence && judge.context.lag == ReadLag::Possible;
+        let may_be_lag = key.expected != key.presence && key_planner.context.lag == ReadLag::Possible;
         let is_repair = key.presence != Presence::Unknown
             && key.recorded.was_brought_to(want.value)
-            && !(key.history.is_ours(key.presence) || may_be_lag || judge.context.unwritten.contains_key(key.identity));
-        let is_guarded = || want.is_enforced() || judge.settings.protection.is_protected(judge.service, key.identity);
+            && !(key.history.is_ours(key.presence)
+                || may_be_lag
+                || key_planner.context.unwritten.contains_key(key.identity));
+        let is_guarded =
+            || want.is_enforced() || key_planner.settings.protection.is_protected(key_planner.service, key.identity);
         Self {
             overwrites: change.from.is_some() && change.from.as_deref() == key.history.theirs,
             is_guarded_repair: is_repair && is_guarded(),
             signature: digest([want.level().source().name(), &want.tag.written.template]),
-            ground: if want.yields() { Ground::Yielding } else { Ground::Sources },
+            reason: if want.yields() { ChangeReason::Yielding } else { ChangeReason::Sources },
             ..change
         }
     }
 
     /// A key that `source` no longer names is removed, or gets someone else's value back.
-    fn release(key: &Key, to: Option<&str>, source: String, judge: &Judge) -> Self {
+    fn release(key: &Key, to: Option<&str>, source: String, key_planner: &KeyPlanner) -> Self {
         let name = if let Presence::Present { key, .. } = key.presence { key } else { key.identity };
         let mut change = Self::towards(key, name, to, source);
         if to.is_some() {
-            (change.kind, change.ground) = (ChangeKind::Restored, Ground::Yielding);
-        } else if judge.service == Service::Ec2 && !judge.observed.is_complete() {
+            (change.kind, change.reason) = (ChangeKind::Restored, ChangeReason::Yielding);
+        } else if key_planner.service == Service::Ec2 && !key_planner.observed.is_complete() {
             change.only_values = match &change.from {
                 Some(value) => vec![value.clone()],
                 None => key.history.ours().iter().rev().map(|value| (*value).to_owned()).collect(),
@@ -196,8 +206,11 @@ impl Change {
         change
     }
 
-    fn retirement(key: &Key, retirement: &Retirement, judge: &Judge) -> Self {
-        let renamed = retirement.successor.as_ref().map(|successor| Ground::Renamed(successor.written.to_owned()));
-        Self { ground: renamed.unwrap_or(Ground::Retired), ..Self::release(key, None, retirement.source(), judge) }
+    fn key_rule(key: &Key, key_rule: &KeyRule, key_planner: &KeyPlanner) -> Self {
+        let renamed = key_rule.successor.as_ref().map(|successor| ChangeReason::Renamed(successor.written.to_owned()));
+        Self {
+            reason: renamed.unwrap_or(ChangeReason::Retired),
+            ..Self::release(key, None, key_rule.source(), key_planner)
+        }
     }
 }

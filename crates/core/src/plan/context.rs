@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::desired::Level;
-use crate::model::Pairs;
+use crate::model::StringMap;
 use crate::record::Entry;
 
 /// Keys are identities.
 #[derive(Clone, Debug, Default)]
-pub struct Context {
+pub struct PlanContext {
     /// Seconds since 1970.
     pub now: i64,
     pub adoption: Adoption,
@@ -20,13 +20,13 @@ pub struct Context {
     /// Whether its claim was seen being bound, so that no earlier value of the claim's can be on it.
     pub is_new: bool,
     /// Whether the tags may not be read, as opposed to a read having failed.
-    pub is_blind: bool,
+    pub is_read_denied: bool,
     /// Whether the records are kept only in memory.
     pub is_unsaved: bool,
     /// Whether setting tags has failed, and is not tried again for now.
     pub has_set_failed: bool,
     /// Values that this process put on record and has not written.
-    pub unwritten: Pairs,
+    pub unwritten: StringMap,
     /// What the last write left under a key, where the record may not tell yet. `None` is a removal.
     pub last_writes: BTreeMap<String, Option<String>>,
     /// The entries of keys that were just written, in case another process has dropped them from the record.

@@ -7,7 +7,7 @@
 //! | `theirs`              | theirs          | the key may have our latest value by now                  |
 //! | anything else         | the new `theirs`|                                                           |
 
-use super::Context;
+use super::PlanContext;
 use crate::model::Presence;
 use crate::record::{Entry, Source};
 
@@ -97,7 +97,7 @@ impl<'a> History<'a> {
     }
 
     /// What the key holds if `presence` is from before our last write.
-    pub fn expected(&self, identity: &'a str, presence: Presence<'a>, context: &'a Context) -> Presence<'a> {
+    pub fn expected(&self, identity: &'a str, presence: Presence<'a>, context: &'a PlanContext) -> Presence<'a> {
         let may_lag = context.lag.is_possible() || self.undone_at.is_some();
         if presence == Presence::Unknown || !may_lag || !self.accounts_for(presence, true) {
             return presence;

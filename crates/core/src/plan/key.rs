@@ -1,11 +1,11 @@
 //! One key of one resource: who names it, what it holds, and what is to become of it.
 
-use super::Context;
+use super::PlanContext;
 use super::history::History;
-use super::stance::{Stance, Want};
+use super::intent::{Intent, WantedTag};
 use crate::model::Presence;
 use crate::record::{Entry, Source};
-use crate::renames::Retirement;
+use crate::renames::KeyRule;
 
 pub(super) struct Key<'a> {
     pub identity: &'a str,
@@ -14,7 +14,7 @@ pub(super) struct Key<'a> {
     /// The same, unless the read may be from before our last write: then what that write left.
     pub expected: Presence<'a>,
     /// Each member that names it or has it on record, oldest first.
-    pub voices: Vec<Voice<'a>>,
+    pub claim_intents: Vec<ClaimIntent<'a>>,
     /// As the records have it.
     pub recorded: History<'a>,
     /// In the light of `presence`.
@@ -23,21 +23,21 @@ pub(super) struct Key<'a> {
     pub is_adopted: bool,
     /// Whether it may give way to an enforced key on a full resource.
     pub is_evictable: bool,
-    pub fate: Fate<'a>,
+    pub action: KeyAction<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Voice<'a> {
+pub(super) struct ClaimIntent<'a> {
     /// A position among the members.
     pub member: usize,
-    pub stance: Stance<'a>,
+    pub intent: Intent<'a>,
     pub entry: Option<&'a Entry>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Fate<'a> {
+pub(super) enum KeyAction<'a> {
     /// As this member wants it.
-    Write(usize, Want<'a>),
+    Write(usize, WantedTag<'a>),
     Keep,
     /// It gets its next value once reads have caught up.
     AwaitRead,
@@ -54,12 +54,12 @@ pub(super) enum Fate<'a> {
     /// It makes room for the enforced key with this identity.
     Evict(&'a str),
     /// A policy removes or renames it, whoever set it.
-    Retire(&'a Retirement<'a>),
+    Retire(&'a KeyRule<'a>),
     /// It takes this value over from a renamed foreign key, and is no more ours than that was.
-    Inherit(&'a Retirement<'a>, &'a str),
+    Inherit(&'a KeyRule<'a>, &'a str),
 }
 
-impl Voice<'_> {
+impl ClaimIntent<'_> {
     /// Where the member's record says that the key came from, if it is ours at present.
     pub fn recorded(&self) -> Option<Source> {
         self.entry?.live_source()
@@ -71,9 +71,9 @@ impl<'a> Key<'a> {
     pub fn new(
         identity: &'a str,
         presence: Presence<'a>,
-        voices: Vec<Voice<'a>>,
+        claim_intents: Vec<ClaimIntent<'a>>,
         entries: &[&'a Entry],
-        context: &'a Context,
+        context: &'a PlanContext,
     ) -> Self {
         let recorded = History::merged(entries, presence);
         let mut history = recorded.clone();
@@ -84,17 +84,17 @@ impl<'a> Key<'a> {
             identity,
             presence,
             expected: history.expected(identity, presence, context),
-            voices,
+            claim_intents,
             recorded,
             history,
             is_adopted: false,
             is_evictable: false,
-            fate: Fate::Keep,
+            action: KeyAction::Keep,
         }
     }
 
     pub fn is_frozen(&self) -> bool {
-        self.voices.iter().any(|voice| matches!(voice.stance, Stance::Frozen))
+        self.claim_intents.iter().any(|claim_intent| matches!(claim_intent.intent, Intent::Frozen))
     }
 
     /// Whether a value of ours may stand where someone else's, or none, belongs.
@@ -118,32 +118,32 @@ impl<'a> Key<'a> {
 
     /// Where it came from, if any member owns it.
     pub fn recorded_source(&self) -> Option<Source> {
-        let mut sources = self.voices.iter().filter_map(Voice::recorded);
+        let mut sources = self.claim_intents.iter().filter_map(ClaimIntent::recorded);
         sources.clone().find(|source| *source == Source::Enforced).or_else(|| sources.next())
     }
 
     /// Where its value comes from, or last came from.
     pub fn source(&self) -> Option<Source> {
-        let named = |voice: &Voice| match voice.stance {
-            Stance::Wants(want) => Some(want.level().source()),
-            Stance::Frozen | Stance::Releases => voice.entry.map(|entry| entry.source),
+        let named = |claim_intent: &ClaimIntent| match claim_intent.intent {
+            Intent::Wants(want) => Some(want.level().source()),
+            Intent::Frozen | Intent::Releases => claim_intent.entry.map(|entry| entry.source),
         };
-        match self.fate {
-            Fate::Write(_, want) => Some(want.level().source()),
-            _ => self.recorded_source().or_else(|| self.voices.iter().find_map(named)),
+        match self.action {
+            KeyAction::Write(_, want) => Some(want.level().source()),
+            _ => self.recorded_source().or_else(|| self.claim_intents.iter().find_map(named)),
         }
     }
 
     /// Whether only an earlier claim of the volume has it on record.
     pub fn is_inherited(&self) -> bool {
-        let mut entries = self.voices.iter().filter_map(|voice| voice.entry).peekable();
+        let mut entries = self.claim_intents.iter().filter_map(|claim_intent| claim_intent.entry).peekable();
         entries.peek().is_some() && entries.all(|entry| entry.is_inherited)
     }
 
-    /// Brings the history in line with the fate, once that is final.
-    pub fn finish(&mut self, renamed_from: impl Fn(Want) -> Option<String>, context: &Context) {
-        match self.fate {
-            Fate::Write(_, want) => {
+    /// Brings the history in line with the action, once that is final.
+    pub fn finish(&mut self, renamed_from: impl Fn(WantedTag) -> Option<String>, context: &PlanContext) {
+        match self.action {
+            KeyAction::Write(_, want) => {
                 if !self.has(want.value) || self.history.is_ours(self.presence) {
                     self.history.add(want.value, self.presence);
                 } else if !context.lag.is_possible() {
@@ -152,14 +152,14 @@ impl<'a> Key<'a> {
                 }
                 (self.history.undone_at, self.history.renamed_from) = (None, renamed_from(want));
             }
-            Fate::NoRoom if self.needs_undoing() => {}
-            Fate::LetGo | Fate::NoRoom => _ = self.history.undone_at.get_or_insert(context.now),
+            KeyAction::NoRoom if self.needs_undoing() => {}
+            KeyAction::LetGo | KeyAction::NoRoom => _ = self.history.undone_at.get_or_insert(context.now),
             _ => {}
         }
     }
 
     /// The entry that each member's record should have for this key, for those that should have one.
-    pub fn entries(&self, context: &Context) -> Vec<(usize, Entry)> {
+    pub fn entries(&self, context: &PlanContext) -> Vec<(usize, Entry)> {
         let history = &self.history;
         let is_newly_undone = history.undone_at.is_some() && self.recorded.undone_at.is_none();
         let has_left_traces = !history.ours().is_empty() || history.is_moved;
@@ -167,23 +167,29 @@ impl<'a> Key<'a> {
             return Vec::new();
         }
         // A member may let go once another, which stands by the key, has it on record.
-        let has_keeper =
-            self.voices.iter().any(|voice| voice.recorded().is_some() && !matches!(voice.stance, Stance::Releases));
-        let entry = |voice: &Voice| match (voice.stance, self.fate) {
-            (Stance::Wants(want), Fate::Write(..)) => Some(history.entry(want.level().source(), false)),
-            (Stance::Releases, _) if has_keeper => None,
-            _ => voice.entry.map(|entry| history.entry(entry.source, entry.is_inherited)),
+        let has_keeper = self
+            .claim_intents
+            .iter()
+            .any(|claim_intent| claim_intent.recorded().is_some() && !matches!(claim_intent.intent, Intent::Releases));
+        let entry = |claim_intent: &ClaimIntent| match (claim_intent.intent, self.action) {
+            (Intent::Wants(want), KeyAction::Write(..)) => Some(history.entry(want.level().source(), false)),
+            (Intent::Releases, _) if has_keeper => None,
+            _ => claim_intent.entry.map(|entry| history.entry(entry.source, entry.is_inherited)),
         };
-        let mut entries: Vec<_> = self.voices.iter().filter_map(|voice| Some((voice.member, entry(voice)?))).collect();
+        let mut entries: Vec<_> = self
+            .claim_intents
+            .iter()
+            .filter_map(|claim_intent| Some((claim_intent.member, entry(claim_intent)?)))
+            .collect();
         if entries.is_empty() && (history.is_moved || self.is_adopted) {
             entries.push((0, history.entry(self.source().unwrap_or(Source::Policy), false)));
         }
         entries
     }
 
-    /// Whether the records say all that it takes to undo what the fate does.
-    pub fn is_recorded(&self, context: &Context) -> bool {
-        let Fate::Write(winner, want) = self.fate else {
+    /// Whether the records say all that it takes to undo what the action does.
+    pub fn is_recorded(&self, context: &PlanContext) -> bool {
+        let KeyAction::Write(winner, want) = self.action else {
             // A removal by a record without values would be made again at every start, whoever has set the key since.
             return !self.recorded.lacks_values() || self.presence == Presence::Unknown || context.is_unsaved;
         };
@@ -191,9 +197,10 @@ impl<'a> Key<'a> {
             let has_value = entry.ours.iter().flatten().any(|ours| ours == want.value) || self.has(want.value);
             has_value && entry.undone_at.is_none() && entry.theirs.as_deref() == self.history.theirs
         };
-        self.voices.iter().all(|voice| {
-            let has_source = voice.member != winner || voice.recorded() == Some(want.level().source());
-            has_source && (matches!(voice.stance, Stance::Releases) || voice.entry.is_none_or(is_up_to_date))
+        self.claim_intents.iter().all(|claim_intent| {
+            let has_source = claim_intent.member != winner || claim_intent.recorded() == Some(want.level().source());
+            has_source
+                && (matches!(claim_intent.intent, Intent::Releases) || claim_intent.entry.is_none_or(is_up_to_date))
         })
     }
 }

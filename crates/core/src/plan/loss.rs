@@ -7,9 +7,9 @@
 //! | A policy's `rename` and `remove`                             | Repairs, and a newly bound volume's first tags   |
 
 use super::Change;
-use super::judge::Judge;
-use super::key::{Fate, Key};
-use super::stance::{Want, renamed_from};
+use super::intent::{WantedTag, renamed_from};
+use super::key::{Key, KeyAction};
+use super::key_planner::KeyPlanner;
 use crate::model::{Editor, Presence};
 use crate::record::Source;
 
@@ -41,35 +41,37 @@ impl Editor {
     }
 }
 
-pub(super) fn of(key: &Key, change: &Change, judge: &Judge) -> Option<Loss> {
-    let editor = match key.fate {
-        Fate::Write(_, want) => return overwrite(key, want, change, judge),
-        Fate::Inherit(..) => {
+pub(super) fn of(key: &Key, change: &Change, key_planner: &KeyPlanner) -> Option<Loss> {
+    let editor = match key.action {
+        KeyAction::Write(_, want) => return overwrite(key, want, change, key_planner),
+        KeyAction::Inherit(..) => {
             return change.from.is_some().then_some(Loss { kind: LossKind::Overwrite, editor: Editor::Operator });
         }
         // It was admitted before, and a read has yet to show it.
         _ if key.recorded.undone_at.is_some() && key.history.is_ours(key.presence) => return None,
-        Fate::Remove | Fate::GiveBack if key.is_inherited() => Editor::Claim,
-        Fate::Remove | Fate::GiveBack if !is_rename_changing(key, judge) && !may_have_been_copied(key, judge) => {
+        KeyAction::Remove | KeyAction::GiveBack if key.is_inherited() => Editor::Claim,
+        KeyAction::Remove | KeyAction::GiveBack
+            if !is_rename_changing(key, key_planner) && !may_have_been_copied(key, key_planner) =>
+        {
             Editor::of(key.source()?)
         }
         _ => Editor::Operator,
     };
-    let is_protected = judge.settings.protection.is_protected(judge.service, key.identity);
+    let is_protected = key_planner.settings.protection.is_protected(key_planner.service, key.identity);
     Some(Loss { kind: if is_protected { LossKind::ProtectedRemoval } else { LossKind::Removal }, editor })
 }
 
-fn overwrite(key: &Key, want: Want, change: &Change, judge: &Judge) -> Option<Loss> {
+fn overwrite(key: &Key, want: WantedTag, change: &Change, key_planner: &KeyPlanner) -> Option<Loss> {
     let (old, new) = (key.recorded_source(), want.level().source());
     let is_addition = change.from.is_none() && (key.presence != Presence::Unknown || old.is_none());
-    let is_first = key.is_inherited() || (judge.context.is_untagged && old.is_none());
+    let is_first = key.is_inherited() || (key_planner.context.is_untagged && old.is_none());
     if is_addition || is_first || key.is_adopted || key.recorded.was_brought_to(want.value) {
         return None;
     }
-    let is_newly_copied = want.level().is_copy() && !judge.context.has_same_flags;
-    let may_be_new_flags = old != Some(new) && (is_newly_copied || may_have_been_copied(key, judge));
+    let is_newly_copied = want.level().is_copy() && !key_planner.context.has_same_flags;
+    let may_be_new_flags = old != Some(new) && (is_newly_copied || may_have_been_copied(key, key_planner));
     // Of two sources, it is the higher that has begun or ceased to name the key.
-    let editor = if may_be_new_flags || is_rename_changing(key, judge) {
+    let editor = if may_be_new_flags || is_rename_changing(key, key_planner) {
         Editor::Operator
     } else if want.tag.reads_namespace && old == Some(new) {
         Editor::Namespace
@@ -86,22 +88,22 @@ fn overwrite(key: &Key, want: Want, change: &Change, judge: &Judge) -> Option<Lo
 }
 
 /// A copied label comes and goes with the flags as well as with its object, and then on every volume at once.
-fn may_have_been_copied(key: &Key, judge: &Judge) -> bool {
-    let claims = judge.members().iter().map(|member| member.desired.claim);
+fn may_have_been_copied(key: &Key, key_planner: &KeyPlanner) -> bool {
+    let claims = key_planner.members().iter().map(|member| member.desired.claim);
     let mut names = claims.flat_map(|claim| claim.labels.keys().chain(claim.annotations.keys()));
-    !judge.context.has_same_flags
+    !key_planner.context.has_same_flags
         && match key.recorded_source() {
-            Some(Source::Claim) => names.any(|name| judge.service.key_id(name) == key.identity),
+            Some(Source::Claim) => names.any(|name| key_planner.service.key_id(name) == key.identity),
             source => source == Some(Source::OwnerLabel),
         }
 }
 
 /// Whether the key comes or goes because a policy has begun or ceased to rename, and not because of its source.
-fn is_rename_changing(key: &Key, judge: &Judge) -> bool {
+fn is_rename_changing(key: &Key, key_planner: &KeyPlanner) -> bool {
     let recorded = key.recorded.renamed_from.as_ref();
-    if let Fate::Write(_, want) = key.fate {
-        return renamed_from(want.tag, judge.service).as_ref() != recorded;
+    if let KeyAction::Write(_, want) = key.action {
+        return renamed_from(want.tag, key_planner.service).as_ref() != recorded;
     }
-    let mut tags = judge.members().iter().flat_map(|member| member.desired.tags.values());
-    recorded.is_some_and(|old| tags.any(|tag| judge.service.key_id(&tag.written.key) == *old))
+    let mut tags = key_planner.members().iter().flat_map(|member| member.desired.tags.values());
+    recorded.is_some_and(|old| tags.any(|tag| key_planner.service.key_id(&tag.written.key) == *old))
 }

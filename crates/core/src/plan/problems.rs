@@ -2,59 +2,64 @@
 
 use std::collections::BTreeMap;
 
-use super::judge::Judge;
-use super::key::{Fate, Key};
-use super::retire::Obstacle;
-use super::stance::Stance;
+use super::intent::Intent;
+use super::key::{Key, KeyAction};
+use super::key_planner::KeyPlanner;
+use super::retire::RenameObstacle;
 use crate::desired::{broken_rules, rejections};
-use crate::model::{Pairs, Policy, Problem, Reason, ResourceId, Service, Settings, quoted};
-use crate::planner::Member;
-use crate::renames::Retirement;
+use crate::model::{Policy, Problem, Reason, ResourceId, Service, Settings, StringMap, quoted};
+use crate::planner::ClaimInput;
+use crate::renames::KeyRule;
 
 /// For each member, what is wrong with its sources and its record, and which of its tags lost out.
-pub(super) fn of(resource: &ResourceId, members: &[Member], keys: &[Key], settings: &Settings) -> Vec<Vec<Problem>> {
+pub(super) fn of(
+    resource: &ResourceId,
+    members: &[ClaimInput],
+    keys: &[Key],
+    settings: &Settings,
+) -> Vec<Vec<Problem>> {
     let mut problems: Vec<_> = members.iter().map(|member| own_problems(member, settings)).collect();
     for key in keys {
-        for voice in &key.voices {
-            let Stance::Wants(want) = voice.stance else { continue };
-            let (reason, why) = match key.fate {
-                Fate::Write(winner, other) if other.value != want.value && !want.is_fallback() => {
+        for claim_intent in &key.claim_intents {
+            let Intent::Wants(want) = claim_intent.intent else { continue };
+            let (reason, why) = match key.action {
+                KeyAction::Write(winner, other) if other.value != want.value && !want.is_fallback() => {
                     let rival = &members[winner].desired.claim.id;
                     let rival = format!("{}/{}", rival.namespace, rival.name);
                     (Reason::TagConflict, format!("the claim {rival} shares {resource} and its value takes precedence"))
                 }
-                Fate::NoRoom | Fate::Evict(_) => {
+                KeyAction::NoRoom | KeyAction::Evict(_) => {
                     let limit = resource.service().max_tags();
                     (Reason::TagLimitReached, format!("{resource} is at its limit of {limit} tags; remove some"))
                 }
                 _ => continue,
             };
             let message = format!("Tag {} is not applied: {why}.", quoted(&want.tag.key));
-            let claim = &members[voice.member].desired.claim.id;
-            problems[voice.member].push(Problem::new(reason, claim, message).about(&want.tag.key));
+            let claim = &members[claim_intent.member].desired.claim.id;
+            problems[claim_intent.member].push(Problem::new(reason, claim, message).about(&want.tag.key));
         }
     }
     problems
 }
 
-fn own_problems(Member { holder, desired, record_error, .. }: &Member, settings: &Settings) -> Vec<Problem> {
+fn own_problems(ClaimInput { storage, desired, record_error, .. }: &ClaimInput, settings: &Settings) -> Vec<Problem> {
     let mut problems = desired.problems.clone();
     if let Some(error) = record_error {
-        let message = format!("The annotation {} of {} {error}.", settings.annotations.owned, holder.id);
+        let message = format!("The annotation {} of {} {error}.", settings.annotations.owned, storage.id);
         problems.push(Problem::new(Reason::OwnershipRecord, &desired.claim.id, message));
     }
     problems
 }
 
-/// By the position of each member that has any, the tags that are [withheld](Judge::withholds) from it.
-pub(super) fn withheld<'a>(judge: &Judge, keys: &[Key<'a>]) -> BTreeMap<usize, Vec<&'a str>> {
+/// By the position of each member that has any, the tags that are [withheld](KeyPlanner::withholds) from it.
+pub(super) fn withheld<'a>(key_planner: &KeyPlanner, keys: &[Key<'a>]) -> BTreeMap<usize, Vec<&'a str>> {
     let mut withheld: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
     for key in keys {
-        for voice in &key.voices {
-            if let Stance::Wants(want) = voice.stance
-                && judge.withholds(key, want)
+        for claim_intent in &key.claim_intents {
+            if let Intent::Wants(want) = claim_intent.intent
+                && key_planner.withholds(key, want)
             {
-                withheld.entry(voice.member).or_default().push(&want.tag.key);
+                withheld.entry(claim_intent.member).or_default().push(&want.tag.key);
             }
         }
     }
@@ -62,7 +67,7 @@ pub(super) fn withheld<'a>(judge: &Judge, keys: &[Key<'a>]) -> BTreeMap<usize, V
 }
 
 /// Adds to the Warning about the claim's own unreadable tags. If the unreadable source is a parent, it gets a new one.
-pub(super) fn tell_withheld(problems: &mut Vec<Problem>, member: &Member, resource: &ResourceId, keys: &[&str]) {
+pub(super) fn tell_withheld(problems: &mut Vec<Problem>, member: &ClaimInput, resource: &ResourceId, keys: &[&str]) {
     let tags = match keys {
         [key] => format!("Tag {} is", quoted(key)),
         keys => format!("{} tags are", keys.len()),
@@ -77,15 +82,10 @@ pub(super) fn tell_withheld(problems: &mut Vec<Problem>, member: &Member, resour
     }
 }
 
-/// With a `retirement`, no source could give the key a value.
-pub(super) fn required_missing(
-    member: &Member,
-    policy: &Policy,
-    key: &str,
-    retirement: Option<&Retirement>,
-) -> Problem {
-    let advice = match (retirement, member.desired.hands_off) {
-        (Some(retirement), _) => format!("it is dropped by {}, so mend one of the two", retirement.source()),
+/// With a `key_rule`, no source could give the key a value.
+pub(super) fn required_missing(member: &ClaimInput, policy: &Policy, key: &str, key_rule: Option<&KeyRule>) -> Problem {
+    let advice = match (key_rule, member.desired.ignored) {
+        (Some(key_rule), _) => format!("it is dropped by {}, so mend one of the two", key_rule.source()),
         (None, Some(why)) => why.to_string(),
         (None, None) => "give it a value".to_owned(),
     };
@@ -94,7 +94,7 @@ pub(super) fn required_missing(
 }
 
 /// The values among `tags` that break a rule. Where the claim itself asks for a wrong one, it has been told already.
-pub(super) fn bad_values(member: &Member, tags: &Pairs, service: Service) -> Vec<Problem> {
+pub(super) fn bad_values(member: &ClaimInput, tags: &StringMap, service: Service) -> Vec<Problem> {
     let mut problems = Vec::new();
     for policy in &member.desired.policies {
         for (key, value, rule) in broken_rules(policy, tags, service) {
@@ -115,6 +115,6 @@ pub(super) fn bad_values(member: &Member, tags: &Pairs, service: Service) -> Vec
     problems
 }
 
-pub(super) fn not_renamed(member: &Member, obstacle: &Obstacle) -> Problem {
+pub(super) fn not_renamed(member: &ClaimInput, obstacle: &RenameObstacle) -> Problem {
     Problem::new(obstacle.reason, &member.desired.claim.id, obstacle.message.clone()).about(&obstacle.key)
 }

@@ -1,11 +1,11 @@
 //! Fits the wanted tags into the resource's limit, which foreign tags count towards.
 
 use super::Change;
-use super::key::{Fate, Key};
+use super::key::{Key, KeyAction};
 use crate::desired::Level;
 use crate::model::{Observed, Presence, Service};
 use crate::record::Source;
-use crate::renames::Retirement;
+use crate::renames::KeyRule;
 
 /// Refuses the additions that do not fit, and evicts owned keys for enforced ones. The `others` get what
 /// room is left. Returns whether removals must precede additions.
@@ -24,14 +24,15 @@ pub(super) fn fit(keys: &mut [Key<'_>], others: &mut Vec<Change>, observed: &Obs
         keys.iter().filter(|key| takes_room(key)).count()
     };
     // A renamed key goes only after its successor has come, so it makes no room.
-    let makes_room = |key: &&Key| matches!(key.fate, Fate::Remove | Fate::Retire(Retirement { successor: None, .. }));
+    let makes_room =
+        |key: &&Key| matches!(key.action, KeyAction::Remove | KeyAction::Retire(KeyRule { successor: None, .. }));
     let removals = keys.iter().filter(makes_room).filter(|key| takes_room(key)).count();
     let mut used = before_removals.saturating_sub(removals);
 
     let mut victims = victims(keys, takes_room);
     let mut added = 0;
     for Addition { is_optional, position, .. } in additions(keys) {
-        if matches!(keys[position].fate, Fate::Evict(_)) {
+        if matches!(keys[position].action, KeyAction::Evict(_)) {
             continue;
         }
         let needs = usize::from(!takes_room(&keys[position]));
@@ -39,12 +40,12 @@ pub(super) fn fit(keys: &mut [Key<'_>], others: &mut Vec<Change>, observed: &Obs
         let may_evict = if is_optional { 0 } else { victims.len() };
         if excess <= may_evict {
             for victim in victims.split_off(victims.len() - excess) {
-                keys[victim].fate = Fate::Evict(keys[position].identity);
+                keys[victim].action = KeyAction::Evict(keys[position].identity);
             }
             used = used + needs - excess;
             added += needs;
         } else if needs > 0 {
-            keys[position].fate = Fate::NoRoom;
+            keys[position].action = KeyAction::NoRoom;
         }
     }
     others.retain(|change| {
@@ -67,11 +68,11 @@ struct Addition {
 }
 
 fn additions(keys: &[Key]) -> Vec<Addition> {
-    let addition = |(position, key): (usize, &Key)| match (key.fate, key.presence) {
-        (Fate::Write(_, want), Presence::Absent | Presence::Unknown) => {
+    let addition = |(position, key): (usize, &Key)| match (key.action, key.presence) {
+        (KeyAction::Write(_, want), Presence::Absent | Presence::Unknown) => {
             Some(Addition { is_optional: !want.is_enforced(), level: want.level(), position })
         }
-        (Fate::Inherit(..), Presence::Absent | Presence::Unknown) => {
+        (KeyAction::Inherit(..), Presence::Absent | Presence::Unknown) => {
             Some(Addition { is_optional: true, level: Level::Claim, position })
         }
         _ => None,
@@ -84,7 +85,7 @@ fn additions(keys: &[Key]) -> Vec<Addition> {
 /// The positions of the keys that may be evicted. The last goes first, and those are the tenant's.
 fn victims(keys: &[Key], takes_room: impl Fn(&Key) -> bool) -> Vec<usize> {
     let victim = |(position, key): (usize, &Key)| {
-        let source = key.source().filter(|_| matches!(key.fate, Fate::Write(..) | Fate::Keep))?;
+        let source = key.source().filter(|_| matches!(key.action, KeyAction::Write(..) | KeyAction::Keep))?;
         (key.is_evictable && source != Source::Enforced && takes_room(key)).then_some((source.is_tenant(), position))
     };
     let mut victims: Vec<_> = keys.iter().enumerate().filter_map(victim).collect();

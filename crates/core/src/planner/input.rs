@@ -2,7 +2,7 @@
 
 use crate::desired::Desired;
 use crate::idle::IdleTags;
-use crate::model::{Holder, HolderId, ObjectRef, Pairs, ResourceId};
+use crate::model::{ObjectRef, ResourceId, StorageId, StorageObject, StringMap};
 use crate::record::{Entry, Record, RecordError, Source};
 
 /// What is to become of a resource's tags, apart from its idle tags.
@@ -24,8 +24,8 @@ pub enum Goal<'a> {
 #[derive(Clone, Debug)]
 pub enum Task {
     OtherSnapshot(OtherSnapshot),
-    /// The keys of any other holder's record stay.
-    Untag(Vec<HolderId>),
+    /// The keys of any other storage object's record stay.
+    Untag(Vec<StorageId>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,19 +33,19 @@ pub struct OtherSnapshot {
     pub volume: ResourceId,
     /// Of that volume.
     pub claim: ObjectRef,
-    pub tags: Pairs,
+    pub tags: StringMap,
 }
 
 #[derive(Debug, Default)]
-pub struct Stakes<'a> {
+pub struct PlanInput<'a> {
     pub goal: Goal<'a>,
     /// Oldest first. A released volume has one, for its deleted claim.
-    pub members: Vec<Member<'a>>,
+    pub members: Vec<ClaimInput<'a>>,
     /// The records that are to be deleted: by `untag`, or once the members have taken over those of released volumes.
-    pub ending: Vec<(&'a Holder, Record)>,
+    pub ending: Vec<(&'a StorageObject, Record)>,
     /// The records of volumes whose claim is coming or going. They tell which values are ours, and are left as they are.
     pub unbound: Vec<Record>,
-    /// The records whose keys must stay, since their claims [cannot be seen](crate::index::Index::is_out_of_sight) or
+    /// The records whose keys must stay, since their claims [cannot be seen](crate::index::Index::has_unavailable_watch) or
     /// `untag` was not asked about them.
     pub unseen: Vec<Record>,
     /// `None` if idle tags are neither written nor removed.
@@ -56,17 +56,17 @@ pub struct Stakes<'a> {
 
 /// One claim of a resource, with what it asks for and what is on its record.
 #[derive(Debug)]
-pub struct Member<'a> {
-    pub holder: &'a Holder,
+pub struct ClaimInput<'a> {
+    pub storage: &'a StorageObject,
     pub desired: Desired<'a>,
-    /// Its holder's record. That of the oldest member also has the keys that only released volumes have on record.
+    /// Its storage object's record. That of the oldest member also has the keys that only released volumes have on record.
     pub record: Record,
-    /// What its holder has on record for another resource.
+    /// What its storage object has on record for another resource.
     pub copied: Record,
     pub record_error: Option<RecordError>,
 }
 
-impl Stakes<'_> {
+impl PlanInput<'_> {
     /// Whether there is nothing to plan.
     pub fn is_empty(&self) -> bool {
         self.goal == Goal::Leave && self.idle.is_none()
@@ -76,7 +76,7 @@ impl Stakes<'_> {
     pub fn needs_observation(&self) -> bool {
         matches!(self.goal, Goal::OtherSnapshot(_) | Goal::Untag)
             || self.idle.is_some()
-            || self.members.iter().any(Member::needs_observation)
+            || self.members.iter().any(ClaimInput::needs_observation)
     }
 
     pub(super) fn take_over_released(&mut self) {
@@ -88,10 +88,10 @@ impl Stakes<'_> {
     }
 }
 
-impl<'a> Member<'a> {
+impl<'a> ClaimInput<'a> {
     /// One without a record.
-    pub(crate) fn new(holder: &'a Holder, desired: Desired<'a>) -> Self {
-        Self { holder, desired, record: Record::default(), copied: Record::default(), record_error: None }
+    pub(crate) fn new(storage: &'a StorageObject, desired: Desired<'a>) -> Self {
+        Self { storage, desired, record: Record::default(), copied: Record::default(), record_error: None }
     }
 
     pub(super) fn set_record(&mut self, mut record: Record) {
@@ -112,7 +112,7 @@ impl<'a> Member<'a> {
         let mut policies = self.desired.policies.iter();
         let requires = policies.any(|policy| !policy.required.is_empty() || policy.concerns_foreign_tags());
         let may_release =
-            self.record.keys.values().any(|entry| self.desired.hands_off.is_none() || entry.source == Source::Enforced);
+            self.record.keys.values().any(|entry| self.desired.ignored.is_none() || entry.source == Source::Enforced);
         requires || may_release || self.desired.values().next().is_some()
     }
 }

@@ -1,8 +1,8 @@
 //! The EBS snapshots that other tools made, and which of their volumes' tags they get.
 
 use super::{OtherSnapshot, Planner};
-use crate::index::{Collection, Feed, Index};
-use crate::model::{Holder, HolderKind, Kind, ObjectRef, Pairs, ResourceId};
+use crate::index::{Index, WatchId, WatchedKind};
+use crate::model::{Kind, ObjectRef, ResourceId, StorageKind, StorageObject, StringMap};
 
 /// The CSI driver gives this key to the snapshot of each VolumeSnapshotContent.
 const CSI_SNAPSHOT_KEY: &str = "CSIVolumeSnapshotName";
@@ -14,10 +14,10 @@ impl Planner {
         if options.other_snapshot_keys.is_empty() {
             return Vec::new();
         }
-        let counts = |holder: &&Holder| {
-            if holder.is_released() { options.tag_released_volumes } else { index.binding(holder).is_some() }
+        let counts = |storage: &&StorageObject| {
+            if storage.is_released() { options.tag_released_volumes } else { index.binding(storage).is_some() }
         };
-        let volumes = index.holders().filter(counts).filter_map(|holder| self.resource(holder).ok());
+        let volumes = index.storage_objects().filter(counts).filter_map(|storage| self.resource(storage).ok());
         let mut volumes: Vec<_> = volumes.filter(|id| id.kind() == Kind::EbsVolume).cloned().collect();
         volumes.sort();
         volumes.dedup();
@@ -28,14 +28,15 @@ impl Planner {
     pub fn other_snapshot(
         &self,
         index: &Index,
-        (id, tags): (&ResourceId, &Pairs),
-        (volume, volume_tags): (&ResourceId, &Pairs),
+        (id, tags): (&ResourceId, &StringMap),
+        (volume, volume_tags): (&ResourceId, &StringMap),
         now: i64,
     ) -> Option<OtherSnapshot> {
         let keys = &self.settings.lifecycle.other_snapshot_keys;
         let missing = volume_tags.filter(|key, _| keys.iter().any(|wanted| wanted == key) && !tags.contains_key(key));
         // Where VolumeSnapshotContents are not watched, the tags have to tell whether the snapshot has one.
-        let contents = Feed { collection: Collection::Holders(HolderKind::VolumeSnapshotContent), namespace: None };
+        let contents =
+            WatchId { collection: WatchedKind::Storage(StorageKind::VolumeSnapshotContent), namespace: None };
         let has_content = index.is_named(id) || (!index.is_live(&contents) && tags.contains_key(CSI_SNAPSHOT_KEY));
         if missing.is_empty() || has_content {
             return None;
@@ -50,6 +51,6 @@ impl Planner {
             members = self.unclaimed_input(index, volume, self.unclaimed(index, volume, now)?).0.members;
         }
         let desired = &members.first()?.desired;
-        desired.hands_off.is_none().then(|| desired.claim.id.clone())
+        desired.ignored.is_none().then(|| desired.claim.id.clone())
     }
 }

@@ -1,9 +1,9 @@
 //! Volumes without a claim, and what the flags, the policies, the class and the Namespace still say about them.
 
-use super::{Goal, Planner, Stakes, own_record};
+use super::{Goal, PlanInput, Planner, own_record};
 use crate::desired::{Desired, Level, Tag, Values};
-use crate::index::{Binding, Collection, Feed, Index};
-use crate::model::{Claim, Holder, HolderKind, Policy, ResourceId, Service};
+use crate::index::{Binding, Index, WatchId, WatchedKind};
+use crate::model::{Claim, Policy, ResourceId, Service, StorageKind, StorageObject};
 
 /// For how long after its claim has gone Kubernetes may still be deleting a volume.
 const DELETING_SECONDS: i64 = 3600;
@@ -11,28 +11,29 @@ const DELETING_SECONDS: i64 = 3600;
 impl Planner {
     /// The PersistentVolume that stands for a volume without a claim: one that is on offer, or else the last to be
     /// released. `None` if the volume has a claim or may have one, or if these settings leave it alone.
-    pub fn unclaimed<'a>(&self, index: &'a Index, resource: &ResourceId, now: i64) -> Option<&'a Holder> {
+    pub fn unclaimed<'a>(&self, index: &'a Index, resource: &ResourceId, now: i64) -> Option<&'a StorageObject> {
         let settings = &self.settings;
-        let volumes = Feed { collection: Collection::Holders(HolderKind::PersistentVolume), namespace: None };
-        let is_left_alone = |holder: &Holder| {
-            self.resource(holder).is_err()
-                || holder.released.as_ref().is_some_and(|released| {
+        let volumes = WatchId { collection: WatchedKind::Storage(StorageKind::PersistentVolume), namespace: None };
+        let is_left_alone = |storage: &StorageObject| {
+            self.resource(storage).is_err()
+                || storage.released.as_ref().is_some_and(|released| {
                     let may_be_deleted =
                         !released.is_retained && released.since.is_none_or(|at| now - at < DELETING_SECONDS);
-                    may_be_deleted || (settings.skip_static_volumes && !holder.is_provisioned)
+                    may_be_deleted || (settings.skip_static_volumes && !storage.is_provisioned)
                 })
         };
         if !settings.lifecycle.concerns_released_volumes()
             || resource.kind().is_snapshot()
-            || index.is_lost(&volumes)
+            || index.is_unavailable(&volumes)
             || !index.is_unclaimed(resource)
-            || index.holders_of(resource).any(is_left_alone)
+            || index.storage_objects_of(resource).any(is_left_alone)
         {
             return None;
         }
-        let order =
-            |holder: &&'a Holder| (!holder.is_released(), holder.released.as_ref().map(|it| it.since), &holder.id);
-        index.holders_of(resource).max_by_key(order)
+        let order = |storage: &&'a StorageObject| {
+            (!storage.is_released(), storage.released.as_ref().map(|it| it.since), &storage.id)
+        };
+        index.storage_objects_of(resource).max_by_key(order)
     }
 
     /// Returns the input, and whether the volume's class or Namespace has the ignore annotation.
@@ -40,15 +41,15 @@ impl Planner {
         &'a self,
         index: &'a Index,
         resource: &ResourceId,
-        holder: &'a Holder,
-    ) -> (Stakes<'a>, bool) {
-        let mut input = Stakes { subject: holder.link.claim(), ..Stakes::default() };
-        let Some(claim) = index.deleted_claim(holder) else { return (input, false) };
-        let mut member = self.member(index, resource, Binding { holder, claim }, &mut Values::default());
-        let is_ignored = member.desired.hands_off.is_some();
+        storage: &'a StorageObject,
+    ) -> (PlanInput<'a>, bool) {
+        let mut input = PlanInput { subject: storage.link.claim(), ..PlanInput::default() };
+        let Some(claim) = index.deleted_claim(storage) else { return (input, false) };
+        let mut member = self.member(index, resource, Binding { storage, claim }, &mut Values::default());
+        let is_ignored = member.desired.ignored.is_some();
         if self.settings.lifecycle.tag_released_volumes {
             keep_certain_tags(&mut member.desired, index, resource.service());
-            let others = index.holders_of(resource).filter(|other| other.id != holder.id);
+            let others = index.storage_objects_of(resource).filter(|other| other.id != storage.id);
             input.unbound = others.filter_map(|other| own_record(index, other, resource)).collect();
             (input.goal, input.members) = (Goal::Released, vec![member]);
         }
@@ -76,9 +77,9 @@ fn keep_certain_tags(desired: &mut Desired, index: &Index, service: Service) {
 fn has_lost_a_source(index: &Index, claim: &Claim) -> bool {
     let namespace = &claim.id.namespace;
     let sources = [
-        (Collection::Namespaces, index.namespace(namespace).is_some()),
-        (Collection::Classes, index.class(claim.class.name()).is_some()),
-        (Collection::Policies, index.policies().next().is_some()),
+        (WatchedKind::Namespaces, index.namespace(namespace).is_some()),
+        (WatchedKind::Classes, index.class(claim.class.name()).is_some()),
+        (WatchedKind::Policies, index.policies().next().is_some()),
     ];
     sources.into_iter().any(|(collection, was_seen)| was_seen && index.is_stale(collection, namespace))
 }

@@ -2,7 +2,7 @@
 
 use crate::desired::broken_rules;
 use crate::index::Index;
-use crate::model::{BadValue, NearMiss, ObjectKind, ObjectRef, Pairs, Problem, Reason, TagList, clip, quoted};
+use crate::model::{BadValue, NearMiss, ObjectKind, ObjectRef, Problem, Reason, StringMap, TagList, clip, quoted};
 use crate::planner::Planner;
 
 /// A [`Problem`] of something that need not be one of the objects that the controller watches.
@@ -25,8 +25,8 @@ pub fn mistakes(
     planner: &Planner,
     kind: Option<&ObjectKind>,
     subject: &str,
-    annotations: &Pairs,
-    labels: &Pairs,
+    annotations: &StringMap,
+    labels: &StringMap,
 ) -> Vec<Mistake> {
     let settings = planner.settings();
     let mut mistakes = Vec::new();
@@ -52,7 +52,7 @@ pub fn mistakes(
 }
 
 /// The written-out values in `annotations` that break a rule, whichever claim they are passed on to.
-pub fn rule_mistakes(planner: &Planner, index: &Index, subject: &str, annotations: &Pairs) -> Vec<Mistake> {
+pub fn rule_mistakes(planner: &Planner, index: &Index, subject: &str, annotations: &StringMap) -> Vec<Mistake> {
     let settings = planner.settings();
     let service = settings.cloud.main_kind().service();
     let Some((annotation, text)) = settings.annotations.tags(annotations) else { return Vec::new() };
@@ -61,7 +61,7 @@ pub fn rule_mistakes(planner: &Planner, index: &Index, subject: &str, annotation
         let written_out = value.as_ref().ok().filter(|value| !value.contains("{{"))?;
         Some((service.rewrite_key(key).into_owned(), service.value(written_out.clone()).ok()?))
     });
-    let tags: Pairs = stored.collect();
+    let tags: StringMap = stored.collect();
     let mut mistakes = Vec::new();
     for policy in index.policies().filter(|policy| policy.selects_all()) {
         for (key, value, rule) in broken_rules(policy, &tags, service) {

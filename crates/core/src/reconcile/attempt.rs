@@ -5,23 +5,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::knowledge::Sight;
-use super::{Knowledge, Operation, Records, Trigger};
+use super::cloud_cache::Sight;
+use super::{CloudCache, Operation, Records, Trigger};
 use crate::handover::Handover;
 use crate::hold::{Edit, Holds};
 use crate::index::Index;
-use crate::model::{Observed, Pairs, RecordWrite, ResourceId, Service, Settings, is_mark};
+use crate::model::{Observed, RecordWrite, ResourceId, Service, Settings, StringMap, is_idle_tag};
 use crate::plan;
-use crate::plan::{Adoption, Change, Context, Ground, Plan};
-use crate::planner::{Goal, Member, Stakes};
+use crate::plan::{Adoption, Change, ChangeReason, Plan, PlanContext};
+use crate::planner::{ClaimInput, Goal, PlanInput};
 use crate::record::Entry;
 
 /// Where ownership is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Keeping {
-    /// On the holders, which are watched.
+pub enum RecordMode {
+    /// On the storage objects, which are watched.
     Watched,
-    /// On the holders, which are not watched. A controller may trim a record meanwhile, so each write of tags is
+    /// On the storage objects, which are not watched. A controller may trim a record meanwhile, so each write of tags is
     /// followed by a look at the record.
     Unwatched,
     InMemory,
@@ -30,15 +30,15 @@ pub enum Keeping {
 }
 
 /// Everything that decides the next step, but for what earlier steps found.
-pub struct Situation<'a> {
+pub struct StepInput<'a> {
     pub resource: &'a ResourceId,
     pub index: &'a Index,
-    pub stakes: &'a Stakes<'a>,
+    pub plan_input: &'a PlanInput<'a>,
     pub settings: &'a Settings,
     pub gate: Gate<'a>,
     /// What the last leader left, or this one has come to know.
     pub handover: Handover,
-    pub keeping: Keeping,
+    pub record_mode: RecordMode,
     pub trigger: Trigger,
     /// How old a read may be for a write to go by it.
     pub trusts_reads_for: Duration,
@@ -67,9 +67,9 @@ pub enum Step {
     Write {
         operation: Operation,
         /// A removal by key has empty values.
-        tags: Pairs,
+        tags: StringMap,
         /// The other wanted tags, which are right already and may be written again.
-        unchanged: Pairs,
+        unchanged: StringMap,
     },
     /// All at once, since planning again after each would take the square of their number.
     Record(Vec<RecordWrite>),
@@ -90,12 +90,12 @@ enum Reading {
 }
 
 #[derive(Debug, Default)]
-pub struct Attempt {
+pub struct Reconcile {
     /// What has been changed so far.
     pub changes: Vec<Change>,
     /// The tags that have been taken for ours so far.
-    pub adopted: Pairs,
-    /// The changes that a hold has a say in, admitted or not. Set by each step that has a plan to go by.
+    pub adopted: StringMap,
+    /// The changes that can be held, admitted or not. Set by each step that has a plan to go by.
     pub losses: Option<Vec<Change>>,
     /// Whether some of them were left out.
     pub is_held: bool,
@@ -106,12 +106,12 @@ pub struct Attempt {
     writing: Vec<Change>,
     /// By key, whether its change was a guarded repair when it was first planned.
     repairs: BTreeMap<String, bool>,
-    /// These two are as in [`Context`].
+    /// These two are as in [`PlanContext`].
     last_writes: BTreeMap<String, Option<String>>,
     own_entries: BTreeMap<String, Entry>,
     removed_values: BTreeSet<(String, String)>,
     /// Tags from a list that may lag, which have yet to be looked at.
-    glimpse: Option<Pairs>,
+    cached_list: Option<StringMap>,
     has_glimpsed: bool,
     reading: Reading,
 
@@ -120,88 +120,88 @@ pub struct Attempt {
     failed_calls: Vec<Operation>,
 }
 
-impl Attempt {
-    pub fn next_step(&mut self, situation: &Situation, knowledge: &mut Knowledge) -> Step {
-        knowledge.begin_step(situation.now);
-        self.look_at_glimpse(situation, knowledge);
+impl Reconcile {
+    pub fn next_step(&mut self, step_input: &StepInput, cloud_cache: &mut CloudCache) -> Step {
+        cloud_cache.begin_step(step_input.now);
+        self.look_at_cached_list(step_input, cloud_cache);
         if self.is_gone {
             let plan = Plan::default();
-            return self.records.next_step(situation, &plan, true).unwrap_or(Step::Settle(Box::new(plan)));
+            return self.records.next_step(step_input, &plan, true).unwrap_or(Step::Settle(Box::new(plan)));
         }
         let read = Step::Read { may_list: !self.has_glimpsed };
         let may_read = !self.has_failed(Operation::Read);
-        if !situation.stakes.needs_observation() {
-            knowledge.stop_observing();
-        } else if may_read && knowledge.wants_read(situation.trigger) {
+        if !step_input.plan_input.needs_observation() {
+            cloud_cache.stop_observing();
+        } else if may_read && cloud_cache.wants_read(step_input.trigger) {
             return read;
         }
         if self.reading == Reading::Unused {
             self.reading = Reading::Used;
         }
         let unknown = Observed::default();
-        let observed = knowledge.observed().unwrap_or(&unknown);
-        let mut context = self.context(situation, knowledge);
-        let plan = situation.plan(observed, &context);
+        let observed = cloud_cache.observed().unwrap_or(&unknown);
+        let mut context = self.context(step_input, cloud_cache);
+        let plan = step_input.plan(observed, &context);
         if !may_read {
-            let unread = situation.plan(&unknown, &context);
+            let unread = step_input.plan(&unknown, &context);
             // Nothing is written, but holds go by the tags last seen, or one would outlive its cause.
-            if knowledge.observed().is_some() {
-                self.leave_out_held(situation, plan, observed, &mut context);
+            if cloud_cache.observed().is_some() {
+                self.leave_out_held(step_input, plan, observed, &mut context);
             }
             return Step::Settle(Box::new(unread));
         }
-        self.remember_first_sight(situation.resource.service(), &plan);
-        if knowledge.may_be_readable() && !self.has_read() && needs_fresh_read(situation, &plan, knowledge) {
+        self.remember_first_sight(step_input.resource.service(), &plan);
+        if cloud_cache.may_be_readable() && !self.has_read() && needs_fresh_read(step_input, &plan, cloud_cache) {
             return read;
         }
-        let plan = self.leave_out_held(situation, plan, observed, &mut context);
-        if situation.keeping == Keeping::DryRun {
+        let plan = self.leave_out_held(step_input, plan, observed, &mut context);
+        if step_input.record_mode == RecordMode::DryRun {
             return Step::Settle(Box::new(plan));
         }
-        let may_delete = situation.stakes.goal != Goal::Untag || (plan.changes.is_empty() && !self.is_held);
-        if let Some(step) = self.records.next_step(situation, &plan, may_delete) {
-            note_unwritten(situation, &plan, knowledge);
+        let may_delete = step_input.plan_input.goal != Goal::Untag || (plan.changes.is_empty() && !self.is_held);
+        if let Some(step) = self.records.next_step(step_input, &plan, may_delete) {
+            note_unwritten(step_input, &plan, cloud_cache);
             self.adopted = self.adopted.with(&plan.adopted);
             return step;
         }
-        if let Some(step) = self.write_step(situation, &plan) {
+        if let Some(step) = self.write_step(step_input, &plan) {
             return step;
         }
         if self.records.failed.is_empty() {
-            knowledge.end_adoption();
+            cloud_cache.end_adoption();
             if !self.is_held {
-                knowledge.sight = Sight::Settled;
+                cloud_cache.sight = Sight::Settled;
             }
         }
         Step::Settle(Box::new(plan))
     }
 
-    fn context(&self, situation: &Situation, knowledge: &Knowledge) -> Context {
-        let Situation { handover, stakes, .. } = situation;
-        let is_unsaved = self.records.is_in_memory(situation);
+    fn context(&self, step_input: &StepInput, cloud_cache: &CloudCache) -> PlanContext {
+        let StepInput { handover, plan_input, .. } = step_input;
+        let is_unsaved = self.records.is_in_memory(step_input);
         let may_have_unrecorded_tags =
-            is_unsaved || stakes.members.iter().any(|member| handover.may_have_unrecorded_tags(member));
-        let was_bound_unseen = |member: &Member| {
-            let bound = member.holder.created.max(member.desired.claim.created);
+            is_unsaved || plan_input.members.iter().any(|member| handover.may_have_unrecorded_tags(member));
+        let was_bound_unseen = |member: &ClaimInput| {
+            let bound = member.storage.created.max(member.desired.claim.created);
             member.record.keys.is_empty() && handover.planned_until.is_some_and(|until| until < bound)
         };
-        Context {
-            now: situation.wall_clock,
-            adoption: match situation.gate {
+        PlanContext {
+            now: step_input.wall_clock,
+            adoption: match step_input.gate {
                 Gate::Approval { adopts: true, .. } => Adoption::Requested,
-                _ if knowledge.awaits_adoption() && may_have_unrecorded_tags => Adoption::OldTool,
+                _ if cloud_cache.awaits_adoption() && may_have_unrecorded_tags => Adoption::OldTool,
                 _ => Adoption::Never,
             },
-            is_untagged: match knowledge.sight {
+            is_untagged: match cloud_cache.sight {
                 Sight::New => true,
-                Sight::AtStart => stakes.members.iter().all(was_bound_unseen),
+                Sight::AtStart => plan_input.members.iter().all(was_bound_unseen),
                 Sight::Settled => false,
             },
             is_unsaved,
             has_set_failed: self.has_failed(Operation::Set),
             last_writes: self.last_writes.clone(),
             own_entries: self.own_entries.clone(),
-            ..knowledge.context(situation.now)
+            ..cloud_cache.context(step_input.now)
         }
     }
 
@@ -216,12 +216,12 @@ impl Attempt {
     }
 
     /// A list that may lag is believed only if it leaves nothing to do. Otherwise the resource is read by itself.
-    fn look_at_glimpse(&mut self, situation: &Situation, knowledge: &mut Knowledge) {
-        let Some(tags) = self.glimpse.take() else { return };
+    fn look_at_cached_list(&mut self, step_input: &StepInput, cloud_cache: &mut CloudCache) {
+        let Some(tags) = self.cached_list.take() else { return };
         let observed = Observed::read(tags);
-        let plan = situation.plan(&observed, &self.context(situation, knowledge));
+        let plan = step_input.plan(&observed, &self.context(step_input, cloud_cache));
         // Taking a key on record is harmless. Letting one go, or changing the value to give back, is not.
-        let is_harmless = situation.stakes.members.iter().zip(&plan.records).all(|(member, wanted)| {
+        let is_harmless = step_input.plan_input.members.iter().zip(&plan.records).all(|(member, wanted)| {
             let Some(wanted) = wanted else { return true };
             let is_as_before =
                 |key| wanted.source(key).is_some() && wanted.keys[key].theirs == member.record.keys[key].theirs;
@@ -230,34 +230,34 @@ impl Attempt {
         if !(plan.changes.is_empty()
             && !plan.is_cramped
             && is_harmless
-            && knowledge.accept_glimpse(observed, situation.now))
+            && cloud_cache.accept_cached_list(observed, step_input.now))
         {
-            knowledge.distrust();
+            cloud_cache.distrust();
         }
     }
 
-    pub fn glimpse(&mut self, tags: Pairs) {
-        self.glimpse = Some(tags);
+    pub fn cached_list(&mut self, tags: StringMap) {
+        self.cached_list = Some(tags);
         self.has_glimpsed = true;
     }
 
     fn leave_out_held(
         &mut self,
-        situation: &Situation,
+        step_input: &StepInput,
         mut plan: Plan,
         observed: &Observed,
-        context: &mut Context,
+        context: &mut PlanContext,
     ) -> Plan {
         let mut losses: BTreeMap<String, Change> = BTreeMap::new();
         // Keeping one key may make the plan evict another, which then needs admitting too.
         loop {
             let held_before = context.held.len();
             for change in &plan.changes {
-                let key = change.hold_key(situation.resource.service());
+                let key = change.hold_key(step_input.resource.service());
                 if change.loss.is_some() && losses.contains_key(&key) {
                     continue;
                 }
-                if !situation.gate.admits(situation.resource, change) {
+                if !step_input.gate.admits(step_input.resource, change) {
                     context.held.insert(key.clone());
                 }
                 if change.loss.is_some() {
@@ -267,24 +267,26 @@ impl Attempt {
             if context.held.len() == held_before {
                 break;
             }
-            plan = situation.plan(observed, context);
+            plan = step_input.plan(observed, context);
         }
         self.is_held = !context.held.is_empty();
         self.losses = Some(losses.into_values().collect());
         plan
     }
 
-    fn write_step(&mut self, situation: &Situation, plan: &Plan) -> Option<Step> {
-        let service = situation.resource.service();
+    fn write_step(&mut self, step_input: &StepInput, plan: &Plan) -> Option<Step> {
+        let service = step_input.resource.service();
         // A key that could not be recorded is not written: nothing would take it back later.
         let ready = || plan.changes.iter().filter(|change| !plan.unrecorded.contains(&change.key));
-        let set: Pairs = ready().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect();
-        let is_due = |change: &&Change| match &change.ground {
-            Ground::Renamed(new) => plan.change_of(service, &service.identity(&service.rewrite_key(new))).is_none(),
+        let set: StringMap = ready().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect();
+        let is_due = |change: &&Change| match &change.reason {
+            ChangeReason::Renamed(new) => {
+                plan.change_of(service, &service.identity(&service.rewrite_key(new))).is_none()
+            }
             _ => change.to.is_none(),
         };
         let by_key = ready().filter(is_due).filter(|change| change.only_values.is_empty());
-        let by_key: Pairs = by_key.map(|change| (&change.key, "")).collect();
+        let by_key: StringMap = by_key.map(|change| (&change.key, "")).collect();
         let by_value = ready().filter(is_due).filter_map(|change| Some((&change.key, self.next_value(change)?)));
         let mut order =
             [(Operation::Set, set), (Operation::Remove, by_key), (Operation::RemoveValues, by_value.collect())];
@@ -300,7 +302,7 @@ impl Attempt {
         for change in &mut self.writing {
             change.is_guarded_repair = self.repairs.get(&change.key) == Some(&true);
             let identity = service.identity(&change.key);
-            if let Some(entry) = plan.entry(&identity).filter(|_| situation.keeping == Keeping::Unwatched) {
+            if let Some(entry) = plan.entry(&identity).filter(|_| step_input.record_mode == RecordMode::Unwatched) {
                 self.own_entries.insert(identity.into_owned(), entry.clone());
             }
         }
@@ -331,26 +333,26 @@ impl Attempt {
         self.reading != Reading::None
     }
 
-    pub fn read(&mut self, knowledge: &mut Knowledge, service: Service, tags: Pairs, now: Duration) {
+    pub fn read(&mut self, cloud_cache: &mut CloudCache, service: Service, tags: StringMap, now: Duration) {
         self.reading = Reading::Unused;
         self.repairs.clear();
-        for change in knowledge.read(service, tags, now) {
+        for change in cloud_cache.read(service, tags, now) {
             self.last_writes.insert(service.identity(&change.key).into_owned(), change.to.clone());
             self.changes.push(change);
         }
     }
 
-    pub fn read_denied(&mut self, knowledge: &mut Knowledge) {
+    pub fn read_denied(&mut self, cloud_cache: &mut CloudCache) {
         self.reading = Reading::Unused;
-        knowledge.read_denied();
+        cloud_cache.read_denied();
     }
 
     pub fn wrote(
         &mut self,
-        knowledge: &mut Knowledge,
+        cloud_cache: &mut CloudCache,
         service: Service,
         operation: Operation,
-        tags: &Pairs,
+        tags: &StringMap,
         now: Duration,
     ) {
         let mut tags = tags.clone();
@@ -366,30 +368,36 @@ impl Attempt {
         for change in &changes {
             self.last_writes.insert(service.identity(&change.key).into_owned(), change.to.clone());
         }
-        knowledge.wrote(service, operation, &tags, &mut changes, now);
+        cloud_cache.wrote(service, operation, &tags, &mut changes, now);
         self.changes.extend(changes);
         self.last_write = Some(operation);
         self.records.owes_check = true;
     }
 
     /// A write of `tags` got no usable answer.
-    pub fn may_have_written(&mut self, knowledge: &mut Knowledge, service: Service, tags: &Pairs, now: Duration) {
+    pub fn may_have_written(
+        &mut self,
+        cloud_cache: &mut CloudCache,
+        service: Service,
+        tags: &StringMap,
+        now: Duration,
+    ) {
         let changes: Vec<_> = self.writing.iter().filter(|change| tags.contains_key(&change.key)).cloned().collect();
         for change in &changes {
             self.last_writes.remove(&*service.identity(&change.key));
         }
         self.removed_values.retain(|(key, _)| !tags.contains_key(key));
-        knowledge.may_have_written(service, tags, changes, now);
+        cloud_cache.may_have_written(service, tags, changes, now);
     }
 
     /// Whether the write of `tags` is made only in case the read that shows them right was lagging.
-    pub fn is_precaution(&self, tags: &Pairs) -> bool {
+    pub fn is_precaution(&self, tags: &StringMap) -> bool {
         let mut changes = self.writing.iter().filter(|change| tags.contains_key(&change.key)).peekable();
         changes.peek().is_some() && changes.all(|change| change.is_precaution)
     }
 
     /// A precaution with these `tags` was denied. IAM may allow only some keys, so they were never written either.
-    pub fn precaution_denied(&mut self, service: Service, tags: &Pairs) {
+    pub fn precaution_denied(&mut self, service: Service, tags: &StringMap) {
         for change in self.writing.extract_if(.., |change| tags.contains_key(&change.key)) {
             self.last_writes.insert(service.identity(&change.key).into_owned(), change.to);
         }
@@ -406,9 +414,9 @@ impl Attempt {
     }
 }
 
-impl Situation<'_> {
-    fn plan(&self, observed: &Observed, context: &Context) -> Plan {
-        plan::plan(self.resource, self.stakes, observed, self.settings, context)
+impl StepInput<'_> {
+    fn plan(&self, observed: &Observed, context: &PlanContext) -> Plan {
+        plan::plan(self.resource, self.plan_input, observed, self.settings, context)
     }
 }
 
@@ -431,31 +439,31 @@ impl Gate<'_> {
 
 /// Notes the values that are about to be put on record for the first time. If one is never written, as when IAM denies
 /// its key, there is nothing to undo.
-fn note_unwritten(situation: &Situation, plan: &Plan, knowledge: &mut Knowledge) {
-    let service = situation.resource.service();
+fn note_unwritten(step_input: &StepInput, plan: &Plan, cloud_cache: &mut CloudCache) {
+    let service = step_input.resource.service();
     let is_recorded = |identity: &str, value: &String| {
-        let mut entries = situation.stakes.members.iter().filter_map(|member| member.record.keys.get(identity));
+        let mut entries = step_input.plan_input.members.iter().filter_map(|member| member.record.keys.get(identity));
         entries.any(|entry| entry.ours.as_ref().is_none_or(|ours| ours.contains(value)))
     };
     let values = plan.changes.iter().filter_map(|change| Some((service.identity(&change.key), change.to.as_ref()?)));
-    let new: Pairs = values.filter(|(identity, value)| !is_recorded(identity, value)).collect();
-    knowledge.set_unwritten(&new, |identity| plan.entry(identity).is_some());
+    let new: StringMap = values.filter(|(identity, value)| !is_recorded(identity, value)).collect();
+    cloud_cache.set_unwritten(&new, |identity| plan.entry(identity).is_some());
 }
 
 /// Whether the plan would do harm if someone else had written since the last read.
-fn needs_fresh_read(situation: &Situation, plan: &Plan, knowledge: &Knowledge) -> bool {
-    let trusts_read = knowledge.was_read_within(situation.trusts_reads_for, situation.now);
+fn needs_fresh_read(step_input: &StepInput, plan: &Plan, cloud_cache: &CloudCache) -> bool {
+    let trusts_read = cloud_cache.was_read_within(step_input.trusts_reads_for, step_input.now);
     let may_lose_value = |change: &Change| {
-        let identity = situation.resource.service().identity(&change.key);
+        let identity = step_input.resource.service().identity(&change.key);
         let has_other_writer = plan.entry(&identity).is_some_and(|entry| entry.theirs.is_some());
-        let sets_mark = is_mark(&change.key) && change.to.is_some();
+        let sets_mark = is_idle_tag(&change.key) && change.to.is_some();
         // An empty tag invites someone to fill it in.
         !trusts_read
             || has_other_writer
             || sets_mark
-            || change.ground != Ground::Sources
+            || change.reason != ChangeReason::Sources
             || change.from.as_deref() == Some("")
     };
-    // Someone may also have made room, so no tag is given up on the word of an old read.
+    // Someone may also have made room, so no tag is given up because of an old read.
     plan.is_cramped || plan.awaits_read || plan.changes.iter().any(may_lose_value)
 }

@@ -19,7 +19,7 @@ use crate::queue::Priority;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
-/// A hiccup must not send an edit behind the backlog, nor a lasting failure keep it ahead for good.
+/// A transient error must not send an edit behind the backlog, nor a lasting failure keep it ahead for good.
 const URGENT_RETRIES: u8 = 3;
 /// How long another writer of a record gets to write the tags that go with it.
 const GRACE: Duration = Duration::from_secs(30);
@@ -73,7 +73,7 @@ pub enum Event {
     /// An input of its tags changed.
     Changed(Trigger, Priority),
     Resync,
-    /// Time has passed, which may change its marks.
+    /// Time has passed, which may change its idle tags.
     Recheck,
     /// Its record was deleted or damaged.
     RecordLost,

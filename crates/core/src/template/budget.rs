@@ -12,7 +12,7 @@ pub(super) const PARSING_WORK: usize = 7_000_000;
 
 /// How much work one rendering may do.
 #[derive(Clone, Copy, Debug)]
-pub struct Budget(Share);
+pub struct WorkLimit(Share);
 
 #[derive(Clone, Copy, Debug)]
 enum Share {
@@ -20,7 +20,7 @@ enum Share {
     Work { parsing: usize, running: usize },
 }
 
-impl Budget {
+impl WorkLimit {
     /// The budget of each template among a source's `values`.
     ///
     /// They are parsed cheapest first for as long as the work lasts, and get equal shares of the rest to run. So no

@@ -15,7 +15,7 @@ const VARIABLE: usize = 4;
 /// The price of starting a loop's body or a named template.
 const STEP: usize = 100;
 
-pub(super) struct Template {
+pub(super) struct GoTemplate {
     /// The engine takes its limits from the template, and ours depend on the budget.
     engine: Mutex<gtmpl_ng::Template>,
     mentions: Mentions,
@@ -24,7 +24,7 @@ pub(super) struct Template {
     repeats: bool,
 }
 
-impl Template {
+impl GoTemplate {
     pub(super) fn compile(source: &str) -> Result<Self, TemplateError> {
         let survey = go_source::survey(source)?;
         let mut engine = gtmpl_ng::Template::default();

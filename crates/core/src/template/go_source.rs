@@ -5,12 +5,12 @@
 
 use std::sync::LazyLock;
 
-use Token::{Chain, Literal, Mark, Reference, Space, Word};
+use GoToken::{Chain, IdleTag, Literal, Reference, Space, Word};
 use regex::Regex;
 
 use super::go_functions::{METERED, PRINTED};
-use super::go_tokens::{self, Token};
-use super::selection::{Dialect, Mentions};
+use super::go_tokens::{self, GoToken};
+use super::selection::{Mentions, TemplateDialect};
 use super::{MAX_BRANCHES, MAX_DEPTH, TemplateError};
 
 fn pattern(source: &str) -> Regex {
@@ -29,7 +29,7 @@ pub(super) fn resembles_go(source: &str) -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct SourceScan {
     /// The template with its literals respelled and our functions added, which is safe to parse and to run.
     pub source: String,
     pub mentions: Mentions,
@@ -40,15 +40,15 @@ pub(super) struct Survey {
     pub repeats: bool,
 }
 
-pub(super) fn survey(source: &str) -> Result<Survey, TemplateError> {
-    let mut survey = Survey::default();
+pub(super) fn survey(source: &str) -> Result<SourceScan, TemplateError> {
+    let mut survey = SourceScan::default();
     // `else if` nests in the parser like a block of its own, and one `end` closes the whole chain.
     let mut chains: Vec<usize> = Vec::new();
     let mut rest = source;
     while let Some((text, opened)) = rest.split_once("{{") {
         let action;
         (action, rest) = go_tokens::action(opened)?;
-        let code: Vec<&Token> = action.tokens.iter().filter(|token| !matches!(token, Space(_))).collect();
+        let code: Vec<&GoToken> = action.tokens.iter().filter(|token| !matches!(token, Space(_))).collect();
 
         survey.source.extend([text, if action.trims_before { "{{- " } else { "{{" }]);
         survey.copy_metered(&action.tokens, &code)?;
@@ -60,7 +60,7 @@ pub(super) fn survey(source: &str) -> Result<Survey, TemplateError> {
                 }
             }
             [Word("end"), ..] => _ = chains.pop(),
-            [] | [Word("else" | "template" | "break" | "continue"), ..] | [Reference(_), Mark(":" | "="), ..] => {}
+            [] | [Word("else" | "template" | "break" | "continue"), ..] | [Reference(_), IdleTag(":" | "="), ..] => {}
             _ => survey.source.extend([" |", PRINTED]),
         }
         if action.trims_after {
@@ -79,10 +79,10 @@ pub(super) fn survey(source: &str) -> Result<Survey, TemplateError> {
     Ok(survey)
 }
 
-impl Survey {
+impl SourceScan {
     /// Copies an action's `tokens`, adding a call to the meter wherever the engine copies a value on its own.
     /// `code` is the same tokens without the spaces.
-    fn copy_metered(&mut self, tokens: &[Token<'_>], code: &[&Token<'_>]) -> Result<(), TemplateError> {
+    fn copy_metered(&mut self, tokens: &[GoToken<'_>], code: &[&GoToken<'_>]) -> Result<(), TemplateError> {
         let mut depth = 0_usize;
         let mut assigns_in_parentheses = false;
         let mut position = 0;
@@ -94,13 +94,13 @@ impl Survey {
             let previous = code[..position].last().copied();
             position += 1;
             match (previous, token, code.get(position)) {
-                (_, Reference(variable), Some(Mark(":" | "=" | ","))) => {
+                (_, Reference(variable), Some(IdleTag(":" | "=" | ","))) => {
                     self.declarations += 1;
                     assigns_in_parentheses |= depth > 0;
                     self.source.push_str(variable);
                 }
                 // At the head of a command, parentheses would make the engine ignore stray arguments.
-                (None | Some(Mark("(" | "|" | "=") | Word("if" | "range" | "with")), Reference(path), _) => {
+                (None | Some(IdleTag("(" | "|" | "=") | Word("if" | "range" | "with")), Reference(path), _) => {
                     self.references += 1;
                     self.source.extend([" ", METERED, " ", path]);
                 }
@@ -109,13 +109,13 @@ impl Survey {
                     self.source.extend(["(", METERED, " ", path, ")"]);
                 }
                 // These two are the engine's own, and copy what is piped into them.
-                (Some(Mark("|")), Word(logic @ ("and" | "or")), _) => self.source.extend([METERED, "|", logic]),
-                (_, Mark("("), _) if depth == MAX_DEPTH => return Err(TemplateError::TooDeep),
-                (_, Mark("("), _) => {
+                (Some(IdleTag("|")), Word(logic @ ("and" | "or")), _) => self.source.extend([METERED, "|", logic]),
+                (_, IdleTag("("), _) if depth == MAX_DEPTH => return Err(TemplateError::TooDeep),
+                (_, IdleTag("("), _) => {
                     depth += 1;
                     self.source.push('(');
                 }
-                (_, Mark(")"), _) => {
+                (_, IdleTag(")"), _) => {
                     depth = depth.saturating_sub(1);
                     if assigns_in_parentheses {
                         self.source.extend([" |", METERED]);
@@ -128,7 +128,7 @@ impl Survey {
         Ok(())
     }
 
-    fn note_mentions(&mut self, code: &[&Token<'_>]) {
+    fn note_mentions(&mut self, code: &[&GoToken<'_>]) {
         for (position, token) in code.iter().enumerate() {
             if let (Word("table"), Some(Literal(name))) = (token, code.get(position + 1))
                 && let Some(name) = plain_string(name)
@@ -136,7 +136,7 @@ impl Survey {
                 self.mentions.add_table(name);
             }
             let (Reference(path) | Chain(path)) = token else { continue };
-            let is_declared = matches!(code.get(position + 1), Some(Mark(":" | "=" | ",")));
+            let is_declared = matches!(code.get(position + 1), Some(IdleTag(":" | "=" | ",")));
             if matches!(*path, "." | "$") && !is_declared {
                 self.mentions.add_context();
             }
@@ -150,7 +150,7 @@ impl Survey {
             }
             let mut names = path.split('.').skip(1).peekable();
             while let Some(name) = names.next() {
-                self.mentions.add(Dialect::Go, name, names.peek().copied().or(indexed_key));
+                self.mentions.add(TemplateDialect::Go, name, names.peek().copied().or(indexed_key));
             }
         }
     }
@@ -161,7 +161,7 @@ fn plain_string(literal: &str) -> Option<&str> {
     literal.strip_prefix('"')?.strip_suffix('"').filter(|text| !text.contains('\\'))
 }
 
-fn refuse_dotted_key(tokens: &[Token<'_>]) -> Result<(), TemplateError> {
+fn refuse_dotted_key(tokens: &[GoToken<'_>]) -> Result<(), TemplateError> {
     let code: String = tokens.iter().map(|token| if let Literal(_) = token { "\"\"" } else { token.text() }).collect();
     match DOTTED_KEY.captures(&code) {
         Some(found) => {

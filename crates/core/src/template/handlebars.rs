@@ -9,7 +9,7 @@ use handlebars::{
 };
 
 use super::meter::{self, CALL, COPIED_BYTE};
-use super::selection::{Dialect, Mentions};
+use super::selection::{Mentions, TemplateDialect};
 use super::strings::{self, FUNCTIONS, Scalar};
 use super::{Field, Fields, MAX_DEPTH, MAX_OPENERS, MAX_OUTPUT, MAX_STEPS, TemplateError};
 
@@ -31,19 +31,19 @@ static REGISTRY: LazyLock<Handlebars<'static>> = LazyLock::new(|| {
     registry
 });
 
-pub(super) struct Template {
+pub(super) struct HandlebarsTemplate {
     compiled: handlebars::Template,
     mentions: Mentions,
-    once: Pass,
+    once: RenderPass,
     /// The bodies of its loops.
-    repeated: Pass,
+    repeated: RenderPass,
     length: usize,
 }
 
 /// What one pass over a part of a template does outside our helpers. With no variables and no nested loops, that is
 /// known before it runs.
 #[derive(Clone, Copy, Default)]
-struct Pass {
+struct RenderPass {
     nodes: usize,
     /// Each may copy a text.
     references: usize,
@@ -51,14 +51,14 @@ struct Pass {
     comparisons: usize,
 }
 
-impl Pass {
+impl RenderPass {
     fn cost(self, longest_text: usize) -> usize {
         // A reference makes one plain copy, where the price of a byte allows for several.
         self.nodes * NODE + (self.references * longest_text / 8 + self.comparisons * longest_text) * COPIED_BYTE
     }
 }
 
-impl Template {
+impl HandlebarsTemplate {
     pub(super) fn compile(source: &str) -> Result<Self, TemplateError> {
         // Counting every opener, nested or not, is a bound that no trick of quoting can get around.
         if source.matches(['(', '[', '#', '^']).count() + source.matches("else").count() > MAX_OPENERS
@@ -72,7 +72,7 @@ impl Template {
             TemplateError::syntax(reason.split([':', '\n']).next().unwrap_or_default())
         })?;
         let mut names = Names::default();
-        names.template(&compiled, Scope::default())?;
+        names.template(&compiled, BlockScope::default())?;
         let Names { mentions, once, repeated, .. } = names;
         Ok(Self { compiled, mentions, once, repeated, length: source.len() })
     }
@@ -192,12 +192,12 @@ impl HelperDef for StringHelper {
 struct Names {
     mentions: Mentions,
     block_params: Vec<String>,
-    once: Pass,
-    repeated: Pass,
+    once: RenderPass,
+    repeated: RenderPass,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Scope {
+struct BlockScope {
     depth: usize,
     in_loop: bool,
     /// Inside `with`, a bare name is a key of the map at hand.
@@ -205,15 +205,15 @@ struct Scope {
 }
 
 impl Names {
-    fn pass(&mut self, scope: Scope) -> &mut Pass {
+    fn pass(&mut self, scope: BlockScope) -> &mut RenderPass {
         if scope.in_loop { &mut self.repeated } else { &mut self.once }
     }
 
-    fn template(&mut self, template: &handlebars::Template, scope: Scope) -> Result<(), TemplateError> {
+    fn template(&mut self, template: &handlebars::Template, scope: BlockScope) -> Result<(), TemplateError> {
         template.elements.iter().try_for_each(|element| self.element(element, scope))
     }
 
-    fn element(&mut self, element: &TemplateElement, scope: Scope) -> Result<(), TemplateError> {
+    fn element(&mut self, element: &TemplateElement, scope: BlockScope) -> Result<(), TemplateError> {
         if scope.depth > MAX_OPENERS {
             return Err(TemplateError::TooDeep);
         }
@@ -229,7 +229,12 @@ impl Names {
         }
     }
 
-    fn call(&mut self, call: &HelperTemplate, scope: Scope, known: impl Fn(&str) -> bool) -> Result<(), TemplateError> {
+    fn call(
+        &mut self,
+        call: &HelperTemplate,
+        scope: BlockScope,
+        known: impl Fn(&str) -> bool,
+    ) -> Result<(), TemplateError> {
         let name = call.name.as_name().unwrap_or_default();
         if !known(name) {
             return Err(TemplateError::Unknown(name.to_owned()));
@@ -249,19 +254,19 @@ impl Names {
         call.params.iter().chain(call.hash.values()).try_for_each(|param| self.param(param, scope))
     }
 
-    fn param(&mut self, param: &Parameter, scope: Scope) -> Result<(), TemplateError> {
+    fn param(&mut self, param: &Parameter, scope: BlockScope) -> Result<(), TemplateError> {
         self.pass(scope).nodes += 1;
         match param {
             Parameter::Path(path) => self.path(path, None, scope),
             Parameter::Subexpression(inner) => {
-                self.element(inner.as_element(), Scope { depth: scope.depth + 1, ..scope })
+                self.element(inner.as_element(), BlockScope { depth: scope.depth + 1, ..scope })
             }
             Parameter::Literal(literal) if !literal.is_array() && !literal.is_object() => Ok(()),
             _ => Err(TemplateError::syntax("arguments are fields, strings, numbers and booleans")),
         }
     }
 
-    fn block(&mut self, block: &HelperTemplate, outer: Scope) -> Result<(), TemplateError> {
+    fn block(&mut self, block: &HelperTemplate, outer: BlockScope) -> Result<(), TemplateError> {
         self.call(block, outer, |name| BLOCKS.contains(&name))?;
         let (is_loop, is_with) = (block.name.as_name() == Some("each"), block.name.as_name() == Some("with"));
         if is_loop && outer.in_loop {
@@ -273,8 +278,8 @@ impl Names {
             _ => vec![],
         };
         self.block_params.extend(params.iter().filter_map(|param| param.as_name()).map(str::to_owned));
-        let beside = Scope { depth: outer.depth + 1, ..outer };
-        let inside = Scope { in_loop: outer.in_loop || is_loop, in_with: outer.in_with || is_with, ..beside };
+        let beside = BlockScope { depth: outer.depth + 1, ..outer };
+        let inside = BlockScope { in_loop: outer.in_loop || is_loop, in_with: outer.in_with || is_with, ..beside };
         // Entering a block costs as much as a node, and copies the key at hand.
         self.pass(inside).nodes += 1;
         self.pass(inside).references += 1;
@@ -283,7 +288,7 @@ impl Names {
     }
 
     /// `key` is all that is looked up in the value at `path`, if that is known.
-    fn path(&mut self, path: &Path, key: Option<&str>, scope: Scope) -> Result<(), TemplateError> {
+    fn path(&mut self, path: &Path, key: Option<&str>, scope: BlockScope) -> Result<(), TemplateError> {
         self.pass(scope).references += 1;
         let (segments, raw) = match path {
             Path::Relative((segments, raw)) => (segments, raw),
@@ -314,8 +319,8 @@ impl Names {
         };
         match names.as_slice() {
             [] => self.mentions.add_context(),
-            [name] => self.mentions.add(Dialect::Handlebars, name, key),
-            [name, key, ..] => self.mentions.add(Dialect::Handlebars, name, Some(key)),
+            [name] => self.mentions.add(TemplateDialect::Handlebars, name, key),
+            [name, key, ..] => self.mentions.add(TemplateDialect::Handlebars, name, Some(key)),
         }
         if known { Ok(()) } else { Err(TemplateError::Unknown(raw.clone())) }
     }

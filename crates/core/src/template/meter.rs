@@ -1,4 +1,4 @@
-//! Counts the work of a running template, in the units of [`Budget`](super::Budget).
+//! Counts the work of a running template, in the units of [`WorkLimit`](super::WorkLimit).
 //!
 //! The count belongs to the thread, because the Go engine calls bare function pointers, which can carry no state.
 

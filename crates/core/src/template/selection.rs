@@ -7,7 +7,7 @@ use super::owner::SelectedOwner;
 use super::{Field, Fields, TemplateError, meter};
 
 #[derive(Clone, Copy)]
-pub(super) enum Dialect {
+pub(super) enum TemplateDialect {
     Go,
     Handlebars,
 }
@@ -15,32 +15,32 @@ pub(super) enum Dialect {
 /// What a template's text mentions, gathered as it is parsed.
 #[derive(Default)]
 pub(super) struct Mentions {
-    fields: BTreeMap<&'static str, Keys>,
+    fields: BTreeMap<&'static str, SelectedKeys>,
     /// The template passes on a value that may be the whole context, through which it could reach any key.
     passes_context: bool,
     /// The tables that it names outright, in whichever branch.
     tables: BTreeSet<String>,
     /// The labels that it reads of the owner, if it mentions the owner at all.
-    owner: Option<Keys>,
+    owner: Option<SelectedKeys>,
 }
 
-pub(super) enum Keys {
+pub(super) enum SelectedKeys {
     All,
     Only(BTreeSet<String>),
 }
 
 impl Mentions {
     /// Notes a use of `name`, if that is a field: of one `key` in it, or else of all of it.
-    pub(super) fn add(&mut self, dialect: Dialect, name: &str, key: Option<&str>) {
+    pub(super) fn add(&mut self, dialect: TemplateDialect, name: &str, key: Option<&str>) {
         let mut names = Fields::default().all().into_iter().map(|(go, handlebars, _)| match dialect {
-            Dialect::Go => go,
-            Dialect::Handlebars => handlebars,
+            TemplateDialect::Go => go,
+            TemplateDialect::Handlebars => handlebars,
         });
         let Some(name) = names.find(|known| *known == name) else { return };
-        let keys = self.fields.entry(name).or_insert(Keys::Only(BTreeSet::new()));
+        let keys = self.fields.entry(name).or_insert(SelectedKeys::Only(BTreeSet::new()));
         match (key, keys) {
-            (Some(key), Keys::Only(keys)) => _ = keys.insert(key.to_owned()),
-            (_, keys) => *keys = Keys::All,
+            (Some(key), SelectedKeys::Only(keys)) => _ = keys.insert(key.to_owned()),
+            (_, keys) => *keys = SelectedKeys::All,
         }
     }
 
@@ -55,13 +55,13 @@ impl Mentions {
             ["Labels" | "labels"] => key,
             ["Labels" | "labels", label, ..] => Some(*label),
             _ => {
-                self.owner.get_or_insert(Keys::Only(BTreeSet::new()));
+                self.owner.get_or_insert(SelectedKeys::Only(BTreeSet::new()));
                 return;
             }
         };
-        match (label, self.owner.get_or_insert(Keys::Only(BTreeSet::new()))) {
-            (Some(label), Keys::Only(labels)) => _ = labels.insert(label.to_owned()),
-            (_, labels) => *labels = Keys::All,
+        match (label, self.owner.get_or_insert(SelectedKeys::Only(BTreeSet::new()))) {
+            (Some(label), SelectedKeys::Only(labels)) => _ = labels.insert(label.to_owned()),
+            (_, labels) => *labels = SelectedKeys::All,
         }
     }
 
@@ -74,8 +74,8 @@ impl Mentions {
     }
 
     /// Picks the mentioned data, and pays for the engine's copy of it.
-    pub(super) fn select<'a>(&'a self, fields: &Fields<'a>) -> Result<Selection<'a>, TemplateError> {
-        let mut selection = Selection::default();
+    pub(super) fn select<'a>(&'a self, fields: &Fields<'a>) -> Result<FieldSelection<'a>, TemplateError> {
+        let mut selection = FieldSelection::default();
         for (go, handlebars, field) in fields.all() {
             let mention = self.fields.get_key_value(go).or_else(|| self.fields.get_key_value(handlebars));
             let Some((&name, keys)) = mention else { continue };
@@ -85,8 +85,9 @@ impl Mentions {
                     selection.texts.push((name, text));
                 }
                 (Field::Map(None), _) => return Err(TemplateError::NamespaceUnknown),
-                (Field::Map(Some(map)), Keys::Only(keys)) if !self.passes_context => {
-                    let entries: Entries = keys.iter().filter_map(|key| Some((key.as_str(), map.get(key)?))).collect();
+                (Field::Map(Some(map)), SelectedKeys::Only(keys)) if !self.passes_context => {
+                    let entries: SelectedEntries =
+                        keys.iter().filter_map(|key| Some((key.as_str(), map.get(key)?))).collect();
                     charge_entries(keys.len(), entries.iter().map(|(key, value)| key.len() + value.len()).sum())?;
                     selection.maps.push((name, entries));
                 }
@@ -97,9 +98,9 @@ impl Mentions {
             }
         }
         if let (Some(labels), Some(owner)) = (&self.owner, fields.owner) {
-            selection.owner = Some(owner.select(if self.passes_context { &Keys::All } else { labels })?);
+            selection.owner = Some(owner.select(if self.passes_context { &SelectedKeys::All } else { labels })?);
         }
-        match self.tables.iter().find(|name| !fields.tables.is_some_and(|tables| tables.get(name).is_some())) {
+        match self.tables.iter().find(|name| fields.tables.and_then(|tables| tables.get(name)).is_none()) {
             Some(unknown) => Err(TemplateError::UnknownTable(unknown.clone())),
             None => Ok(selection),
         }
@@ -111,16 +112,16 @@ pub(super) fn charge_entries(entries: usize, bytes: usize) -> Result<(), Templat
     meter::charge(2 * (entries * meter::ENTRY + bytes * meter::COPIED_BYTE))
 }
 
-pub(super) type Entries<'a> = Vec<(&'a str, &'a str)>;
+pub(super) type SelectedEntries<'a> = Vec<(&'a str, &'a str)>;
 
 #[derive(Default)]
-pub(super) struct Selection<'a> {
+pub(super) struct FieldSelection<'a> {
     pub texts: Vec<(&'static str, &'a str)>,
-    pub maps: Vec<(&'static str, Entries<'a>)>,
+    pub maps: Vec<(&'static str, SelectedEntries<'a>)>,
     pub owner: Option<SelectedOwner<'a>>,
 }
 
-impl Selection<'_> {
+impl FieldSelection<'_> {
     /// The bytes of the longest text, or key and value.
     pub(super) fn longest_entry(&self) -> usize {
         let entries = self.maps.iter().flat_map(|(_, entries)| entries).chain(&self.texts);

@@ -5,12 +5,12 @@ use pvc_tagger_core::backup::{
     ArnPattern, BackupPlans, BackupResource, BackupSelection, BackupType, Comparison, LifecyclePolicy, LifecycleTarget,
     TagCondition,
 };
-use pvc_tagger_core::model::{Pairs, Placement, Usage};
+use pvc_tagger_core::model::{Placement, StringMap, Usage};
 
 const VOLUME: &str = "arn:aws:ec2:eu-west-1:111122223333:volume/vol-1";
 const ALL_VOLUMES: &str = "arn:aws:ec2:*:*:volume/*";
 
-fn volume(tags: &Pairs) -> BackupResource<'_> {
+fn volume(tags: &StringMap) -> BackupResource<'_> {
     let (attachment, placement) = (Usage::InUse, Placement::Zone);
     BackupResource { backup_type: BackupType::Ebs, arn: VOLUME, tags, attachment, volume_type: Some("gp3"), placement }
 }
@@ -31,7 +31,7 @@ fn plans(selection: BackupSelection, opted_in: Option<bool>) -> BackupPlans {
 
 #[test]
 fn resources_and_tags_are_a_union_and_only_a_named_type_needs_no_opt_in() {
-    let tags = Pairs::from([("backup", "daily")]);
+    let tags = StringMap::from([("backup", "daily")]);
     type Case<'a> = (&'a [&'a str], &'a [(&'a str, &'a str)], [BackupState; 3]);
     let cases: [Case; 12] = [
         (&["*"], &[], [Covered, Uncovered, Unknown]),
@@ -61,7 +61,7 @@ fn resources_and_tags_are_a_union_and_only_a_named_type_needs_no_opt_in() {
 
 #[test]
 fn a_condition_narrows_a_selection() {
-    let tags = Pairs::from([("env", "prod-eu")]);
+    let tags = StringMap::from([("env", "prod-eu")]);
     for (key, value, comparison, expected) in [
         ("env", "prod-eu", Comparison::Equals, [Covered, Uncovered]),
         ("env", "prod*", Comparison::Equals, [Uncovered, Covered]),
@@ -81,7 +81,7 @@ fn a_condition_narrows_a_selection() {
 
 #[test]
 fn lifecycle_policies_go_by_any_one_tag_or_by_their_exclusions() {
-    let tags = Pairs::from([("snap", "b")]);
+    let tags = StringMap::from([("snap", "b")]);
     let by_tags = |tags, placement| LifecycleTarget::Volumes { tags: pairs(tags), placements: vec![placement] };
     let all = |name: &str, tags| LifecycleTarget::AllVolumes {
         except_types: vec![name.to_owned()],
@@ -111,7 +111,7 @@ fn lifecycle_policies_go_by_any_one_tag_or_by_their_exclusions() {
 
 #[test]
 fn a_tag_is_suggested_only_if_it_would_select_the_volume() {
-    let tags = Pairs::from([("backup", "dialy")]);
+    let tags = StringMap::from([("backup", "dialy")]);
     let suggested = |opted_in| {
         let plans = plans(selection(&[], &[("backup", "daily")]), Some(opted_in));
         plans.selecting_tags(&volume(&tags)).iter().map(|tag| tag.value.to_owned()).collect::<Vec<_>>()

@@ -1,10 +1,10 @@
-use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{Claim, CopyList, Object, ObjectKind, Reason};
 
 use crate::scene::{Scene, TAGS, claim};
 
 const TEMPLATE: &str = "team=old,tier=old";
-const SETS: Feed = Feed { collection: Collection::StatefulSets, namespace: None };
+const SETS: WatchId = WatchId { collection: WatchedKind::StatefulSets, namespace: None };
 
 fn scene() -> Scene {
     let mut scene = Scene::ebs([]);

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use pvc_tagger_core::desired::complies;
-use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
-use pvc_tagger_core::model::{Admission, Format, Kind, Observed, Pairs, Policy, Reason, Rule, Settings, TagList};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
+use pvc_tagger_core::model::{
+    Admission, Kind, Observed, Policy, Reason, Rule, Settings, StringMap, TagFormat, TagList,
+};
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::preview::{Breach, BreachKind, preview};
+use pvc_tagger_core::preview::{PolicyViolation, ViolationKind, preview};
 use serde_json::json;
 
 use crate::scene::{IGNORE, Scene, TAGS, claim, policy};
@@ -48,9 +50,9 @@ fn faults(policy: Policy) -> String {
     policy.checked(&settings).faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
 }
 
-fn breaches(scene: &Scene, tags: &str) -> Vec<Breach> {
+fn violations(scene: &Scene, tags: &str) -> Vec<PolicyViolation> {
     let planner = Planner::new(scene.settings.clone());
-    preview(&planner, &scene.index, &claim("new", [(TAGS, tags)].into()), None).breaches().to_vec()
+    preview(&planner, &scene.index, &claim("new", [(TAGS, tags)].into()), None).violations().to_vec()
 }
 
 #[test]
@@ -91,7 +93,7 @@ fn an_omitted_value_gives_way_to_lower_sources() {
     let billing = under(policy("p", "{}", &enforced), |policy| {
         add_codes(policy);
         policy.omit_empty = true;
-        policy.fallbacks = TagList::parse("cc=none-{{ .Namespace }}", Format::Json).entries;
+        policy.fallbacks = TagList::parse("cc=none-{{ .Namespace }}", TagFormat::Json).entries;
     });
     let mut scene = Scene::ebs([]);
     scene.policy(billing).expect([("cc", "none-shop")]);
@@ -170,7 +172,7 @@ fn a_rename_never_loses_a_foreign_value() {
         policy.rename = map(&[("squad", "team"), ("team", "unit")]);
         add_rule(policy, "unit", &["db", "web"], None);
     });
-    let cases: [(Pairs, Pairs, &[Reason]); 6] = [
+    let cases: [(StringMap, StringMap, &[Reason]); 6] = [
         ([("squad", "db")].into(), [("unit", "db")].into(), &[]),
         ([("squad", "db"), ("team", "db")].into(), [("unit", "db")].into(), &[]),
         ([("team", "db"), ("unit", "")].into(), [("unit", "db")].into(), &[]),
@@ -228,7 +230,7 @@ fn nothing_is_retired_where_removal_is_off_or_unsure() {
 
 #[test]
 fn once_reads_are_denied_foreign_keys_stay_and_so_does_a_fallback_that_cannot_move() {
-    let fall_back = |policy: &mut Policy| policy.fallbacks = TagList::parse("team=nobody", Format::Json).entries;
+    let fall_back = |policy: &mut Policy| policy.fallbacks = TagList::parse("team=nobody", TagFormat::Json).entries;
     let mut scene = Scene::ebs([("old", "x")]);
     scene.policy(terms(fall_back)).expect([("old", "x"), ("team", "nobody")]);
     scene.cloud = scene.cloud.clone().unreadable();
@@ -247,7 +249,7 @@ fn a_sources_key_stays_where_the_service_refuses_its_new_name() {
         (Kind::FsxVolume, "TeamOnDeletion", Reason::ProtectedTag),
     ];
     for (kind, new, reason) in cases {
-        let mut scene = Scene::new(kind, Pairs::default());
+        let mut scene = Scene::new(kind, StringMap::default());
         scene.annotate("team=db").expect([("team", "db")]);
         scene.policy(renaming(&[("team", new)])).expect([("team", "db")]);
         assert_eq!(scene.reasons(), [reason]);
@@ -266,7 +268,7 @@ fn a_required_key_that_is_renamed_is_blamed_on_the_policies() {
 
 #[test]
 fn a_full_volume_keeps_the_old_key() {
-    let filler: Pairs = (1..50).map(|number| (format!("k{number}"), "x")).collect();
+    let filler: StringMap = (1..50).map(|number| (format!("k{number}"), "x")).collect();
     let full = filler.with(&[("team", "db")].into());
     let mut scene = Scene::new(Kind::EbsVolume, full.clone());
     assert_eq!(*scene.policy(renaming(&[("team", "unit")])).converge(), full);
@@ -285,7 +287,7 @@ fn renames_that_go_round_through_two_policies_are_not_made() {
 #[test]
 fn a_fallback_yields_to_a_younger_sharer() {
     let mut scene = Scene::ebs([]);
-    scene.policy(terms(|policy| policy.fallbacks = TagList::parse("owner=platform", Format::Json).entries));
+    scene.policy(terms(|policy| policy.fallbacks = TagList::parse("owner=platform", TagFormat::Json).entries));
     scene.put(claim("data-db-younger", [(TAGS, "owner=db")].into()));
     scene.expect([("owner", "db")]);
     assert_eq!(scene.reasons(), []);
@@ -295,27 +297,30 @@ fn a_fallback_yields_to_a_younger_sharer() {
 fn only_what_is_certain_is_a_breach() {
     let strict = terms(|policy| {
         add_rule(policy, "env", &["prod"], None);
-        policy.fallbacks = TagList::parse("owner=platform", Format::Json).entries;
+        policy.fallbacks = TagList::parse("owner=platform", TagFormat::Json).entries;
         policy.admission = Admission::Deny;
     });
     let mut scene = Scene::ebs([]);
     scene.policy(Policy { required: strings(&["env", "owner"]), ..strict });
-    let kinds = |scene: &Scene, tags| breaches(scene, tags).into_iter().map(|breach| breach.kind).collect::<Vec<_>>();
-    assert!(matches!(&kinds(&scene, "env=banana")[..], [BreachKind::BadValue(value)] if value.text == "banana"));
-    assert_eq!(kinds(&scene, "a=1"), [BreachKind::Missing]);
-    for tags in ["env=prod", "env={{ .Nope }}", "{broken"] {
+    let kinds =
+        |scene: &Scene, tags| violations(scene, tags).into_iter().map(|violation| violation.kind).collect::<Vec<_>>();
+    assert!(matches!(&kinds(&scene, "env=banana")[..], [ViolationKind::BadValue(value)] if value.text == "banana"));
+    assert_eq!(kinds(&scene, "a=1"), [ViolationKind::Missing]);
+    assert_eq!(kinds(&scene, "{broken"), [ViolationKind::Unreadable]);
+    for tags in ["env=prod", "env={{ .Nope }}"] {
         assert_eq!(kinds(&scene, tags), [], "{tags}");
     }
-    let breach = &breaches(&scene, "env=banana")[0];
-    assert_eq!((&*breach.policy, breach.admission, &*breach.key), ("terms", Admission::Deny, "env"));
+    let violation = &violations(&scene, "env=banana")[0];
+    assert_eq!((&*violation.policy, violation.admission, &*violation.key), ("terms", Admission::Deny, "env"));
     assert_eq!(
-        breach.to_string(),
+        violation.to_string(),
         r#"Tag "env" is not allowed: its value is "banana", and TagPolicy terms allows only "prod"; change it in annotation k8s-pvc-tagger/tags."#
     );
 
-    scene
-        .index
-        .apply(Update::Watch(Feed { collection: Collection::Namespaces, namespace: None }, WatchEvent::Unavailable));
+    scene.index.apply(Update::Watch(
+        WatchId { collection: WatchedKind::Namespaces, namespace: None },
+        WatchEvent::Unavailable,
+    ));
     assert_eq!(kinds(&scene, "a=1"), []);
     assert_eq!(kinds(&scene, "env=banana").len(), 1, "no Namespace could override the claim's own value");
 }

@@ -1,7 +1,7 @@
 //! Reading and rendering a source is bounded, and is not repeated without a change.
 
 use pvc_tagger_core::desired::Renderings;
-use pvc_tagger_core::model::{Format, TagList};
+use pvc_tagger_core::model::{TagFormat, TagList};
 use pvc_tagger_core::planner::Planner;
 
 use crate::scene::{Scene, TAGS, claim};
@@ -15,11 +15,11 @@ fn text_that_would_be_slow_to_read_is_refused_by_count() {
         (format!("{{a: [{}", "1,".repeat(100_000)), "8192 lines and punctuation marks"),
     ];
     for (text, limit) in cases {
-        let cause = TagList::parse(&text, Format::Json).unreadable.unwrap().cause;
+        let cause = TagList::parse(&text, TagFormat::Json).unreadable.unwrap().cause;
         assert!(cause.contains(limit), "{cause}");
     }
     let strict = format!(r#"{{"a": "{}"}}"#, "{{-,".repeat(10_000));
-    assert_eq!(TagList::parse(&strict, Format::Json).unreadable, None);
+    assert_eq!(TagList::parse(&strict, TagFormat::Json).unreadable, None);
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_template_is_rendered_again_only_for_a_holder_that_changed() {
     let mut scene = Scene::ebs([]);
     let (planner, mut renderings) = (Planner::new(scene.settings.clone()), Renderings::default());
     let value = |scene: &Scene, renderings: &mut Renderings| {
-        planner.stakes(&scene.index, &scene.resource, Default::default(), renderings).members[0].desired.tags["a"]
+        planner.plan_input(&scene.index, &scene.resource, Default::default(), renderings).members[0].desired.tags["a"]
             .value
             .clone()
             .unwrap()
@@ -37,7 +37,7 @@ fn a_template_is_rendered_again_only_for_a_holder_that_changed() {
     assert_eq!(value(&scene, &mut renderings), "old");
     let affected = scene.put(annotated("new"));
     assert_eq!(value(&scene, &mut renderings), "old");
-    affected.holders.iter().for_each(|holder| renderings.forget(holder));
+    affected.storage_objects.iter().for_each(|storage| renderings.forget(storage));
     assert_eq!(value(&scene, &mut renderings), "new");
 }
 

@@ -1,12 +1,14 @@
 //! Tests of the core through its public interface.
 
+#![cfg(test)]
+
 mod backups;
 mod claim_templates;
 mod contracts;
 mod effort;
 mod handles;
+mod idle_tags;
 mod index;
-mod marks;
 mod mounts;
 mod near_misses;
 mod owners;

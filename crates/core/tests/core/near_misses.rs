@@ -1,11 +1,11 @@
 //! Which annotations are slips, and which are someone else's.
 
-use pvc_tagger_core::model::{AnnotationKeys, CopyList, DEFAULT_PREFIX, NearMiss, Pairs, Reason};
+use pvc_tagger_core::model::{AnnotationKeys, CopyList, DEFAULT_PREFIX, NearMiss, Reason, StringMap};
 
 use crate::scene::{IGNORE, Scene, TAGS, claim};
 
 fn meant(prefix: &str, key: &str) -> Option<String> {
-    let found = NearMiss::find(&AnnotationKeys::new(prefix), &[(key, "a=1")].into(), &Pairs::default());
+    let found = NearMiss::find(&AnnotationKeys::new(prefix), &[(key, "a=1")].into(), &StringMap::default());
     found.into_iter().next().map(|miss| miss.meant)
 }
 
@@ -54,7 +54,7 @@ fn right_keys_and_those_of_other_tools_and_installations_pass() {
 
 #[test]
 fn the_right_key_among_the_labels_is_a_slip() {
-    let found = NearMiss::find(&AnnotationKeys::new(DEFAULT_PREFIX), &Pairs::default(), &[(IGNORE, "true")].into());
+    let found = NearMiss::find(&AnnotationKeys::new(DEFAULT_PREFIX), &StringMap::default(), &[(IGNORE, "true")].into());
     assert!(matches!(&found[..], [miss] if miss.to_string().ends_with("make it an annotation")), "{found:?}");
 }
 

@@ -1,15 +1,15 @@
-use pvc_tagger_core::index::{Affected, Collection, Feed, LineageEnd, Update, WatchEvent};
+use pvc_tagger_core::index::{Affected, OwnerChainEnd, Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
-    Claim, CopyList, MAX_OWNERS, Object, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, Pairs, Policy, Reason,
+    Claim, CopyList, MAX_OWNERS, Object, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, Policy, Reason, StringMap,
 };
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview::preview;
-use pvc_tagger_core::template::{Budget, Fields, OwnerFields, TemplateError, Templates};
+use pvc_tagger_core::template::{Fields, OwnerFields, TemplateError, Templates, WorkLimit};
 
 use crate::scene::{IGNORE, Scene, TAGS, claim, policy};
 
 const DATABASES: OwnerKind = OwnerKind::new("databases.example.com");
-const FEED: Feed = Feed { collection: Collection::Owners(DATABASES), namespace: None };
+const FEED: WatchId = WatchId { collection: WatchedKind::Owners(DATABASES), namespace: None };
 
 fn database(name: &str) -> ObjectRef {
     ObjectRef {
@@ -36,16 +36,16 @@ fn scene(inner: &str, outer: &str) -> Scene {
 
 impl Scene {
     fn own(&mut self, links: Vec<OwnerLink>) -> Affected {
-        self.put(Claim { owner_refs: links.into(), ..claim("data-db-0", Pairs::default()) })
+        self.put(Claim { owner_refs: links.into(), ..claim("data-db-0", StringMap::default()) })
     }
 
-    fn owner(&mut self, name: &str, annotations: Pairs, links: &[OwnerLink]) -> Affected {
+    fn owner(&mut self, name: &str, annotations: StringMap, links: &[OwnerLink]) -> Affected {
         let owner = Owner::new(DATABASES, database(name), &annotations, &[("app", name)].into(), links, &self.settings);
         self.index.upsert(Object::Owner(Box::new(owner)))
     }
 
     fn delete_owner(&mut self, name: &str) {
-        self.index.apply(Update::Delete(Collection::Owners(DATABASES), ("shop".into(), name.into())));
+        self.index.apply(Update::Delete(WatchedKind::Owners(DATABASES), ("shop".into(), name.into())));
     }
 }
 
@@ -53,11 +53,11 @@ impl Scene {
 fn the_nearer_owner_wins_between_the_namespace_and_the_stateful_set() {
     let mut scene = scene("c=inner,d=inner", "b=outer,c=outer,d=outer");
     scene.settings.copy_owner_labels = CopyList::All;
-    scene.namespace("a=ns,app=ns,b=ns", Pairs::default());
+    scene.namespace("a=ns,app=ns,b=ns", StringMap::default());
     scene.put_set("d=set");
     scene.expect([("a", "ns"), ("app", "outer"), ("b", "outer"), ("c", "inner"), ("d", "set")]);
 
-    scene.owner("inner", Pairs::default(), &[link("outer")]);
+    scene.owner("inner", StringMap::default(), &[link("outer")]);
     scene.owner("outer", [(TAGS, "app=said")].into(), &[]);
     scene.expect([("a", "ns"), ("app", "said"), ("b", "ns"), ("d", "set")]);
 }
@@ -89,7 +89,7 @@ fn an_orphaned_owner_keeps_what_it_inherited_and_still_rules_its_own_keys() {
     let mut scene = scene("a=inner", "b=outer");
     scene.expect([("a", "inner"), ("b", "outer")]);
     scene.delete_owner("outer");
-    scene.owner("inner", Pairs::default(), &[]);
+    scene.owner("inner", StringMap::default(), &[]);
     scene.expect([("b", "outer")]);
 }
 
@@ -97,8 +97,8 @@ fn an_orphaned_owner_keeps_what_it_inherited_and_still_rules_its_own_keys() {
 fn an_orphaned_owner_keeps_the_labels_that_were_copied_from_above() {
     let mut scene = scene("{}", "{}");
     scene.settings.copy_owner_labels = CopyList::All;
-    let label_outer = |scene: &mut Scene, labels: Pairs| {
-        let outer = Owner::new(DATABASES, database("outer"), &Pairs::default(), &labels, &[], &scene.settings);
+    let label_outer = |scene: &mut Scene, labels: StringMap| {
+        let outer = Owner::new(DATABASES, database("outer"), &StringMap::default(), &labels, &[], &scene.settings);
         scene.index.upsert(Object::Owner(Box::new(outer)));
     };
     label_outer(&mut scene, [("app", "outer"), ("team", "a"), ("tier", "gold")].into());
@@ -107,7 +107,7 @@ fn an_orphaned_owner_keeps_the_labels_that_were_copied_from_above() {
     scene.expect([("app", "outer"), ("team", "a")]);
 
     scene.delete_owner("outer");
-    scene.owner("inner", Pairs::default(), &[]);
+    scene.owner("inner", StringMap::default(), &[]);
     scene.expect([("app", "outer"), ("team", "a")]);
 }
 
@@ -122,7 +122,8 @@ fn a_link_needs_the_uid_the_kind_and_the_namespace() {
     for impostor in impostors {
         let mut scene = scene("a=1", "b=1");
         let abroad = ObjectRef { namespace: "other".into(), ..database("abroad") };
-        let abroad = Owner::new(DATABASES, abroad, &[(TAGS, "c=1")].into(), &Pairs::default(), &[], &scene.settings);
+        let abroad =
+            Owner::new(DATABASES, abroad, &[(TAGS, "c=1")].into(), &StringMap::default(), &[], &scene.settings);
         scene.index.upsert(Object::Owner(Box::new(abroad)));
         scene.own(vec![OwnerLink::to(&impostor)]);
         scene.expect([]);
@@ -141,13 +142,13 @@ fn an_irregular_plural_is_followed_once_it_is_discovered() {
 #[test]
 fn a_change_reaches_the_claims_below_it_and_no_others() {
     let mut scene = scene("{}", "{}");
-    scene.put(claim("logs-db-0", Pairs::default()));
-    scene.put(claim("stranger", Pairs::default()));
+    scene.put(claim("logs-db-0", StringMap::default()));
+    scene.put(claim("stranger", StringMap::default()));
     let mut workload = scene.stateful_set("{}", "logs");
     workload.links = vec![link("outer")];
     scene.index.upsert(Object::StatefulSet(Box::new(workload)));
 
-    let names = |affected: Affected| affected.holders.iter().map(|id| id.name.to_string()).collect::<Vec<_>>();
+    let names = |affected: Affected| affected.storage_objects.iter().map(|id| id.name.to_string()).collect::<Vec<_>>();
     assert_eq!(names(scene.owner("outer", [(TAGS, "a=1")].into(), &[])), ["data-db-0", "logs-db-0"]);
     assert!(names(scene.owner("outer", [(TAGS, "a=1")].into(), &[])).is_empty());
     assert_eq!(names(scene.own(Vec::new())), ["data-db-0"]);
@@ -162,13 +163,14 @@ fn a_circle_ends_and_a_long_chain_is_cut() {
     scene.expect([("a", "1"), ("b", "outer")]);
 
     for number in 0..=MAX_OWNERS {
-        scene.owner(&number.to_string(), Pairs::default(), &[link(&(number + 1).to_string())]);
+        scene.owner(&number.to_string(), StringMap::default(), &[link(&(number + 1).to_string())]);
     }
     scene.own(vec![link("0")]);
-    let lineage = scene.index.lineage(scene.index.claim("shop", "data-db-0").unwrap(), &scene.settings);
-    assert_eq!((lineage.owners.len(), lineage.end), (MAX_OWNERS, LineageEnd::TooLong));
+    let owner_chain = scene.index.owner_chain(scene.index.claim("shop", "data-db-0").unwrap(), &scene.settings);
+    assert_eq!((owner_chain.owners.len(), owner_chain.end), (MAX_OWNERS, OwnerChainEnd::TooLong));
 
-    let mut retag = |distance: usize| scene.owner(&distance.to_string(), [(TAGS, "a=1")].into(), &[]).holders.len();
+    let mut retag =
+        |distance: usize| scene.owner(&distance.to_string(), [(TAGS, "a=1")].into(), &[]).storage_objects.len();
     assert_eq!(retag(MAX_OWNERS + 1), 0);
     assert_eq!(retag(MAX_OWNERS), 1);
 }
@@ -201,24 +203,24 @@ fn owners_are_tenants_and_hear_of_their_own_mistakes() {
 fn a_required_key_is_not_called_missing_while_an_owner_is_unknown() {
     let mut scene = scene("a=1", "{}");
     scene.policy(Policy { required: vec!["team".to_owned()], ..policy("base", "{}", "{}") });
-    let breaches = |scene: &Scene| {
+    let violations = |scene: &Scene| {
         let planner = Planner::new(scene.settings.clone());
-        preview(&planner, &scene.index, scene.index.claim("shop", "data-db-0").unwrap(), None).breaches().len()
+        preview(&planner, &scene.index, scene.index.claim("shop", "data-db-0").unwrap(), None).violations().len()
     };
-    assert_eq!(breaches(&scene), 1);
+    assert_eq!(violations(&scene), 1);
     scene.index.apply(Update::Watch(FEED, WatchEvent::Unavailable));
-    assert_eq!(breaches(&scene), 0);
+    assert_eq!(violations(&scene), 0);
 }
 
 fn render(template: &str, owner: Option<OwnerFields>) -> Result<String, TemplateError> {
-    let labels = Pairs::from([("team", "claim"), ("Owner", "ann"), ("owner", "bob")]);
+    let labels = StringMap::from([("team", "claim"), ("Owner", "ann"), ("owner", "bob")]);
     let fields = Fields { name: "data", labels: Some(&labels), owner, ..Fields::default() };
-    Templates::default().render(template, &fields, Budget::shared_by([template]))
+    Templates::default().render(template, &fields, WorkLimit::shared_by([template]))
 }
 
 #[test]
 fn both_dialects_read_the_owner_and_tell_none_from_unknown() {
-    let labels = Pairs::from([("team", "search"), ("a/b", "c")]);
+    let labels = StringMap::from([("team", "search"), ("a/b", "c")]);
     let mut owner = OwnerFields::default();
     (owner.kind, owner.name, owner.labels) = ("Database", "orders", Some(&labels));
     for (template, expected) in [

@@ -1,15 +1,15 @@
-use pvc_tagger_core::model::Format::{Csv, Json};
-use pvc_tagger_core::model::{BadValue, Format, TagList};
+use pvc_tagger_core::model::TagFormat::{Csv, Json};
+use pvc_tagger_core::model::{BadValue, TagFormat, TagList};
 use pvc_tagger_core::parse::{MAX_BYTES, MAX_ENTRIES};
 
 #[track_caller]
-fn assert_reads(text: &str, format: Format, expected: &[(&str, &str)]) {
+fn assert_reads(text: &str, format: TagFormat, expected: &[(&str, &str)]) {
     let entries = expected.iter().map(|&(key, value)| (key.to_owned(), Ok(value.to_owned()))).collect();
     assert_eq!(TagList::parse(text, format), TagList { entries, unreadable: None }, "{text:?} as {format:?}");
 }
 
 #[track_caller]
-fn error(text: &str, format: Format) -> String {
+fn error(text: &str, format: TagFormat) -> String {
     let list = TagList::parse(text, format);
     assert!(list.entries.is_empty(), "{text:?} as {format:?} gave {list:?}");
     list.unreadable.unwrap_or_else(|| panic!("{text:?} counts as no tags")).to_string()

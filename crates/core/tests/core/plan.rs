@@ -1,6 +1,7 @@
-use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, CopyList, Kind, Object, Observed, Pairs, Policy, Reason, Selection, StoredRecord,
+    Claim, ClaimClass, ClaimState, CopyList, Kind, Object, Observed, Policy, PolicySelectors, Reason, StoredRecord,
+    StringMap,
 };
 use pvc_tagger_core::plan::{Adoption, previous};
 
@@ -75,9 +76,9 @@ fn a_source_that_is_gone_or_forbidden_removes_nothing() {
     scene.defaults("tier=basic").policy(policy("p", "backup=daily", "payer=ops")).converge();
     scene
         .index
-        .apply(Update::Watch(Feed { collection: Collection::Policies, namespace: None }, WatchEvent::Unavailable));
-    scene.index.apply(Update::Delete(Collection::Policies, ("".into(), "p".into())));
-    scene.index.apply(Update::Delete(Collection::Classes, ("".into(), "fast".into())));
+        .apply(Update::Watch(WatchId { collection: WatchedKind::Policies, namespace: None }, WatchEvent::Unavailable));
+    scene.index.apply(Update::Delete(WatchedKind::Policies, ("".into(), "p".into())));
+    scene.index.apply(Update::Delete(WatchedKind::Classes, ("".into(), "fast".into())));
     scene.annotate("payer=me,backup=never").expect([("tier", "gold"), ("payer", "ops"), ("backup", "never")]);
 }
 
@@ -107,7 +108,7 @@ fn ignored_and_terminating_claims_get_only_enforced_tags() {
         scene.annotate("team=db").converge();
         scene.put(claim);
         scene.policy(policy("p", "tier=1", "payer=ops")).expect([("team", "db"), ("payer", "ops")]);
-        scene.index.apply(Update::Delete(Collection::Policies, ("".into(), "p".into())));
+        scene.index.apply(Update::Delete(WatchedKind::Policies, ("".into(), "p".into())));
         scene.expect([("team", "db")]);
     }
 }
@@ -123,7 +124,7 @@ fn foreign_tags_count_towards_the_limit_and_operators_keys_go_first() {
 
 #[test]
 fn an_enforced_key_evicts_filler_even_behind_an_unreadable_annotation() {
-    for cloud in [Observed::read(Pairs::default()), Observed::default()] {
+    for cloud in [Observed::read(StringMap::default()), Observed::default()] {
         let mut scene = Scene { cloud, ..Scene::ebs([]) };
         scene.defaults("zz=1").annotate(&filler(49)).converge();
         let tags = scene.annotate("{").policy(policy("p", "{}", "payer=ops")).converge();
@@ -145,7 +146,7 @@ fn the_oldest_claim_wins_a_shared_resource_and_a_deleted_one_leaves_its_tags() {
         (0, Reason::TagConflict, Some("team"))
     );
     scene.annotate("{}").expect([("team", "web"), ("both", "1"), ("theirs", "1")]);
-    scene.index.apply(Update::Delete(Collection::Claims, ("shop".into(), "a-younger-claim".into())));
+    scene.index.apply(Update::Delete(WatchedKind::Claims, ("shop".into(), "a-younger-claim".into())));
     assert_eq!(scene.converge().len(), 3);
 }
 
@@ -173,14 +174,14 @@ fn a_newer_record_is_left_intact_and_tags_are_still_added() {
     let mut volume = volume("data-db-0", &scene.resource);
     volume.record =
         StoredRecord { version: "".into(), text: Some(r#"{"v":4,"resource":"disk","keys":{"old":"claim"}}"#.into()) };
-    scene.index.upsert(Object::Holder(Box::new(volume)));
+    scene.index.upsert(Object::Storage(Box::new(volume)));
     scene.annotate("new=1").expect([("old", "1"), ("new", "1")]);
     assert_eq!((scene.plan().records, scene.reasons()), (vec![None], vec![Reason::OwnershipRecord]));
 }
 
 #[test]
 fn keys_are_compared_as_the_cloud_stores_them() {
-    let mut gcp = Scene::new(Kind::GcpDisk, Pairs::default());
+    let mut gcp = Scene::new(Kind::GcpDisk, StringMap::default());
     gcp.annotate("Team=DB").expect([("team", "db")]);
     assert!(gcp.annotate("team=db").plan().changes.is_empty());
     gcp.annotate("a.b=1,a-b=2").expect([("a-b", "2")]);
@@ -189,7 +190,7 @@ fn keys_are_compared_as_the_cloud_stores_them() {
     let mut azure = Scene::new(Kind::AzureDisk, [("TEAM", "db")].into());
     azure.adoption = Adoption::OldTool;
     azure.annotate("team=db,a/b=1").expect([("TEAM", "db"), ("a_b", "1")]);
-    assert_eq!(previous(&azure.annotate("{}").plan().changes), Pairs::from([("TEAM", "db"), ("a_b", "1")]));
+    assert_eq!(previous(&azure.annotate("{}").plan().changes), StringMap::from([("TEAM", "db"), ("a_b", "1")]));
 }
 
 #[test]
@@ -204,8 +205,8 @@ fn any_tag_with_a_value_satisfies_a_required_key() {
 #[test]
 fn a_broken_enforced_template_does_not_hand_a_shared_resource_to_an_older_claim() {
     let mut scene = Scene::ebs([]);
-    scene.put(Claim { class: ClaimClass::Named("billed".into()), ..claim("a-younger-claim", Pairs::default()) });
-    let selects = Some(Selection { storage_classes: vec!["billed".to_owned()], ..Selection::default() });
+    scene.put(Claim { class: ClaimClass::Named("billed".into()), ..claim("a-younger-claim", StringMap::default()) });
+    let selects = Some(PolicySelectors { storage_classes: vec!["billed".to_owned()], ..PolicySelectors::default() });
     scene.annotate("payer=tenant");
     for enforced in ["payer=ops", "payer={{ .Name"] {
         scene.policy(Policy { selects: selects.clone(), ..policy("p", "{}", enforced) }).expect([("payer", "ops")]);
@@ -217,22 +218,24 @@ fn a_deleted_policy_takes_its_value_from_an_ignored_claim_that_names_the_key() {
     let mut scene = Scene::ebs([]);
     scene.put(claim("data-db-0", [(TAGS, "payer=tenant"), (IGNORE, "")].into()));
     scene.policy(policy("p", "{}", "payer=ops")).expect([("payer", "ops")]);
-    scene.index.apply(Update::Delete(Collection::Policies, ("".into(), "p".into())));
+    scene.index.apply(Update::Delete(WatchedKind::Policies, ("".into(), "p".into())));
     scene.expect([]);
 }
 
 #[test]
 fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
-    let feeds = [Collection::Namespaces, Collection::Classes, Collection::Policies]
-        .map(|collection| Feed { collection, namespace: None });
+    let watch_ids = [WatchedKind::Namespaces, WatchedKind::Classes, WatchedKind::Policies]
+        .map(|collection| WatchId { collection, namespace: None });
     let mut scene = Scene::ebs([]);
     scene.namespace("unit=old", [("tier", "old")].into());
     scene.put_class("class=old");
     scene.policy(policy("p", "{}", "payer=old")).annotate("payer=mine,tier={{ .NamespaceLabels.tier }}");
-    feeds.iter().for_each(|feed| _ = scene.index.apply(Update::Watch(feed.clone(), WatchEvent::Unavailable)));
+    watch_ids
+        .iter()
+        .for_each(|watch_id| _ = scene.index.apply(Update::Watch(watch_id.clone(), WatchEvent::Unavailable)));
     scene.expect([("payer", "mine")]);
-    for feed in feeds {
-        assert_eq!(scene.index.apply(Update::Watch(feed, WatchEvent::Listed(None))).holders.len(), 1);
+    for watch_id in watch_ids {
+        assert_eq!(scene.index.apply(Update::Watch(watch_id, WatchEvent::Listed(None))).storage_objects.len(), 1);
     }
     scene.expect([("unit", "old"), ("tier", "old"), ("class", "old"), ("payer", "old")]);
 }
@@ -240,10 +243,10 @@ fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
 #[test]
 fn a_dropped_key_waits_for_the_unreadable_annotation_beneath_it() {
     let mut scene = Scene::ebs([]);
-    scene.namespace("team=unit,cc=unit", Pairs::default());
+    scene.namespace("team=unit,cc=unit", StringMap::default());
     scene.defaults("team=flag").annotate("team=db,cc=db,own=1,kept=1").converge();
-    scene.namespace("{", Pairs::default());
+    scene.namespace("{", StringMap::default());
     scene.annotate("kept=2").expect([("team", "db"), ("cc", "db"), ("own", "1"), ("kept", "2")]);
-    scene.namespace("team=unit,cc=unit", Pairs::default());
+    scene.namespace("team=unit,cc=unit", StringMap::default());
     scene.expect([("team", "unit"), ("cc", "unit"), ("kept", "2")]);
 }

@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use pvc_tagger_core::batch;
-use pvc_tagger_core::model::{Format, Kind, Pairs, Service, TagList};
-use pvc_tagger_core::template::{Budget, Fields, MAX_OUTPUT, Templates};
+use pvc_tagger_core::model::{Kind, Service, StringMap, TagFormat, TagList};
+use pvc_tagger_core::template::{Fields, MAX_OUTPUT, Templates, WorkLimit};
 
 use crate::scene::{Scene, policy};
 
@@ -26,7 +26,7 @@ proptest! {
     fn any_tags_survive_json_and_quoted_csv(tags in btree_map("[a-z][a-z/. ]{0,5}[a-z]", "[^{]{0,12}", 1..6)) {
         let expected = TagList { entries: tags.iter().map(|(key, value)| (key.clone(), Ok(value.clone()))).collect(), unreadable: None };
         let csv: Vec<_> = tags.iter().map(|(key, value)| format!("{key}=\"{}\"", value.replace('"', "\"\""))).collect();
-        for format in [Format::Json, Format::Csv] {
+        for format in [TagFormat::Json, TagFormat::Csv] {
             prop_assert_eq!(&TagList::parse(&json(&tags), format), &expected);
             prop_assert_eq!(&TagList::parse(&csv.join(",\r\n"), format), &expected);
         }
@@ -35,7 +35,7 @@ proptest! {
     #[test]
     fn json_cut_short_is_never_read(tags in tags(6), cut in any::<prop::sample::Index>()) {
         let text = json(&tags);
-        prop_assert!(TagList::parse(&text[..cut.index(text.len())], Format::Json).unreadable.is_some());
+        prop_assert!(TagList::parse(&text[..cut.index(text.len())], TagFormat::Json).unreadable.is_some());
     }
 
     #[test]
@@ -45,10 +45,10 @@ proptest! {
         noise in vec(select(&["{{", "}}", " ", "(", ")", "|", "\"", "-", ".Name", "name", "$", "if", "#each", "/each", "end", "range", "9", "trunc", "é"][..]), 0..14),
     ) {
         // Three of this name pass the limit, and every label is missing.
-        let (name, labels) = ("n".repeat(MAX_OUTPUT / 3 + 1), Pairs::default());
+        let (name, labels) = ("n".repeat(MAX_OUTPUT / 3 + 1), StringMap::default());
         let fields = Fields { name: &name, labels: Some(&labels), ..Fields::default() };
         for template in [actions.concat(), handlebars.concat(), noise.concat()] {
-            let rendered = Templates::default().render(&template, &fields, Budget::shared_by([]));
+            let rendered = Templates::default().render(&template, &fields, WorkLimit::shared_by([]));
             prop_assert!(rendered.ok().is_none_or(|text| text.len() <= MAX_OUTPUT && !text.contains("<no value>")), "{}", template);
         }
     }
@@ -67,7 +67,7 @@ proptest! {
         foreign in 0..50_usize,
         edits in vec((tags(4), tags(30), tags(3), any::<bool>()), 1..4),
     ) {
-        let foreign: Pairs = (0..foreign).map(|n| (format!("x{n}"), "theirs")).collect();
+        let foreign: StringMap = (0..foreign).map(|n| (format!("x{n}"), "theirs")).collect();
         let mut scene = Scene::new(kind, foreign.clone());
         for (defaults, own, enforced, typo) in edits {
             scene.defaults(&json(&defaults)).annotate(&json(&own)[usize::from(typo)..]).policy(policy("p", "{}", &json(&enforced)));
@@ -81,7 +81,7 @@ proptest! {
 
     #[test]
     fn batches_cover_each_change_exactly(changes in vec(btree_map("[a-c]", "[12]", 1..4), 0..40), max in 1..20_usize) {
-        let changes: Vec<Pairs> = changes.iter().map(|change| change.iter().collect()).collect();
+        let changes: Vec<StringMap> = changes.iter().map(|change| change.iter().collect()).collect();
         let batches = batch::group(&changes.iter().collect::<Vec<_>>(), max);
         prop_assert!(batches.len() <= changes.len() && batches.iter().all(|batch| batch.members.len() <= max));
         for (member, change) in changes.iter().enumerate() {
@@ -95,7 +95,7 @@ proptest! {
 #[test]
 fn the_grouping_with_fewer_calls_is_chosen() {
     let calls = |change: fn(usize) -> [(&'static str, usize); 2]| {
-        let changes: Vec<Pairs> =
+        let changes: Vec<StringMap> =
             (0..200).map(|n| change(n).map(|(key, value)| (key, value.to_string())).into_iter().collect()).collect();
         batch::group(&changes.iter().collect::<Vec<_>>(), 500).len()
     };

@@ -1,9 +1,9 @@
 //! What released versions have stored. The fixtures never change; a new format gets a file of its own.
 
-use pvc_tagger_core::hold::Ledger;
+use pvc_tagger_core::hold::HoldStatus;
 use pvc_tagger_core::model::{Kind, Observed, ResourceId};
-use pvc_tagger_core::plan::{Adoption, ChangeKind, Context, plan};
-use pvc_tagger_core::planner::{Goal, Stakes};
+use pvc_tagger_core::plan::{Adoption, ChangeKind, PlanContext, plan};
+use pvc_tagger_core::planner::{Goal, PlanInput};
 use pvc_tagger_core::record::{Decoded, Record, RecordError};
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ fn format_3_is_written_back_unchanged() {
 #[test]
 fn the_holds_on_a_lease_are_written_back_unchanged() {
     let text = include_str!("../fixtures/lease-holds.json").trim_end();
-    assert_eq!(serde_json::to_string(&serde_json::from_str::<Ledger>(text).unwrap()).unwrap(), text);
+    assert_eq!(serde_json::to_string(&serde_json::from_str::<HoldStatus>(text).unwrap()).unwrap(), text);
 }
 
 #[test]
@@ -113,9 +113,9 @@ fn undo_removes_what_is_ours_and_gives_back_only_over_our_own_value() {
         let scene = Scene::ebs([]);
         let mut other = record(FORMAT_2);
         other.keys.retain(|key, _| kept.contains(&key.as_str()));
-        let ending = scene.index.holders().map(|holder| (holder, record(FORMAT_2))).collect();
-        let input = Stakes { goal: Goal::Untag, ending, unseen: vec![other], ..Stakes::default() };
-        let changes = plan(&scene.resource, &input, &observed, &scene.settings, &Context::default()).changes;
+        let ending = scene.index.storage_objects().map(|storage| (storage, record(FORMAT_2))).collect();
+        let input = PlanInput { goal: Goal::Untag, ending, unseen: vec![other], ..PlanInput::default() };
+        let changes = plan(&scene.resource, &input, &observed, &scene.settings, &PlanContext::default()).changes;
         changes.into_iter().map(|change| (change.kind, change.key)).collect::<Vec<_>>()
     };
     let (removed, restored) = ((ChangeKind::Removed, "backup".to_owned()), (ChangeKind::Restored, "payer".to_owned()));

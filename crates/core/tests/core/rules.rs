@@ -1,5 +1,5 @@
 use pvc_tagger_core::model::Service::{Azure, Ec2, Efs, Fsx, Gcp};
-use pvc_tagger_core::model::{Protection, Refusal, Violation};
+use pvc_tagger_core::model::{BadTag, Protection, Refusal};
 
 #[test]
 fn gcp_labels_are_rewritten_as_they_always_were() {
@@ -16,7 +16,7 @@ fn gcp_labels_are_rewritten_as_they_always_were() {
         assert_eq!((&*Gcp.rewrite_key(text), Gcp.value(text.to_owned())), (key, Ok(value.to_owned())));
     }
     assert_eq!(Gcp.rewrite_key(&"é".repeat(40)), "é".repeat(31));
-    assert_eq!(Gcp.check_key("?!"), Err(Violation::NothingLeft));
+    assert_eq!(Gcp.check_key("?!"), Err(BadTag::NothingLeft));
     assert_eq!(Azure.rewrite_key("a/b<c>%&\\?.D"), "a_b_c_____.D");
 }
 
@@ -24,16 +24,16 @@ fn gcp_labels_are_rewritten_as_they_always_were() {
 fn aws_limits_count_characters_and_depend_on_the_service() {
     assert_eq!(
         (Ec2.check_key(&"é".repeat(128)), Ec2.check_key(&"k".repeat(129))),
-        (Ok(()), Err(Violation::KeyTooLong(128)))
+        (Ok(()), Err(BadTag::KeyTooLong(128)))
     );
     assert!(Ec2.value("é".repeat(256)).is_ok());
-    assert_eq!(Ec2.value("v".repeat(257)), Err(Violation::ValueTooLong(256)));
-    assert_eq!((Ec2.check_key("AWS:x"), Ec2.check_key(" ")), (Err(Violation::Reserved), Err(Violation::EmptyKey)));
+    assert_eq!(Ec2.value("v".repeat(257)), Err(BadTag::ValueTooLong(256)));
+    assert_eq!((Ec2.check_key("AWS:x"), Ec2.check_key(" ")), (Err(BadTag::Reserved), Err(BadTag::EmptyKey)));
     assert!(Ec2.value("a, b\n".to_owned()).is_ok());
-    assert_eq!(Ec2.value("\u{0}".to_owned()), Err(Violation::Control('\u{0}')));
+    assert_eq!(Ec2.value("\u{0}".to_owned()), Err(BadTag::Control('\u{0}')));
     assert_eq!(
         (Efs.value("a,b".to_owned()), Fsx.check_key("R&D")),
-        (Err(Violation::Alphabet(',')), Err(Violation::Alphabet('&')))
+        (Err(BadTag::Alphabet(',')), Err(BadTag::Alphabet('&')))
     );
 }
 

@@ -1,13 +1,13 @@
 //! One resource, its claims and its tags, with a driver that takes a plan's steps in the controller's order.
 
 use pvc_tagger_core::desired::Renderings;
-use pvc_tagger_core::index::{Affected, Collection, Feed, Index, Update, WatchEvent};
+use pvc_tagger_core::index::{Affected, Index, Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, Format, Holder, HolderId, HolderKind, Kind, Link, Namespace, Object, ObjectKind,
-    ObjectRef, Observed, Pairs, Parent, Policy, Reason, ResourceId, Settings, StatefulSet, StorageClass, StoredRecord,
-    TagList, Usage,
+    Claim, ClaimClass, ClaimState, Kind, Link, Namespace, Object, ObjectKind, ObjectRef, Observed, Policy, Reason,
+    ResourceId, Settings, StatefulSet, StorageClass, StorageId, StorageKind, StorageObject, StoredRecord, StringMap,
+    TagFormat, TagList, TagSource, Usage,
 };
-use pvc_tagger_core::plan::{Adoption, Context, Plan, plan, to_remove, to_set};
+use pvc_tagger_core::plan::{Adoption, Plan, PlanContext, plan, to_remove, to_set};
 use pvc_tagger_core::planner::Planner;
 
 pub const TAGS: &str = "k8s-pvc-tagger/tags";
@@ -27,9 +27,9 @@ pub fn object(kind: ObjectKind, name: &str) -> ObjectRef {
 }
 
 /// Claims are as old as their names are short.
-pub fn claim(name: &str, annotations: Pairs) -> Claim {
+pub fn claim(name: &str, annotations: StringMap) -> Claim {
     let id = object(ObjectKind::PersistentVolumeClaim, name);
-    let (created, labels) = (name.len() as i64, Pairs::default());
+    let (created, labels) = (name.len() as i64, StringMap::default());
     Claim {
         id,
         created,
@@ -44,16 +44,16 @@ pub fn claim(name: &str, annotations: Pairs) -> Claim {
     }
 }
 
-pub fn volume(name: &str, resource: &ResourceId) -> Holder {
+pub fn volume(name: &str, resource: &ResourceId) -> StorageObject {
     let (id, link) = (
-        HolderId { kind: HolderKind::PersistentVolume, name: name.into() },
+        StorageId { kind: StorageKind::PersistentVolume, name: name.into() },
         Link::Claim(object(ObjectKind::PersistentVolumeClaim, name)),
     );
-    Holder::new(id, Some(Ok(resource.clone())), link)
+    StorageObject::new(id, Some(Ok(resource.clone())), link)
 }
 
 pub fn policy(name: &str, defaults: &str, enforced: &str) -> Policy {
-    let entries = |text| TagList::parse(text, Format::Json).entries;
+    let entries = |text| TagList::parse(text, TagFormat::Json).entries;
     Policy {
         defaults: entries(defaults),
         enforced: entries(enforced),
@@ -62,7 +62,7 @@ pub fn policy(name: &str, defaults: &str, enforced: &str) -> Policy {
 }
 
 impl Scene {
-    pub fn new(kind: Kind, existing: Pairs) -> Self {
+    pub fn new(kind: Kind, existing: StringMap) -> Self {
         let settings = Settings { cloud: kind.service().cloud(), ..Settings::default() };
         let mut scene = Self {
             settings,
@@ -71,10 +71,11 @@ impl Scene {
             cloud: Observed::read(existing),
             adoption: Adoption::Never,
         };
-        scene
-            .index
-            .apply(Update::Watch(Feed { collection: Collection::Policies, namespace: None }, WatchEvent::Listed(None)));
-        scene.put(claim("data-db-0", Pairs::default()));
+        scene.index.apply(Update::Watch(
+            WatchId { collection: WatchedKind::Policies, namespace: None },
+            WatchEvent::Listed(None),
+        ));
+        scene.put(claim("data-db-0", StringMap::default()));
         scene
     }
 
@@ -85,8 +86,8 @@ impl Scene {
     /// Adds the claim's volume too, if it is new.
     pub fn put(&mut self, claim: Claim) -> Affected {
         let volume = volume(&claim.id.name, &self.resource);
-        if self.index.holder(&volume.id).is_none() {
-            self.index.upsert(Object::Holder(Box::new(volume)));
+        if self.index.storage(&volume.id).is_none() {
+            self.index.upsert(Object::Storage(Box::new(volume)));
         }
         self.index.upsert(Object::Claim(Box::new(claim)))
     }
@@ -97,12 +98,12 @@ impl Scene {
     }
 
     pub fn defaults(&mut self, tags: &str) -> &mut Self {
-        self.settings.default_tags = TagList::parse(tags, Format::Json);
+        self.settings.default_tags = TagList::parse(tags, TagFormat::Json);
         self
     }
 
-    pub fn parent(&self, kind: ObjectKind, name: &str, tags: &str) -> Parent {
-        Parent::new(object(kind, name), &[(TAGS, tags)].into(), &Pairs::default(), &self.settings)
+    pub fn parent(&self, kind: ObjectKind, name: &str, tags: &str) -> TagSource {
+        TagSource::new(object(kind, name), &[(TAGS, tags)].into(), &StringMap::default(), &self.settings)
     }
 
     /// The StatefulSet `db`, with one claim template.
@@ -110,7 +111,7 @@ impl Scene {
         StatefulSet {
             parent: self.parent(ObjectKind::StatefulSet, "db", tags),
             claim_templates: vec![template.to_owned()],
-            template_tags: Pairs::default(),
+            template_tags: StringMap::default(),
             overrides_templates: false,
             links: Vec::new(),
         }
@@ -126,9 +127,9 @@ impl Scene {
         self.index.upsert(Object::Class(Box::new(class)));
     }
 
-    pub fn namespace(&mut self, tags: &str, labels: Pairs) -> Affected {
+    pub fn namespace(&mut self, tags: &str, labels: StringMap) -> Affected {
         let parent = self.parent(ObjectKind::Namespace, "shop", tags);
-        self.index.upsert(Object::Namespace(Box::new(Namespace { parent, labels, annotations: Pairs::default() })))
+        self.index.upsert(Object::Namespace(Box::new(Namespace { parent, labels, annotations: StringMap::default() })))
     }
 
     pub fn policy(&mut self, policy: Policy) -> &mut Self {
@@ -138,9 +139,10 @@ impl Scene {
 
     pub fn plan(&self) -> Plan {
         let planner = Planner::new(self.settings.clone());
-        let stakes = planner.stakes(&self.index, &self.resource, Default::default(), &mut Renderings::default());
-        let context = Context { adoption: self.adoption, ..Context::default() };
-        plan(&self.resource, &stakes, &self.cloud, &self.settings, &context)
+        let plan_input =
+            planner.plan_input(&self.index, &self.resource, Default::default(), &mut Renderings::default());
+        let context = PlanContext { adoption: self.adoption, ..PlanContext::default() };
+        plan(&self.resource, &plan_input, &self.cloud, &self.settings, &context)
     }
 
     pub fn reasons(&self) -> Vec<Reason> {
@@ -148,7 +150,7 @@ impl Scene {
     }
 
     /// Records, removes, adds and records again, and insists that nothing is left to do.
-    pub fn converge(&mut self) -> &Pairs {
+    pub fn converge(&mut self) -> &StringMap {
         self.record();
         let plan = self.plan();
         assert!(plan.unrecorded.is_empty(), "{plan:?}");
@@ -160,18 +162,18 @@ impl Scene {
     }
 
     fn record(&mut self) {
-        let holders: Vec<_> =
-            self.index.bindings(&self.resource).iter().map(|binding| binding.holder.id.clone()).collect();
-        for (holder, record) in holders.iter().zip(self.plan().records) {
+        let storage_objects: Vec<_> =
+            self.index.bindings(&self.resource).iter().map(|binding| binding.storage.id.clone()).collect();
+        for (storage, record) in storage_objects.iter().zip(self.plan().records) {
             if let Some(record) = record {
                 let text = record.encode(&self.resource).map(Box::from);
-                self.index.stored(holder, "", StoredRecord { version: "".into(), text });
+                self.index.stored(storage, "", StoredRecord { version: "".into(), text });
             }
         }
     }
 
     #[track_caller]
     pub fn expect<const N: usize>(&mut self, tags: [(&str, &str); N]) {
-        assert_eq!(*self.converge(), Pairs::from(tags));
+        assert_eq!(*self.converge(), StringMap::from(tags));
     }
 }

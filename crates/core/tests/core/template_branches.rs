@@ -1,9 +1,9 @@
 //! `else if` does not count as nesting.
 
-use pvc_tagger_core::template::{Budget, Fields, MAX_DEPTH, TemplateError, Templates};
+use pvc_tagger_core::template::{Fields, MAX_DEPTH, TemplateError, Templates, WorkLimit};
 
 fn render(template: &str) -> Result<String, TemplateError> {
-    Templates::default().render(template, &Fields::default(), Budget::shared_by([template]))
+    Templates::default().render(template, &Fields::default(), WorkLimit::shared_by([template]))
 }
 
 /// So many `else if`s that do not hold, and then an `else` with `last` in it.

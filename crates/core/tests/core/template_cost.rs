@@ -1,14 +1,14 @@
 #[path = "../../benches/templates/runaways.rs"]
 mod runaways;
 
-use pvc_tagger_core::model::Pairs;
+use pvc_tagger_core::model::StringMap;
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::template::{Budget, Fields, TemplateError, Templates};
+use pvc_tagger_core::template::{Fields, TemplateError, Templates, WorkLimit};
 use runaways::{Claim, fill};
 
 fn render_source(source: &[String], fields: &Fields<'_>) -> Vec<Result<String, TemplateError>> {
     let templates = Templates::default();
-    let budget = Budget::shared_by(source.iter().map(String::as_str));
+    let budget = WorkLimit::shared_by(source.iter().map(String::as_str));
     source.iter().map(|template| templates.render(template, fields, budget)).collect()
 }
 
@@ -47,9 +47,9 @@ fn the_templates_of_a_source_share_its_work() {
 fn the_costliest_to_parse_are_refused_whether_or_not_they_are_cached() {
     let long = "{{1}}".repeat(800);
     let (templates, fields) = (Templates::default(), Fields::default());
-    assert_eq!(templates.render(&long, &fields, Budget::shared_by([&*long])), Ok("1".repeat(800)));
+    assert_eq!(templates.render(&long, &fields, WorkLimit::shared_by([&*long])), Ok("1".repeat(800)));
 
-    let budget = Budget::shared_by([&long, &long, "{{ 2 }}", &long]);
+    let budget = WorkLimit::shared_by([&long, &long, "{{ 2 }}", &long]);
     assert_eq!(templates.render(&long, &fields, budget), Err(TemplateError::TooMuchParsing));
     assert_eq!(templates.render("{{ 2 }}", &fields, budget).as_deref(), Ok("2"));
 }
@@ -87,7 +87,7 @@ fn a_full_set_of_ordinary_templates_renders_on_a_bulky_claim() {
 
 #[test]
 fn ten_loops_over_fifty_labels_fit_in_one_source() {
-    let labels: Pairs = (0..50).map(|number| (format!("example.org/label-{number}"), number.to_string())).collect();
+    let labels: StringMap = (0..50).map(|number| (format!("example.org/label-{number}"), number.to_string())).collect();
     let fields = Fields { labels: Some(&labels), ..Fields::default() };
     for template in [
         r#"{{ range $key, $value := .Labels }}{{ if contains "-49" $key }}{{ $value | lower }}{{ end }}{{ end }}"#,

@@ -1,8 +1,9 @@
-use pvc_tagger_core::model::Pairs;
-use pvc_tagger_core::template::{Budget, Fields, MAX_BYTES, MAX_DEPTH, TemplateError, Templates};
+use pvc_tagger_core::model::StringMap;
+use pvc_tagger_core::template::{Fields, MAX_BYTES, MAX_DEPTH, TemplateError, Templates, WorkLimit};
 
-fn render_with(template: &str, labels: &Pairs) -> Result<String, TemplateError> {
-    let annotations = Pairs::from([("contact", "Q&A <a+b@example.org>"), ("odd", "<no value>"), ("city", "São Paulo")]);
+fn render_with(template: &str, labels: &StringMap) -> Result<String, TemplateError> {
+    let annotations =
+        StringMap::from([("contact", "Q&A <a+b@example.org>"), ("odd", "<no value>"), ("city", "São Paulo")]);
     let fields = Fields {
         name: "logs-kafka-2",
         namespace: "stream",
@@ -12,11 +13,11 @@ fn render_with(template: &str, labels: &Pairs) -> Result<String, TemplateError> 
         annotations: Some(&annotations),
         ..Fields::default()
     };
-    Templates::default().render(template, &fields, Budget::shared_by([template]))
+    Templates::default().render(template, &fields, WorkLimit::shared_by([template]))
 }
 
 fn render(template: &str) -> Result<String, TemplateError> {
-    render_with(template, &Pairs::from([("squad", "ingest"), ("example.org/tier", "gold")]))
+    render_with(template, &StringMap::from([("squad", "ingest"), ("example.org/tier", "gold")]))
 }
 
 #[track_caller]
@@ -56,7 +57,7 @@ fn text_is_never_escaped_or_rendered_twice() {
         ("{{annotations.contact}}", "Q&A <a+b@example.org>"),
         ("{{ .Annotations.odd }}", "<no value>"),
     ]);
-    assert_eq!(render_with("{{ .Labels.a }}", &Pairs::from([("a", "{{ .Name }}")])).as_deref(), Ok("{{ .Name }}"));
+    assert_eq!(render_with("{{ .Labels.a }}", &StringMap::from([("a", "{{ .Name }}")])).as_deref(), Ok("{{ .Name }}"));
 }
 
 #[test]
@@ -164,7 +165,7 @@ fn size_nesting_steps_and_output_are_bounded() {
 
 #[test]
 fn huge_labels_limit_only_the_templates_that_read_them() {
-    let labels: Pairs = (0..20_000).map(|n| (n.to_string(), "")).collect();
+    let labels: StringMap = (0..20_000).map(|n| (n.to_string(), "")).collect();
     assert_eq!(render_with("{{ .Name }}", &labels).as_deref(), Ok("logs-kafka-2"));
     for template in ["{{range 500}}{{len $.Labels}}{{end}}", "{{#each labels}}{{/each}}"] {
         assert_eq!(render_with(template, &labels), Err(TemplateError::TooMuchWork), "{template}");
@@ -174,7 +175,7 @@ fn huge_labels_limit_only_the_templates_that_read_them() {
 #[test]
 fn printf_is_refused_before_it_builds_what_it_was_asked_for() {
     // Built, each of these would take hundreds of megabytes.
-    let labels = Pairs::from([("big", "x".repeat(200_000).as_str())]);
+    let labels = StringMap::from([("big", "x".repeat(200_000).as_str())]);
     for (verb, arguments) in
         [("%999999[1]s", "1"), ("%[1]*[1]d", "999999"), ("%[1]x", ".Labels.big"), ("%[1]v", ".Labels")]
     {
@@ -189,7 +190,7 @@ fn printf_is_refused_before_it_builds_what_it_was_asked_for() {
 fn a_source_with_too_much_template_text_is_refused_unparsed() {
     let long = "{{1}}".repeat(800);
     let render = |copies| {
-        Templates::default().render("{{ 1 }}", &Fields::default(), Budget::shared_by(vec![long.as_str(); copies]))
+        Templates::default().render("{{ 1 }}", &Fields::default(), WorkLimit::shared_by(vec![long.as_str(); copies]))
     };
     assert_eq!((render(8), render(9)), (Ok("1".to_owned()), Err(TemplateError::SourceTooLong)));
 }

@@ -1,7 +1,7 @@
 //! What the index knows of a volume's use.
 
-use pvc_tagger_core::index::{Affected, Collection, Feed, Update, WatchEvent};
-use pvc_tagger_core::model::{Claim, Holder, Object, Pairs, Released, Usage};
+use pvc_tagger_core::index::{Affected, Update, WatchEvent, WatchId, WatchedKind};
+use pvc_tagger_core::model::{Claim, Object, Released, StorageObject, StringMap, Usage};
 
 use crate::scene::{Scene, claim, volume};
 
@@ -10,7 +10,7 @@ fn unused(since: i64) -> Usage {
 }
 
 fn say(scene: &mut Scene, name: &str, usage: Usage) -> Affected {
-    scene.index.upsert(Object::Claim(Box::new(Claim { usage, ..claim(name, Pairs::default()) })))
+    scene.index.upsert(Object::Claim(Box::new(Claim { usage, ..claim(name, StringMap::default()) })))
 }
 
 #[test]
@@ -18,11 +18,11 @@ fn the_condition_decides_and_the_cloud_stands_in_for_it() {
     let mut scene = Scene::ebs([]);
     assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 
-    assert_eq!(say(&mut scene, "data-db-0", Usage::InUse).holders.len(), 1);
+    assert_eq!(say(&mut scene, "data-db-0", Usage::InUse).storage_objects.len(), 1);
     assert_eq!(say(&mut scene, "data-db-0", Usage::InUse), Affected::default());
     assert_eq!(scene.index.usage(&scene.resource), Usage::InUse);
 
-    assert_eq!(scene.put(claim("data-db-0", Pairs::default())).holders.len(), 1);
+    assert_eq!(scene.put(claim("data-db-0", StringMap::default())).storage_objects.len(), 1);
     assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 }
 
@@ -30,7 +30,7 @@ fn the_condition_decides_and_the_cloud_stands_in_for_it() {
 fn a_shared_resource_is_unused_since_its_last_user_left() {
     let mut scene = Scene::ebs([]);
     say(&mut scene, "data-db-0", unused(100));
-    scene.put(claim("other", Pairs::default()));
+    scene.put(claim("other", StringMap::default()));
     assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 
     for (other, expected) in [(Usage::InUse, Usage::InUse), (unused(200), unused(200)), (unused(50), unused(100))] {
@@ -43,7 +43,9 @@ fn a_shared_resource_is_unused_since_its_last_user_left() {
 fn a_claim_that_is_no_longer_watched_says_nothing() {
     let mut scene = Scene::ebs([]);
     say(&mut scene, "data-db-0", unused(100));
-    scene.index.apply(Update::Watch(Feed { collection: Collection::Claims, namespace: None }, WatchEvent::Unavailable));
+    scene
+        .index
+        .apply(Update::Watch(WatchId { collection: WatchedKind::Claims, namespace: None }, WatchEvent::Unavailable));
     assert_eq!(scene.index.usage(&scene.resource), Usage::Unknown);
 }
 
@@ -52,12 +54,12 @@ fn a_release_is_known_until_the_volume_is_bound_again() {
     let mut scene = Scene::ebs([]);
     let bound = volume("data-db-0", &scene.resource);
     let released = Some(Box::new(Released { since: Some(100), ..Released::default() }));
-    let update = Update::Upsert(Object::Holder(Box::new(Holder { released, ..bound.clone() })));
+    let update = Update::Upsert(Object::Storage(Box::new(StorageObject { released, ..bound.clone() })));
 
-    assert_eq!(scene.index.apply(update.clone()).holders, std::slice::from_ref(&bound.id));
+    assert_eq!(scene.index.apply(update.clone()).storage_objects, std::slice::from_ref(&bound.id));
     assert_eq!(scene.index.apply(update), Affected::default());
     assert_eq!(scene.index.last_release(&scene.resource), Some(100));
 
-    scene.index.upsert(Object::Holder(Box::new(bound.clone())));
+    scene.index.upsert(Object::Storage(Box::new(bound.clone())));
     assert_eq!(scene.index.last_release(&scene.resource), None);
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_core::hold::{Holds, Ledger, Planned, Release};
+use pvc_tagger_core::hold::{HoldStatus, Holds, Planned, Release};
 use pvc_tagger_core::model::ResourceId;
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::Trigger;
@@ -11,7 +11,7 @@ use pvc_tagger_core::reconcile::Trigger;
 use super::Engine;
 use super::inputs::FEW;
 use crate::report::Report;
-use crate::waves::{Unplanned, Wave};
+use crate::rollouts::{Rollout, Unplanned};
 
 /// How often changes that wait are looked at.
 const JUDGING_INTERVAL: Duration = Duration::from_millis(250);
@@ -29,11 +29,11 @@ impl Holding {
 }
 
 impl Engine {
-    /// Holds changes that reach more than `limit` resources, going on from an earlier leader's `ledger`.
+    /// Holds changes that reach more than `limit` resources, going on from an earlier leader's `hold_status`.
     /// Call it just before [`start`](Self::start).
-    pub fn hold_changes(&mut self, limit: usize, ledger: Ledger) {
+    pub fn hold_changes(&mut self, limit: usize, hold_status: HoldStatus) {
         let now = self.schedule.now();
-        let holds = Holds::new(limit, ledger, self.epoch + now);
+        let holds = Holds::new(limit, hold_status, self.epoch + now);
         self.holding = Some(Holding { holds, next_judging: now });
     }
 
@@ -41,8 +41,8 @@ impl Engine {
         self.holding.as_ref().map(|holding| &holding.holds)
     }
 
-    /// The ledger has been stored as it was at `version`.
-    pub fn ledger_saved(&mut self, version: u64) {
+    /// The hold status has been stored as it was at `version`.
+    pub fn hold_status_saved(&mut self, version: u64) {
         let Some(holding) = &mut self.holding else { return };
         let mut releases = Vec::new();
         holding.holds.saved(version, &mut releases);
@@ -69,11 +69,11 @@ impl Engine {
 
     fn release(&mut self, releases: Vec<Release>) {
         let is_bulk = releases.len() > FEW;
-        let mut waves: Vec<Arc<Wave>> = Vec::new();
+        let mut rollouts: Vec<Arc<Rollout>> = Vec::new();
         for Release { resource, cause, .. } in releases {
-            let known = waves.iter().find(|wave| wave.cause == cause).cloned();
-            let wave = known.unwrap_or_else(|| waves.push_mut(self.new_wave(cause, is_bulk)).clone());
-            self.change(&resource, Trigger::Bulk, Priority::Background, &wave);
+            let known = rollouts.iter().find(|rollout| rollout.cause == cause).cloned();
+            let rollout = known.unwrap_or_else(|| rollouts.push_mut(self.new_rollout(cause, is_bulk)).clone());
+            self.change(&resource, Trigger::Bulk, Priority::Background, &rollout);
         }
     }
 

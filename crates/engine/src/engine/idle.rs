@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use pvc_tagger_core::idle::{AttachmentHistory, UseState, VolumeUse};
-use pvc_tagger_core::model::{Holder, ResourceId, Usage};
+use pvc_tagger_core::model::{ResourceId, StorageObject, Usage};
 use pvc_tagger_core::reconcile::Event;
 
 use super::Engine;
@@ -32,7 +32,7 @@ impl IdleVolumes {
 
 impl Engine {
     fn has_idle_tags(&self) -> bool {
-        self.planner.settings().lifecycle.marks()
+        self.planner.settings().lifecycle.has_idle_tags()
     }
 
     pub(super) fn note_attachment(&mut self, id: &ResourceId, attachment: Usage, created: Option<i64>) {
@@ -64,7 +64,7 @@ impl Engine {
 
     /// Notes whether the volume has a released PersistentVolume, or no claim at all.
     pub(super) fn note_if_unclaimed(&mut self, id: &ResourceId, is_first_sight: bool) {
-        let has_released = || is_first_sight && self.index.holders_of(id).any(Holder::is_released);
+        let has_released = || is_first_sight && self.index.storage_objects_of(id).any(StorageObject::is_released);
         if self.has_idle_tags() && self.index.is_named(id) && (self.index.is_unclaimed(id) || has_released()) {
             self.idle.once_unclaimed.insert(id.clone(), self.schedule.now());
         }
@@ -94,7 +94,7 @@ impl Engine {
         for id in self.volumes().map(|(id, _)| id).filter(is_idle).cloned().collect::<Vec<_>>() {
             let goes_by_attachment = self.idle.history(&id).usage() != Usage::Unknown;
             if let Some(resource) = self.resources.get_mut(&id).filter(|_| goes_by_attachment) {
-                resource.knowledge.ask_for_read();
+                resource.cloud_cache.ask_for_read();
             }
             self.send(&id, Event::Recheck);
         }
@@ -106,7 +106,7 @@ impl Engine {
             return;
         }
         let (mut unused, mut released) = (Idle::default(), Idle::default());
-        for (id, holder) in self.volumes() {
+        for (id, storage) in self.volumes() {
             let VolumeUse { state, is_attached, .. } = self.use_of(id);
             let is_gone = self.skipped.get(id).is_some_and(|skipped| skipped.is_gone);
             let idle = match state {
@@ -115,7 +115,7 @@ impl Engine {
                 _ => continue,
             };
             idle.volumes += 1;
-            idle.bytes = idle.bytes.saturating_add(holder.bytes);
+            idle.bytes = idle.bytes.saturating_add(storage.bytes);
         }
         self.reports.push(Report::Idle { unused, released });
     }
@@ -125,10 +125,10 @@ impl Engine {
     }
 
     /// Each of the cloud's volumes once, with the first of its PersistentVolumes.
-    fn volumes(&self) -> impl Iterator<Item = (&ResourceId, &Holder)> {
-        self.index.holders().filter_map(|holder| {
-            let id = self.planner.resource(holder).ok().filter(|id| !id.kind().is_snapshot())?;
-            (self.index.holders_of(id).next()?.id == holder.id).then_some((id, holder))
+    fn volumes(&self) -> impl Iterator<Item = (&ResourceId, &StorageObject)> {
+        self.index.storage_objects().filter_map(|storage| {
+            let id = self.planner.resource(storage).ok().filter(|id| !id.kind().is_snapshot())?;
+            (self.index.storage_objects_of(id).next()?.id == storage.id).then_some((id, storage))
         })
     }
 }

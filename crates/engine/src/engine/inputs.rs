@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use pvc_tagger_cloud::Standing;
-use pvc_tagger_core::index::{Collection, Update};
-use pvc_tagger_core::model::{Cause, HolderId, Object, ResourceId, Usage};
+use pvc_tagger_cloud::RetryMode;
+use pvc_tagger_core::index::{Update, WatchedKind};
+use pvc_tagger_core::model::{Cause, Object, ResourceId, StorageId, Usage};
 use pvc_tagger_core::planner::Skip;
 use pvc_tagger_core::queue::Priority;
-use pvc_tagger_core::reconcile::{Event, Knowledge, Trigger};
+use pvc_tagger_core::reconcile::{CloudCache, Event, Trigger};
 
-use super::{Approval, Engine, Phase, Resource, SnapshotSearch};
+use super::{Approval, Engine, Phase, ResourceEntry, SnapshotSearch};
 use crate::report::Report;
-use crate::waves::{Unplanned, Wave, tenths};
+use crate::rollouts::{Rollout, Unplanned, tenths};
 
 /// A change that affects more resources than this is bulk work.
 pub(super) const FEW: usize = 8;
@@ -19,15 +19,15 @@ pub(super) const FEW: usize = 8;
 impl Engine {
     /// Takes in a change. Until [`start`](Self::start), that only keeps the index warm.
     pub fn apply(&mut self, mut update: Update) {
-        // Pods come and go, and only the marks care.
+        // Pods come and go, and only the idle tags depend on that.
         if let Update::Upsert(Object::Claim(claim)) = &mut update
-            && !self.planner.settings().lifecycle.marks()
+            && !self.planner.settings().lifecycle.has_idle_tags()
         {
             claim.usage = Usage::Unknown;
         }
         let is_direct = matches!(
             update,
-            Update::Upsert(Object::Claim(_) | Object::Holder(_)) | Update::Delete(Collection::Claims, _)
+            Update::Upsert(Object::Claim(_) | Object::Storage(_)) | Update::Delete(WatchedKind::Claims, _)
         );
         let cause = self.index.cause_of(&update);
         let affected = self.index.apply(update);
@@ -35,26 +35,26 @@ impl Engine {
         if !self.phase.has_started() {
             return;
         }
-        let is_bulk = affected.holders.len() > FEW;
-        let wave = self.new_wave(Arc::new(cause), is_bulk && !is_direct);
-        for (position, holder) in affected.holders.iter().enumerate() {
+        let is_bulk = affected.storage_objects.len() > FEW;
+        let rollout = self.new_rollout(Arc::new(cause), is_bulk && !is_direct);
+        for (position, storage) in affected.storage_objects.iter().enumerate() {
             if is_direct {
-                self.note_if_newly_bound(holder);
+                self.note_if_newly_bound(storage);
             }
             // A claim's own volume comes first, and then its snapshots.
             let is_edit = !is_bulk || (is_direct && position == 0);
-            self.touch(holder, if is_edit { Trigger::Edit } else { Trigger::Bulk }, &wave);
+            self.touch(storage, if is_edit { Trigger::Edit } else { Trigger::Bulk }, &rollout);
         }
         if self.planner.settings().lifecycle.tag_released_volumes {
-            for holder in &affected.released {
-                self.touch(holder, Trigger::Bulk, &wave);
+            for storage in &affected.released {
+                self.touch(storage, Trigger::Bulk, &rollout);
             }
         }
         for id in &affected.abandoned {
-            self.change(id, Trigger::Bulk, Priority::Background, &wave);
+            self.change(id, Trigger::Bulk, Priority::Background, &rollout);
         }
-        if let Some((holder, replaced)) = affected.recorded {
-            self.on_record_changed(&holder, replaced);
+        if let Some((storage, replaced)) = affected.recorded {
+            self.on_record_changed(&storage, replaced);
         }
     }
 
@@ -71,9 +71,9 @@ impl Engine {
         self.begin_pass(Trigger::Bulk);
         for resource in self.resources.values_mut() {
             if is_resumed {
-                resource.knowledge.record_replaced();
+                resource.cloud_cache.record_replaced();
             } else {
-                resource.knowledge.found_at_start();
+                resource.cloud_cache.found_at_start();
             }
         }
     }
@@ -84,17 +84,17 @@ impl Engine {
         let mut ids: Vec<ResourceId> = approval.changes.keys().cloned().collect();
         ids.sort_unstable();
         self.approval = Some(approval);
-        let wave = self.new_wave(Arc::new(Cause::Start), false);
+        let rollout = self.new_rollout(Arc::new(Cause::Start), false);
         for id in &ids {
-            self.resources.entry(id.clone()).or_default().knowledge.found_at_start();
-            self.change(id, Trigger::Bulk, Priority::Background, &wave);
+            self.resources.entry(id.clone()).or_default().cloud_cache.found_at_start();
+            self.change(id, Trigger::Bulk, Priority::Background, &rollout);
         }
     }
 
-    pub(super) fn new_wave(&mut self, cause: Arc<Cause>, is_bulk: bool) -> Arc<Wave> {
-        self.waves += 1;
-        Arc::new(Wave {
-            serial: self.waves,
+    pub(super) fn new_rollout(&mut self, cause: Arc<Cause>, is_bulk: bool) -> Arc<Rollout> {
+        self.rollouts += 1;
+        Arc::new(Rollout {
+            serial: self.rollouts,
             // Without an object, there is nowhere to put a summary.
             is_bulk: is_bulk && cause.object().is_some(),
             cause,
@@ -105,27 +105,27 @@ impl Engine {
 
     pub(super) fn begin_pass(&mut self, trigger: Trigger) {
         let pass = self.schedule.begin_pass();
-        let wave = self.new_wave(Arc::new(Cause::Start), false);
+        let rollout = self.new_rollout(Arc::new(Cause::Start), false);
         let unplanned = Unplanned::Resync(tenths(self.schedule.now()));
         self.probing.begin_pass();
         let mut unreadable = 0;
         self.forget_old_skips();
-        let mut holders = self.index.claimed_holders();
+        let mut storage_objects = self.index.claimed_storage_objects();
         if self.planner.settings().lifecycle.concerns_released_volumes() {
-            let first_unclaimed = holders.len();
-            let unclaimed = self.index.holders().filter(|holder| self.index.has_no_claim(holder));
-            holders.extend(unclaimed.map(|holder| holder.id.clone()));
-            holders[first_unclaimed..].sort_unstable();
+            let first_unclaimed = storage_objects.len();
+            let unclaimed = self.index.storage_objects().filter(|storage| self.index.has_no_claim(storage));
+            storage_objects.extend(unclaimed.map(|storage| storage.id.clone()));
+            storage_objects[first_unclaimed..].sort_unstable();
         }
-        for holder in holders {
-            let Some(id) = self.touch(&holder, trigger, &wave) else { continue };
+        for storage in storage_objects {
+            let Some(id) = self.touch(&storage, trigger, &rollout) else { continue };
             self.note_if_unclaimed(&id, trigger != Trigger::Resync);
             let Some(resource) = self.resources.get_mut(&id) else { continue };
-            let is_blind = resource.knowledge.is_blind();
-            if !is_blind || self.probing.includes(unreadable) {
-                resource.knowledge.ask_for_read();
+            let is_read_denied = resource.cloud_cache.is_read_denied();
+            if !is_read_denied || self.probing.includes(unreadable) {
+                resource.cloud_cache.ask_for_read();
             }
-            unreadable += usize::from(is_blind);
+            unreadable += usize::from(is_read_denied);
             if resource.pass.is_none() && resource.state.work().is_some() {
                 resource.pass = Some(pass);
                 self.schedule.join(pass);
@@ -136,25 +136,25 @@ impl Engine {
     }
 
     /// Every resource that a claim reaches is known, so one that a live watch brings up has only now been bound.
-    fn note_if_newly_bound(&mut self, holder: &HolderId) {
-        let Some(holder) = self.index.holder(holder).filter(|holder| self.index.is_in_full_view(holder)) else {
+    fn note_if_newly_bound(&mut self, storage: &StorageId) {
+        let Some(storage) = self.index.storage(storage).filter(|storage| self.index.has_live_watches(storage)) else {
             return;
         };
-        let Ok(id) = self.planner.resource(holder) else { return };
-        let new = || Box::new(Resource { knowledge: Knowledge::newly_bound(), ..Resource::default() });
+        let Ok(id) = self.planner.resource(storage) else { return };
+        let new = || Box::new(ResourceEntry { cloud_cache: CloudCache::newly_bound(), ..ResourceEntry::default() });
         self.resources.entry(id.clone()).or_insert_with(new);
     }
 
-    /// Has the holder's resource looked at, if it has one.
-    fn touch(&mut self, holder_id: &HolderId, trigger: Trigger, wave: &Arc<Wave>) -> Option<ResourceId> {
-        let holder = self.index.holder(holder_id)?;
-        let namespace = holder.link.namespace().filter(|_| trigger == Trigger::Edit);
+    /// Has the storage object's resource looked at, if it has one.
+    fn touch(&mut self, storage_object_id: &StorageId, trigger: Trigger, rollout: &Arc<Rollout>) -> Option<ResourceId> {
+        let storage = self.index.storage(storage_object_id)?;
+        let namespace = storage.link.namespace().filter(|_| trigger == Trigger::Edit);
         let priority = namespace.cloned().map_or(Priority::Background, Priority::Urgent);
-        let id = match self.planner.resource(holder) {
+        let id = match self.planner.resource(storage) {
             Ok(id) => id.clone(),
             Err(Skip::OtherStorage | Skip::Static) => return None,
             Err(Skip::Unusable(_) | Skip::WholeFileSystem(_)) => {
-                self.unsupported.touch(holder_id, trigger, priority);
+                self.unsupported.touch(storage_object_id, trigger, priority);
                 return None;
             }
         };
@@ -163,31 +163,31 @@ impl Engine {
             self.send(&id, Event::Resync);
         } else {
             if let Some(renderings) = self.renderings.get_mut(&id) {
-                renderings.forget(holder_id);
+                renderings.forget(storage_object_id);
             }
-            self.change(&id, trigger, priority, wave);
+            self.change(&id, trigger, priority, rollout);
         }
         Some(id)
     }
 
-    pub(super) fn change(&mut self, id: &ResourceId, trigger: Trigger, priority: Priority, wave: &Arc<Wave>) {
+    pub(super) fn change(&mut self, id: &ResourceId, trigger: Trigger, priority: Priority, rollout: &Arc<Rollout>) {
         if !self.resources.contains_key(id) {
             return;
         }
         let now = self.schedule.now();
         // What has been written so far belongs to the earlier cause.
         self.report_writes(id);
-        if wave.is_bulk {
-            self.awaited.join(wave.serial);
+        if rollout.is_bulk {
+            self.awaited.join(rollout.serial);
         }
-        self.leave_wave(id);
+        self.leave_rollout(id);
         self.set_unplanned(id, Some(Unplanned::Change(tenths(now))));
         let Some(resource) = self.resources.get_mut(id) else { return };
-        resource.behind = Some(wave.reaching(resource.behind.as_deref(), priority.clone()));
-        resource.is_awaited = wave.is_bulk;
-        resource.editor = resource.editor.max(Some(wave.cause.editor()));
+        resource.behind = Some(rollout.reaching(resource.behind.as_deref(), priority.clone()));
+        resource.is_awaited = rollout.is_bulk;
+        resource.editor = resource.editor.max(Some(rollout.cause.editor()));
         // Other tags may well be accepted.
-        resource.refusal.take_if(|(_, standing)| *standing == Standing::Refused);
+        resource.refusal.take_if(|(_, retry_mode)| *retry_mode == RetryMode::Refused);
         if let Some(active) = self.active.get_mut(id) {
             active.is_outdated = true;
         }
@@ -195,12 +195,13 @@ impl Engine {
         self.send(id, Event::Changed(trigger, priority));
     }
 
-    pub(super) fn leave_wave(&mut self, id: &ResourceId) {
-        let Some(Resource { behind: Some(wave), is_awaited, .. }) = self.resources.get_mut(id).map(Box::as_mut) else {
+    pub(super) fn leave_rollout(&mut self, id: &ResourceId) {
+        let Some(ResourceEntry { behind: Some(rollout), is_awaited, .. }) = self.resources.get_mut(id).map(Box::as_mut)
+        else {
             return;
         };
-        if std::mem::take(is_awaited) && self.awaited.leave(wave.serial) {
-            self.reports.push(Report::WaveEnded(wave.clone()));
+        if std::mem::take(is_awaited) && self.awaited.leave(rollout.serial) {
+            self.reports.push(Report::RolloutEnded(rollout.clone()));
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use pvc_tagger_cloud::snapshots::{self, Snapshot, VOLUMES_PER_SEARCH};
-use pvc_tagger_cloud::{CloudError, Fault};
-use pvc_tagger_core::model::{Cause, Pairs, ResourceId};
+use pvc_tagger_cloud::{CloudError, ErrorKind};
+use pvc_tagger_core::model::{Cause, ResourceId, StringMap};
 use pvc_tagger_core::planner::Task;
 use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::Trigger;
@@ -17,7 +17,7 @@ use crate::report::Report;
 const MAX_WAITING: usize = 2000;
 
 /// Each snapshot with the tags of its volume.
-type SearchResult = Result<Vec<(Snapshot, Pairs)>, CloudError>;
+type SearchResult = Result<Vec<(Snapshot, StringMap)>, CloudError>;
 
 #[derive(Default)]
 pub(super) struct SnapshotSearch {
@@ -61,20 +61,20 @@ impl Engine {
             Ok(found) => found,
             Err(error) => {
                 // The other searches of this resync would fare no better.
-                if matches!(error.fault, Fault::Denied | Fault::Credentials) {
+                if matches!(error.fault, ErrorKind::Denied | ErrorKind::Credentials) {
                     self.search.volumes.clear();
                 }
                 return self.reports.push(Report::SearchFailed { error: Box::new(error), is_news: !had_failed });
             }
         };
-        let (wave, now) = (self.new_wave(Arc::new(Cause::OtherSnapshot), false), self.wall_clock());
+        let (rollout, now) = (self.new_rollout(Arc::new(Cause::OtherSnapshot), false), self.wall_clock());
         for (Snapshot { id, volume, tags }, volume_tags) in found {
             if let Some(snapshot) = self.planner.other_snapshot(&self.index, (&id, &tags), (&volume, &volume_tags), now)
                 && self.skipped(&id).is_none()
                 && self.tasks.insert(id.clone(), Task::OtherSnapshot(snapshot)).is_none()
             {
                 self.resources.entry(id.clone()).or_default();
-                self.change(&id, Trigger::Bulk, Priority::Background, &wave);
+                self.change(&id, Trigger::Bulk, Priority::Background, &rollout);
             }
         }
     }

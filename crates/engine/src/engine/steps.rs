@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_cloud::{Request, Standing, Verdict};
+use pvc_tagger_cloud::{FailureScope, Request, RetryMode};
 use pvc_tagger_core::hold::Edit;
 use pvc_tagger_core::idle::IdleTags;
-use pvc_tagger_core::model::{Cause, Cloud, Editor, ResourceId, is_mark};
+use pvc_tagger_core::model::{Cause, Cloud, Editor, ResourceId, is_idle_tag};
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::planner::{Goal, Known};
-use pvc_tagger_core::reconcile::{Ending, Event, Gate, Keeping, Operation, Situation, State, Step, Trigger, Work};
+use pvc_tagger_core::planner::{Goal, ResourceFacts};
+use pvc_tagger_core::reconcile::{Ending, Event, Gate, Operation, RecordMode, State, Step, StepInput, Trigger, Work};
 
 use super::outcome::outcome;
-use super::{Engine, Resource};
-use crate::report::{Claimant, Outcome, Report, Trouble, Written};
+use super::{Engine, ResourceEntry};
+use crate::report::{ClaimRef, Outcome, ReconcileError, Report, WrittenChanges};
 
 impl Engine {
     pub(super) fn advance(&mut self, id: &ResourceId) {
         let Some(State::Queued(work)) = self.resources.get(id).map(|resource| resource.state.clone()) else { return };
-        if self.crowds.postpone(id, self.schedule.now()) {
+        if self.shared_volume_delay.postpone(id, self.schedule.now()) {
             return;
         }
         if self.active.get(id).is_some_and(|active| active.is_outdated) {
@@ -33,7 +33,7 @@ impl Engine {
         let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return };
         // A stripped record goes back first, whether or not the volume has a claim or the cloud answers.
         let stripped = if active.has_put_back { Vec::new() } else { self.index.stripped(id) };
-        if !stripped.is_empty() && self.options.keeping == Keeping::Watched {
+        if !stripped.is_empty() && self.options.record_mode == RecordMode::Watched {
             active.has_put_back = true;
             self.recorder.submit(id, stripped, &work.priority);
             return self.send(id, Event::Sent);
@@ -43,24 +43,24 @@ impl Engine {
             self.ready.push(id.clone(), (), work.priority);
             return;
         }
-        let known = Known { task: self.tasks.get(id), history: self.idle.history(id), now: wall_clock };
-        let mut stakes = self.planner.stakes(&self.index, id, known, renderings);
-        if stakes.is_empty() && stakes.unseen.is_empty() && is_newly_claimed {
-            stakes.idle = Some(IdleTags::NONE);
+        let known = ResourceFacts { task: self.tasks.get(id), history: self.idle.history(id), now: wall_clock };
+        let mut plan_input = self.planner.plan_input(&self.index, id, known, renderings);
+        if plan_input.is_empty() && plan_input.unseen.is_empty() && is_newly_claimed {
+            plan_input.idle = Some(IdleTags::NONE);
         }
-        self.crowds.planned(id, stakes.members.len(), self.schedule.now());
-        if stakes.is_empty() {
+        self.shared_volume_delay.planned(id, plan_input.members.len(), self.schedule.now());
+        if plan_input.is_empty() {
             // A claim that cannot be seen is not deleted. The resource is touched again when it can.
-            return if stakes.unseen.is_empty() { self.forget(id) } else { self.suspend(id) };
+            return if plan_input.unseen.is_empty() { self.forget(id) } else { self.suspend(id) };
         }
-        active.has_claim = stakes.goal == Goal::Claims;
+        active.has_claim = plan_input.goal == Goal::Claims;
         match skipped.map(|skipped| skipped.operation) {
             _ if active.has_claim => _ = self.skipped.remove(id),
             Some(Operation::Read) => return self.forget(id),
             Some(operation) => active.attempt.call_failed(operation),
             None => {}
         }
-        let (now, cause, claim) = (self.schedule.now(), resource.cause(), stakes.subject.cloned());
+        let (now, cause, claim) = (self.schedule.now(), resource.cause(), plan_input.subject.cloned());
         let editor = resource.editor.unwrap_or(Editor::Operator);
         // Without a claim, past or present, nothing is on record and so nothing can be held.
         let edit = || Some(Edit { editor, cause: &cause, claim: claim.as_ref()? });
@@ -71,31 +71,31 @@ impl Engine {
             (None, Some(holding)) => edit().map_or(Gate::Open, |edit| Gate::Holds(&holding.holds, edit)),
             (None, None) => Gate::Open,
         };
-        let situation = Situation {
+        let step_input = StepInput {
             resource: id,
             index: &self.index,
-            stakes: &stakes,
+            plan_input: &plan_input,
             settings: self.planner.settings(),
             gate,
             handover: self.handover,
-            keeping: self.options.keeping,
+            record_mode: self.options.record_mode,
             trigger: work.trigger,
             trusts_reads_for: if cause.is_claim() { self.options.reread_after } else { Duration::ZERO },
             now,
             wall_clock,
         };
-        let step = active.attempt.next_step(&situation, &mut resource.knowledge);
+        let step = active.attempt.next_step(&step_input, &mut resource.cloud_cache);
         let losses = active.attempt.losses.take();
         match step {
             Step::Read { may_list } => {
-                active.claimants = Claimant::all(&stakes);
-                let request = Request { may_list, ..Request::read(resource.standing(Operation::Read)) };
+                active.claim_refs = ClaimRef::all(&plan_input);
+                let request = Request { may_list, ..Request::read(resource.retry_mode(Operation::Read)) };
                 self.cloud.submit(id.clone(), request, work.priority);
                 self.send(id, Event::Sent);
             }
             Step::Write { operation, tags, unchanged } => {
-                active.claimants = Claimant::all(&stakes);
-                let mut request = Request::write(operation, tags, resource.standing(operation));
+                active.claim_refs = ClaimRef::all(&plan_input);
+                let mut request = Request::write(operation, tags, resource.retry_mode(operation));
                 // Only IAM can demand a key in every request.
                 if id.service().cloud() == Cloud::Aws && operation == Operation::Set {
                     request.whole_set = Some(request.tags.with(&unchanged));
@@ -109,20 +109,20 @@ impl Engine {
             }
             Step::Remember(writes) => {
                 for write in writes {
-                    self.index.keep_unsaved(&write.holder, write.text);
+                    self.index.keep_unsaved(&write.storage, write.text);
                 }
                 self.ready.push(id.clone(), (), work.priority);
             }
             Step::Settle(plan) => {
                 // Foreign tags that cannot be counted may fill the resource. The next attempt then knows to evict.
-                let mut policies = stakes.members.iter().flat_map(|member| &member.desired.policies);
-                let is_full = active.troubles.iter().any(Trouble::is_lack_of_room);
-                resource.knowledge.set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
+                let mut policies = plan_input.members.iter().flat_map(|member| &member.desired.policies);
+                let is_full = active.step_errors.iter().any(ReconcileError::is_lack_of_room);
+                resource.cloud_cache.set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
                 let adopted = std::mem::take(&mut active.attempt.adopted);
                 if let Some(claim) = claim.as_ref().filter(|_| !adopted.is_empty()) {
                     self.reports.push(Report::Adopted(id.clone(), Box::new(claim.clone()), adopted));
                 }
-                let outcome = outcome(&situation, *plan, active, resource);
+                let outcome = outcome(&step_input, *plan, active, resource);
                 self.settle(outcome, &work);
             }
         }
@@ -132,13 +132,13 @@ impl Engine {
         }
     }
 
-    /// An input has changed. What was written until now is told now, or a claim that keeps changing would never be.
+    /// An input has changed. Report what has been written so far, or a claim that keeps changing would never get an Event.
     fn start_afresh(&mut self, id: &ResourceId) {
         self.report_writes(id);
         if let Some(active) = self.active.get_mut(id) {
             active.is_outdated = false;
             active.attempt.start_afresh();
-            active.troubles.clear();
+            active.step_errors.clear();
             active.conflicts.clear();
         }
     }
@@ -149,7 +149,7 @@ impl Engine {
         if !changes.is_empty() {
             self.reports.push(Report::Interrupted(Box::new(resource.written(
                 id,
-                active.claimants.clone(),
+                active.claim_refs.clone(),
                 active.has_claim,
                 changes,
             ))));
@@ -160,28 +160,29 @@ impl Engine {
         let id = outcome.written.resource.clone();
         let has_claim = outcome.written.has_claim;
         let has_failed =
-            if has_claim { !outcome.troubles.is_empty() } else { self.skip_what_was_refused(&mut outcome) };
+            if has_claim { !outcome.step_errors.is_empty() } else { self.skip_what_was_refused(&mut outcome) };
         let has_failed = has_failed || outcome.awaits_read;
-        if outcome.troubles.is_empty() && !self.index.is_unclaimed(&id) {
+        if outcome.step_errors.is_empty() && !self.index.is_unclaimed(&id) {
             self.idle.once_unclaimed.remove(&id);
         }
         let Some(resource) = self.resources.get_mut(&id) else { return };
         resource.refusal = refusal(&outcome).or(resource.refusal.filter(|_| has_failed));
         if has_failed {
             outcome.failures = work.failures().saturating_add(1);
-            resource.knowledge.distrust();
+            resource.cloud_cache.distrust();
         } else {
-            outcome.waited = resource.behind.as_ref().map(|wave| self.schedule.now() - wave.since);
+            outcome.waited = resource.behind.as_ref().map(|rollout| self.schedule.now() - rollout.since);
         }
-        let owes_read = !has_failed && resource.knowledge.owes_read();
+        let owes_read = !has_failed && resource.cloud_cache.owes_read();
 
         let (now, jitter) = self.schedule.jitter();
         let ending = match self.options.max_retries {
             max if has_failed && max.is_none_or(|max| work.failures() < max) => {
-                let at_least = outcome.troubles.iter().filter_map(Trouble::retry_after).max().unwrap_or(Duration::ZERO);
+                let at_least =
+                    outcome.step_errors.iter().filter_map(ReconcileError::retry_after).max().unwrap_or(Duration::ZERO);
                 Ending::Failed { jitter, at_least }
             }
-            None if outcome.is_unsaved && self.options.keeping == Keeping::Watched => Ending::Unsaved { jitter },
+            None if outcome.is_unsaved && self.options.record_mode == RecordMode::Watched => Ending::Unsaved { jitter },
             _ => Ending::Done,
         };
         outcome.will_retry = ending != Ending::Done;
@@ -227,7 +228,7 @@ impl Engine {
         if let Some(window) = self.active.remove(id).and_then(|active| active.window) {
             self.backlog.leave(window);
         }
-        self.leave_wave(id);
+        self.leave_rollout(id);
         self.set_unplanned(id, None);
         self.send_at(id, Event::Ended(ending), now);
     }
@@ -239,26 +240,26 @@ impl Engine {
     }
 }
 
-impl Resource {
+impl ResourceEntry {
     fn cause(&self) -> Arc<Cause> {
-        self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |wave| wave.cause.clone())
+        self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |rollout| rollout.cause.clone())
     }
 
     pub(super) fn written(
         &self,
         id: &ResourceId,
-        claimants: Vec<Claimant>,
+        claim_refs: Vec<ClaimRef>,
         has_claim: bool,
         changes: Vec<Change>,
-    ) -> Written {
+    ) -> WrittenChanges {
         let is_usage =
-            self.behind.is_none() && !changes.is_empty() && changes.iter().all(|change| is_mark(&change.key));
-        Written {
+            self.behind.is_none() && !changes.is_empty() && changes.iter().all(|change| is_idle_tag(&change.key));
+        WrittenChanges {
             resource: id.clone(),
             trigger: self.state.work().map_or(Trigger::Recheck, |work| work.trigger),
             cause: if is_usage { Arc::new(Cause::Usage) } else { self.cause() },
-            summary: self.behind.as_ref().filter(|_| self.is_awaited).map(|wave| wave.serial),
-            claimants,
+            summary: self.behind.as_ref().filter(|_| self.is_awaited).map(|rollout| rollout.serial),
+            claim_refs,
             has_claim,
             changes,
         }
@@ -266,14 +267,14 @@ impl Resource {
 }
 
 /// What the attempt showed about the resource or its tags.
-fn refusal(outcome: &Outcome) -> Option<(Operation, Standing)> {
-    outcome.troubles.iter().find_map(|trouble| {
-        let Trouble::Cloud(failure) = trouble else { return None };
-        let standing = match failure.verdict {
-            Verdict::ThisResource if !outcome.written.includes(failure.operation) => Standing::Outcast,
-            Verdict::ThisResource | Verdict::TheseTags | Verdict::LikelyTheseTags => Standing::Refused,
-            Verdict::Service | Verdict::Absent => return None,
+fn refusal(outcome: &Outcome) -> Option<(Operation, RetryMode)> {
+    outcome.step_errors.iter().find_map(|step_error| {
+        let ReconcileError::Cloud(failure) = step_error else { return None };
+        let retry_mode = match failure.verdict {
+            FailureScope::ThisResource if !outcome.written.includes(failure.operation) => RetryMode::Alone,
+            FailureScope::ThisResource | FailureScope::TheseTags | FailureScope::LikelyTheseTags => RetryMode::Refused,
+            FailureScope::Service | FailureScope::Absent => return None,
         };
-        Some((failure.operation, standing))
+        Some((failure.operation, retry_mode))
     })
 }

@@ -3,25 +3,25 @@
 
 use std::time::Duration;
 
-use pvc_tagger_cloud::{Fault, Operation};
+use pvc_tagger_cloud::{ErrorKind, Operation};
 use pvc_tagger_core::model::ResourceId;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 
 use super::Engine;
-use crate::report::{Outcome, Trouble};
+use crate::report::{Outcome, ReconcileError};
 
 const SKIP_FOR: Duration = Duration::from_secs(3600);
 
 /// An operation that is not tried on a resource for now.
 #[derive(Clone, Copy)]
-pub(super) struct Skipped {
+pub(super) struct SkippedResource {
     pub operation: Operation,
     pub is_gone: bool,
     until: Duration,
 }
 
 impl Engine {
-    pub(super) fn skipped(&self, id: &ResourceId) -> Option<Skipped> {
+    pub(super) fn skipped(&self, id: &ResourceId) -> Option<SkippedResource> {
         self.skipped.get(id).copied().filter(|skipped| self.schedule.now() < skipped.until)
     }
 
@@ -33,21 +33,24 @@ impl Engine {
     /// Returns whether the attempt has a failure that is likely to pass, and so is to be retried.
     pub(super) fn skip_what_was_refused(&mut self, outcome: &mut Outcome) -> bool {
         let (id, until) = (&outcome.written.resource, self.schedule.now() + SKIP_FOR);
-        let mut skip = |operation, is_gone| self.skipped.insert(id.clone(), Skipped { operation, is_gone, until });
+        let mut skip =
+            |operation, is_gone| self.skipped.insert(id.clone(), SkippedResource { operation, is_gone, until });
         // A dry run would otherwise log the same changes at every look.
-        if self.options.keeping == Keeping::DryRun && !outcome.written.is_empty() {
+        if self.options.record_mode == RecordMode::DryRun && !outcome.written.is_empty() {
             skip(Operation::Read, false);
         }
         let mut will_pass = false;
-        for trouble in &outcome.troubles {
-            match trouble {
-                Trouble::Cloud(failure) if failure.error.fault == Fault::NotFound => _ = skip(Operation::Read, true),
-                Trouble::Cloud(failure) if !trouble.may_pass() => _ = skip(failure.operation, false),
+        for step_error in &outcome.step_errors {
+            match step_error {
+                ReconcileError::Cloud(failure) if failure.error.fault == ErrorKind::NotFound => {
+                    _ = skip(Operation::Read, true)
+                }
+                ReconcileError::Cloud(failure) if !step_error.may_pass() => _ = skip(failure.operation, false),
                 _ => will_pass = true,
             }
         }
         // Deleting the volume is what its idle tags invite, and no failure.
-        outcome.troubles.retain(|trouble| trouble.fault() != Some(Fault::NotFound));
+        outcome.step_errors.retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
         will_pass
     }
 }

@@ -1,10 +1,10 @@
 //! The model as Kubernetes objects, and the ways in which news of them reaches an engine or fails to.
 
-use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, Format, Holder, HolderId, HolderKind, Link, Namespace, Object, ObjectKind,
-    ObjectRef, Owner, OwnerKind, OwnerLink, Pairs, Parent, Policy, Released, ResourceId, Settings, StatefulSet,
-    StorageClass, TagList, Usage,
+    Claim, ClaimClass, ClaimState, Link, Namespace, Object, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, Policy,
+    Released, ResourceId, Settings, StatefulSet, StorageClass, StorageId, StorageKind, StorageObject, StringMap,
+    TagFormat, TagList, TagSource, Usage,
 };
 
 use crate::cluster::VOLUMES;
@@ -25,8 +25,8 @@ fn link_to(kind: &str) -> Vec<OwnerLink> {
     vec![OwnerLink::to(&owner_id(kind))]
 }
 
-pub fn volume_id(claim: usize) -> HolderId {
-    HolderId { kind: HolderKind::PersistentVolume, name: claim.to_string().into() }
+pub fn volume_id(claim: usize) -> StorageId {
+    StorageId { kind: StorageKind::PersistentVolume, name: claim.to_string().into() }
 }
 
 /// One that says nothing.
@@ -50,19 +50,21 @@ impl World {
 
     fn add_volume(&mut self, number: usize) {
         let (target, link) = (Some(Ok(self.claims[number].1.clone())), Link::Claim(self.claim(number).id));
-        let volume =
-            Holder { created: self.clock().as_secs() as i64, ..Holder::new(self.volume_id(number), target, link) };
+        let volume = StorageObject {
+            created: self.clock().as_secs() as i64,
+            ..StorageObject::new(self.volume_id(number), target, link)
+        };
         self.cluster.state().save(volume);
     }
 
-    fn volume_id(&self, number: usize) -> HolderId {
+    fn volume_id(&self, number: usize) -> StorageId {
         match self.model.new_volumes.get(&number) {
-            Some(count) => HolderId { name: format!("{number}-{count}").into(), ..volume_id(number) },
+            Some(count) => StorageId { name: format!("{number}-{count}").into(), ..volume_id(number) },
             None => volume_id(number),
         }
     }
 
-    pub fn volume(&self, number: usize) -> Holder {
+    pub fn volume(&self, number: usize) -> StorageObject {
         self.cluster.state().volumes[&self.volume_id(number)].clone()
     }
 
@@ -71,7 +73,7 @@ impl World {
         self.model.deleted.insert(number);
         self.publish(Place::Claim(number));
         let released = Some(Box::new(Released { is_retained: true, storage_class: "fast".into(), since: None }));
-        let volume = Holder { released, ..self.volume(number) };
+        let volume = StorageObject { released, ..self.volume(number) };
         self.cluster.state().save(volume);
     }
 
@@ -84,7 +86,7 @@ impl World {
     /// A new claim is given the retained PersistentVolume.
     pub fn rebind(&mut self, number: usize) {
         self.make_anew(number);
-        let volume = Holder { link: Link::Claim(self.claim(number).id), released: None, ..self.volume(number) };
+        let volume = StorageObject { link: Link::Claim(self.claim(number).id), released: None, ..self.volume(number) };
         self.cluster.state().save(volume);
         self.publish(Place::Claim(number));
     }
@@ -116,13 +118,13 @@ impl World {
         }
     }
 
-    pub fn lose(&mut self, collection: Collection) {
+    pub fn lose(&mut self, collection: WatchedKind) {
         let mut cluster = self.cluster.state();
-        cluster.announce(Update::Watch(Feed { collection, namespace: None }, WatchEvent::Unavailable), collection);
+        cluster.announce(Update::Watch(WatchId { collection, namespace: None }, WatchEvent::Unavailable), collection);
         cluster.lost.insert(collection);
     }
 
-    pub fn regain(&mut self, collection: Collection) {
+    pub fn regain(&mut self, collection: WatchedKind) {
         if self.cluster.state().lost.remove(&collection) {
             for update in self.list(collection) {
                 self.cluster.state().announce(update, collection);
@@ -131,10 +133,10 @@ impl World {
     }
 
     /// What a list of `collection` gives now.
-    pub fn list(&self, collection: Collection) -> Vec<Update> {
-        let feed = Feed { collection, namespace: None };
+    pub fn list(&self, collection: WatchedKind) -> Vec<Update> {
+        let watch_id = WatchId { collection, namespace: None };
         if self.cluster.state().lost.contains(&collection) {
-            return vec![Update::Watch(feed, WatchEvent::Unavailable)];
+            return vec![Update::Watch(watch_id, WatchEvent::Unavailable)];
         }
         let parents =
             [Place::Class, Place::Namespace, Place::OuterOwner, Place::Owner, Place::StatefulSet, Place::Enforced];
@@ -147,12 +149,12 @@ impl World {
                     .state()
                     .volumes
                     .values()
-                    .map(|volume| Update::Upsert(Object::Holder(Box::new(volume.clone())))),
+                    .map(|volume| Update::Upsert(Object::Storage(Box::new(volume.clone())))),
             );
         }
         // Where the Namespaces are known in full, a claim waits for its own, and only `shop` has one.
-        if collection != Collection::Namespaces || self.claims.iter().all(|(namespace, _)| *namespace == "shop") {
-            updates.push(Update::Watch(feed, WatchEvent::Listed(None)));
+        if collection != WatchedKind::Namespaces || self.claims.iter().all(|(namespace, _)| *namespace == "shop") {
+            updates.push(Update::Watch(watch_id, WatchEvent::Listed(None)));
         }
         updates
     }
@@ -178,12 +180,12 @@ impl World {
         }
     }
 
-    fn update(&self, place: Place) -> Option<(Collection, Update)> {
+    fn update(&self, place: Place) -> Option<(WatchedKind, Update)> {
         let parent = |id| {
-            Parent::new(
+            TagSource::new(
                 id,
                 &[(TAGS, self.model.source(place).text().as_str())].into(),
-                &Pairs::default(),
+                &StringMap::default(),
                 &Settings::default(),
             )
         };
@@ -191,20 +193,20 @@ impl World {
             Place::Flag => return None,
             Place::Claim(number) | Place::Label(number) if self.model.deleted.contains(&number) => {
                 let name = (self.claims[number].0.into(), claim_name(number).into());
-                (Collection::Claims, Update::Delete(Collection::Claims, name))
+                (WatchedKind::Claims, Update::Delete(WatchedKind::Claims, name))
             }
             Place::Claim(number) | Place::Label(number) => {
-                (Collection::Claims, Update::Upsert(Object::Claim(Box::new(self.claim(number)))))
+                (WatchedKind::Claims, Update::Upsert(Object::Claim(Box::new(self.claim(number)))))
             }
             Place::Class => {
                 let parent = parent(object(ObjectKind::StorageClass, "", "fast"));
                 let class = StorageClass { parent, provisioner: "".into(), is_default: false, created: None };
-                (Collection::Classes, Update::Upsert(Object::Class(Box::new(class))))
+                (WatchedKind::Classes, Update::Upsert(Object::Class(Box::new(class))))
             }
             Place::Namespace => {
                 let parent = parent(object(ObjectKind::Namespace, "", "shop"));
                 let namespace = Namespace { parent, labels: Default::default(), annotations: Default::default() };
-                (Collection::Namespaces, Update::Upsert(Object::Namespace(Box::new(namespace))))
+                (WatchedKind::Namespaces, Update::Upsert(Object::Namespace(Box::new(namespace))))
             }
             Place::OuterOwner => self.owner(place, PLATFORMS, owner_id("Platform"), Vec::new()),
             Place::Owner => self.owner(place, DATABASES, owner_id("Database"), link_to("Platform")),
@@ -213,21 +215,21 @@ impl World {
                 let set = StatefulSet {
                     parent,
                     claim_templates: vec!["data".to_owned()],
-                    template_tags: Pairs::default(),
+                    template_tags: StringMap::default(),
                     overrides_templates: false,
                     links: Vec::new(),
                 };
-                (Collection::StatefulSets, Update::Upsert(Object::StatefulSet(Box::new(set))))
+                (WatchedKind::StatefulSets, Update::Upsert(Object::StatefulSet(Box::new(set))))
             }
-            Place::PolicyDefaults | Place::Enforced => (Collection::Policies, self.policy()),
+            Place::PolicyDefaults | Place::Enforced => (WatchedKind::Policies, self.policy()),
         })
     }
 
-    fn owner(&self, place: Place, kind: OwnerKind, id: ObjectRef, links: Vec<OwnerLink>) -> (Collection, Update) {
+    fn owner(&self, place: Place, kind: OwnerKind, id: ObjectRef, links: Vec<OwnerLink>) -> (WatchedKind, Update) {
         let annotations = [(TAGS, self.model.source(place).text().as_str())].into();
-        let mut owner = Owner::new(kind, id, &annotations, &Pairs::default(), &[], &Settings::default());
+        let mut owner = Owner::new(kind, id, &annotations, &StringMap::default(), &[], &Settings::default());
         owner.links = links;
-        (Collection::Owners(kind), Update::Upsert(Object::Owner(Box::new(owner))))
+        (WatchedKind::Owners(kind), Update::Upsert(Object::Owner(Box::new(owner))))
     }
 
     /// A policy that says nothing is deleted.
@@ -239,13 +241,13 @@ impl World {
             ..self.terms.clone()
         };
         if policy == empty_policy() {
-            Update::Delete(Collection::Policies, ("".into(), "policy".into()))
+            Update::Delete(WatchedKind::Policies, ("".into(), "policy".into()))
         } else {
             Update::Upsert(Object::Policy(Box::new(policy.checked(&Settings::default()))))
         }
     }
 
     pub fn tag_list(&self, place: Place) -> TagList {
-        TagList::parse(&self.model.source(place).text(), Format::Json)
+        TagList::parse(&self.model.source(place).text(), TagFormat::Json)
     }
 }

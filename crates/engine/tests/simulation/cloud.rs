@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fastrand::Rng;
 use pvc_tagger_cloud::snapshots::Snapshot;
-use pvc_tagger_cloud::{Capacity, CloudError, Driver, Fault, Found, Keys, ListPage, Operation, Permission};
-use pvc_tagger_core::model::{Kind, Pairs, ResourceId};
+use pvc_tagger_cloud::{Capacity, CloudError, Driver, ErrorKind, Found, Keys, ListPage, Operation, Permission};
+use pvc_tagger_core::model::{Kind, ResourceId, StringMap};
 use tokio::time::{Instant, sleep};
 
 use crate::model::Tags;
@@ -28,7 +28,7 @@ pub struct State {
     /// The chance that a call fails in some way.
     pub fault_rate: f64,
     /// Fails every call so.
-    pub broken: Option<Fault>,
+    pub broken: Option<ErrorKind>,
     pub denies_reads: bool,
     pub denied_ids: BTreeSet<ResourceId>,
     /// Keys that start so are denied.
@@ -75,7 +75,7 @@ impl State {
         self.count(Operation::Set) + self.count(Operation::Remove)
     }
 
-    fn as_read(&self, id: &ResourceId, lag: Duration) -> Option<Pairs> {
+    fn as_read(&self, id: &ResourceId, lag: Duration) -> Option<StringMap> {
         let mut tags = self.tags.get(id)?.clone();
         for change in
             self.changes.iter().rev().take_while(|change| change.at.elapsed() < lag).filter(|change| change.id == *id)
@@ -85,7 +85,7 @@ impl State {
         Some(tags.iter().collect())
     }
 
-    fn refusal(&mut self, operation: Operation, ids: &[ResourceId], keys: &[&str]) -> Option<Fault> {
+    fn refusal(&mut self, operation: Operation, ids: &[ResourceId], keys: &[&str]) -> Option<ErrorKind> {
         let is_read = operation == Operation::Read;
         let is_denied = ids.iter().any(|id| self.denied_ids.contains(id))
             || (self.denied_key.is_some_and(|denied| keys.iter().any(|key| key.starts_with(denied)))
@@ -95,20 +95,22 @@ impl State {
         let overflows = |tags: &Tags| tags.len() + keys.iter().filter(|key| !tags.contains_key(**key)).count() > 50;
         match self.broken {
             Some(fault) => Some(fault),
-            None if is_read && self.denies_reads || !is_read && is_denied => Some(Fault::Denied),
-            None if !is_read && ids.iter().any(|id| !self.tags.contains_key(id)) => Some(Fault::NotFound),
-            None if is_read && ids.iter().any(|id| self.unreadable_ids.contains(id)) => Some(Fault::Denied),
-            None if ids.iter().any(|id| self.poisoned.contains(id)) => Some(Fault::Unavailable),
-            None if !is_read && ids.iter().any(|id| self.busy.contains(id)) => Some(Fault::Busy),
-            None if operation == Operation::Set && ids.iter().any(|id| overflows(&self.tags[id])) => Some(Fault::Full),
+            None if is_read && self.denies_reads || !is_read && is_denied => Some(ErrorKind::Denied),
+            None if !is_read && ids.iter().any(|id| !self.tags.contains_key(id)) => Some(ErrorKind::NotFound),
+            None if is_read && ids.iter().any(|id| self.unreadable_ids.contains(id)) => Some(ErrorKind::Denied),
+            None if ids.iter().any(|id| self.poisoned.contains(id)) => Some(ErrorKind::Unavailable),
+            None if !is_read && ids.iter().any(|id| self.busy.contains(id)) => Some(ErrorKind::Busy),
+            None if operation == Operation::Set && ids.iter().any(|id| overflows(&self.tags[id])) => {
+                Some(ErrorKind::Full)
+            }
             None if self.rng.f64() >= self.fault_rate => None,
             None => self.rng.choice([
-                Fault::Throttled,
-                Fault::Unavailable,
-                Fault::Credentials,
-                Fault::NotFound,
+                ErrorKind::Throttled,
+                ErrorKind::Unavailable,
+                ErrorKind::Credentials,
+                ErrorKind::NotFound,
                 // The right to read comes and goes by `denies_reads`, since its loss takes guarantees away.
-                if is_read { Fault::Unavailable } else { Fault::Denied },
+                if is_read { ErrorKind::Unavailable } else { ErrorKind::Denied },
             ]),
         }
     }
@@ -153,7 +155,7 @@ impl Cloud {
                 (state.loses_replies && operation != Operation::Read) || state.rng.f64() < state.fault_rate / 2.0;
             state
                 .refusal(operation, ids, keys)
-                .map_or_else(|| Some(effect(state)).filter(|_| !loses_reply).ok_or(Fault::Unavailable), Err)
+                .map_or_else(|| Some(effect(state)).filter(|_| !loses_reply).ok_or(ErrorKind::Unavailable), Err)
         };
         pause().await;
         result.map_err(|fault| CloudError::new(fault, "simulated", "Simulated", ""))
@@ -204,7 +206,7 @@ impl Driver for Simulated {
             (!state.denies_lists).then(|| ListPage { found, next: ids.next().map(|_| (first + 100).to_string()) })
         };
         let page = self.cloud.call(Operation::Read, &[], &[], list).await?;
-        page.ok_or_else(|| CloudError::new(Fault::Denied, "list", "Simulated", ""))
+        page.ok_or_else(|| CloudError::new(ErrorKind::Denied, "list", "Simulated", ""))
     }
 
     async fn read(&self, ids: &[ResourceId]) -> Result<HashMap<ResourceId, Found>, CloudError> {
@@ -213,16 +215,18 @@ impl Driver for Simulated {
             (found.collect(), Instant::now() - state.read_lag)
         };
         // As on EC2, a batch may be read whole or not at all.
-        let blame = |error: CloudError| if error.fault == Fault::Denied { error.blaming(ids.to_vec()) } else { error };
-        let answer = self.cloud.call(Operation::Read, ids, &[], read).await.map_err(blame);
-        if answer.as_ref().err().is_none_or(|error| error.fault == Fault::Denied) {
+        let scope = |error: CloudError| {
+            if error.fault == ErrorKind::Denied { error.about_resources(ids.to_vec()) } else { error }
+        };
+        let answer = self.cloud.call(Operation::Read, ids, &[], read).await.map_err(scope);
+        if answer.as_ref().err().is_none_or(|error| error.fault == ErrorKind::Denied) {
             let shown = answer.as_ref().ok().map(|(_, shown)| *shown);
             self.cloud.state().reads.extend(ids.iter().map(|id| (shown, Instant::now(), id.clone())));
         }
         answer.map(|(found, _)| found)
     }
 
-    async fn set(&self, ids: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
+    async fn set(&self, ids: &[ResourceId], tags: &StringMap) -> Result<(), CloudError> {
         let write = |state: &mut State| {
             ids.iter()
                 .for_each(|id| tags.iter().for_each(|(key, value)| state.change(id, key, Some(value.to_owned()), true)))

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use pvc_tagger_core::index::Collection;
-use pvc_tagger_core::model::{Format, Policy, Rule, TagList};
+use pvc_tagger_core::index::WatchedKind;
+use pvc_tagger_core::model::{Policy, Rule, TagFormat, TagList};
 
 use crate::claims::empty_policy;
 use crate::fleet::{MINUTE, MOMENT};
@@ -18,7 +18,7 @@ impl World {
     }
 
     fn fall_back_to(&mut self, tags: &str) {
-        self.amend(|policy| policy.fallbacks = TagList::parse(tags, Format::Json).entries);
+        self.amend(|policy| policy.fallbacks = TagList::parse(tags, TagFormat::Json).entries);
     }
 
     /// Renames `team` to `unit`, and removes `old`.
@@ -121,12 +121,12 @@ async fn a_policy_that_is_broken_or_out_of_sight_takes_no_rename_back() {
     world.amend(|policy| _ = policy.rules.insert("env".to_owned(), Rule::new(Vec::new(), Some("(".to_owned()))));
     world.run(MINUTE).await;
     world.crash();
-    world.lose(Collection::Policies);
+    world.lose(WatchedKind::Policies);
     world.start_for(MINUTE).await;
     assert_eq!(world.cloud.state().writes(), writes);
 
     world.amend(|policy| *policy = empty_policy());
-    world.regain(Collection::Policies);
+    world.regain(WatchedKind::Policies);
     world.run(MINUTE).await;
     assert_eq!([0, 1].map(|claim| world.listing(claim)), ["team=1", "unit=theirs"]);
 }
@@ -141,7 +141,7 @@ async fn retiring_keys_counts_towards_a_hold_and_so_does_taking_a_rename_back() 
     world.run(MINUTE).await;
     assert_eq!(["team", "unit", "old"].map(|key| world.having(key)), [8, 0, 8], "a held rename adds nothing");
 
-    world.approved = world.ledger.held.iter().map(|held| held.id.clone()).collect();
+    world.approved = world.hold_status.held.iter().map(|held| held.id.clone()).collect();
     world.run(MINUTE).await;
     assert_eq!(["team", "unit", "old"].map(|key| world.having(key)), [0, 8, 0]);
     let logged = world.log.iter().filter(|(change, _)| change.key == "old" && change.from.as_deref() == Some("x"));

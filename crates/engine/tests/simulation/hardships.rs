@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pvc_tagger_cloud::{Fault, Operation};
+use pvc_tagger_cloud::{ErrorKind, Operation};
 
 use crate::fleet::{MINUTE, MOMENT, numbered};
 use crate::model::Place;
@@ -208,7 +208,7 @@ async fn a_read_that_fails_after_denied_ones_backs_off() {
     let mut world = World::fleet(1, |_| vec![("team", 1)]);
     world.cloud.state().denies_reads = true;
     world.start_for(MOMENT).await;
-    world.cloud.state().broken = Some(Fault::NotFound);
+    world.cloud.state().broken = Some(ErrorKind::NotFound);
     world.run(5 * MINUTE).await;
     assert!(world.calls() < 15, "{} calls", world.calls());
 }

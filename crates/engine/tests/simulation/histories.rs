@@ -1,5 +1,5 @@
 //! Random histories of edits, renames, other writers, lagging reads, released and rebound volumes, second PVs, stripped
-//! records, refusals, lost replies, lost feeds, lost rights, crashes, stops, pauses and takeovers.
+//! records, refusals, lost replies, lost watches, lost rights, crashes, stops, pauses and takeovers.
 //! `SIMULATION_SEED=N` replays one history; `SIMULATION_HISTORIES=N` runs more.
 
 mod checks;
@@ -7,7 +7,7 @@ mod checks;
 use std::time::Duration;
 
 use fastrand::Rng;
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::Reason;
 use tokio::time::Instant;
 
@@ -187,7 +187,7 @@ impl History {
             22 if self.world.is_running() => self.strip_record(claim).await,
             12 | 13 => {
                 let collection = COLLECTIONS[self.rng.usize(..COLLECTIONS.len())];
-                self.toggle_feed(collection);
+                self.toggle_watch_id(collection);
             }
             14 if may_crash => {
                 let is_taking_over = self.world.has_standby();
@@ -246,7 +246,7 @@ impl History {
         }
     }
 
-    fn toggle_feed(&mut self, collection: Collection) {
+    fn toggle_watch_id(&mut self, collection: WatchedKind) {
         if self.world.cluster.state().lost.contains(&collection) {
             self.tell(format!("{collection:?} are back"));
             self.world.regain(collection);

@@ -32,11 +32,11 @@ impl World {
     }
 
     fn held(&self) -> Vec<(&str, usize)> {
-        self.ledger.held.iter().map(|held| (held.key.as_str(), held.volumes)).collect()
+        self.hold_status.held.iter().map(|held| (held.key.as_str(), held.volumes)).collect()
     }
 
     fn approve_all(&mut self) {
-        self.approved.extend(self.ledger.held.iter().map(|held| held.id.clone()));
+        self.approved.extend(self.hold_status.held.iter().map(|held| held.id.clone()));
     }
 }
 
@@ -67,10 +67,10 @@ async fn a_hold_keeps_its_id_through_a_restart_and_ends_with_its_cause() {
         let mut world = World::backed_up(12).await;
         world.write(Place::PolicyDefaults, &[("backup", 2)]);
         world.run(A_WHILE).await;
-        let before = world.ledger.clone();
+        let before = world.hold_status.clone();
         world.cloud.state().denies_reads = denies_reads;
         world.start_for(2 * HOUR).await;
-        assert_eq!((world.with_value("backup", "1"), &world.ledger.held[0].id), (12, &before.held[0].id));
+        assert_eq!((world.with_value("backup", "1"), &world.hold_status.held[0].id), (12, &before.held[0].id));
         world.write(Place::PolicyDefaults, &[("backup", 1)]);
         world.run(A_WHILE).await;
         assert_eq!((world.with_value("backup", "1"), world.held()), (12, vec![]));
@@ -97,7 +97,7 @@ async fn an_approval_releases_what_was_shown_and_nothing_later() {
     world.publish(Place::Claim(11));
     world.write(Place::PolicyDefaults, &[("backup", 2)]);
     world.run(A_WHILE).await;
-    let shown = world.ledger.held[0].id.clone();
+    let shown = world.hold_status.held[0].id.clone();
     world.model.ignored.clear();
     world.publish(Place::Claim(11));
     world.run(A_WHILE).await;
@@ -341,7 +341,7 @@ async fn no_history_loses_a_key_on_more_volumes_than_were_allowed() {
                 3 => world.cloud.state().fault_rate = rng.f64() / 2.0,
                 4 | 5 => world.tamper(rng.usize(..CLAIMS), KEYS[rng.usize(..2)], Some("theirs")),
                 6 if approves => {
-                    for held in world.ledger.held.iter().filter(|held| !world.approved.contains(&held.id)) {
+                    for held in world.hold_status.held.iter().filter(|held| !world.approved.contains(&held.id)) {
                         approved[usize::from(held.key == KEYS[1])] += held.volumes;
                     }
                     world.approve_all();

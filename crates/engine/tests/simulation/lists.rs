@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pvc_tagger_cloud::{Fault, Operation};
+use pvc_tagger_cloud::{ErrorKind, Operation};
 
 use crate::fleet::{MINUTE, MOMENT};
 use crate::world::{RESYNC, World, access_point};
@@ -65,7 +65,7 @@ async fn reads_that_share_a_budget_with_writes_do_not_all_go_first() {
 #[tokio::test(start_paused = true)]
 async fn a_passing_failure_does_not_turn_a_list_into_single_reads() {
     // One lost answer, and a quota that is used up for a minute.
-    for (fault, lasting) in [(Fault::Unavailable, Duration::from_millis(60)), (Fault::Throttled, MINUTE)] {
+    for (fault, lasting) in [(ErrorKind::Unavailable, Duration::from_millis(60)), (ErrorKind::Throttled, MINUTE)] {
         let mut world = tagged_fleet(1000, Duration::ZERO);
         world.start();
         while world.calls() < 3 {

@@ -1,6 +1,7 @@
 //! The real engine, queue and dispatcher on paused time, between a simulated cluster and a simulated cloud.
 
-mod budgets;
+#![cfg(test)]
+
 mod claims;
 mod cloud;
 mod cluster;
@@ -13,6 +14,7 @@ mod lists;
 mod model;
 mod neighbours;
 mod previews;
+mod rate_limits;
 mod records;
 mod stops;
 mod unclaimed;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use fastrand::Rng;
-use pvc_tagger_core::index::{Collection, Index, Update};
+use pvc_tagger_core::index::{Index, Update, WatchedKind};
 use pvc_tagger_core::model::{Object, Reason, StorageClass};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview::{Preview, preview};
@@ -52,7 +52,8 @@ fn any_source(rng: &mut Rng, place: Place) -> Source {
 /// From the cluster as it was before the claim and its volume were made.
 fn preview_of_claim(world: &World, provisioner: &str) -> Preview {
     let mut index = Index::default();
-    for collection in COLLECTIONS.into_iter().filter(|collection| ![VOLUMES, Collection::Claims].contains(collection)) {
+    for collection in COLLECTIONS.into_iter().filter(|collection| ![VOLUMES, WatchedKind::Claims].contains(collection))
+    {
         for update in world.list(collection) {
             index.apply(update);
         }
@@ -60,7 +61,7 @@ fn preview_of_claim(world: &World, provisioner: &str) -> Preview {
     let class = index.class("fast").expect("the world has this class").clone();
     index.upsert(Object::Class(Box::new(StorageClass { provisioner: provisioner.into(), ..class })));
 
-    let Update::Upsert(Object::Claim(mut claim)) = world.list(Collection::Claims).remove(0) else {
+    let Update::Upsert(Object::Claim(mut claim)) = world.list(WatchedKind::Claims).remove(0) else {
         panic!("there is no claim")
     };
     (claim.volume_name, claim.is_bound) = (None, false);

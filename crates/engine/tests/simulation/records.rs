@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use pvc_tagger_cloud::permit::Permit;
-use pvc_tagger_core::index::Collection;
+use pvc_tagger_cloud::lease_guard::LeaseGuard;
+use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::plan::Change;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 use pvc_tagger_engine::Approval;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -36,7 +36,7 @@ async fn a_key_that_another_writer_records_and_then_adds_does_not_lose_its_owner
 async fn an_apply_that_outlasts_its_grace_records_its_key_again() {
     let mut world = World::fleet(1, |_| vec![("team", 1)]);
     world.start_for(MOMENT).await;
-    world.keeping = Keeping::Unwatched;
+    world.record_mode = RecordMode::Unwatched;
     world.write(Place::Flag, &[("theirs", 1)]);
     let mut apply = world.new_engine();
     world.sync(&mut apply);
@@ -61,7 +61,7 @@ async fn an_apply_that_outlasts_its_grace_records_its_key_again() {
 #[tokio::test(start_paused = true)]
 async fn a_record_that_cannot_be_updated_does_not_remove_a_key_at_every_start() {
     let handicaps: [fn(&mut World); 4] = [
-        |world| world.keeping = Keeping::InMemory,
+        |world| world.record_mode = RecordMode::InMemory,
         |world| world.cluster.state().refuses_patches = true,
         |world| _ = world.cluster.state().frozen.insert(volume_id(0)),
         |world| world.cluster.state().fault_rate = 1.0,
@@ -93,7 +93,7 @@ async fn a_copied_label_is_written_beside_an_unreadable_annotation() {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_done_while_the_claims_or_the_volumes_are_lost() {
-    for collection in [Collection::Claims, VOLUMES] {
+    for collection in [WatchedKind::Claims, VOLUMES] {
         let mut world = World::fleet(1, |_| vec![("team", 1)]);
         world.start_for(MOMENT).await;
         world.lose(collection);
@@ -113,8 +113,8 @@ async fn no_request_is_sent_once_the_lease_has_run_out() {
     for milliseconds in (0..400).step_by(10) {
         let mut world = World::fleet(20, |n| vec![("team", n)]);
         let deadline = Duration::from_millis(milliseconds);
-        let (_lease, permit) = watch::channel(Some(Instant::now() + deadline));
-        world.permit = Permit::Leased(permit);
+        let (_lease, lease_guard) = watch::channel(Some(Instant::now() + deadline));
+        world.lease_guard = LeaseGuard::Leased(lease_guard);
         world.start_for(deadline).await;
         let sent = |world: &World| (world.calls(), world.cluster.state().patches);
         let before = sent(&world);

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_cloud::permit::Permit;
-use pvc_tagger_cloud::{Budgets, Dispatcher};
+use pvc_tagger_cloud::lease_guard::LeaseGuard;
+use pvc_tagger_cloud::{Dispatcher, RateLimits};
 use pvc_tagger_core::handover::Handover;
-use pvc_tagger_core::hold::Ledger;
-use pvc_tagger_core::index::{Collection, Feed, Index, Update, WatchEvent};
+use pvc_tagger_core::hold::HoldStatus;
+use pvc_tagger_core::index::{Index, Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
     CopyList, Kind, LifecycleOptions, OwnerKind, Policy, Problem, Reason, ResourceId, Settings,
 };
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::Planner;
-use pvc_tagger_core::reconcile::Keeping;
+use pvc_tagger_core::reconcile::RecordMode;
 use pvc_tagger_engine::{Engine, Options, Report};
 use tokio::time::{Instant, sleep_until};
 
@@ -27,15 +27,15 @@ const START: Duration = Duration::from_secs(1_800_000_000);
 pub const RESYNC: Duration = Duration::from_secs(120);
 pub const DATABASES: OwnerKind = OwnerKind::new("databases.example.com");
 pub const PLATFORMS: OwnerKind = OwnerKind::new("platforms.example.com");
-pub const COLLECTIONS: [Collection; 8] = [
+pub const COLLECTIONS: [WatchedKind; 8] = [
     VOLUMES,
-    Collection::Claims,
-    Collection::Namespaces,
-    Collection::Classes,
-    Collection::StatefulSets,
-    Collection::Policies,
-    Collection::Owners(DATABASES),
-    Collection::Owners(PLATFORMS),
+    WatchedKind::Claims,
+    WatchedKind::Namespaces,
+    WatchedKind::Classes,
+    WatchedKind::StatefulSets,
+    WatchedKind::Policies,
+    WatchedKind::Owners(DATABASES),
+    WatchedKind::Owners(PLATFORMS),
 ];
 
 pub struct World {
@@ -51,15 +51,15 @@ pub struct World {
     /// The policy's other terms.
     pub terms: Policy,
     /// These take effect at the next start.
-    pub keeping: Keeping,
+    pub record_mode: RecordMode,
     pub resync: Option<Duration>,
-    pub permit: Permit,
+    pub lease_guard: LeaseGuard,
     pub hold_changes: Option<usize>,
     pub reread_after: Duration,
     pub copy_labels: CopyList,
     pub lifecycle: LifecycleOptions,
     /// What the Lease carries from one engine to the next.
-    pub ledger: Ledger,
+    pub hold_status: HoldStatus,
     pub handover: Handover,
     pub approved: Vec<String>,
     /// Every change that was reported, with its cause.
@@ -90,14 +90,14 @@ impl World {
             has_owners: true,
             required: Vec::new(),
             terms: empty_policy(),
-            keeping: Keeping::Watched,
+            record_mode: RecordMode::Watched,
             resync: Some(RESYNC),
-            permit: Permit::Always,
+            lease_guard: LeaseGuard::Always,
             hold_changes: None,
             reread_after: Duration::ZERO,
             copy_labels: CopyList::All,
             lifecycle: LifecycleOptions::default(),
-            ledger: Ledger::default(),
+            hold_status: HoldStatus::default(),
             handover: Handover::default(),
             approved: Vec::new(),
             log: Vec::new(),
@@ -177,7 +177,7 @@ impl World {
         self.sync(&mut engine);
         engine.take_over(self.handover);
         if let Some(limit) = self.hold_changes {
-            engine.hold_changes(limit, self.ledger.clone());
+            engine.hold_changes(limit, self.hold_status.clone());
         }
         engine.start();
         self.engine = Some(engine);
@@ -185,7 +185,7 @@ impl World {
 
     pub fn sync(&self, engine: &mut Engine) {
         for collection in COLLECTIONS {
-            engine.apply(Update::Watch(Feed { collection, namespace: None }, WatchEvent::Syncing));
+            engine.apply(Update::Watch(WatchId { collection, namespace: None }, WatchEvent::Syncing));
             self.list(collection).into_iter().for_each(|update| engine.apply(update));
         }
     }
@@ -204,14 +204,14 @@ impl World {
         let drivers =
             [Kind::EbsVolume, Kind::EbsSnapshot, Kind::EfsAccessPoint].map(|kind| (kind, self.cloud.driver(kind)));
         let options = Options {
-            keeping: self.keeping,
+            record_mode: self.record_mode,
             api_concurrency: 16,
             resync_interval: self.resync,
             reread_after: self.reread_after,
             max_retries: None,
             seed: self.seed,
         };
-        let dispatcher = Dispatcher::new(drivers.into(), Budgets::default(), self.permit.clone());
+        let dispatcher = Dispatcher::new(drivers.into(), RateLimits::default(), self.lease_guard.clone());
         let store = Arc::new(self.cluster.clone());
         let mut engine = Engine::new(Index::default(), Planner::new(settings), dispatcher, store, options);
         engine.set_clock(self.clock());
@@ -231,9 +231,9 @@ impl World {
                 cluster.in_transit.keys().next().map_or(end, |(arrival, _)| end.min(*arrival))
             };
             engine.work();
-            if let Some((version, ledger)) = engine.holds().map(|holds| (holds.version(), holds.ledger())) {
-                self.ledger = ledger;
-                engine.ledger_saved(version);
+            if let Some((version, hold_status)) = engine.holds().map(|holds| (holds.version(), holds.hold_status())) {
+                self.hold_status = hold_status;
+                engine.hold_status_saved(version);
                 engine.approve(&self.approved);
             }
             self.handover = engine.hand_over();

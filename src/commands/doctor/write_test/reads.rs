@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pvc_tagger_core::model::{Pairs, ResourceId};
+use pvc_tagger_core::model::{ResourceId, StringMap};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{KEY, is_passing};
@@ -13,14 +13,14 @@ pub const LIMIT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
-pub enum Way<'a> {
+pub enum ReadMethod<'a> {
     Singly,
     InList(&'a str),
 }
 
 pub enum Sighting {
     /// With all the tags that the resource had then.
-    Shown(Pairs),
+    Shown(StringMap),
     /// The answers were still the old ones when time was up.
     Stale,
     /// The answer does not have the resource.
@@ -29,13 +29,13 @@ pub enum Sighting {
 }
 
 /// Waits until the scratch tag has `value`, or is gone if that is `None`.
-pub async fn await_value(driver: &dyn Driver, id: &ResourceId, way: Way<'_>, value: Option<&str>) -> Sighting {
+pub async fn await_value(driver: &dyn Driver, id: &ResourceId, way: ReadMethod<'_>, value: Option<&str>) -> Sighting {
     let deadline = Instant::now() + LIMIT;
     loop {
         let look = match way {
-            Way::Singly => read(driver, id).await,
+            ReadMethod::Singly => read(driver, id).await,
             // Nothing else bounds the number of pages.
-            Way::InList(name) => match timeout(LIMIT, find_in_list(driver, id, name)).await {
+            ReadMethod::InList(name) => match timeout(LIMIT, find_in_list(driver, id, name)).await {
                 Ok(look) => look,
                 Err(_) => return Sighting::Missing,
             },
@@ -54,11 +54,11 @@ pub async fn await_value(driver: &dyn Driver, id: &ResourceId, way: Way<'_>, val
     }
 }
 
-pub async fn read(driver: &dyn Driver, id: &ResourceId) -> Result<Option<Pairs>, CloudError> {
+pub async fn read(driver: &dyn Driver, id: &ResourceId) -> Result<Option<StringMap>, CloudError> {
     Ok(driver.read(std::slice::from_ref(id)).await?.remove(id).map(|found| found.tags))
 }
 
-async fn find_in_list(driver: &dyn Driver, id: &ResourceId, name: &str) -> Result<Option<Pairs>, CloudError> {
+async fn find_in_list(driver: &dyn Driver, id: &ResourceId, name: &str) -> Result<Option<StringMap>, CloudError> {
     let mut cursor = None;
     loop {
         let mut page = driver.list(name, cursor.as_deref()).await?;

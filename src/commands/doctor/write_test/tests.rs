@@ -13,7 +13,7 @@ use crate::cloud::{Capacity, Found, ListPage, Permission};
 /// One resource, whose past states are what lagging reads return.
 #[derive(Default)]
 struct Cloud {
-    history: Mutex<Vec<(Instant, Pairs)>>,
+    history: Mutex<Vec<(Instant, StringMap)>>,
     read_lag: Duration,
     list_lag: Duration,
     lists_lag: bool,
@@ -24,17 +24,17 @@ fn id() -> ResourceId {
     ResourceId::new(Kind::AzureDisk, "disk")
 }
 
-fn original() -> Pairs {
-    Pairs::from([("team", "a")])
+fn original() -> StringMap {
+    StringMap::from([("team", "a")])
 }
 
 impl Cloud {
-    fn tags(&self, lag: Duration) -> Pairs {
+    fn tags(&self, lag: Duration) -> StringMap {
         let history = self.history.lock().unwrap();
         history.iter().rfind(|(written, _)| written.elapsed() >= lag).map_or_else(original, |(_, tags)| tags.clone())
     }
 
-    fn store(&self, tags: Pairs) {
+    fn store(&self, tags: StringMap) {
         self.history.lock().unwrap().push((Instant::now(), tags));
     }
 
@@ -71,7 +71,7 @@ impl Driver for Cloud {
         })
     }
 
-    async fn set(&self, _: &[ResourceId], tags: &Pairs) -> Result<(), CloudError> {
+    async fn set(&self, _: &[ResourceId], tags: &StringMap) -> Result<(), CloudError> {
         let kept = self.tags(Duration::ZERO).filter(|_, _| !self.replaces_all_tags);
         self.store(kept.iter().chain(tags.iter()).collect());
         Ok(())

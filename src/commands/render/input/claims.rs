@@ -16,7 +16,7 @@ pub struct InputClaim {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
+enum ClaimOrigin {
     Manifest,
     StatefulSetTemplate,
     /// Its name is a guess, so another claim of that name is not the same claim.
@@ -26,8 +26,11 @@ enum Origin {
 impl Input<'_> {
     pub(super) fn add_claim_manifest(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
         let claim = self.parse(manifest)?;
-        let origin =
-            if manifest.object["metadata"]["name"].is_string() { Origin::Manifest } else { Origin::OtherTemplate };
+        let origin = if manifest.object["metadata"]["name"].is_string() {
+            ClaimOrigin::Manifest
+        } else {
+            ClaimOrigin::OtherTemplate
+        };
         self.add_claim(manifest, manifest.node(), claim, origin)
     }
 
@@ -40,7 +43,7 @@ impl Input<'_> {
         let Some(templates) = manifest.node().get(&["spec", "volumeClaimTemplates"]) else { return Ok(()) };
         templates.try_for_each_item(|template| {
             let claim = set.claim_from(parse_part(manifest, template)?, set.spec.ordinals.start);
-            self.add_claim(manifest, template, claim, Origin::StatefulSetTemplate)
+            self.add_claim(manifest, template, claim, ClaimOrigin::StatefulSetTemplate)
         })
     }
 
@@ -54,7 +57,7 @@ impl Input<'_> {
         claim.metadata.name = name.into();
         claim.metadata.namespace = self.namespace(manifest);
         claim.metadata.owner_references = self.links_to(manifest);
-        self.add_claim(manifest, template, claim, Origin::OtherTemplate)
+        self.add_claim(manifest, template, claim, ClaimOrigin::OtherTemplate)
     }
 
     /// As with `kubectl apply`, the last of two manifests of one claim counts. A template never beats a manifest.
@@ -63,7 +66,7 @@ impl Input<'_> {
         manifest: &Manifest,
         node: Node<'_>,
         object: Object<wire::Claim>,
-        origin: Origin,
+        origin: ClaimOrigin,
     ) -> Result<(), ManifestError> {
         self.check_strays(manifest, node, &object.metadata.reference(ObjectKind::PersistentVolumeClaim))?;
         let lines = self.lines_of(manifest, node, &object.metadata);
@@ -72,16 +75,16 @@ impl Input<'_> {
 
         let entry = InputClaim { claim, lines };
         match (origin, self.positions.get(&entry.claim.id)) {
-            (Origin::OtherTemplate, _) => self.claims.push(entry),
+            (ClaimOrigin::OtherTemplate, _) => self.claims.push(entry),
             (_, None) => {
                 self.positions.insert(entry.claim.id.clone(), self.claims.len());
                 self.claims.push(entry);
             }
-            (Origin::Manifest, Some(&position)) => {
+            (ClaimOrigin::Manifest, Some(&position)) => {
                 let earlier = std::mem::replace(&mut self.claims[position], entry);
                 self.check_superseded(&earlier)?;
             }
-            (Origin::StatefulSetTemplate, Some(_)) => self.check_superseded(&entry)?,
+            (ClaimOrigin::StatefulSetTemplate, Some(_)) => self.check_superseded(&entry)?,
         }
         Ok(())
     }

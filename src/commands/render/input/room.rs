@@ -1,11 +1,11 @@
 //! Bounds the memory of what is kept until all the input has been read. The sizes are estimates, on the high side.
 
-use pvc_tagger_core::model::{Claim, Holder, Pairs, Settings};
+use pvc_tagger_core::model::{Claim, Settings, StorageObject, StringMap};
 use serde_json::Value;
 
 use crate::cluster::wire::Metadata;
 use crate::commands::manifests::{ManifestError, Place};
-use crate::commands::render::lines::Mistake;
+use crate::commands::render::lines::PlacedMistake;
 
 const MAX_BYTES: usize = 256 << 20;
 /// An object apart from its text, with the slack of the tables that it is in.
@@ -38,7 +38,7 @@ pub fn claim(claim: &Claim) -> usize {
     OBJECT_BYTES + names + volume + 2 * (claim.labels.bytes() + claim.annotations.bytes())
 }
 
-pub fn volume(volume: &Holder) -> usize {
+pub fn volume(volume: &StorageObject) -> usize {
     OBJECT_BYTES + volume.id.name.len() + volume.record.text.as_deref().map_or(0, str::len)
 }
 
@@ -54,10 +54,10 @@ pub fn policy(spec: &Value) -> usize {
     3 * OBJECT_BYTES + PARSED * spec.to_string().len()
 }
 
-pub fn annotations(annotations: &Pairs) -> usize {
+pub fn annotations(annotations: &StringMap) -> usize {
     2 * OBJECT_BYTES + annotations.bytes()
 }
 
-pub fn mistake(mistake: &Mistake) -> usize {
+pub fn mistake(mistake: &PlacedMistake) -> usize {
     OBJECT_BYTES + mistake.object.len() + 2 * mistake.message.len()
 }

@@ -1,10 +1,10 @@
 //! Finds a tags annotation that wrong indentation, or a misspelt field, has put where nothing reads it.
 
-use pvc_tagger_core::model::{AnnotationKeys, ObjectRef, Pairs, Reason, clip};
+use pvc_tagger_core::model::{AnnotationKeys, ObjectRef, Reason, StringMap, clip};
 
 use super::Input;
 use crate::commands::manifests::{Manifest, ManifestError, Node};
-use crate::commands::render::lines::Mistake;
+use crate::commands::render::lines::PlacedMistake;
 
 /// The first is its place, and one among the labels is a near miss.
 const READ_ELSEWHERE: [[&str; 2]; 2] = [["metadata", "annotations"], ["metadata", "labels"]];
@@ -20,7 +20,7 @@ impl Input<'_> {
         id: &ObjectRef,
     ) -> Result<(), ManifestError> {
         let Some((key, line)) = find(object, &[], &self.config.settings.annotations) else { return Ok(()) };
-        self.add_mistake(Mistake {
+        self.add_mistake(PlacedMistake {
             reason: Reason::MisspeltAnnotation,
             object: format!("{}/{}", id.kind.name(), clip(&id.name, 253)),
             message: format!("{id} has {key} where it has no effect; it belongs under metadata.annotations."),
@@ -36,7 +36,7 @@ fn find(mapping: Node<'_>, path: &[&str], keys: &AnnotationKeys) -> Option<(Stri
         return None;
     }
     let fields = mapping.fields();
-    let names: Pairs = fields.keys().map(|name| (name.as_str(), "")).collect();
+    let names: StringMap = fields.keys().map(|name| (name.as_str(), "")).collect();
     if let Some((key, _)) = keys.tags(&names) {
         return Some((key.to_owned(), fields.get(key)?.line()));
     }

@@ -13,9 +13,9 @@ use tokio::time::Instant;
 const MAX_IDLE: Duration = Duration::from_secs(3 * 60 * 60);
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(100_000).expect("it is not zero");
 
-pub struct Places(LruCache<ResourceId, Place>);
+pub struct Places(LruCache<ResourceId, DiskPlace>);
 
-struct Place {
+struct DiskPlace {
     /// `zones/ZONE` or `regions/REGION`. A disk cannot move.
     scope: String,
     last_used: Instant,
@@ -38,7 +38,7 @@ impl Places {
     }
 
     pub fn remember(&mut self, id: ResourceId, scope: String, now: Instant) {
-        self.0.put(id, Place { scope, last_used: now });
+        self.0.put(id, DiskPlace { scope, last_used: now });
     }
 
     pub fn forget(&mut self, id: &ResourceId) {

@@ -3,21 +3,21 @@
 use std::cmp::Reverse;
 
 use super::{Layers, Level, Origin};
-use crate::index::{Index, LineageEnd};
+use crate::index::{Index, OwnerChainEnd};
 use crate::model::{Claim, Settings};
 
 impl<'a> Layers<'a> {
     pub(super) fn owners(&mut self, claim: &'a Claim, index: &'a Index, settings: &Settings) {
-        let lineage = index.lineage(claim, settings);
-        let lacks_owner = !matches!(lineage.end, LineageEnd::Top | LineageEnd::NotFollowed);
-        for (distance, owner) in lineage.apart_from(index.stateful_set(claim)) {
+        let owner_chain = index.owner_chain(claim, settings);
+        let lacks_owner = !matches!(owner_chain.end, OwnerChainEnd::Top | OwnerChainEnd::NotFollowed);
+        for (distance, owner) in owner_chain.apart_from(index.stateful_set(claim)) {
             self.parent(Level::owner(distance), Some(&owner.parent), false);
         }
-        self.ignored_by = lineage.ignored_by.or(self.ignored_by);
+        self.ignored_by = owner_chain.ignored_by.or(self.ignored_by);
 
-        match lineage.outermost() {
+        match owner_chain.outermost() {
             Some(owner) => {
-                let level = if lineage.owners.len() > 1 { Level::OuterOwnerLabel } else { Level::OwnerLabel };
+                let level = if owner_chain.owners.len() > 1 { Level::OuterOwnerLabel } else { Level::OwnerLabel };
                 let origin = Origin { level, object: &owner.parent.id, annotation: "" };
                 self.copied(origin, &settings.copy_owner_labels, &owner.labels);
             }
@@ -25,11 +25,11 @@ impl<'a> Layers<'a> {
         }
         // An owner that is deleted with --cascade=orphan takes the link to it along, and then only the record shows
         // that it was there. The record tells the nearest owner from the others, so each may be found wanting.
-        let known = lineage.owners.len();
+        let known = owner_chain.owners.len();
         if known == 0 {
             self.gap(Level::owner(0), lacks_owner);
         }
-        if known <= 1 || lineage.end != LineageEnd::Top {
+        if known <= 1 || owner_chain.end != OwnerChainEnd::Top {
             self.gap(Level::owner(known.max(1)), lacks_owner);
         }
     }

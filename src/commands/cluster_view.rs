@@ -6,13 +6,13 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::hold::HeldChange;
-use pvc_tagger_core::index::{Binding, Collection, Feed, Index, Update, WatchEvent};
+use pvc_tagger_core::index::{Binding, Index, Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{Claim, Object, ObjectRef, ResourceId};
 use pvc_tagger_core::planner::{Planner, Task};
 use pvc_tagger_core::preview::Preview;
 
 use super::lease::Lease;
-use super::proposal::{Laid, Overlay};
+use super::proposal::{AppliedOverlay, Overlay};
 use super::{Error, Session, selector};
 use crate::cluster::discovery;
 use crate::cluster::watch::{Scope, VOLUMES, resource_name};
@@ -49,7 +49,7 @@ impl Selection {
     }
 }
 
-pub struct Fleet {
+pub struct ClusterView {
     pub planner: Planner,
     /// Every PV, and the claims that the selection needs.
     pub index: Index,
@@ -65,30 +65,30 @@ pub struct Fleet {
     pub tasks: HashMap<ResourceId, Task>,
     /// When it was listed, in seconds since 1970.
     pub now: i64,
-    laid: Laid,
+    laid: AppliedOverlay,
     warnings: Vec<String>,
     chosen: Scope,
     /// The claims that match the label selector; `None` without one.
     labelled: Option<HashSet<ObjectRef>>,
 }
 
-impl Fleet {
+impl ClusterView {
     pub async fn load(session: &Session, selection: &Selection) -> Result<Self, Error> {
         Self::load_with(session, selection, Arc::default()).await
     }
 
     pub async fn load_with(session: &Session, selection: &Selection, overlay: Arc<Overlay>) -> Result<Self, Error> {
-        let fleet = Self::load_quietly(session, selection, overlay).await?;
-        for warning in &fleet.warnings {
+        let cluster_view = Self::load_quietly(session, selection, overlay).await?;
+        for warning in &cluster_view.warnings {
             output::warning(warning);
         }
-        Ok(fleet)
+        Ok(cluster_view)
     }
 
     /// For a second look at the cluster, whose warnings have been given.
     pub async fn load_quietly(session: &Session, selection: &Selection, overlay: Arc<Overlay>) -> Result<Self, Error> {
         let watched = &session.config.scope;
-        let mut fleet = Self {
+        let mut cluster_view = Self {
             planner: Planner::new(session.config.settings.clone()),
             index: Index::default(),
             misses_policies: false,
@@ -98,34 +98,34 @@ impl Fleet {
             adopts: false,
             tasks: HashMap::new(),
             now: 0,
-            laid: Laid::default(),
+            laid: AppliedOverlay::default(),
             warnings: Vec::new(),
             chosen: selection.narrow(watched)?,
             labelled: None,
         };
         // The volumes come first, since they tell which other namespaces matter.
-        fleet.list(session, &Feed { collection: VOLUMES, namespace: None }).await?;
-        for feed in fleet.scope_with_sharers(watched).feeds() {
-            if feed.collection != VOLUMES {
-                fleet.list(session, &feed).await?;
+        cluster_view.list(session, &WatchId { collection: VOLUMES, namespace: None }).await?;
+        for watch_id in cluster_view.scope_with_sharers(watched).watch_ids() {
+            if watch_id.collection != VOLUMES {
+                cluster_view.list(session, &watch_id).await?;
             }
         }
-        fleet.now = Timestamp::now().as_second();
-        fleet.laid = fleet.overlay.lay_over(&mut fleet.index, &fleet.planner);
-        fleet.check_namespaces(selection)?;
-        for policy in fleet.index.policies() {
+        cluster_view.now = Timestamp::now().as_second();
+        cluster_view.laid = cluster_view.overlay.lay_over(&mut cluster_view.index, &cluster_view.planner);
+        cluster_view.check_namespaces(selection)?;
+        for policy in cluster_view.index.policies() {
             for fault in &policy.faults {
-                fleet.warnings.push(format!("{}: {fault}", policy.id));
+                cluster_view.warnings.push(format!("{}: {fault}", policy.id));
             }
         }
         if let Some(selector) = &selection.selector {
-            let mut labelled = labelled_claims(session, &fleet.chosen, selector).await?;
-            let proposed = fleet.laid.claims(&fleet.index);
+            let mut labelled = labelled_claims(session, &cluster_view.chosen, selector).await?;
+            let proposed = cluster_view.laid.claims(&cluster_view.index);
             let matching = proposed.filter(|claim| selector::matches(selector, &claim.labels));
             labelled.extend(matching.map(|claim| claim.id.clone()));
-            fleet.labelled = Some(labelled);
+            cluster_view.labelled = Some(labelled);
         }
-        Ok(fleet)
+        Ok(cluster_view)
     }
 
     /// Learns what is held, and whether tags are to be adopted. A Lease that cannot be found or read tells of neither.
@@ -135,13 +135,13 @@ impl Fleet {
         self.held = view.status.holds.held;
     }
 
-    /// Adds `feed` to the index. An optional source that is forbidden or not installed costs only a warning.
-    async fn list(&mut self, session: &Session, feed: &Feed) -> Result<(), Error> {
+    /// Adds `watch_id` to the index. An optional source that is forbidden or not installed costs only a warning.
+    async fn list(&mut self, session: &Session, watch_id: &WatchId) -> Result<(), Error> {
         let take = |update| {
             self.index.apply(update);
         };
-        let Err(error) = session.list(feed, None, take).await else { return Ok(()) };
-        let is_policies = feed.collection == Collection::Policies;
+        let Err(error) = session.list(watch_id, None, take).await else { return Ok(()) };
+        let is_policies = watch_id.collection == WatchedKind::Policies;
         // RBAC refuses before the API server looks whether there is such a kind.
         if is_policies
             && (error.is_not_found() || (error.is_forbidden() && discovery::lacks_policies(&session.cluster).await))
@@ -149,15 +149,16 @@ impl Fleet {
             // Without the CRD there are no policies to miss.
             return Ok(());
         }
-        let what = resource_name(feed.collection);
-        let may_go_without = feed.collection != Collection::Claims && (error.is_forbidden() || error.is_not_found());
-        match session.config.scope.capability(feed.collection) {
+        let what = resource_name(watch_id.collection);
+        let may_go_without =
+            watch_id.collection != WatchedKind::Claims && (error.is_forbidden() || error.is_not_found());
+        match session.config.scope.capability(watch_id.collection) {
             Some(capability) if may_go_without => {
                 self.warnings.push(format!("cannot list {what}, so here {}", capability.loss()));
                 self.misses_policies |= is_policies;
                 // Without these it is unknown who owns a claim, which is not the same as nobody.
-                if matches!(feed.collection, Collection::StatefulSets | Collection::Owners(_)) {
-                    self.index.apply(Update::Watch(feed.clone(), WatchEvent::Unavailable));
+                if matches!(watch_id.collection, WatchedKind::StatefulSets | WatchedKind::Owners(_)) {
+                    self.index.apply(Update::Watch(watch_id.clone(), WatchEvent::Unavailable));
                 }
                 Ok(())
             }
@@ -168,7 +169,7 @@ impl Fleet {
     fn check_namespaces(&mut self, selection: &Selection) -> Result<(), Error> {
         for name in &self.chosen.namespaces {
             let is_absent =
-                self.index.namespace(name).is_none() && self.index.is_complete(Collection::Namespaces, name);
+                self.index.namespace(name).is_none() && self.index.is_complete(WatchedKind::Namespaces, name);
             if !is_absent || self.overlay.deletes_namespace(name) {
                 continue;
             }
@@ -182,7 +183,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// The chosen namespaces, and any other whose claim has a say in one of their volumes.
+    /// The chosen namespaces, and any other whose claim shares one of their volumes.
     fn scope_with_sharers(&self, watched: &Scope) -> Scope {
         let mut scope = self.chosen.clone();
         if scope.namespaces.is_empty() {
@@ -190,8 +191,8 @@ impl Fleet {
         }
         let mut ours = HashSet::new();
         let mut others = Vec::new();
-        for holder in self.index.holders() {
-            let (Some(Ok(id)), Some(namespace)) = (&holder.target, holder.link.namespace()) else { continue };
+        for storage in self.index.storage_objects() {
+            let (Some(Ok(id)), Some(namespace)) = (&storage.target, storage.link.namespace()) else { continue };
             if self.chosen.includes(namespace) {
                 ours.insert(id);
             } else if watched.includes(namespace) {
@@ -265,11 +266,11 @@ impl Fleet {
     pub fn bindings(&self) -> Vec<Binding<'_>> {
         let mut seen = HashSet::new();
         let mut bindings = Vec::new();
-        for id in self.index.claimed_holders() {
-            if let Some(holder) = self.index.holder(&id)
-                && let Some(binding) = self.index.binding(holder)
+        for id in self.index.claimed_storage_objects() {
+            if let Some(storage) = self.index.storage(&id)
+                && let Some(binding) = self.index.binding(storage)
                 && self.selects(binding.claim)
-                && seen.insert(&holder.id)
+                && seen.insert(&storage.id)
             {
                 bindings.push(binding);
             }
@@ -280,13 +281,13 @@ impl Fleet {
 
 async fn labelled_claims(session: &Session, scope: &Scope, selector: &str) -> Result<HashSet<ObjectRef>, Error> {
     let mut claims = HashSet::new();
-    for feed in scope.feeds().iter().filter(|feed| feed.collection == Collection::Claims) {
+    for watch_id in scope.watch_ids().iter().filter(|watch_id| watch_id.collection == WatchedKind::Claims) {
         let take = |update| {
             if let Update::Upsert(Object::Claim(claim)) = update {
                 claims.insert(claim.id);
             }
         };
-        let listed = session.list(feed, Some(selector), take).await;
+        let listed = session.list(watch_id, Some(selector), take).await;
         listed.map_err(|error| Error::Read("the selected claims".to_owned(), error))?;
     }
     Ok(claims)

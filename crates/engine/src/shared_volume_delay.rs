@@ -11,12 +11,12 @@ const CROWD: usize = 50;
 const REST_PER_CLAIM: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
-pub struct Crowds {
+pub struct SharedVolumeDelay {
     resting_until: HashMap<ResourceId, Duration>,
     postponed: BTreeSet<(Duration, ResourceId)>,
 }
 
-impl Crowds {
+impl SharedVolumeDelay {
     pub fn planned(&mut self, id: &ResourceId, claims: usize, now: Duration) {
         if claims >= CROWD {
             let rest = REST_PER_CLAIM.saturating_mul(claims.try_into().unwrap_or(u32::MAX));
@@ -51,12 +51,13 @@ mod tests {
 
     /// How often a file system is planned while it gains one claim each millisecond.
     fn plans_on_the_way_to(claims: u64) -> usize {
-        let (id, mut crowds) = (ResourceId::new(Kind::EfsAccessPoint, "fsap-1"), Crowds::default());
+        let (id, mut shared_volume_delay) =
+            (ResourceId::new(Kind::EfsAccessPoint, "fsap-1"), SharedVolumeDelay::default());
         let mut plans = 0;
         for claim in 1..=claims {
             let now = Duration::from_millis(claim);
-            if crowds.pop_due(now).is_some() || !crowds.postpone(&id, now) {
-                crowds.planned(&id, claim.try_into().unwrap(), now);
+            if shared_volume_delay.pop_due(now).is_some() || !shared_volume_delay.postpone(&id, now) {
+                shared_volume_delay.planned(&id, claim.try_into().unwrap(), now);
                 plans += 1;
             }
         }

@@ -1,5 +1,5 @@
 //! The annotations on the Lease, by which commands steer a running controller with no right that it lacks.
-//! Commands write the [`Orders`]. The leader writes its [`Status`] as it renews, and the next leader goes on from that
+//! Commands write the [`ControlSpec`]. The leader writes its [`ControlStatus`] as it renews, and the next leader goes on from that
 //! and from its [`Handover`].
 
 use std::fmt;
@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams, PostParams};
 use pvc_tagger_core::handover::Handover;
-use pvc_tagger_core::hold::Ledger;
+use pvc_tagger_core::hold::HoldStatus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ const MAX_CONFLICTS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Orders {
+pub struct ControlSpec {
     /// Any text that no earlier pause had. The leader repeats it once it writes nothing more.
     pub pause: Option<String>,
     /// Ids of held changes.
@@ -32,29 +32,29 @@ pub struct Orders {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct ControlStatus {
     /// The pause that the leader has carried out.
     pub paused: Option<String>,
     /// Who has carried it out. A release that knows no pauses takes over the Lease with this annotation on it.
     pub paused_by: Option<String>,
-    pub holds: Ledger,
+    pub holds: HoldStatus,
 }
 
 /// What the leader has to tell. Version 0 is nothing yet, and leaves its predecessor's status standing.
 #[derive(Clone, Debug, Default)]
-pub struct Told {
+pub struct ControlOutput {
     pub version: u64,
-    pub status: Status,
+    pub status: ControlStatus,
     /// `None` leaves its predecessor's standing.
     pub handover: Option<Handover>,
 }
 
 /// What a renewal that worked brings back.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Heard {
-    pub orders: Orders,
-    /// As it is now stored, and from which version of [`Told`].
-    pub status: Status,
+pub struct ControlInput {
+    pub orders: ControlSpec,
+    /// As it is now stored, and from which version of [`ControlOutput`].
+    pub status: ControlStatus,
     pub version: u64,
     /// `None` if the last leader left none, as k8s-pvc-tagger does not.
     pub handover: Option<Handover>,
@@ -74,23 +74,34 @@ fn handover(lease: &Lease) -> Option<Handover> {
     (stored.lease_transitions == lease.spec.as_ref()?.lease_transitions.unwrap_or(0)).then_some(stored.handover)
 }
 
-/// Puts `told` on `lease`, which is about to get `lease_transitions`. Returns what will have been heard once it is written.
-pub(super) fn exchange(lease: &mut Lease, told: &Told, leader: &str, lease_transitions: i32) -> Heard {
+/// Puts `output` on `lease`, which is about to get `lease_transitions`. Returns what the leader then knows of it.
+pub(super) fn exchange(
+    lease: &mut Lease,
+    output: &ControlOutput,
+    leader: &str,
+    lease_transitions: i32,
+) -> ControlInput {
     // Nobody has led before a Lease is created, so no tag can be left from then.
-    let handover = told.handover.or_else(|| handover(lease)).or_else(|| lease.spec.is_none().then(Handover::default));
+    let handover = output.handover.or_else(|| handover(lease)).or_else(|| lease.spec.is_none().then(Handover::default));
     match handover.map(|handover| serde_json::json!(StoredHandover { handover, lease_transitions })) {
         Some(stored) => _ = lease.annotations_mut().insert(HANDOVER.to_owned(), stored.to_string()),
         None => _ = lease.annotations_mut().remove(HANDOVER),
     }
-    let status = if told.version > 0 { told.status.clone() } else { read(lease, STATUS).unwrap_or_default() };
+    let status = if output.version > 0 { output.status.clone() } else { read(lease, STATUS).unwrap_or_default() };
     // A new leader writes nothing before it has read its orders, so a pause that was in force still is.
-    write(lease, STATUS, &Status { paused_by: status.paused.as_ref().map(|_| leader.to_owned()), ..status });
-    Heard { orders: orders(lease), status: read(lease, STATUS).unwrap_or_default(), version: told.version, handover }
+    write(lease, STATUS, &ControlStatus { paused_by: status.paused.as_ref().map(|_| leader.to_owned()), ..status });
+    ControlInput {
+        orders: orders(lease),
+        status: read(lease, STATUS).unwrap_or_default(),
+        version: output.version,
+        handover,
+    }
 }
 
 /// Orders that cannot be read may say to pause, and so they do until `resume` replaces them.
-fn orders(lease: &Lease) -> Orders {
-    read(lease, ORDERS).unwrap_or_else(|_| Orders { pause: Some("unreadable orders".to_owned()), ..Orders::default() })
+fn orders(lease: &Lease) -> ControlSpec {
+    read(lease, ORDERS)
+        .unwrap_or_else(|_| ControlSpec { pause: Some("unreadable orders".to_owned()), ..ControlSpec::default() })
 }
 
 fn read<T: DeserializeOwned + Default>(lease: &Lease, annotation: &str) -> serde_json::Result<T> {
@@ -111,8 +122,8 @@ pub struct LeaseView {
     pub namespace: String,
     pub name: String,
     pub leader: Option<String>,
-    pub orders: Orders,
-    pub status: Status,
+    pub orders: ControlSpec,
+    pub status: ControlStatus,
     pub handover: Option<Handover>,
 }
 
@@ -159,7 +170,7 @@ impl LeaseView {
         cluster: &Cluster,
         namespace: &str,
         name: &str,
-        edit: impl Fn(&mut Orders, &Status),
+        edit: impl Fn(&mut ControlSpec, &ControlStatus),
     ) -> Result<Self, ApiError> {
         let api = Api::<Lease>::namespaced(cluster.client.clone(), namespace);
         let mut conflicts = 0;

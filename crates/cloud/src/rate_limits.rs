@@ -8,7 +8,7 @@ use pvc_tagger_core::model::Service;
 use tokio::time::{Instant, sleep_until};
 
 use super::Operation;
-use crate::pace::{Pacer, Rate};
+use crate::pace::{Rate, TokenBucket};
 
 /// Four fifths of EC2's rates and half of its burst. FSx, GCP and Azure document no less.
 const READS: Rate = Rate { per_second: 16.0, burst: 50.0 };
@@ -25,20 +25,20 @@ pub struct Pacing {
 }
 
 /// A service, and the first of the operations that share one of its limits.
-pub type BudgetId = (Service, Operation);
+pub type RateLimitId = (Service, Operation);
 
 #[derive(Clone, Default)]
-pub struct Budgets {
+pub struct RateLimits {
     pacing: Pacing,
-    buckets: Arc<Mutex<BTreeMap<BudgetId, Bucket>>>,
+    buckets: Arc<Mutex<BTreeMap<RateLimitId, Bucket>>>,
 }
 
-impl Budgets {
+impl RateLimits {
     pub fn new(pacing: Pacing) -> Self {
         Self { pacing, buckets: Arc::default() }
     }
 
-    pub(super) fn id(service: Service, operation: Operation) -> BudgetId {
+    pub(super) fn id(service: Service, operation: Operation) -> RateLimitId {
         match (service, operation) {
             (Service::Efs, _) => (service, Operation::Read),
             (Service::Ec2, Operation::RemoveValues) => (service, Operation::Remove),
@@ -70,10 +70,10 @@ impl Budgets {
 /// The dispatcher takes a token to start a call, so that calls go in its order. That pays for one request, and the
 /// driver waits for a token of its own before each further one.
 #[derive(Clone)]
-pub(super) struct Bucket(Arc<Mutex<Tokens>>);
+pub(super) struct Bucket(Arc<Mutex<SharedTokens>>);
 
-struct Tokens {
-    pacer: Pacer,
+struct SharedTokens {
+    token_bucket: TokenBucket,
     /// In tokens. The slower sort of request costs more, so each keeps its rate and a mix never passes the higher one.
     read_cost: f64,
     write_cost: f64,
@@ -84,18 +84,18 @@ struct Tokens {
     is_contended: bool,
 }
 
-impl Tokens {
+impl SharedTokens {
     fn reserve(&mut self, operation: Operation, now: Instant) -> Instant {
         let cost = if operation == Operation::Read { self.read_cost } else { self.write_cost };
-        self.pacer.reserve_many(now, cost)
+        self.token_bucket.reserve_many(now, cost)
     }
 }
 
 impl Bucket {
     fn new(reads: Rate, writes: Rate) -> Self {
         let faster = if reads.per_second > writes.per_second { reads } else { writes };
-        Self(Arc::new(Mutex::new(Tokens {
-            pacer: Pacer::new(faster),
+        Self(Arc::new(Mutex::new(SharedTokens {
+            token_bucket: TokenBucket::new(faster),
             read_cost: faster.per_second / reads.per_second,
             write_cost: faster.per_second / writes.per_second,
             prepaid: VecDeque::new(),
@@ -108,7 +108,11 @@ impl Bucket {
     /// long as there are writes to confirm. So among them one call at a time joins the line, and waits there.
     pub fn ready_at(&self) -> Instant {
         let tokens = lock(&self.0);
-        if tokens.is_contended { tokens.last_prepaid.max(tokens.pacer.paused_until()) } else { tokens.pacer.ready_at() }
+        if tokens.is_contended {
+            tokens.last_prepaid.max(tokens.token_bucket.paused_until())
+        } else {
+            tokens.token_bucket.ready_at()
+        }
     }
 
     pub fn prepay(&self, operation: Operation, now: Instant) {
@@ -140,11 +144,11 @@ impl Bucket {
     }
 
     pub fn speed_up(&self) {
-        lock(&self.0).pacer.speed_up();
+        lock(&self.0).token_bucket.speed_up();
     }
 
     pub fn slow_down(&self, retry_after: Option<Duration>) {
-        lock(&self.0).pacer.slow_down(Instant::now(), retry_after);
+        lock(&self.0).token_bucket.slow_down(Instant::now(), retry_after);
     }
 }
 
@@ -160,9 +164,9 @@ mod tests {
 
     /// How many requests go out in ten seconds, with one caller sending each operation as fast as it may.
     async fn sent(service: Service, pacing: Pacing, operations: &[Operation]) -> usize {
-        let (budgets, end) = (Budgets::new(pacing), Instant::now() + Duration::from_millis(10_050));
+        let (rate_limits, end) = (RateLimits::new(pacing), Instant::now() + Duration::from_millis(10_050));
         let send = async |operation: &Operation| {
-            let (bucket, mut sent) = (budgets.bucket(service, *operation), 0);
+            let (bucket, mut sent) = (rate_limits.bucket(service, *operation), 0);
             while tokio::time::timeout_at(end, bucket.take(*operation)).await.is_ok() {
                 sent += 1;
             }
@@ -195,7 +199,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn polls_that_want_the_whole_budget_leave_new_calls_their_turn() {
         let pacing = Pacing { burst: Some(1.0), ..Pacing::default() };
-        let bucket = Budgets::new(pacing).bucket(Service::Gcp, Read);
+        let bucket = RateLimits::new(pacing).bucket(Service::Gcp, Read);
         let end = Instant::now() + Duration::from_millis(10_050);
         let poll = async |_: usize| {
             let mut polls = 0;

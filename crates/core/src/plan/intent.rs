@@ -12,18 +12,18 @@
 //! | unreadable             | nothing     | no such key    | wanted as `unit`                                 |
 //! | unreadable             | nothing     | unknown        | withheld, unless the volume was seen being bound |
 //! | a value outside a rule | anything    | anything       | frozen: the present value stays                  |
-//! | any, with `ignore`     | `claim`     | anything       | frozen: hands off                                |
+//! | any, with `ignore`     | `claim`     | anything       | frozen                                           |
 
 use std::collections::BTreeSet;
 
-use crate::desired::{Desired, Gap, Level, Tag, Unknown, rejections};
+use crate::desired::{Desired, Level, Tag, Unknown, UnknownSource, rejections};
 use crate::model::{ClaimState, Service};
-use crate::planner::Member;
+use crate::planner::ClaimInput;
 use crate::record::{Entry, Source};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Stance<'a> {
-    Wants(Want<'a>),
+pub(super) enum Intent<'a> {
+    Wants(WantedTag<'a>),
     /// The key is neither written nor removed.
     Frozen,
     /// The key is on record and no longer named.
@@ -31,14 +31,14 @@ pub(super) enum Stance<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Want<'a> {
+pub(super) struct WantedTag<'a> {
     pub tag: &'a Tag<'a>,
     pub value: &'a str,
     /// A higher source is unreadable, so a value that is already on the resource may be that source's.
     pub only_if_absent: bool,
 }
 
-impl Want<'_> {
+impl WantedTag<'_> {
     pub fn level(&self) -> Level {
         self.tag.written.origin.level
     }
@@ -78,9 +78,10 @@ fn is_frozen(desired: &Desired, tag: Option<&Tag>, entry: Option<&Entry>, is_abs
     }
     let Some(entry) = entry else { return false };
     // That this claim lacks a StatefulSet, say, is no reason to keep the tags of an earlier claim's.
-    let may_be_its = |gap: &Gap| may_name(gap, entry.source) && !(entry.is_inherited && gap.why == Unknown::Absent);
+    let may_be_its =
+        |gap: &UnknownSource| may_name(gap, entry.source) && !(entry.is_inherited && gap.why == Unknown::Absent);
     let Some(level) = tag.map(|tag| tag.written.origin.level) else {
-        let is_left_alone = desired.hands_off.is_some() && entry.source != Source::Enforced;
+        let is_left_alone = desired.ignored.is_some() && entry.source != Source::Enforced;
         return is_left_alone || desired.gaps.iter().any(may_be_its);
     };
     // The record does not tell a copied label from the annotation beside it. There is no value to protect here,
@@ -89,9 +90,9 @@ fn is_frozen(desired: &Desired, tag: Option<&Tag>, entry: Option<&Entry>, is_abs
     !is_same_source && higher_gaps(desired, level).any(may_be_its)
 }
 
-/// The old and new keys of each rename on record that a policy which is broken or out of sight may still ask for.
+/// The old and new keys of each rename on record that a policy which is broken or cannot be watched may still ask for.
 /// Taking the rename back would remove the new key.
-fn renames_in_doubt<'a>(member: &'a Member, service: Service) -> BTreeSet<&'a str> {
+fn renames_in_doubt<'a>(member: &'a ClaimInput, service: Service) -> BTreeSet<&'a str> {
     let mut keys = BTreeSet::new();
     if member.desired.gaps.iter().any(|gap| gap.level == Level::PolicyDefault) {
         for (new, entry) in member.record.keys.iter().filter(|(_, entry)| entry.undone_at.is_none()) {
@@ -106,26 +107,26 @@ fn renames_in_doubt<'a>(member: &'a Member, service: Service) -> BTreeSet<&'a st
 
 /// Whether a key recorded from `source` may be one of `gap`'s: it came from there, or it overrode an annotation that
 /// cannot be read now. A tenant's typo must not keep a policy's key, nor a flag that is tolerated for good every key.
-fn may_name(gap: &Gap, source: Source) -> bool {
+fn may_name(gap: &UnknownSource, source: Source) -> bool {
     let lies_beneath = gap.level != Level::Flag && gap.level.source() < source && source != Source::Enforced;
     gap.level.source() == source || (gap.why == Unknown::Unreadable && lies_beneath)
 }
 
-fn higher_gaps<'a>(desired: &'a Desired, level: Level) -> impl Iterator<Item = &'a Gap> {
+fn higher_gaps<'a>(desired: &'a Desired, level: Level) -> impl Iterator<Item = &'a UnknownSource> {
     desired.gaps.iter().filter(move |gap| gap.level > level)
 }
 
 /// Each key that the member names or has on record, with its entry. `is_vacant` tells whether a key has no value to
 /// protect.
 pub(super) fn stances<'a>(
-    member: &'a Member<'a>,
+    member: &'a ClaimInput<'a>,
     service: Service,
     now: i64,
     is_vacant: impl Fn(&str) -> bool,
-) -> Vec<(&'a str, Stance<'a>, Option<&'a Entry>)> {
-    let Member { desired, record, .. } = member;
+) -> Vec<(&'a str, Intent<'a>, Option<&'a Entry>)> {
+    let ClaimInput { desired, record, .. } = member;
     let (rejections, in_doubt) = (rejections(desired, service), renames_in_doubt(member, service));
-    let stance = |identity: &str, entry: Option<&Entry>| {
+    let intent = |identity: &str, entry: Option<&Entry>| {
         let live = entry.filter(|entry| entry.undone_at.is_none());
         let tag = desired.tags.get(identity).filter(|tag| is_heeded(desired, tag, live.is_some()));
         // A released volume gains only what it lacks under the old name and the new, and keeps all else.
@@ -139,29 +140,33 @@ pub(super) fn stances<'a>(
         };
         let tag = tag.filter(|tag| !is_released || is_lacking(tag));
         if is_released && tag.is_none() && live.is_some() {
-            return Some(Stance::Frozen);
+            return Some(Intent::Frozen);
         }
         let is_absent = !desired.gaps.is_empty() && is_vacant(identity);
         let is_rejected = rejections.iter().any(|rejection| rejection.identity == identity);
         let is_enforced = tag.is_some_and(|tag| tag.written.origin.level == Level::Enforced);
         let is_in_doubt = in_doubt.contains(identity) && !is_enforced && (tag.is_some() || live.is_some());
         if is_rejected || is_in_doubt || is_frozen(desired, tag, live, is_absent) {
-            return Some(Stance::Frozen);
+            return Some(Intent::Frozen);
         }
-        let Some(tag) = tag else { return entry.map(|_| Stance::Releases) };
+        let Some(tag) = tag else { return entry.map(|_| Intent::Releases) };
         let is_shadowed = higher_gaps(desired, tag.written.origin.level).any(|gap| gap.why == Unknown::Unreadable);
-        Some(Stance::Wants(Want { tag, value: tag.value.as_deref()?, only_if_absent: live.is_none() && is_shadowed }))
+        Some(Intent::Wants(WantedTag {
+            tag,
+            value: tag.value.as_deref()?,
+            only_if_absent: live.is_none() && is_shadowed,
+        }))
     };
     let identities: BTreeSet<&str> = record.keys.keys().chain(desired.tags.keys()).map(String::as_str).collect();
     let with_entry = |identity| {
         let entry = record.keys.get(identity).filter(|entry| !entry.is_expired(now));
-        Some((identity, stance(identity, entry)?, entry))
+        Some((identity, intent(identity, entry)?, entry))
     };
     identities.into_iter().filter_map(with_entry).collect()
 }
 
-/// A claim that is left alone has a say only in what a policy enforces.
+/// A claim that is left alone asks only for what a policy enforces.
 fn is_heeded(desired: &Desired, tag: &Tag, is_recorded: bool) -> bool {
     let is_enforced = tag.written.origin.level == Level::Enforced;
-    desired.hands_off.is_none() || (is_enforced && (tag.value.is_some() || is_recorded))
+    desired.ignored.is_none() || (is_enforced && (tag.value.is_some() || is_recorded))
 }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::allowance::Spent;
+use super::hourly_count::Spent;
 use crate::model::{ObjectKind, ObjectRef, Policy, Service};
 use crate::plan::Change;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Ledger {
+pub struct HoldStatus {
     /// The operator's before the tenants', and then the largest first.
     pub held: Vec<HeldChange>,
     /// The ids of the latest changes that were approved and released.
@@ -35,7 +35,7 @@ pub struct HeldChange {
     pub since: u64,
     /// A few of the claims.
     pub samples: Vec<Sample>,
-    /// Of its changes, so that a later leader, or a straggler, finds the hold again.
+    /// Of its changes, so that a later leader, or a change that is planned late, finds the hold again.
     pub(super) signatures: Vec<u64>,
     /// A digest of every resource and its new value.
     pub(super) members: u64,
@@ -95,7 +95,7 @@ mod stored_object {
     const OWNER: &str = "Owner";
 
     #[derive(Serialize, Deserialize)]
-    struct Stored {
+    struct StoredObject {
         kind: String,
         namespace: String,
         name: String,
@@ -108,14 +108,16 @@ mod stored_object {
                 ObjectKind::Owner(owner) => (OWNER.to_owned(), format!("{}/{}/{name}", owner.api_version, owner.kind)),
                 _ => (kind.name().to_owned(), name.to_string()),
             };
-            Stored { kind, namespace: namespace.to_string(), name, uid: uid.to_string() }
+            StoredObject { kind, namespace: namespace.to_string(), name, uid: uid.to_string() }
         };
         object.as_ref().map(stored).serialize(serializer)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ObjectRef>, D::Error> {
         use ObjectKind::{Namespace, PersistentVolumeClaim, StatefulSet, StorageClass, TagPolicy};
-        let Some(Stored { kind, namespace, name, uid }) = Option::deserialize(deserializer)? else { return Ok(None) };
+        let Some(StoredObject { kind, namespace, name, uid }) = Option::deserialize(deserializer)? else {
+            return Ok(None);
+        };
         let (kind, name) = match name.rsplitn(3, '/').collect::<Vec<_>>()[..] {
             [name, owner_kind, api_version] if kind == OWNER => (ObjectKind::owner(api_version, owner_kind), name),
             _ => {

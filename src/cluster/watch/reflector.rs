@@ -1,11 +1,11 @@
-//! Follows one feed: lists it, watches it, and says when it is lost.
+//! Follows one watch: lists it, watches it, and says when it is lost.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use pvc_tagger_core::index::{Collection, Feed, Update, WatchEvent};
+use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{Object, Settings};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -22,26 +22,26 @@ const LONGEST_WAIT_FOR_SERVER: Duration = Duration::from_secs(10);
 
 /// Where to ask, and where to deliver.
 #[derive(Clone)]
-pub struct Session {
+pub struct WatchSession {
     pub cluster: Cluster,
     pub sink: mpsc::Sender<Update>,
 }
 
-enum Phase {
+enum WatchPhase {
     Listing,
     Watching {
         version: String,
     },
     /// Listing, and known to be unavailable until that works.
-    Lost,
+    Unavailable,
 }
 
-pub struct Follower {
-    feed: Feed,
+pub struct Reflector {
+    watch_id: WatchId,
     scope: Scope,
     settings: Arc<Settings>,
     health: Arc<Health>,
-    /// Whether the API server serves the volumes. While it does not, another feed's failures say nothing about that feed.
+    /// Whether the API server serves the volumes. While it does not, another watch's failures say nothing about that watch.
     is_serving: watch::Sender<bool>,
     past: Past,
     streak: Streak,
@@ -49,7 +49,7 @@ pub struct Follower {
     refused_watches: u32,
     /// Watches in a row that were accepted, and then delivered nothing and never ended.
     silent_watches: u32,
-    /// Whether the index may hold objects of this feed.
+    /// Whether the index may hold objects of this watch.
     has_delivered: bool,
     /// The latest resource version that it has delivered.
     latest: u128,
@@ -58,16 +58,16 @@ pub struct Follower {
     may_have_rewound: bool,
 }
 
-impl Follower {
+impl Reflector {
     pub fn new(
-        feed: Feed,
+        watch_id: WatchId,
         scope: &Scope,
         settings: Arc<Settings>,
         health: Arc<Health>,
         is_serving: watch::Sender<bool>,
     ) -> Self {
         Self {
-            feed,
+            watch_id,
             scope: scope.clone(),
             settings,
             health,
@@ -83,7 +83,7 @@ impl Follower {
     }
 
     /// Starts over with each new session.
-    pub async fn run(mut self, mut sessions: watch::Receiver<Session>) {
+    pub async fn run(mut self, mut sessions: watch::Receiver<WatchSession>) {
         loop {
             let session = sessions.borrow_and_update().clone();
             tokio::select! {
@@ -94,15 +94,15 @@ impl Follower {
         }
     }
 
-    async fn follow(&mut self, Session { cluster, sink }: Session) {
-        let mut endpoint = Endpoint::new(cluster, &self.feed, None, self.settings.clone());
-        let mut phase = Phase::Listing;
+    async fn follow(&mut self, WatchSession { cluster, sink }: WatchSession) {
+        let mut endpoint = Endpoint::new(cluster, &self.watch_id, None, self.settings.clone());
+        let mut phase = WatchPhase::Listing;
         loop {
             let (began, was_serving) = (Instant::now(), *self.is_serving.borrow());
             let result = match &mut phase {
-                Phase::Watching { version } => self.watch(&endpoint, version, &sink).await,
-                Phase::Listing | Phase::Lost => {
-                    self.list(&mut endpoint, &sink).await.map(|version| phase = Phase::Watching { version })
+                WatchPhase::Watching { version } => self.watch(&endpoint, version, &sink).await,
+                WatchPhase::Listing | WatchPhase::Unavailable => {
+                    self.list(&mut endpoint, &sink).await.map(|version| phase = WatchPhase::Watching { version })
                 }
             };
             let Err(error) = result else { continue };
@@ -111,11 +111,13 @@ impl Follower {
                 endpoint.cluster = endpoint.cluster.reconnected();
             }
             phase = match phase {
-                Phase::Watching { .. } if error.status == Some(410) => self.expired().await,
-                Phase::Watching { .. } if is_refusal(&error) => self.watch_refused(&error).await,
-                Phase::Watching { .. } if error.is_silence() => self.watch_fell_silent(phase, &error),
-                Phase::Watching { .. } => self.failed(phase, &error, Instant::now(), was_serving, &sink).await,
-                Phase::Listing | Phase::Lost => self.failed(phase, &error, began, was_serving, &sink).await,
+                WatchPhase::Watching { .. } if error.status == Some(410) => self.expired().await,
+                WatchPhase::Watching { .. } if is_refusal(&error) => self.watch_refused(&error).await,
+                WatchPhase::Watching { .. } if error.is_silence() => self.watch_fell_silent(phase, &error),
+                WatchPhase::Watching { .. } => self.failed(phase, &error, Instant::now(), was_serving, &sink).await,
+                WatchPhase::Listing | WatchPhase::Unavailable => {
+                    self.failed(phase, &error, began, was_serving, &sink).await
+                }
             };
         }
     }
@@ -124,7 +126,7 @@ impl Follower {
     async fn list(&mut self, endpoint: &mut Endpoint, sink: &mpsc::Sender<Update>) -> Result<String, ApiError> {
         let mut names = self.has_delivered.then(HashSet::new);
         if let Some(event) = endpoint.discover().await? {
-            self.deliver(Update::Watch(self.feed.clone(), event), sink).await;
+            self.deliver(Update::Watch(self.watch_id.clone(), event), sink).await;
         }
         let mut pages = Pages::default();
         loop {
@@ -134,7 +136,7 @@ impl Follower {
                     resource = self.resource(),
                     "The cluster has gone back to an earlier state; listing again"
                 );
-                self.deliver(Update::Watch(self.feed.clone(), WatchEvent::Rewound), sink).await;
+                self.deliver(Update::Watch(self.watch_id.clone(), WatchEvent::Rewound), sink).await;
             }
             (self.latest, self.may_have_rewound) = (page.version.parse().unwrap_or(0), false);
             for (name, update) in page.objects {
@@ -144,7 +146,7 @@ impl Follower {
                 self.deliver(update, sink).await;
             }
             if page.is_last {
-                self.deliver(Update::Watch(self.feed.clone(), WatchEvent::Listed(names)), sink).await;
+                self.deliver(Update::Watch(self.watch_id.clone(), WatchEvent::Listed(names)), sink).await;
                 self.past = Past::Live;
                 self.streak = Streak::default();
                 self.set_serving(true);
@@ -196,35 +198,36 @@ impl Follower {
 
     fn watch_works(&mut self) {
         self.silent_watches = 0;
-        self.health.restore(capability(self.feed.collection), &self.part());
+        self.health.restore(capability(self.watch_id.collection), &self.part());
     }
 
     /// Once is a dead connection. After that, as behind a proxy that buffers, lists stand in for the watch.
-    fn watch_fell_silent(&mut self, phase: Phase, error: &ApiError) -> Phase {
+    fn watch_fell_silent(&mut self, phase: WatchPhase, error: &ApiError) -> WatchPhase {
         self.silent_watches = self.silent_watches.saturating_add(1);
         if self.silent_watches == 1 {
             tracing::info!(resource = self.resource(), %error, "The watch fell silent; connecting again");
             return phase;
         }
         self.report_polling(error);
-        Phase::Listing
+        WatchPhase::Listing
     }
 
     fn report_polling(&self, error: &ApiError) {
         let loss = format!("{} are listed again and again, so changes are seen late", self.resource());
         let cause = format!("cannot watch {}: {error}", self.resource());
-        self.health.impair(capability(self.feed.collection), &self.part(), &loss, &cause);
+        self.health.impair(capability(self.watch_id.collection), &self.part(), &loss, &cause);
     }
 
     async fn deliver(&mut self, mut update: Update, sink: &mpsc::Sender<Update>) {
-        if let Update::Upsert(Object::Holder(holder)) = &mut update
-            && holder.link.namespace().is_some_and(|namespace| !self.scope.includes(namespace))
+        if let Update::Upsert(Object::Storage(storage)) = &mut update
+            && storage.link.namespace().is_some_and(|namespace| !self.scope.includes(namespace))
         {
-            // Not ours, and not worth its memory, unless its claim may use a volume that we would mark.
-            if self.settings.lifecycle.marks() && self.feed.collection == VOLUMES && !holder.is_released() {
-                holder.record.text = None;
+            // Not ours, and not worth its memory, unless its claim may use a volume that we would give an idle tag.
+            if self.settings.lifecycle.has_idle_tags() && self.watch_id.collection == VOLUMES && !storage.is_released()
+            {
+                storage.record.text = None;
             } else {
-                holder.target = None;
+                storage.target = None;
             }
         }
         self.has_delivered = true;
@@ -232,32 +235,32 @@ impl Follower {
         _ = sink.send(update).await;
     }
 
-    async fn expired(&self) -> Phase {
+    async fn expired(&self) -> WatchPhase {
         tracing::debug!(resource = self.resource(), "The watch expired; listing again");
         sleep(SHORTEST_WATCH.mul_f64(fastrand::f64())).await;
-        Phase::Listing
+        WatchPhase::Listing
     }
 
-    /// The next list tells whether the feed is lost. While lists work, they stand in for the watch.
-    async fn watch_refused(&mut self, error: &ApiError) -> Phase {
+    /// The next list tells whether the watch is lost. While lists work, they stand in for the watch.
+    async fn watch_refused(&mut self, error: &ApiError) -> WatchPhase {
         self.refused_watches = self.refused_watches.saturating_add(1);
         if self.refused_watches > 1 {
             self.report_polling(error);
         }
         sleep(streak::pause(error, self.refused_watches)).await;
-        Phase::Listing
+        WatchPhase::Listing
     }
 
     async fn failed(
         &mut self,
-        phase: Phase,
+        phase: WatchPhase,
         error: &ApiError,
         since: Instant,
         was_serving: bool,
         sink: &mpsc::Sender<Update>,
-    ) -> Phase {
+    ) -> WatchPhase {
         self.set_serving(false);
-        if self.feed.collection != VOLUMES && !(was_serving && *self.is_serving.borrow()) {
+        if self.watch_id.collection != VOLUMES && !(was_serving && *self.is_serving.borrow()) {
             let mut is_serving = self.is_serving.subscribe();
             _ = timeout(LONGEST_WAIT_FOR_SERVER, is_serving.wait_for(|is_serving| *is_serving)).await;
             self.streak = Streak::default();
@@ -266,15 +269,15 @@ impl Follower {
         }
         self.streak.add(error, since);
         let phase = match phase {
-            Phase::Lost => {
+            WatchPhase::Unavailable => {
                 self.report_loss(error);
-                Phase::Lost
+                WatchPhase::Unavailable
             }
-            _ if self.streak.loses_feed(self.past) => {
+            _ if self.streak.loses_watch_id(self.past) => {
                 self.report_loss(error);
-                self.past = Past::Lost;
-                self.deliver(Update::Watch(self.feed.clone(), WatchEvent::Unavailable), sink).await;
-                Phase::Lost
+                self.past = Past::Unavailable;
+                self.deliver(Update::Watch(self.watch_id.clone(), WatchEvent::Unavailable), sink).await;
+                WatchPhase::Unavailable
             }
             phase => {
                 if !is_refusal(error) && self.streak.failures.is_power_of_two() {
@@ -288,9 +291,9 @@ impl Follower {
     }
 
     fn report_loss(&self, error: &ApiError) {
-        let capability = capability(self.feed.collection);
+        let capability = capability(self.watch_id.collection);
         // TagPolicy is optional, and nothing is amiss where its CRD is not installed.
-        if self.feed.collection == Collection::Policies && error.is_not_found() {
+        if self.watch_id.collection == WatchedKind::Policies && error.is_not_found() {
             self.health.restore(capability, &self.part());
         } else {
             self.health.degrade(capability, &self.part(), &format!("cannot watch {}: {error}", self.resource()));
@@ -298,17 +301,17 @@ impl Follower {
     }
 
     fn set_serving(&self, is_serving: bool) {
-        if self.feed.collection == VOLUMES {
+        if self.watch_id.collection == VOLUMES {
             self.is_serving.send_replace(is_serving);
         }
     }
 
-    /// Tells this feed from the others of its capability.
+    /// Tells this watch from the others of its capability.
     fn part(&self) -> String {
-        format!("{}/{}", self.feed.namespace.as_deref().unwrap_or_default(), self.resource())
+        format!("{}/{}", self.watch_id.namespace.as_deref().unwrap_or_default(), self.resource())
     }
 
     fn resource(&self) -> String {
-        resource_name(self.feed.collection)
+        resource_name(self.watch_id.collection)
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 #[derive(Clone, Default, PartialEq, Serialize)]
-pub struct Marks {
+pub struct Remarks {
     /// Someone else's value that is about to be, or was, overwritten, and will be given back.
     pub overwritten: Option<String>,
     /// The value that is now to be given back.
@@ -14,16 +14,16 @@ pub struct Marks {
     /// The policy that removes or renames the key, whoever set it.
     #[serde(rename = "retiredBy", skip_serializing_if = "Option::is_none")]
     pub retired_by: Option<String>,
-    pub hold: Option<Hold>,
+    pub hold: Option<HoldRemark>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
-pub struct Hold {
+pub struct HoldRemark {
     /// `None` for a change that would be held, and is not on the Lease.
     pub id: Option<String>,
 }
 
-impl Marks {
+impl Remarks {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -37,8 +37,8 @@ impl Marks {
             remarks.push(format!("gives back \"{found}\""));
         }
         remarks.extend(self.adoption());
-        remarks.extend(self.retirement());
-        remarks.extend(self.hold.as_ref().map(Hold::remark));
+        remarks.extend(self.key_rule());
+        remarks.extend(self.hold.as_ref().map(HoldRemark::remark));
         remarks
     }
 
@@ -46,7 +46,7 @@ impl Marks {
         self.adopted.then(|| "adopted, so it goes once no source names it".to_owned())
     }
 
-    fn retirement(&self) -> Option<String> {
+    fn key_rule(&self) -> Option<String> {
         self.retired_by.as_ref().map(|policy| format!("by {policy}"))
     }
 
@@ -61,14 +61,14 @@ impl Marks {
             self.overwritten.is_some().then(|| "overwrites values, which will be given back".to_owned()),
             self.restored.is_some().then(|| "gives back values".to_owned()),
             self.adoption(),
-            self.retirement(),
-            self.hold.as_ref().map(Hold::remark),
+            self.key_rule(),
+            self.hold.as_ref().map(HoldRemark::remark),
         ];
         bracketed(&remarks.into_iter().flatten().collect::<Vec<_>>())
     }
 }
 
-impl Hold {
+impl HoldRemark {
     fn remark(&self) -> String {
         match &self.id {
             Some(id) => format!("held until `pvc-tagger approve {id}`"),

@@ -7,14 +7,14 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 #[derive(Clone)]
-pub enum Permit {
+pub enum LeaseGuard {
     /// For a command, which takes no Lease.
     Always,
     /// Until the latest time published, and not at all before the first.
     Leased(watch::Receiver<Option<Instant>>),
 }
 
-impl Permit {
+impl LeaseGuard {
     pub fn is_valid(&self) -> bool {
         match self {
             Self::Always => true,
@@ -41,7 +41,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_call_that_outlasts_the_permit_does_not_take_its_next_step() {
+    async fn a_call_that_outlasts_the_lease_guard_does_not_take_its_next_step() {
         let second = Duration::from_secs(1);
         for (preparation, expected) in [(second, 1), (3 * second, 0)] {
             let (_lease, deadline) = watch::channel(Some(Instant::now() + 2 * second));
@@ -50,7 +50,7 @@ mod tests {
                 sleep(preparation).await;
                 writes += 1;
             };
-            _ = timeout(10 * second, Permit::Leased(deadline).guard(call)).await;
+            _ = timeout(10 * second, LeaseGuard::Leased(deadline).guard(call)).await;
             assert_eq!(writes, expected);
         }
     }

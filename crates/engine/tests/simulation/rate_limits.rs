@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pvc_tagger_cloud::{Fault, Operation};
+use pvc_tagger_cloud::{ErrorKind, Operation};
 use pvc_tagger_engine::Report;
 
 use crate::fleet::MINUTE;
@@ -107,7 +107,7 @@ async fn a_churning_namespace_starves_neither_a_neighbour_nor_the_backfill() {
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_causes_no_storm_and_is_recovered_from() {
-    for fault in [Fault::Unavailable, Fault::Credentials] {
+    for fault in [ErrorKind::Unavailable, ErrorKind::Credentials] {
         let mut world = World::fleet(500, |n| vec![("team", n % 50)]);
         for number in 0..500 {
             let claim = world.add_claim("bulk", access_point(number));
@@ -126,7 +126,7 @@ async fn an_outage_causes_no_storm_and_is_recovered_from() {
 async fn a_throttled_batch_is_never_split() {
     let mut world = World::fleet(100, |_| vec![("env", 1)]);
     world.start_for(MINUTE).await;
-    world.cloud.state().broken = Some(Fault::Throttled);
+    world.cloud.state().broken = Some(ErrorKind::Throttled);
     world.write(Place::Class, &[("tier", 1)]);
     world.run(MINUTE).await;
     assert!(world.calls() > 5 && world.cloud.state().calls.iter().all(|(_, ids)| ids.len() == 100));

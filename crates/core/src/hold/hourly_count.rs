@@ -11,14 +11,14 @@ const HOUR: u64 = 3600;
 pub(super) type Spent = BTreeMap<u32, BTreeMap<u32, u64>>;
 
 #[derive(Default)]
-pub(super) struct Allowance(pub Spent);
+pub(super) struct HourlyCount(pub Spent);
 
 fn short(text: &str) -> u32 {
     let long = digest([text]);
     (long ^ (long >> 32)) as u32
 }
 
-impl Allowance {
+impl HourlyCount {
     /// On how many resources `key` would have lost a value, if it did on `resources` too. Each counts once, so that
     /// a mistake which was let through can also be put right.
     pub fn total_with<'a>(&self, key: &str, resources: impl Iterator<Item = &'a ResourceId>) -> usize {

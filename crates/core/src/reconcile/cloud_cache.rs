@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Operation, Trigger};
-use crate::model::{Observed, Pairs, Service};
-use crate::plan::{Change, ChangeKind, Context, ReadLag};
+use crate::model::{Observed, Service, StringMap};
+use crate::plan::{Change, ChangeKind, PlanContext, ReadLag};
 use crate::record::READ_LAG_SECONDS;
 
 #[derive(Debug, Default)]
-pub struct Knowledge {
+pub struct CloudCache {
     /// `None` until a read has been tried.
     observed: Option<Observed>,
     freshness: Freshness,
@@ -29,7 +29,7 @@ pub struct Knowledge {
 #[derive(Debug, Default, PartialEq)]
 struct Doubts {
     /// By identity, the values that this process put on record and cannot have written.
-    unwritten: Pairs,
+    unwritten: StringMap,
     /// Changes whose call got no answer. Each is reported if a read shows it.
     unconfirmed: Vec<Change>,
 }
@@ -40,7 +40,7 @@ enum Freshness {
     Fresh,
     /// A resync wants a read, but an edit need not wait for it.
     Due,
-    /// A write failed, or someone else is at work, so what we believed is no ground for the next.
+    /// A write failed, or someone else is at work, so what we believed cannot be trusted for the next.
     Stale,
 }
 
@@ -56,7 +56,7 @@ pub(super) enum Sight {
     Settled,
 }
 
-impl Knowledge {
+impl CloudCache {
     /// For a resource whose claim is being bound to it now.
     pub fn newly_bound() -> Self {
         Self { is_new: true, ..Self::default() }
@@ -67,20 +67,20 @@ impl Knowledge {
     }
 
     /// Whether its tags may not be read.
-    pub fn is_blind(&self) -> bool {
+    pub fn is_read_denied(&self) -> bool {
         self.observed.as_ref().is_some_and(|observed| !observed.is_complete())
     }
 
     /// Someone else has written the record, and may have written tags.
     pub fn record_replaced(&mut self) {
-        self.edit_doubts(|doubts| doubts.unwritten = Pairs::default());
+        self.edit_doubts(|doubts| doubts.unwritten = StringMap::default());
         (self.last_write, self.reads_since_write) = (None, 0);
         self.distrust();
     }
 
     pub fn record_lost(&mut self) {
         // `untag` takes the tags with the record, and no read would show that.
-        if self.is_blind() {
+        if self.is_read_denied() {
             self.observed = None;
         }
         self.is_new = false;
@@ -103,19 +103,19 @@ impl Knowledge {
         self.last_write.get_or_insert(seconds(now));
     }
 
-    pub(super) fn context(&self, now: Duration) -> Context {
-        let seen_at = self.last_read.filter(|_| !self.is_blind()).unwrap_or(seconds(now));
-        Context {
+    pub(super) fn context(&self, now: Duration) -> PlanContext {
+        let seen_at = self.last_read.filter(|_| !self.is_read_denied()).unwrap_or(seconds(now));
+        PlanContext {
             lag: match self.reads_since_write {
                 _ if !self.may_lag(seen_at) => ReadLag::None,
                 ..2 => ReadLag::Possible,
                 2.. => ReadLag::Unlikely,
             },
             has_same_flags: self.sight != Sight::AtStart,
-            is_blind: self.is_blind(),
+            is_read_denied: self.is_read_denied(),
             is_new: self.is_new,
             unwritten: self.doubts.as_ref().map(|doubts| doubts.unwritten.clone()).unwrap_or_default(),
-            ..Context::default()
+            ..PlanContext::default()
         }
     }
 
@@ -140,7 +140,7 @@ impl Knowledge {
 
     /// Nothing more is written before the tags have been read again, where they can be.
     pub fn distrust(&mut self) {
-        if !self.is_blind() {
+        if !self.is_read_denied() {
             self.freshness = Freshness::Stale;
         }
     }
@@ -154,7 +154,7 @@ impl Knowledge {
             _ if self.observed.is_none() => true,
             Freshness::Fresh => false,
             // The read will likely be denied again, so no change waits for it.
-            Freshness::Due if self.is_blind() => trigger < Trigger::Bulk,
+            Freshness::Due if self.is_read_denied() => trigger < Trigger::Bulk,
             Freshness::Due => trigger != Trigger::Edit,
             Freshness::Stale => true,
         }
@@ -167,7 +167,7 @@ impl Knowledge {
     }
 
     /// Returns the changes without an answer that turn out to have been made.
-    pub(super) fn read(&mut self, service: Service, tags: Pairs, now: Duration) -> Vec<Change> {
+    pub(super) fn read(&mut self, service: Service, tags: StringMap, now: Duration) -> Vec<Change> {
         let mut confirmed = self.edit_doubts(|doubts| std::mem::take(&mut doubts.unconfirmed));
         // The read before a precaution showed the same, so this one proves nothing.
         confirmed.retain(|change| !change.is_precaution && service.lookup(&tags, &change.key) == change.to.as_deref());
@@ -179,12 +179,12 @@ impl Knowledge {
     }
 
     /// A list that may lag shows the resource as it should be. Returns whether that will do in place of a read, which
-    /// it does not after a failure. Soon after a write, what we wrote is the better knowledge.
-    pub(super) fn accept_glimpse(&mut self, observed: Observed, now: Duration) -> bool {
+    /// it does not after a failure. Soon after a write, what we wrote is the better cloud cache.
+    pub(super) fn accept_cached_list(&mut self, observed: Observed, now: Duration) -> bool {
         if self.is_stale() || self.doubts.is_some() {
             return false;
         }
-        if !self.may_lag(seconds(now)) || self.is_blind() || self.observed.is_none() {
+        if !self.may_lag(seconds(now)) || self.is_read_denied() || self.observed.is_none() {
             (self.observed, self.last_read) = (Some(observed), Some(seconds(now)));
         }
         self.freshness = Freshness::Fresh;
@@ -206,7 +206,7 @@ impl Knowledge {
         &mut self,
         service: Service,
         operation: Operation,
-        tags: &Pairs,
+        tags: &StringMap,
         changes: &mut [Change],
         now: Duration,
     ) {
@@ -228,7 +228,7 @@ impl Knowledge {
     }
 
     /// A write of `tags`, which would make `changes`, got no usable answer.
-    pub(super) fn may_have_written(&mut self, service: Service, tags: &Pairs, changes: Vec<Change>, now: Duration) {
+    pub(super) fn may_have_written(&mut self, service: Service, tags: &StringMap, changes: Vec<Change>, now: Duration) {
         self.edit_doubts(|doubts| {
             for change in changes {
                 match doubts.unconfirmed.iter().position(|earlier| earlier.key == change.key) {
@@ -244,7 +244,7 @@ impl Knowledge {
         }
     }
 
-    fn note_write(&mut self, service: Service, tags: &Pairs, now: Duration) {
+    fn note_write(&mut self, service: Service, tags: &StringMap, now: Duration) {
         (self.last_write, self.reads_since_write) = (Some(seconds(now)), 0);
         self.drop_unwritten(service, tags);
     }
@@ -256,12 +256,12 @@ impl Knowledge {
     }
 
     /// `values` are about to be put on record, by identity. Those of keys that have left the record are forgotten.
-    pub(super) fn set_unwritten(&mut self, values: &Pairs, is_on_record: impl Fn(&str) -> bool) {
+    pub(super) fn set_unwritten(&mut self, values: &StringMap, is_on_record: impl Fn(&str) -> bool) {
         self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|key, _| is_on_record(key)).with(values));
     }
 
     /// A call with these tags may have reached the resource.
-    pub fn drop_unwritten(&mut self, service: Service, tags: &Pairs) {
+    pub fn drop_unwritten(&mut self, service: Service, tags: &StringMap) {
         let is_sent = |identity: &str| tags.keys().any(|key| service.identity(key) == identity);
         self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|identity, _| !is_sent(identity)));
     }

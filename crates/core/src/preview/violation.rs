@@ -9,17 +9,17 @@ use crate::model::{Admission, Policy, Problem, QuotedValue, Reason, Service, Set
 
 /// It displays as one sentence, with the reason and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Breach {
+pub struct PolicyViolation {
     /// The policy's name.
     pub policy: Arc<str>,
     pub admission: Admission,
     pub key: String,
-    pub kind: BreachKind,
+    pub kind: ViolationKind,
     sentence: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum BreachKind {
+pub enum ViolationKind {
     /// The key is required, and nothing gives it a value.
     Missing,
     /// The key would have this value, which a rule does not allow.
@@ -28,29 +28,34 @@ pub enum BreachKind {
     Unreadable,
 }
 
-impl Breach {
-    fn new(policy: &Policy, key: &str, kind: BreachKind, sentence: String) -> Self {
+impl PolicyViolation {
+    fn new(policy: &Policy, key: &str, kind: ViolationKind, sentence: String) -> Self {
         let admission = policy.admission;
         Self { policy: policy.id.name.clone(), admission, key: key.to_owned(), kind, sentence }
     }
 }
 
-impl fmt::Display for Breach {
+impl fmt::Display for PolicyViolation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.sentence)
     }
 }
 
-pub(super) fn find(desired: &Desired<'_>, index: &Index, settings: &Settings, service: Service) -> Vec<Breach> {
+pub(super) fn find(
+    desired: &Desired<'_>,
+    index: &Index,
+    settings: &Settings,
+    service: Service,
+) -> Vec<PolicyViolation> {
     let doubt = highest_unknown_source(desired, index);
-    let mut breaches = Vec::new();
+    let mut violations = Vec::new();
     for rejection in rejections(desired, service) {
         let origin = rejection.tag.written.origin;
         if doubt.is_none_or(|unknown| unknown < origin.level) {
             let key = &rejection.tag.key;
             let sentence = format!("Tag {} is not allowed: {}; change it in {origin}.", quoted(key), rejection.why());
-            let kind = BreachKind::BadValue(rejection.tag.quote(rejection.value));
-            breaches.push(Breach::new(rejection.policy, key, kind, sentence));
+            let kind = ViolationKind::BadValue(rejection.tag.quote(rejection.value));
+            violations.push(PolicyViolation::new(rejection.policy, key, kind, sentence));
         }
     }
     let is_own_unreadable =
@@ -61,29 +66,29 @@ pub(super) fn find(desired: &Desired<'_>, index: &Index, settings: &Settings, se
         for policy in desired.policies.iter().filter(|policy| policy.faults.is_empty()) {
             let cause = problem.message.trim_end_matches(TAGS_ARE_KEPT);
             let sentence = format!("{cause} {} refuses a claim whose tags cannot be checked.", policy.id);
-            breaches.push(Breach::new(policy, "", BreachKind::Unreadable, sentence));
+            violations.push(PolicyViolation::new(policy, "", ViolationKind::Unreadable, sentence));
         }
     }
     if doubt.is_some() {
-        return breaches;
+        return violations;
     }
     for policy in &desired.policies {
         // Nothing that a tenant writes could bring back a key that is retired.
-        for key in policy.required.iter().filter(|key| desired.retirements.get(service, key).is_none()) {
+        for key in policy.required.iter().filter(|key| desired.key_rules.get(service, key).is_none()) {
             if let Some(cure) = cure_if_missing(desired, &service.key_id(key), settings) {
                 let sentence =
                     format!("Tag {} is missing or empty, and {} requires it; {cure}.", quoted(key), policy.id);
-                breaches.push(Breach::new(policy, key, BreachKind::Missing, sentence));
+                violations.push(PolicyViolation::new(policy, key, ViolationKind::Missing, sentence));
             }
         }
     }
-    breaches
+    violations
 }
 
 fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -> Option<String> {
     let tag = desired.tags.get(identity);
     let enforced = tag.filter(|tag| tag.written.origin.level == Level::Enforced);
-    if let (Some(why), None) = (desired.hands_off, enforced) {
+    if let (Some(why), None) = (desired.ignored, enforced) {
         return Some(format!("it is not written while {why}"));
     }
     match tag {

@@ -9,18 +9,18 @@ use pvc_tagger_core::queue::Priority;
 
 /// One update from the cluster, shared by all the resources that it concerns.
 #[derive(Clone, Debug)]
-pub struct Wave {
+pub struct Rollout {
     pub serial: u64,
     pub cause: Arc<Cause>,
-    /// Whether it concerns so many that they are told of together.
+    /// Whether it concerns so many that they get one Event together.
     pub is_bulk: bool,
     /// When it was seen.
     pub since: Duration,
     pub priority: Priority,
 }
 
-impl Wave {
-    /// The wave as it reaches one resource, which counts its wait from an `earlier` wave that it has yet to catch up
+impl Rollout {
+    /// The rollout as it reaches one resource, which counts its wait from an `earlier` rollout that it has yet to catch up
     /// with. Most resources share the original, since a copy for each would leave a large fleet's heap full of holes.
     pub fn reaching(self: &Arc<Self>, earlier: Option<&Self>, priority: Priority) -> Arc<Self> {
         let since = earlier.map_or(self.since, |earlier| earlier.since);
@@ -33,15 +33,15 @@ impl Wave {
 }
 
 /// Counts members by a key, and forgets a key with its last member.
-pub struct Census<K>(BTreeMap<K, usize>);
+pub struct Counter<K>(BTreeMap<K, usize>);
 
-impl<K> Default for Census<K> {
+impl<K> Default for Counter<K> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<K: Ord + Copy> Census<K> {
+impl<K: Ord + Copy> Counter<K> {
     pub fn join(&mut self, key: K) {
         *self.0.entry(key).or_default() += 1;
     }
@@ -69,7 +69,7 @@ pub fn tenths(time: Duration) -> u32 {
     (time.as_millis() / 100).try_into().unwrap_or(u32::MAX)
 }
 
-impl Census<Unplanned> {
+impl Counter<Unplanned> {
     /// The times before which every change, and every resync, has been planned.
     pub fn planned_until(&self, now: Duration) -> (Duration, Duration) {
         let time = |tenths: u32| Duration::from_millis(u64::from(tenths) * 100);

@@ -5,32 +5,32 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Budget;
-use crate::dispatch::call::{Background, Call, Line, Member, Origin};
+use super::RateLimit;
+use crate::dispatch::call::{Background, Call, CallEntry, CallLane, CallOrigin};
 use crate::dispatch::gather::{LINGER, Sharing};
 use crate::dispatch::jobs::Jobs;
 use crate::dispatch::listing::{Listing, is_worth_repeating};
 use crate::dispatch::suspects::Suspicion;
 use crate::dispatch::triage::{Evidence, Part, triage};
-use crate::dispatch::{Failure, Replies, Reply, Standing, Verdict};
-use crate::{CloudError, Fault, ListPage, Operation};
+use crate::dispatch::{Failure, FailureScope, Replies, Reply, RetryMode};
+use crate::{CloudError, ErrorKind, ListPage, Operation};
 
 /// For how long whole sets are sent, once one was accepted where a part of it was denied.
 const WHOLE_SETS_FOR: Duration = Duration::from_secs(3600);
 
-impl Budget {
+impl RateLimit {
     pub fn finish(&mut self, call: Call, result: Result<ListPage, CloudError>, jobs: &mut Jobs, replies: &mut Replies) {
         self.running -= 1;
-        self.running_pieces -= usize::from(call.line == Line::Background(Background::Pieces));
+        self.running_pieces -= usize::from(call.lane == CallLane::Background(Background::Pieces));
         self.running_batched_reads -= usize::from(call.is_batched_read());
         self.bucket.keep_prepaid(self.running);
         match (&call.origin, result) {
-            (Origin::Listing(listing), result) => self.turn_page(&call, listing, result, jobs, replies),
+            (CallOrigin::Listing(listing), result) => self.turn_page(&call, listing, result, jobs, replies),
             (_, Ok(page)) => self.succeed(&call, page, jobs, replies),
             (_, Err(error)) if self.widen(&call, &error, jobs) => {}
             // The other tags made no difference, so the refusal is about those that were asked for.
-            (Origin::Widened(tags), Err(error))
-                if matches!(error.fault, Fault::Denied | Fault::Invalid | Fault::Full) =>
+            (CallOrigin::Widened(tags), Err(error))
+                if matches!(error.fault, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full) =>
             {
                 self.fail(&call.piece(call.members.clone(), tags.clone()), &error, jobs, replies);
             }
@@ -75,7 +75,7 @@ impl Budget {
         let mut missing = Vec::new();
         for member in &call.members {
             match page.found.remove(&member.id) {
-                Some(found) if may_lag => replies.push((member.id.clone(), Reply::Glimpse(found))),
+                Some(found) if may_lag => replies.push((member.id.clone(), Reply::CachedList(found))),
                 Some(found) => replies.push((member.id.clone(), Reply::Read(found))),
                 None => missing.push(member.clone()),
             }
@@ -84,7 +84,7 @@ impl Budget {
             Some(next) => {
                 jobs.expect(&missing);
                 self.queue.put_back(Call {
-                    origin: Origin::Listing(next),
+                    origin: CallOrigin::Listing(next),
                     members: missing,
                     repeats: 0,
                     ..call.clone()
@@ -97,11 +97,11 @@ impl Budget {
     /// IAM can demand a key in every request, so a denied write is tried once more with the resource's other tags.
     /// One resource finds that out, and batches follow it. Returns whether the call is tried again so.
     fn widen(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) -> bool {
-        if error.fault != Fault::Denied || self.suspects.suspicion(&call.tags) != Suspicion::Clear {
+        if error.fault != ErrorKind::Denied || self.suspects.suspicion(&call.tags) != Suspicion::Clear {
             return false;
         }
         let is_batch = call.members.len() > 1;
-        let has_more = |member: &Member| {
+        let has_more = |member: &CallEntry| {
             let is_wanted = jobs.is_wanted(member);
             let Some(job) = jobs.get(member).filter(|_| is_wanted) else { return false };
             job.whole_set.take_if(|whole_set| !is_batch && *whole_set == *call.tags);
@@ -116,18 +116,21 @@ impl Budget {
             let (asked, whole_set) = (Arc::new(job.tags.clone()), job.whole_set.take().unwrap_or_default());
             // The whole set takes the place of any other calls that the request was spread over.
             let members = vec![jobs.start_over(member)];
-            if is_batch && !matches!(call.line, Line::Urgent(_)) {
+            if is_batch && !matches!(call.lane, CallLane::Urgent(_)) {
                 jobs.expect(&members);
                 self.gather(members[0].clone(), Operation::Set, whole_set, Sharing::WholeChanges);
             } else {
-                self.enqueue(Call { origin: Origin::Widened(asked), ..call.piece(members, Arc::new(whole_set)) }, jobs);
+                self.enqueue(
+                    Call { origin: CallOrigin::Widened(asked), ..call.piece(members, Arc::new(whole_set)) },
+                    jobs,
+                );
             }
         }
         true
     }
 
     fn succeed(&mut self, call: &Call, ListPage { mut found, .. }: ListPage, jobs: &mut Jobs, replies: &mut Replies) {
-        if let Origin::Widened(_) = call.origin {
+        if let CallOrigin::Widened(_) = call.origin {
             self.sends_whole_sets_until = Some(Instant::now() + WHOLE_SETS_FOR);
         }
         self.bucket.speed_up();
@@ -161,13 +164,13 @@ impl Budget {
                     self.queue.put_back(again);
                 }
                 Part::Retry(piece) => {
-                    let setback = || Reply::Setback(call.operation, piece.tags.clone(), error.fault);
-                    replies.extend(piece.members.iter().map(|member| (member.id.clone(), setback())));
+                    let retrying = || Reply::Retrying(call.operation, piece.tags.clone(), error.fault);
+                    replies.extend(piece.members.iter().map(|member| (member.id.clone(), retrying())));
                     self.enqueue(piece, jobs);
                 }
                 Part::Fail(members, verdict) => {
                     // The cloud's words about a batch may name any of its resources.
-                    let names_others = call.members.len() > 1 && verdict != Verdict::Service;
+                    let names_others = call.members.len() > 1 && verdict != FailureScope::Service;
                     let message = if names_others { String::new() } else { error.message.clone() };
                     let error = Arc::new(CloudError { message, ..error.clone() });
                     let failure = Failure { operation: call.operation, tags: call.tags.clone(), error, verdict };
@@ -178,7 +181,7 @@ impl Budget {
     }
 
     fn heed_rate(&self, error: &CloudError) {
-        if error.fault == Fault::Throttled || (error.retry_after.is_some() && error.fault != Fault::Busy) {
+        if error.fault == ErrorKind::Throttled || (error.retry_after.is_some() && error.fault != ErrorKind::Busy) {
             self.bucket.slow_down(error.retry_after);
         }
     }
@@ -186,20 +189,20 @@ impl Budget {
     fn learn_from(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) {
         let now = Instant::now();
         self.heed_rate(error);
-        let is_outcast = call.members.iter().all(|member| member.standing == Standing::Outcast);
+        let is_alone = call.members.iter().all(|member| member.retry_mode == RetryMode::Alone);
         match error.fault {
-            // An outcast's silence is old news, and no sign of an outage.
-            Fault::Unavailable if is_outcast => self.breaker.refused(now),
-            Fault::Unavailable | Fault::Credentials => self.breaker.unanswered(),
-            Fault::Denied | Fault::Invalid => self.breaker.refused(now),
-            Fault::Throttled | Fault::Busy | Fault::NotFound | Fault::Full => {}
+            // This resource has timed out alone before, so another timeout does not suggest that the service is down.
+            ErrorKind::Unavailable if is_alone => self.breaker.refused(now),
+            ErrorKind::Unavailable | ErrorKind::Credentials => self.breaker.unanswered(),
+            ErrorKind::Denied | ErrorKind::Invalid => self.breaker.refused(now),
+            ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::NotFound | ErrorKind::Full => {}
         }
-        if let (Fault::Denied | Fault::Invalid, [member], 1) = (error.fault, &call.members[..], call.tags.len())
+        if let (ErrorKind::Denied | ErrorKind::Invalid, [member], 1) = (error.fault, &call.members[..], call.tags.len())
             && let Some(job) = jobs.get(member)
         {
             if job.is_accepted {
                 self.suspects.refused(&call.tags, &member.id);
-            } else if call.origin == Origin::Piece {
+            } else if call.origin == CallOrigin::Piece {
                 job.refused.push(call.tags.clone());
             }
         }
@@ -210,7 +213,7 @@ impl Budget {
         if !self.breaker.is_hopeless() {
             return;
         }
-        while let Some(topic) = self.gatherings.keys().next().copied() {
+        while let Some(topic) = self.batchers.keys().next().copied() {
             self.cut(topic, Instant::now() + LINGER, jobs);
         }
         let message = "this resource was not tried, since the calls before it all failed so".to_owned();
@@ -218,7 +221,7 @@ impl Budget {
         while let Some(mut call) = self.queue.pop(|_| true) {
             call.members.retain(|member| jobs.is_wanted(member));
             let (operation, tags) = (call.operation, call.tags);
-            let failure = Failure { operation, tags, error: error.clone(), verdict: Verdict::Service };
+            let failure = Failure { operation, tags, error: error.clone(), verdict: FailureScope::Service };
             replies.extend(call.members.iter().map(|member| (member.id.clone(), Reply::Failed(failure.clone()))));
             jobs.retire(&call.members, replies);
         }
@@ -227,6 +230,6 @@ impl Budget {
 
 fn absent(call: &Call) -> Failure {
     let message = format!("there is no such {}", call.kind.noun());
-    let error = Arc::new(CloudError::new(Fault::NotFound, "The lookup", "NotFound", &message));
-    Failure { operation: Operation::Read, tags: call.tags.clone(), error, verdict: Verdict::Absent }
+    let error = Arc::new(CloudError::new(ErrorKind::NotFound, "The lookup", "NotFound", &message));
+    Failure { operation: Operation::Read, tags: call.tags.clone(), error, verdict: FailureScope::Absent }
 }

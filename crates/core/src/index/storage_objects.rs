@@ -1,15 +1,15 @@
-//! The tables of holders, laid out to take little room.
+//! The tables of storage objects, laid out to take little room.
 
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
 
-use crate::model::{Holder, HolderId};
+use crate::model::{StorageId, StorageObject};
 
-/// A holder in a set, found by the id that it contains instead of by a second copy of it.
-pub(super) struct ById(pub Box<Holder>);
+/// A storage object in a set, found by the id that it contains instead of by a second copy of it.
+pub(super) struct ById(pub Box<StorageObject>);
 
-impl Borrow<HolderId> for ById {
-    fn borrow(&self) -> &HolderId {
+impl Borrow<StorageId> for ById {
+    fn borrow(&self) -> &StorageId {
         &self.0.id
     }
 }
@@ -28,21 +28,21 @@ impl Hash for ById {
     }
 }
 
-/// The holders of one resource. Nearly every resource has exactly one.
-pub(super) enum HolderIds {
-    One(HolderId),
-    Several(Box<[HolderId]>),
+/// The storage objects of one resource. Nearly every resource has exactly one.
+pub(super) enum StorageIds {
+    One(StorageId),
+    Several(Box<[StorageId]>),
 }
 
-impl HolderIds {
-    pub fn as_slice(&self) -> &[HolderId] {
+impl StorageIds {
+    pub fn as_slice(&self) -> &[StorageId] {
         match self {
             Self::One(id) => std::slice::from_ref(id),
             Self::Several(ids) => ids,
         }
     }
 
-    pub fn push(&mut self, id: HolderId) {
+    pub fn push(&mut self, id: StorageId) {
         let mut ids = match std::mem::replace(self, Self::Several(Box::default())) {
             Self::One(first) => vec![first],
             Self::Several(ids) => ids.into_vec(),
@@ -52,7 +52,7 @@ impl HolderIds {
     }
 
     /// Returns whether any are left.
-    pub fn remove(&mut self, id: &HolderId) -> bool {
+    pub fn remove(&mut self, id: &StorageId) -> bool {
         *self = Self::Several(self.as_slice().iter().filter(|other| *other != id).cloned().collect());
         !self.as_slice().is_empty()
     }

@@ -13,19 +13,19 @@ const NAMED_CLAIMS: usize = 5;
 
 /// One is kept for every resource, so what most lack is boxed.
 #[derive(Default)]
-pub struct Status {
-    pub state: State,
-    pub is_blind: bool,
+pub struct ResourceStatus {
+    pub state: SyncState,
+    pub is_read_denied: bool,
     pub is_unsaved: bool,
     /// Digests of what was last logged and counted of its first claim, so that it is not logged or counted again.
-    pub told: [u32; 2],
+    pub digests: [u32; 2],
     pub details: Option<Box<Details>>,
 }
 
-impl Status {
-    pub fn has_told(&self, digest: u32) -> bool {
-        self.told.contains(&digest)
-            || self.details.as_ref().is_some_and(|details| details.also_told.binary_search(&digest).is_ok())
+impl ResourceStatus {
+    pub fn has_reported(&self, digest: u32) -> bool {
+        self.digests.contains(&digest)
+            || self.details.as_ref().is_some_and(|details| details.more_digests.binary_search(&digest).is_ok())
     }
 }
 
@@ -35,14 +35,21 @@ pub type Warning = (ObjectRef, Reason);
 #[derive(Default, PartialEq)]
 pub struct Details {
     pub warnings: Box<[Warning]>,
-    /// Like `told`, for its other claims. Sorted.
-    pub also_told: Box<[u32]>,
-    /// The uid of each policy that selects a claim of the resource, with the claim's name if it does not comply.
-    pub policies: Box<[(Arc<str>, Option<Arc<str>>)]>,
+    /// Like `digests`, for its other claims. Sorted.
+    pub more_digests: Box<[u32]>,
+    pub policies: Box<[SelectedClaim]>,
+}
+
+/// A policy selects a claim of the resource.
+#[derive(PartialEq)]
+pub struct SelectedClaim {
+    pub policy_uid: Arc<str>,
+    /// The claim, as `namespace/name`, if it does not comply.
+    pub non_compliant: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum State {
+pub enum SyncState {
     Synced,
     #[default]
     Pending,
@@ -51,7 +58,7 @@ pub enum State {
     Ignored,
 }
 
-impl State {
+impl SyncState {
     const ALL: [Self; 5] = [Self::Synced, Self::Pending, Self::Failing, Self::Invalid, Self::Ignored];
 
     fn label(self) -> &'static str {
@@ -65,12 +72,12 @@ impl State {
     }
 }
 
-pub struct Tally {
+pub struct Gauges {
     metrics: Arc<Metrics>,
     health: Arc<Health>,
-    statuses: HashMap<ResourceId, Status>,
+    statuses: HashMap<ResourceId, ResourceStatus>,
     /// How many resources may not be read, for each kind that has been seen.
-    blind: BTreeMap<Kind, i64>,
+    read_denied: BTreeMap<Kind, i64>,
     unsaved: i64,
     /// Of how many resources each is true. A Namespace's mistake is that of all its claims.
     warnings: HashMap<Warning, i64>,
@@ -84,13 +91,13 @@ struct PolicyClaims {
     non_compliant: BTreeSet<Arc<str>>,
 }
 
-impl Tally {
+impl Gauges {
     pub fn new(metrics: Arc<Metrics>, health: Arc<Health>) -> Self {
         Self {
             metrics,
             health,
             statuses: HashMap::new(),
-            blind: BTreeMap::new(),
+            read_denied: BTreeMap::new(),
             unsaved: 0,
             warnings: HashMap::new(),
             policies: HashMap::new(),
@@ -101,7 +108,7 @@ impl Tally {
         self.statuses.len()
     }
 
-    pub fn get(&self, id: &ResourceId) -> Option<&Status> {
+    pub fn get(&self, id: &ResourceId) -> Option<&ResourceStatus> {
         self.statuses.get(id)
     }
 
@@ -111,18 +118,18 @@ impl Tally {
         Counts { matched: claims.matched, compliant: claims.compliant, non_compliant }
     }
 
-    pub fn set_state(&mut self, id: ResourceId, state: State) {
+    pub fn set_state(&mut self, id: ResourceId, state: SyncState) {
         let status = self.take(&id).unwrap_or_default();
-        self.put(id, Status { state, ..status });
+        self.put(id, ResourceStatus { state, ..status });
     }
 
     /// Without a status, the resource is forgotten. Returns the warnings that this was the last resource to give.
-    pub fn replace(&mut self, id: &ResourceId, status: Option<Status>) -> Vec<Warning> {
+    pub fn replace(&mut self, id: &ResourceId, status: Option<ResourceStatus>) -> Vec<Warning> {
         let before = self.take(id).unwrap_or_default();
         if let Some(status) = status {
             self.put(id.clone(), status);
         }
-        if before.is_blind && self.blind.get(&id.kind()) == Some(&0) {
+        if before.is_read_denied && self.read_denied.get(&id.kind()) == Some(&0) {
             self.health.restore(Capability::CloudRead, id.kind().noun());
         }
         if before.is_unsaved && self.unsaved == 0 {
@@ -137,30 +144,30 @@ impl Tally {
         if self.unsaved == 0 {
             self.health.restore(Capability::Record, "");
         }
-        for (kind, _) in self.blind.iter().filter(|(_, blind)| **blind == 0) {
+        for (kind, _) in self.read_denied.iter().filter(|(_, read_denied)| **read_denied == 0) {
             self.health.restore(Capability::CloudRead, kind.noun());
         }
     }
 
-    fn take(&mut self, id: &ResourceId) -> Option<Status> {
+    fn take(&mut self, id: &ResourceId) -> Option<ResourceStatus> {
         self.statuses.remove(id).inspect(|status| self.add(id, status, -1))
     }
 
-    fn put(&mut self, id: ResourceId, status: Status) {
+    fn put(&mut self, id: ResourceId, status: ResourceStatus) {
         self.add(&id, &status, 1);
         self.statuses.insert(id, status);
     }
 
-    fn add(&mut self, id: &ResourceId, status: &Status, step: i64) {
+    fn add(&mut self, id: &ResourceId, status: &ResourceStatus, step: i64) {
         let service = id.service().name();
-        if !self.blind.contains_key(&id.kind()) {
+        if !self.read_denied.contains_key(&id.kind()) {
             // A series that starts at zero lets `increase` see its first event.
-            for state in State::ALL {
+            for state in SyncState::ALL {
                 self.metrics.resources.with_label_values(&[service, state.label()]);
             }
             self.metrics.drift_repaired.with_label_values(&[service]);
         }
-        *self.blind.entry(id.kind()).or_default() += step * i64::from(status.is_blind);
+        *self.read_denied.entry(id.kind()).or_default() += step * i64::from(status.is_read_denied);
         self.unsaved += step * i64::from(status.is_unsaved);
         self.metrics.resources.with_label_values(&[service, status.state.label()]).add(step);
         let Some(details) = &status.details else { return };
@@ -174,7 +181,7 @@ impl Tally {
         for reason in details.warnings.iter().map(|(_, reason)| reason).collect::<BTreeSet<_>>() {
             self.metrics.problems.with_label_values(&[reason.name()]).add(step);
         }
-        for (policy, non_compliant) in &details.policies {
+        for SelectedClaim { policy_uid: policy, non_compliant } in &details.policies {
             let counts = self.policies.entry(policy.clone()).or_default();
             counts.matched += step;
             match non_compliant {

@@ -1,13 +1,13 @@
 //! What `plan` and `explain` say about a key besides its value: whose value it displaces, and whether it is held.
 
-use pvc_tagger_core::model::{Pairs, Service};
+use pvc_tagger_core::model::{Service, StringMap};
 use pvc_tagger_core::plan::{ChangeKind, Plan};
 
-use super::holds::Holds;
-use crate::output::marks::Marks;
+use super::holds::HoldForecast;
+use crate::output::remarks::Remarks;
 
 /// `present` are the tags that `plan` was made from.
-pub fn of(key: &str, service: Service, plan: &Plan, present: &Pairs, holds: &Holds) -> Marks {
+pub fn of(key: &str, service: Service, plan: &Plan, present: &StringMap, holds: &HoldForecast) -> Remarks {
     let identity = service.identity(key);
     let change = plan.change_of(service, &identity);
     let value_afterwards = match change {
@@ -16,11 +16,11 @@ pub fn of(key: &str, service: Service, plan: &Plan, present: &Pairs, holds: &Hol
     };
     let found =
         plan.entry(&identity).filter(|entry| entry.undone_at.is_none()).and_then(|entry| entry.theirs.as_deref());
-    Marks {
+    Remarks {
         overwritten: found.filter(|found| Some(*found) != value_afterwards).map(str::to_owned),
         restored: change.filter(|change| change.kind == ChangeKind::Restored).and_then(|change| change.to.clone()),
         adopted: service.lookup(&plan.adopted, key).is_some(),
-        retired_by: change.filter(|change| change.is_retirement()).map(|change| change.source.clone()),
+        retired_by: change.filter(|change| change.is_key_rule()).map(|change| change.source.clone()),
         hold: change.and_then(|change| holds.of(service, change)),
     }
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 use pvc_tagger_core::backoff;
 use tokio::time::{Instant, sleep};
 
-use crate::{CloudError, Fault};
+use crate::{CloudError, ErrorKind};
 
 const LIMIT: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
-pub struct Patience {
+pub struct Poller {
     deadline: Instant,
     looks: u32,
     retry_after: Option<Duration>,
 }
 
-impl Patience {
+impl Poller {
     /// `retry_after` is how long the service asked to be left alone.
     pub fn new(retry_after: Option<Duration>) -> Self {
         let retry_after = retry_after.map(|pause| pause.min(LIMIT));
@@ -28,7 +28,7 @@ impl Patience {
     pub async fn wait(&mut self, action: &'static str, advice: &str) -> Result<(), CloudError> {
         if Instant::now() >= self.deadline {
             let message = format!("the change was accepted but not seen within {} seconds{advice}", LIMIT.as_secs());
-            return Err(CloudError::new(Fault::Unavailable, action, "Unconfirmed", &message));
+            return Err(CloudError::new(ErrorKind::Unavailable, action, "Unconfirmed", &message));
         }
         self.looks += 1;
         let pause = backoff::pause(FIRST_PAUSE, LONGEST_PAUSE, self.looks);
@@ -42,7 +42,8 @@ impl Patience {
         match look {
             Ok(found) => Ok(Some(found)),
             Err(error)
-                if matches!(error.fault, Fault::Throttled | Fault::Busy | Fault::Unavailable) && in_time(&error) =>
+                if matches!(error.fault, ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Unavailable)
+                    && in_time(&error) =>
             {
                 self.retry_after = error.retry_after;
                 Ok(None)
@@ -52,7 +53,7 @@ impl Patience {
     }
 }
 
-/// A failure after a write was accepted. Any other fault would promise that nothing was written.
+/// A failure after a write was accepted. Any other kind of error would promise that nothing was written.
 pub fn in_doubt(error: CloudError) -> CloudError {
-    CloudError { fault: Fault::Unavailable, ..error }
+    CloudError { fault: ErrorKind::Unavailable, ..error }
 }

@@ -1,0 +1,90 @@
+//! The state of every watch. Only a live watch can show that something is absent; with any other it is unknown.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Index;
+use crate::model::{OwnerKind, StorageKind, StorageObject};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WatchedKind {
+    Claims,
+    Storage(StorageKind),
+    Namespaces,
+    Classes,
+    StatefulSets,
+    Policies,
+    Owners(OwnerKind),
+}
+
+/// One list and watch: a collection, or the part of it in (or, for Namespaces, named) one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WatchId {
+    pub collection: WatchedKind,
+    pub namespace: Option<Arc<str>>,
+}
+
+impl WatchId {
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|only| only == namespace)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum WatchState {
+    /// A list has been asked for, and has yet to end.
+    Syncing,
+    Live,
+    /// Forbidden, not installed or out of reach. What it delivered earlier is kept, and may be out of date.
+    Unavailable,
+}
+
+/// A watch that is missing here is not followed at all.
+pub(super) type WatchStates = HashMap<WatchId, WatchState>;
+
+impl Index {
+    /// Whether `collection` is known in full, at least as far as it concerns `namespace`.
+    pub fn is_complete(&self, collection: WatchedKind, namespace: &Arc<str>) -> bool {
+        self.watch_id_state(collection, namespace) == Some(WatchState::Live)
+    }
+
+    /// Whether what is kept of `collection` for `namespace` is no longer followed, and may be out of date.
+    pub fn is_stale(&self, collection: WatchedKind, namespace: &Arc<str>) -> bool {
+        self.watch_id_state(collection, namespace) == Some(WatchState::Unavailable)
+    }
+
+    /// Whether some list has yet to end.
+    pub fn is_syncing(&self) -> bool {
+        self.watch_ids.values().any(|state| *state == WatchState::Syncing)
+    }
+
+    pub fn is_live(&self, watch_id: &WatchId) -> bool {
+        self.watch_ids.get(watch_id) == Some(&WatchState::Live)
+    }
+
+    pub fn is_unavailable(&self, watch_id: &WatchId) -> bool {
+        self.watch_ids.get(watch_id) == Some(&WatchState::Unavailable)
+    }
+
+    /// Whether a claim may reach `storage` that we cannot see, or see only as it once was.
+    pub fn has_unavailable_watch(&self, storage: &StorageObject) -> bool {
+        let Some(namespace) = storage.link.namespace().filter(|_| !storage.is_released()) else { return false };
+        leading_to(storage).into_iter().any(|collection| self.is_stale(collection, namespace))
+    }
+
+    /// Whether news of `storage` and its claim comes as it happens, and not from a list that catches up.
+    pub fn has_live_watches(&self, storage: &StorageObject) -> bool {
+        let Some(namespace) = storage.link.namespace() else { return false };
+        leading_to(storage).into_iter().all(|collection| self.is_complete(collection, namespace))
+    }
+
+    pub(super) fn watch_id_state(&self, collection: WatchedKind, namespace: &Arc<str>) -> Option<WatchState> {
+        let state = |namespace| self.watch_ids.get(&WatchId { collection, namespace }).copied();
+        state(None).or_else(|| state(Some(namespace.clone())))
+    }
+}
+
+/// The collections on the way from a claim to `storage`.
+fn leading_to(storage: &StorageObject) -> [WatchedKind; 3] {
+    [WatchedKind::Claims, WatchedKind::Storage(StorageKind::PersistentVolume), WatchedKind::Storage(storage.id.kind)]
+}
