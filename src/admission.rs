@@ -44,19 +44,32 @@ pub struct WebhookSetup {
 pub fn spawn(options: Options, setup: WebhookSetup) -> std::io::Result<Relay> {
     let listener = TcpListener::bind(options.address)?;
     listener.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let listener = {
         let _entered = runtime.enter();
         tokio::net::TcpListener::from_std(listener)?
     };
     let (relay, mirror) = mirror::channel();
-    let turns = Arc::new(Turns::new(Reviewer::new(setup.settings, setup.scope, setup.record_mode, mirror)));
+    let turns = Arc::new(Turns::new(Reviewer::new(
+        setup.settings,
+        setup.scope,
+        setup.record_mode,
+        mirror,
+    )));
     let life = move || {
         runtime.block_on(async {
             let certificate = Certificate::follow(options.cert_dir, setup.health);
-            tokio::join!(turns.keep_up(), server::serve(listener, certificate, turns.clone(), setup.metrics));
+            tokio::join!(
+                turns.keep_up(),
+                server::serve(listener, certificate, turns.clone(), setup.metrics)
+            );
         });
     };
-    std::thread::Builder::new().name("webhook".to_owned()).stack_size(STACK_BYTES).spawn(life)?;
+    std::thread::Builder::new()
+        .name("webhook".to_owned())
+        .stack_size(STACK_BYTES)
+        .spawn(life)?;
     Ok(relay)
 }

@@ -17,8 +17,8 @@ use self::grammar::Command;
 use self::inherit::open_session;
 use self::invocation::Invocation;
 use crate::commands::{
-    Error, ExitStatus, apply, approve, audit, completions, crd, doctor, explain, import, inventory, pause, plan,
-    render, status, untag,
+    Error, ExitStatus, apply, approve, audit, completions, crd, doctor, explain, import, inventory,
+    pause, plan, render, status, untag,
 };
 use crate::output;
 
@@ -28,7 +28,9 @@ pub async fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(usage) => return usage.report(),
     };
-    let Some(command) = cli.command else { return controller::run(cli.flags).await };
+    let Some(command) = cli.command else {
+        return controller::run(cli.flags).await;
+    };
     match run(command, &invocation).await {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
@@ -40,7 +42,9 @@ pub async fn main() -> ExitCode {
 
 async fn run(command: Command, invocation: &Invocation) -> Result<ExitStatus, Error> {
     match command {
-        Command::Render(arguments) => render::run(&arguments.flags.for_commands()?, &arguments.options()),
+        Command::Render(arguments) => {
+            render::run(&arguments.flags.for_commands()?, &arguments.options())
+        }
         Command::Plan(arguments) => {
             let session = open_session(&arguments.source, invocation).await?;
             plan::run(&session, &arguments.options()).await
@@ -76,7 +80,11 @@ async fn run(command: Command, invocation: &Invocation) -> Result<ExitStatus, Er
         }
         Command::Approve(arguments) => {
             let options = arguments.options()?;
-            approve::run(&open_session(&arguments.order.source, invocation).await?, &options).await
+            approve::run(
+                &open_session(&arguments.order.source, invocation).await?,
+                &options,
+            )
+            .await
         }
         Command::Pause(arguments) => {
             let session = open_session(&arguments.source, invocation).await?;

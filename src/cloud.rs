@@ -15,7 +15,11 @@ pub async fn default_project(options: &Options) -> Option<String> {
 }
 
 /// Sets up the drivers of the chosen cloud. Credentials are fetched when first needed.
-pub async fn connect(options: &Options, pacing: Pacing, metrics: &Metrics) -> Result<Connection, ConnectError> {
+pub async fn connect(
+    options: &Options,
+    pacing: Pacing,
+    metrics: &Metrics,
+) -> Result<Connection, ConnectError> {
     let meters = &meter::Meters {
         calls: metrics.cloud_calls.clone(),
         driver_up: metrics.driver_up.clone(),

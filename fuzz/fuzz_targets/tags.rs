@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use pvc_tagger_core::model::TagFormat;
-use pvc_tagger_core::parse::MAX_ENTRIES;
 use pvc_tagger_core::model::TagList;
+use pvc_tagger_core::parse::MAX_ENTRIES;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for format in [TagFormat::Json, TagFormat::Csv] {
@@ -16,7 +16,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         if let Ok(strict) = serde_json::from_str::<BTreeMap<String, String>>(text)
             && strict.len() <= MAX_ENTRIES
         {
-            assert_eq!(list.entries, strict.into_iter().map(|(key, value)| (key, Ok(value))).collect());
+            assert_eq!(
+                list.entries,
+                strict
+                    .into_iter()
+                    .map(|(key, value)| (key, Ok(value)))
+                    .collect()
+            );
         }
     }
 });

@@ -9,21 +9,27 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use pvc_tagger_core::model::StringMap;
-use pvc_tagger_core::template::WorkLimit;
 use pvc_tagger_core::template::Fields;
 use pvc_tagger_core::template::MAX_BYTES;
 use pvc_tagger_core::template::MAX_OUTPUT;
 use pvc_tagger_core::template::Templates;
+use pvc_tagger_core::template::WorkLimit;
 
 /// Ten times the aim for a release build, as coverage counters and debug assertions slow this one several times.
 const TOO_SLOW: Duration = Duration::from_millis(100);
 
 static LABELS: LazyLock<StringMap> = LazyLock::new(|| {
     let many = (0..200).map(|number| (format!("l{number}"), "x"));
-    many.chain([("a", "1"), ("b.c/d", "é東"), ("empty", "")].map(|(key, value)| (key.to_owned(), value))).collect()
+    many.chain(
+        [("a", "1"), ("b.c/d", "é東"), ("empty", "")].map(|(key, value)| (key.to_owned(), value)),
+    )
+    .collect()
 });
-static ANNOTATIONS: LazyLock<StringMap> =
-    LazyLock::new(|| [("a", "<é".repeat(200)), ("big", "1".repeat(100_000))].into_iter().collect());
+static ANNOTATIONS: LazyLock<StringMap> = LazyLock::new(|| {
+    [("a", "<é".repeat(200)), ("big", "1".repeat(100_000))]
+        .into_iter()
+        .collect()
+});
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     match input.splitn(3, '§').collect::<Vec<_>>()[..] {
@@ -39,7 +45,10 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 
 fn check(template: &str, copies: usize) {
     // A busy machine can hold up one run, but hardly five in a row.
-    assert!((0..5).any(|_| time(template, copies) < TOO_SLOW), "{copies} of this template are slow: {template}");
+    assert!(
+        (0..5).any(|_| time(template, copies) < TOO_SLOW),
+        "{copies} of this template are slow: {template}"
+    );
 }
 
 fn time(template: &str, copies: usize) -> Duration {

@@ -38,7 +38,12 @@ struct Files {
 
 impl Certificate {
     pub fn follow(directory: PathBuf, health: Arc<Health>) -> Self {
-        let mut reflector = CertificateReloader { directory, health, in_use: None, acceptor: watch::Sender::new(None) };
+        let mut reflector = CertificateReloader {
+            directory,
+            health,
+            in_use: None,
+            acceptor: watch::Sender::new(None),
+        };
         reflector.look();
         let certificate = Self(reflector.acceptor.subscribe());
         tokio::spawn(async move {
@@ -67,7 +72,12 @@ impl CertificateReloader {
         match self.load_if_changed() {
             Ok(()) => self.health.restore(Capability::Webhook, ""),
             Err(error) if self.in_use.is_some() => {
-                self.health.impair(Capability::Webhook, "", "the webhook keeps its earlier certificate", &error);
+                self.health.impair(
+                    Capability::Webhook,
+                    "",
+                    "the webhook keeps its earlier certificate",
+                    &error,
+                );
             }
             Err(error) => self.health.degrade(Capability::Webhook, "", &error),
         }
@@ -90,16 +100,24 @@ impl Files {
             let path = directory.join(name);
             std::fs::read(&path).map_err(|error| Error::Read(path, error))
         };
-        Ok(Self { chain: read(CHAIN_FILE)?, key: read(KEY_FILE)? })
+        Ok(Self {
+            chain: read(CHAIN_FILE)?,
+            key: read(KEY_FILE)?,
+        })
     }
 
     fn acceptor(&self) -> Result<RustlsAcceptor, Error> {
         let chain = CertificateDer::pem_slice_iter(&self.chain).collect::<Result<_, _>>();
         let chain = chain.map_err(|error| Error::Pem(CHAIN_FILE, error))?;
-        let key = PrivateKeyDer::from_pem_slice(&self.key).map_err(|error| Error::Pem(KEY_FILE, error))?;
+        let key = PrivateKeyDer::from_pem_slice(&self.key)
+            .map_err(|error| Error::Pem(KEY_FILE, error))?;
         let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-        let config =
-            builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?;
-        Ok(RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config))))
+        let config = builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key)?;
+        Ok(RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(
+            config,
+        ))))
     }
 }

@@ -8,7 +8,9 @@ use pvc_tagger_core::reconcile::RecordMode;
 
 use super::findings::ReviewFindings;
 use super::mirror::Mirror;
-use super::review::{Author, MAX_NAME_BYTES, ReviewRequest, ReviewResult, ReviewedEdit, WhyUnchecked};
+use super::review::{
+    Author, MAX_NAME_BYTES, ReviewRequest, ReviewResult, ReviewedEdit, WhyUnchecked,
+};
 use crate::cluster::decode::{self, ManifestKind, Recognition};
 use crate::cluster::policy::UncheckedSpec;
 use crate::cluster::watch::Scope;
@@ -27,7 +29,12 @@ pub struct Reviewer {
 
 impl Reviewer {
     pub fn new(settings: Settings, scope: Scope, record_mode: RecordMode, mirror: Mirror) -> Self {
-        Self { planner: Planner::new(settings), scope, record_mode, mirror }
+        Self {
+            planner: Planner::new(settings),
+            scope,
+            record_mode,
+            mirror,
+        }
     }
 
     pub fn catch_up(&mut self) {
@@ -36,15 +43,23 @@ impl Reviewer {
 
     pub fn judge(&mut self, request: &ReviewRequest<'_>) -> ReviewResult {
         let is_watched = self.scope.includes(&request.namespace);
-        let Ok(Recognition::Known(kind)) = decode::recognise(&request.kind.api_version(), &request.kind.kind) else {
+        let Ok(Recognition::Known(kind)) =
+            decode::recognise(&request.kind.api_version(), &request.kind.kind)
+        else {
             return ReviewResult::Allowed;
         };
         match kind {
             ManifestKind::Claim if is_watched => self.consider(request, Self::claim),
             ManifestKind::StatefulSet if is_watched => self.consider(request, Self::stateful_set),
-            ManifestKind::Namespace if self.reads(WatchedKind::Namespaces) => self.consider(request, Self::namespace),
-            ManifestKind::Class if self.reads(WatchedKind::Classes) => self.consider(request, Self::storage_class),
-            ManifestKind::Policy if self.reads(WatchedKind::Policies) => self.consider(request, Self::policy),
+            ManifestKind::Namespace if self.reads(WatchedKind::Namespaces) => {
+                self.consider(request, Self::namespace)
+            }
+            ManifestKind::Class if self.reads(WatchedKind::Classes) => {
+                self.consider(request, Self::storage_class)
+            }
+            ManifestKind::Policy if self.reads(WatchedKind::Policies) => {
+                self.consider(request, Self::policy)
+            }
             _ => ReviewResult::Allowed,
         }
     }
@@ -57,7 +72,10 @@ impl Reviewer {
     fn may_refuse(&self, author: Author, object: &Metadata) -> bool {
         author == Author::Person
             && self.record_mode != RecordMode::DryRun
-            && self.mirror.index().is_complete(WatchedKind::Policies, &object.namespace)
+            && self
+                .mirror
+                .index()
+                .is_complete(WatchedKind::Policies, &object.namespace)
     }
 
     fn consider<S: Spec>(
@@ -67,17 +85,29 @@ impl Reviewer {
     ) -> ReviewResult {
         match request.edit() {
             Ok(None) => ReviewResult::Allowed,
-            Ok(Some(_)) if !self.mirror.is_synced() => ReviewResult::Unchecked(WhyUnchecked::Syncing),
+            Ok(Some(_)) if !self.mirror.is_synced() => {
+                ReviewResult::Unchecked(WhyUnchecked::Syncing)
+            }
             Ok(Some(edit)) => judge(self, edit),
             Err(error) => ReviewResult::Unchecked(WhyUnchecked::Unreadable(error.to_string())),
         }
     }
 
-    fn claim(&mut self, ReviewedEdit { new, old, author }: ReviewedEdit<wire::Claim>) -> ReviewResult {
+    fn claim(
+        &mut self,
+        ReviewedEdit { new, old, author }: ReviewedEdit<wire::Claim>,
+    ) -> ReviewResult {
         let (planner, settings) = (&self.planner, self.planner.settings());
         let inputs = |claim: &Object<wire::Claim>| {
-            let Metadata { labels, annotations, .. } = &claim.metadata;
-            (labels.clone(), annotations.filter(|key, _| key != settings.annotations.applied))
+            let Metadata {
+                labels,
+                annotations,
+                ..
+            } = &claim.metadata;
+            (
+                labels.clone(),
+                annotations.filter(|key, _| key != settings.annotations.applied),
+            )
         };
         if old.as_ref().is_some_and(|old| inputs(old) == inputs(&new)) {
             return ReviewResult::Allowed;
@@ -95,7 +125,10 @@ impl Reviewer {
         findings.verdict(may_refuse)
     }
 
-    fn stateful_set(&mut self, ReviewedEdit { new, old, author }: ReviewedEdit<wire::StatefulSet>) -> ReviewResult {
+    fn stateful_set(
+        &mut self,
+        ReviewedEdit { new, old, author }: ReviewedEdit<wire::StatefulSet>,
+    ) -> ReviewResult {
         let may_refuse = self.may_refuse(author, &new.metadata);
         let ordinals = new.spec.ordinals.clone();
         let mut findings = self.findings_of_set(new);
@@ -115,27 +148,44 @@ impl Reviewer {
             if is_source {
                 findings.add_mistakes(planner, ObjectKind::StatefulSet, &set.metadata);
             }
-            let templates = set.spec.volume_claim_templates.iter().take(MAX_CLAIM_TEMPLATES);
-            for template in templates.filter(|template| template.metadata.name.len() <= MAX_NAME_BYTES) {
-                findings.add_new_claim(planner, index, set.claim_from(template.clone(), set.spec.ordinals.start));
+            let templates = set
+                .spec
+                .volume_claim_templates
+                .iter()
+                .take(MAX_CLAIM_TEMPLATES);
+            for template in
+                templates.filter(|template| template.metadata.name.len() <= MAX_NAME_BYTES)
+            {
+                findings.add_new_claim(
+                    planner,
+                    index,
+                    set.claim_from(template.clone(), set.spec.ordinals.start),
+                );
             }
             findings
         };
         if is_source {
-            self.mirror.supposing(set.clone().decode(planner.settings()), look)
+            self.mirror
+                .supposing(set.clone().decode(planner.settings()), look)
         } else {
             look(self.mirror.index())
         }
     }
 
-    fn namespace(&mut self, ReviewedEdit { new, .. }: ReviewedEdit<wire::Namespace>) -> ReviewResult {
+    fn namespace(
+        &mut self,
+        ReviewedEdit { new, .. }: ReviewedEdit<wire::Namespace>,
+    ) -> ReviewResult {
         if !self.scope.includes(&new.metadata.name) {
             return ReviewResult::Allowed;
         }
         self.parent(ObjectKind::Namespace, new)
     }
 
-    fn storage_class(&mut self, ReviewedEdit { new, .. }: ReviewedEdit<wire::StorageClass>) -> ReviewResult {
+    fn storage_class(
+        &mut self,
+        ReviewedEdit { new, .. }: ReviewedEdit<wire::StorageClass>,
+    ) -> ReviewResult {
         self.parent(ObjectKind::StorageClass, new)
     }
 
@@ -144,14 +194,22 @@ impl Reviewer {
         let mut findings = ReviewFindings::default();
         findings.add_mistakes(planner, kind.clone(), &metadata);
         let object = parent.decode(planner.settings());
-        self.mirror.supposing(object, |index| findings.add_inheritance(planner, index, kind, &metadata));
+        self.mirror.supposing(object, |index| {
+            findings.add_inheritance(planner, index, kind, &metadata)
+        });
         findings.verdict(false)
     }
 
     fn policy(&mut self, ReviewedEdit { new, .. }: ReviewedEdit<UncheckedSpec>) -> ReviewResult {
-        let model::Object::Policy(policy) = new.decode(self.planner.settings()) else { return ReviewResult::Allowed };
+        let model::Object::Policy(policy) = new.decode(self.planner.settings()) else {
+            return ReviewResult::Allowed;
+        };
         ReviewResult::warning_of(
-            policy.faults.iter().map(|fault| format!("{} will not be Ready: {fault}.", policy.id)).collect(),
+            policy
+                .faults
+                .iter()
+                .map(|fault| format!("{} will not be Ready: {fault}.", policy.id))
+                .collect(),
         )
     }
 }

@@ -17,22 +17,37 @@ pub struct Mirror {
 
 pub fn channel() -> (Relay, Mirror) {
     let (sender, updates) = unbounded_channel();
-    (Relay(sender), Mirror { updates, index: Index::default(), has_begun: false })
+    (
+        Relay(sender),
+        Mirror {
+            updates,
+            index: Index::default(),
+            has_begun: false,
+        },
+    )
 }
 
 impl Relay {
     pub fn pass_on(&self, update: &Update) {
         let copy = match update {
-            Update::Upsert(Object::Claim(_)) | Update::Delete(WatchedKind::Claims | SNAPSHOTS, _) => return,
+            Update::Upsert(Object::Claim(_))
+            | Update::Delete(WatchedKind::Claims | SNAPSHOTS, _) => return,
             Update::Watch(watch_id, WatchEvent::Listed(Some(_)))
                 if matches!(watch_id.collection, WatchedKind::Claims | SNAPSHOTS) =>
             {
                 Update::Watch(watch_id.clone(), WatchEvent::Listed(None))
             }
-            Update::Upsert(Object::Storage(storage)) if WatchedKind::Storage(storage.id.kind) == SNAPSHOTS => return,
+            Update::Upsert(Object::Storage(storage))
+                if WatchedKind::Storage(storage.id.kind) == SNAPSHOTS =>
+            {
+                return;
+            }
             Update::Upsert(Object::Storage(volume)) => {
-                let unclaimed =
-                    StorageObject { link: Link::None, record: StoredRecord::default(), ..StorageObject::clone(volume) };
+                let unclaimed = StorageObject {
+                    link: Link::None,
+                    record: StoredRecord::default(),
+                    ..StorageObject::clone(volume)
+                };
                 Update::Upsert(Object::Storage(Box::new(unclaimed)))
             }
             other => other.clone(),
@@ -59,7 +74,9 @@ impl Mirror {
 
     /// Looks at the index as it would be if the Namespace, StorageClass or StatefulSet were admitted.
     pub fn supposing<T>(&mut self, object: Object, look: impl FnOnce(&Index) -> T) -> T {
-        let Some(undo) = self.index.undoing(&object) else { return look(&self.index) };
+        let Some(undo) = self.index.undoing(&object) else {
+            return look(&self.index);
+        };
         self.index.upsert(object);
         let seen = look(&self.index);
         self.index.apply(undo);

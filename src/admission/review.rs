@@ -91,22 +91,32 @@ pub enum Author {
 impl ReviewRequest<'_> {
     /// `None` if no object is being written, or only one that is on its way out.
     pub fn edit<S: Spec>(&self) -> serde_json::Result<Option<ReviewedEdit<S>>> {
-        let Some(object) = self.object.filter(|_| self.sub_resource.is_empty()) else { return Ok(None) };
+        let Some(object) = self.object.filter(|_| self.sub_resource.is_empty()) else {
+            return Ok(None);
+        };
         let new = self.parse::<S>(object)?;
         if new.metadata.deletion_timestamp.is_some() {
             return Ok(None);
         }
         let old = self.old_object.map(|old| self.parse(old)).transpose()?;
-        Ok(Some(ReviewedEdit { author: self.author(&new.metadata), new, old }))
+        Ok(Some(ReviewedEdit {
+            author: self.author(&new.metadata),
+            new,
+            old,
+        }))
     }
 
     fn parse<S: Spec>(&self, object: &RawValue) -> serde_json::Result<Object<S>> {
         if object.get().matches(',').nth(MAX_COMMAS).is_some() {
-            return Err(serde_json::Error::custom(format!("it has more than {MAX_COMMAS} fields and list entries")));
+            return Err(serde_json::Error::custom(format!(
+                "it has more than {MAX_COMMAS} fields and list entries"
+            )));
         }
         let mut object: Object<S> = serde_json::from_str(object.get())?;
         if object.metadata.name.len() > MAX_NAME_BYTES {
-            return Err(serde_json::Error::custom(format!("its name is longer than {MAX_NAME_BYTES} bytes")));
+            return Err(serde_json::Error::custom(format!(
+                "its name is longer than {MAX_NAME_BYTES} bytes"
+            )));
         }
         object.metadata.namespace = self.namespace.clone();
         Ok(object)
@@ -116,8 +126,13 @@ impl ReviewRequest<'_> {
     fn author(&self, metadata: &Metadata) -> Author {
         let user = self.user_info.username.as_str();
         let has_owner = !metadata.owner_references.is_empty();
-        let is_operator = has_owner && (self.old_object.is_none() || user.starts_with("system:serviceaccount:"));
-        if is_operator || KUBERNETES_CONTROLLERS.contains(&user) { Author::Controller } else { Author::Person }
+        let is_operator =
+            has_owner && (self.old_object.is_none() || user.starts_with("system:serviceaccount:"));
+        if is_operator || KUBERNETES_CONTROLLERS.contains(&user) {
+            Author::Controller
+        } else {
+            Author::Person
+        }
     }
 
     pub fn answer(&self, verdict: &ReviewResult) -> Value {
@@ -130,8 +145,7 @@ impl ReviewRequest<'_> {
             }
             ReviewResult::Denied(reasons) => {
                 response["allowed"] = json!(false);
-                response["status"] =
-                    json!({"code": 403, "reason": "Forbidden", "message": sentences(reasons).join(" ")});
+                response["status"] = json!({"code": 403, "reason": "Forbidden", "message": sentences(reasons).join(" ")});
             }
         }
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
@@ -159,7 +173,11 @@ pub enum WhyUnchecked {
 
 impl ReviewResult {
     pub fn warning_of(warnings: Vec<String>) -> Self {
-        if warnings.is_empty() { Self::Allowed } else { Self::Warned(warnings) }
+        if warnings.is_empty() {
+            Self::Allowed
+        } else {
+            Self::Warned(warnings)
+        }
     }
 
     /// As the metric spells it.
@@ -176,9 +194,14 @@ impl ReviewResult {
 /// Few and short, and safe to print in a terminal.
 fn sentences(all: &[String]) -> Vec<String> {
     let shown = all.iter().take(MAX_SENTENCES);
-    let mut shown: Vec<String> = shown.map(|text| clip(&printable(text), SENTENCE_CHARS).into_owned()).collect();
+    let mut shown: Vec<String> = shown
+        .map(|text| clip(&printable(text), SENTENCE_CHARS).into_owned())
+        .collect();
     if all.len() > MAX_SENTENCES {
-        shown.push(format!("`pvc-tagger render` shows {} more.", all.len() - MAX_SENTENCES));
+        shown.push(format!(
+            "`pvc-tagger render` shows {} more.",
+            all.len() - MAX_SENTENCES
+        ));
     }
     shown
 }

@@ -50,9 +50,20 @@ enum BadRequest {
     NotAReview(#[from] serde_json::Error),
 }
 
-pub async fn serve(listener: TcpListener, certificate: Certificate, turns: Arc<Turns>, metrics: Arc<Metrics>) {
-    let webhook = Webhook { turns, large_requests: Semaphore::new(LARGE_REQUESTS_AT_ONCE), metrics };
-    let router = Router::new().route("/validate", post(validate)).with_state(Arc::new(webhook));
+pub async fn serve(
+    listener: TcpListener,
+    certificate: Certificate,
+    turns: Arc<Turns>,
+    metrics: Arc<Metrics>,
+) {
+    let webhook = Webhook {
+        turns,
+        large_requests: Semaphore::new(LARGE_REQUESTS_AT_ONCE),
+        metrics,
+    };
+    let router = Router::new()
+        .route("/validate", post(validate))
+        .with_state(Arc::new(webhook));
     let connect = |stream: tokio::net::TcpStream| {
         let (acceptor, router) = (certificate.acceptor(), router.clone());
         async move {
@@ -70,11 +81,17 @@ pub async fn serve(listener: TcpListener, certificate: Certificate, turns: Arc<T
 }
 
 async fn validate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
-    let answer = timeout(REQUEST_TIMEOUT, webhook.review(body)).await.unwrap_or(Err(BadRequest::TooSlow));
+    let answer = timeout(REQUEST_TIMEOUT, webhook.review(body))
+        .await
+        .unwrap_or(Err(BadRequest::TooSlow));
     match answer {
         Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
         Err(refusal) => {
-            webhook.metrics.admission_reviews.with_label_values(&["unchecked"]).inc();
+            webhook
+                .metrics
+                .admission_reviews
+                .with_label_values(&["unchecked"])
+                .inc();
             (refusal.status(), refusal.to_string()).into_response()
         }
     }
@@ -82,7 +99,10 @@ async fn validate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
 
 impl Webhook {
     async fn review(&self, body: Body) -> Result<String, BadRequest> {
-        let announced = body.size_hint().exact().and_then(|bytes| usize::try_from(bytes).ok());
+        let announced = body
+            .size_hint()
+            .exact()
+            .and_then(|bytes| usize::try_from(bytes).ok());
         let _turn = match announced {
             Some(..=SMALL_REQUEST_BYTES) => None,
             Some(bytes) if bytes > MAX_REQUEST_BYTES => return Err(BadRequest::TooLarge),
@@ -91,9 +111,16 @@ impl Webhook {
         let bytes = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await?;
         let Review { request } = serde_json::from_slice(&bytes)?;
         let verdict = self.turns.judge(&request).await;
-        self.metrics.admission_reviews.with_label_values(&[verdict.name()]).inc();
+        self.metrics
+            .admission_reviews
+            .with_label_values(&[verdict.name()])
+            .inc();
         if let ReviewResult::Denied(reasons) = &verdict {
-            tracing::debug!(namespace = &*request.namespace, ?reasons, "Refused an object");
+            tracing::debug!(
+                namespace = &*request.namespace,
+                ?reasons,
+                "Refused an object"
+            );
         }
         Ok(request.answer(&verdict).to_string())
     }

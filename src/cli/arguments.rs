@@ -116,8 +116,17 @@ struct ProposalArguments {
 
 impl ProposalArguments {
     fn options(&self) -> proposal::Options {
-        let depth = if self.recursive { Depth::Recursive } else { Depth::TopLevel };
-        proposal::Options { paths: self.filename.clone(), base: Vec::new(), depth, deletions: self.without.clone() }
+        let depth = if self.recursive {
+            Depth::Recursive
+        } else {
+            Depth::TopLevel
+        };
+        proposal::Options {
+            paths: self.filename.clone(),
+            base: Vec::new(),
+            depth,
+            deletions: self.without.clone(),
+        }
     }
 }
 
@@ -130,7 +139,11 @@ struct DetailArguments {
 
 impl DetailArguments {
     fn detail(&self) -> Detail {
-        if self.wide { Detail::Wide } else { Detail::Grouped }
+        if self.wide {
+            Detail::Wide
+        } else {
+            Detail::Grouped
+        }
     }
 }
 
@@ -156,7 +169,10 @@ impl PlanArguments {
     pub fn options(&self) -> plan::Options {
         plan::Options {
             selection: self.selection.selection(),
-            proposal: proposal::Options { base: self.base.clone(), ..self.proposal.options() },
+            proposal: proposal::Options {
+                base: self.base.clone(),
+                ..self.proposal.options()
+            },
             format: self.output,
             detail: self.detail.detail(),
         }
@@ -234,9 +250,17 @@ impl ExplainArguments {
             Err(_) if named.matches('/').count() != 1 || named.starts_with("arn:") => {
                 explain::ExplainSubject::Volume(named)
             }
-            Err(_) => return Err(Error::Usage(format!("{named:?} is not of the form NAMESPACE/CLAIM"))),
+            Err(_) => {
+                return Err(Error::Usage(format!(
+                    "{named:?} is not of the form NAMESPACE/CLAIM"
+                )));
+            }
         };
-        Ok(explain::Options { subject, proposal: self.proposal.options(), format: self.output })
+        Ok(explain::Options {
+            subject,
+            proposal: self.proposal.options(),
+            format: self.output,
+        })
     }
 }
 
@@ -252,7 +276,12 @@ pub struct AuditArguments {
     #[arg(long, value_name = "AGE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = required_backup)]
     require_backup: Option<audit::RequiredBackup>,
     /// Report only these kinds of finding
-    #[arg(long, value_name = "KIND,...", value_delimiter = ',', ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "KIND,...",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
     only: Vec<output::audit::FindingKind>,
     #[command(flatten)]
     detail: DetailArguments,
@@ -277,7 +306,11 @@ impl AuditArguments {
     pub fn options(&self) -> audit::Options {
         audit::Options {
             selection: self.selection.selection(),
-            required_keys: self.require.iter().flat_map(|list| list.0.clone()).collect(),
+            required_keys: self
+                .require
+                .iter()
+                .flat_map(|list| list.0.clone())
+                .collect(),
             cluster_name: self.cluster_name.clone(),
             only: self.only.clone(),
             required_backup: self.require_backup.unwrap_or(audit::RequiredBackup::None),
@@ -304,9 +337,15 @@ pub struct DoctorArguments {
 
 impl DoctorArguments {
     pub fn options(&self) -> doctor::Options {
-        let write_test =
-            self.write_test.clone().map(|Qualified { namespace, name }| doctor::ClaimName { namespace, name });
-        doctor::Options { namespaces: self.namespace.clone().map(|list| list.0), write_test, format: self.output }
+        let write_test = self
+            .write_test
+            .clone()
+            .map(|Qualified { namespace, name }| doctor::ClaimName { namespace, name });
+        doctor::Options {
+            namespaces: self.namespace.clone().map(|list| list.0),
+            write_test,
+            format: self.output,
+        }
     }
 }
 
@@ -355,11 +394,16 @@ impl ApproveArguments {
             ([], None, true) => approve::HoldChoice::All,
             _ => {
                 return Err(Error::Usage(
-                    "give either ids, --key or --all; `pvc-tagger status` lists what is held".to_owned(),
+                    "give either ids, --key or --all; `pvc-tagger status` lists what is held"
+                        .to_owned(),
                 ));
             }
         };
-        Ok(approve::Options { choice, confirmed: self.yes, timeout: self.order.timeout })
+        Ok(approve::Options {
+            choice,
+            confirmed: self.yes,
+            timeout: self.order.timeout,
+        })
     }
 }
 
@@ -399,6 +443,10 @@ pub struct ImportTableArguments {
 
 impl ImportTableArguments {
     pub fn options(&self) -> import::table::Options {
-        import::table::Options { file: self.file.clone(), name: self.name.clone(), has_header: self.header }
+        import::table::Options {
+            file: self.file.clone(),
+            name: self.name.clone(),
+            has_header: self.header,
+        }
     }
 }

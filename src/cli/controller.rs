@@ -17,7 +17,9 @@ use crate::{admission, controller};
 pub async fn run(flags: Flags) -> ExitCode {
     let log = logs::init(flags.controller.log_format(), flags.controller.log_level());
     let code = match config(&flags) {
-        Ok(config) => controller::run(config).await.map_or_else(fail, |()| ExitCode::SUCCESS),
+        Ok(config) => controller::run(config)
+            .await
+            .map_or_else(fail, |()| ExitCode::SUCCESS),
         Err(error) => fail(error),
     };
     log.flush();
@@ -39,7 +41,11 @@ fn config(flags: &Flags) -> Result<ControllerConfig, Error> {
         tracing::warn!("--default-tags: {fault}");
     }
     tracing::debug!(?flags, "Read the flags");
-    let lease = if flags.controller.dry_run { None } else { Some(lease(flags)?) };
+    let lease = if flags.controller.dry_run {
+        None
+    } else {
+        Some(lease(flags)?)
+    };
     let address = flags.controller.bind_address.unwrap_or_else(every_address);
     Ok(ControllerConfig {
         settings,
@@ -53,22 +59,32 @@ fn config(flags: &Flags) -> Result<ControllerConfig, Error> {
         events: flags.tags.events,
         status_address: SocketAddr::new(address, flags.controller.status_port),
         metrics_address: SocketAddr::new(address, flags.controller.metrics_port),
-        webhook: flags.tags.webhook_port().map(|port| webhook(flags, SocketAddr::new(address, port))).transpose()?,
+        webhook: flags
+            .tags
+            .webhook_port()
+            .map(|port| webhook(flags, SocketAddr::new(address, port)))
+            .transpose()?,
     })
 }
 
 fn webhook(flags: &Flags, address: SocketAddr) -> Result<admission::Options, Error> {
     let Some(cert_dir) = flags.controller.webhook_cert_dir.clone() else {
-        return Err(Error::Usage("--webhook-port needs --webhook-cert-dir, with tls.crt and tls.key in it".to_owned()));
+        return Err(Error::Usage(
+            "--webhook-port needs --webhook-cert-dir, with tls.crt and tls.key in it".to_owned(),
+        ));
     };
     Ok(admission::Options { address, cert_dir })
 }
 
 /// `::` where it serves IPv4 too, so that probes work on IPv6-only clusters.
 fn every_address() -> IpAddr {
-    let is_dual_stack =
-        std::fs::read_to_string("/proc/sys/net/ipv6/bindv6only").is_ok_and(|setting| setting.trim() == "0");
-    if is_dual_stack { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() }
+    let is_dual_stack = std::fs::read_to_string("/proc/sys/net/ipv6/bindv6only")
+        .is_ok_and(|setting| setting.trim() == "0");
+    if is_dual_stack {
+        Ipv6Addr::UNSPECIFIED.into()
+    } else {
+        Ipv4Addr::UNSPECIFIED.into()
+    }
 }
 
 fn lease(flags: &Flags) -> Result<lease::Options, Error> {
@@ -79,9 +95,17 @@ fn lease(flags: &Flags) -> Result<lease::Options, Error> {
         return Err(Error::Usage(message.to_owned()));
     }
     let Some(namespace) = flags.tags.lease_namespace() else {
-        let message = "no namespace is known for the Lease; pass --lease-lock-namespace or set NAMESPACE";
+        let message =
+            "no namespace is known for the Lease; pass --lease-lock-namespace or set NAMESPACE";
         return Err(Error::Usage(message.to_owned()));
     };
-    let identity = given(&flags.controller.lease_id).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-    Ok(lease::Options { namespace, name: flags.tags.lease_lock_name.clone(), identity, duration, renew_deadline })
+    let identity =
+        given(&flags.controller.lease_id).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+    Ok(lease::Options {
+        namespace,
+        name: flags.tags.lease_lock_name.clone(),
+        identity,
+        duration,
+        renew_deadline,
+    })
 }

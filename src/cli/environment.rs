@@ -11,7 +11,9 @@ const LEGACY_VARIABLES: [(&str, &str); 5] = [
 
 /// `$NAMESPACE`, if it can be the name of one.
 pub fn namespace() -> Option<String> {
-    super::flags::values::dns_name(&std::env::var("NAMESPACE").ok()?).ok().filter(|name| !name.is_empty())
+    super::flags::values::dns_name(&std::env::var("NAMESPACE").ok()?)
+        .ok()
+        .filter(|name| !name.is_empty())
 }
 
 pub struct Variable {
@@ -28,13 +30,19 @@ pub struct Assignment {
 
 impl Variable {
     pub fn legacy() -> impl Iterator<Item = Self> {
-        LEGACY_VARIABLES.into_iter().map(|(name, flag)| Self { name: name.to_owned(), flag: flag.to_owned() })
+        LEGACY_VARIABLES.into_iter().map(|(name, flag)| Self {
+            name: name.to_owned(),
+            flag: flag.to_owned(),
+        })
     }
 
     /// `PVC_TAGGER_<FLAG>`.
     pub fn of_flag(flag: &str) -> Self {
         let name = format!("PVC_TAGGER_{}", flag.to_uppercase().replace('-', "_"));
-        Self { name, flag: flag.to_owned() }
+        Self {
+            name,
+            flag: flag.to_owned(),
+        }
     }
 
     /// `None` if `lookup` finds nothing that is meant as a setting.
@@ -44,7 +52,10 @@ impl Variable {
         if value.is_empty() || value.starts_with("tcp://") {
             return None;
         }
-        Some(Assignment { variable: self, value })
+        Some(Assignment {
+            variable: self,
+            value,
+        })
     }
 }
 

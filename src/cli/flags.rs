@@ -33,16 +33,27 @@ pub struct Flags {
 /// The long names of the flags that `--from-deployment` inherits.
 pub fn inherited_names() -> Vec<String> {
     let command = TagFlags::augment_args(clap::Command::new("inherited"));
-    command.get_arguments().filter_map(clap::Arg::get_long).map(str::to_owned).collect()
+    command
+        .get_arguments()
+        .filter_map(clap::Arg::get_long)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Those of them that say which tags a volume gets, and not just where to look.
 pub fn tag_setting_names() -> Vec<String> {
     let command = TagFlags::augment_args(clap::Command::new("inherited"));
-    let settings = command
-        .get_arguments()
-        .filter(|flag| matches!(flag.get_help_heading(), Some(headings::TAGS | headings::SAFETY | headings::VOLUMES)));
-    settings.filter_map(clap::Arg::get_long).filter(|name| *name != "watch-namespace").map(str::to_owned).collect()
+    let settings = command.get_arguments().filter(|flag| {
+        matches!(
+            flag.get_help_heading(),
+            Some(headings::TAGS | headings::SAFETY | headings::VOLUMES)
+        )
+    });
+    settings
+        .filter_map(clap::Arg::get_long)
+        .filter(|name| *name != "watch-namespace")
+        .map(str::to_owned)
+        .collect()
 }
 
 impl Flags {

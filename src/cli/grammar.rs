@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::arguments::{
-    ApplyArguments, ApproveArguments, AuditArguments, DoctorArguments, ExplainArguments, ImportTableArguments,
-    InventoryArguments, OrderArguments, PlanArguments, RenderArguments, SettingsArguments, StatusArguments,
-    UntagArguments,
+    ApplyArguments, ApproveArguments, AuditArguments, DoctorArguments, ExplainArguments,
+    ImportTableArguments, InventoryArguments, OrderArguments, PlanArguments, RenderArguments,
+    SettingsArguments, StatusArguments, UntagArguments,
 };
 use super::flags::{Flags, headings};
 
@@ -41,16 +41,20 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the tags and problems of the claims in manifests, with no cluster or cloud
-    #[command(after_help = "Examples:\n  pvc-tagger render -f claim.yaml --default-tags=env=prod\n  \
-        pvc-tagger render -R -f manifests --strict --output=github")]
+    #[command(
+        after_help = "Examples:\n  pvc-tagger render -f claim.yaml --default-tags=env=prod\n  \
+        pvc-tagger render -R -f manifests --strict --output=github"
+    )]
     Render(RenderArguments),
     /// Show what would change in the cloud, now or once some manifests are applied
     #[command(after_help = "Examples:\n  pvc-tagger plan -f policy.yaml\n  \
         pvc-tagger plan -R --base main/manifests -f manifests --output=markdown")]
     Plan(PlanArguments),
     /// Show the plan, ask, and carry it out
-    #[command(after_help = "Examples:\n  pvc-tagger apply --default-tags=env=prod\n  \
-        pvc-tagger apply -n payments --prune --yes")]
+    #[command(
+        after_help = "Examples:\n  pvc-tagger apply --default-tags=env=prod\n  \
+        pvc-tagger apply -n payments --prune --yes"
+    )]
     Apply(ApplyArguments),
     /// Say why one claim's volume has each of its tags
     #[command(
@@ -58,12 +62,16 @@ pub enum Command {
     )]
     Explain(ExplainArguments),
     /// Report tag coverage, and volumes that are untagged, gone or left behind
-    #[command(after_help = "Examples:\n  pvc-tagger audit --require=team,cost-center --output=csv\n  \
-        pvc-tagger audit --require-backup=48h")]
+    #[command(
+        after_help = "Examples:\n  pvc-tagger audit --require=team,cost-center --output=csv\n  \
+        pvc-tagger audit --require-backup=48h"
+    )]
     Audit(AuditArguments),
     /// List each volume with its cost, use and backups, and total them by tag
-    #[command(after_help = "Examples:\n  pvc-tagger inventory --group-by=team --output=html > costs.html\n  \
-        pvc-tagger inventory --from=eu.json --from=us.json --group-by=team --totals --output=csv")]
+    #[command(
+        after_help = "Examples:\n  pvc-tagger inventory --group-by=team --output=html > costs.html\n  \
+        pvc-tagger inventory --from=eu.json --from=us.json --group-by=team --totals --output=csv"
+    )]
     Inventory(InventoryArguments),
     /// Check the cluster, the credentials and each permission, changing nothing
     #[command(after_help = "Examples:\n  pvc-tagger doctor\n  \
@@ -99,8 +107,10 @@ pub enum Command {
         file: PathBuf,
     },
     /// Turn two columns of a spreadsheet into a lookup table of a TagPolicy
-    #[command(after_help = "Examples:\n  pvc-tagger import-table codes.csv --name=codes > codes.yaml\n  \
-        pvc-tagger import-table - --name=owners --header=false < owners.tsv")]
+    #[command(
+        after_help = "Examples:\n  pvc-tagger import-table codes.csv --name=codes > codes.yaml\n  \
+        pvc-tagger import-table - --name=owners --header=false < owners.tsv"
+    )]
     ImportTable(ImportTableArguments),
     /// Print the TagPolicy CustomResourceDefinition
     Crd,
@@ -144,7 +154,8 @@ pub fn root() -> clap::Command {
         subcommand.mut_args(|flag| {
             let (is_hidden, is_long_help_only) = (
                 !headings::has_effect(&flag, &name),
-                is_shared(&flag) || matches!(flag.get_long(), Some("all-namespaces" | "from-deployment")),
+                is_shared(&flag)
+                    || matches!(flag.get_long(), Some("all-namespaces" | "from-deployment")),
             );
             flag.hide(is_hidden).hide_short_help(is_long_help_only)
         })

@@ -23,15 +23,32 @@ impl Invocation {
     pub fn from_process() -> Self {
         let arguments: Vec<_> = std::env::args_os().skip(1).collect();
         let is_unicode = arguments.iter().all(|word| word.to_str().is_some());
-        let mut words = spelling::normalise(arguments.iter().map(|word| word.to_string_lossy().into_owned()));
-        let has_command = words.first().is_some_and(|word| spelling::is_command(&grammar::root(), word));
-        let command = if has_command { Some(words.remove(0)) } else { None };
-        Self { command, words, is_unicode }
+        let mut words = spelling::normalise(
+            arguments
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned()),
+        );
+        let has_command = words
+            .first()
+            .is_some_and(|word| spelling::is_command(&grammar::root(), word));
+        let command = if has_command {
+            Some(words.remove(0))
+        } else {
+            None
+        };
+        Self {
+            command,
+            words,
+            is_unicode,
+        }
     }
 
     /// The others only talk to the Lease, which they find by themselves.
     pub fn uses_tag_settings(&self) -> bool {
-        !self.command.as_deref().is_some_and(super::flags::headings::is_about_lease)
+        !self
+            .command
+            .as_deref()
+            .is_some_and(super::flags::headings::is_about_lease)
     }
 
     /// Whether `flag` was typed.
@@ -50,22 +67,36 @@ impl Invocation {
         let is_command = self.command.is_some();
         if !self.is_unicode {
             let error = root.error(ErrorKind::InvalidUtf8, "an argument is not valid UTF-8");
-            return Err(UsageError { error, variable: None, is_command });
+            return Err(UsageError {
+                error,
+                variable: None,
+                is_command,
+            });
         }
 
         let accepted = self.accepted_flags(&root);
-        let legacy = read(Variable::legacy().filter(|variable| self.heeds_legacy(variable, &accepted)));
+        let legacy =
+            read(Variable::legacy().filter(|variable| self.heeds_legacy(variable, &accepted)));
         let own = read(accepted.iter().map(|flag| Variable::of_flag(flag)));
         let mut untyped: Vec<String> = legacy.iter().map(Assignment::word).collect();
         untyped.extend_from_slice(inherited);
         untyped.extend(own.iter().map(Assignment::word));
 
         let matches = root.try_get_matches_from_mut(self.command_line(untyped));
-        matches.and_then(|matches| Cli::from_arg_matches(&matches)).map_err(|error| {
-            let error = self.clarify(error);
-            let culprit = legacy.into_iter().chain(own).find(|assignment| is_cited(assignment, &error));
-            UsageError { error, variable: culprit.map(|assignment| assignment.variable.name), is_command }
-        })
+        matches
+            .and_then(|matches| Cli::from_arg_matches(&matches))
+            .map_err(|error| {
+                let error = self.clarify(error);
+                let culprit = legacy
+                    .into_iter()
+                    .chain(own)
+                    .find(|assignment| is_cited(assignment, &error));
+                UsageError {
+                    error,
+                    variable: culprit.map(|assignment| assignment.variable.name),
+                    is_command,
+                }
+            })
     }
 
     /// The long names of the flags that the command, or else the controller, takes.
@@ -74,13 +105,18 @@ impl Invocation {
             Some(name) => root.find_subcommand(name),
             None => Some(root),
         };
-        command.into_iter().flat_map(clap::Command::get_arguments).filter_map(Arg::get_long).collect()
+        command
+            .into_iter()
+            .flat_map(clap::Command::get_arguments)
+            .filter_map(Arg::get_long)
+            .collect()
     }
 
     /// Commands run on laptops, where `DEBUG` and `NAMESPACE` are likely to be some other program's.
     fn heeds_legacy(&self, variable: &Variable, accepted: &[&str]) -> bool {
         let flag = variable.flag.as_str();
-        self.command.is_none() || (matches!(flag, "region" | "watch-namespace") && accepted.contains(&flag))
+        self.command.is_none()
+            || (matches!(flag, "region" | "watch-namespace") && accepted.contains(&flag))
     }
 
     fn command_line(&self, untyped: Vec<String>) -> Vec<String> {
@@ -94,15 +130,23 @@ impl Invocation {
     /// Only a bad value can come from elsewhere. Any other mistake was typed, so its message should cite only the
     /// flags that were typed too.
     fn clarify(&self, error: clap::Error) -> clap::Error {
-        if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) {
+        if matches!(
+            error.kind(),
+            ErrorKind::ValueValidation | ErrorKind::InvalidValue
+        ) {
             return error;
         }
-        grammar::root().try_get_matches_from(self.command_line(Vec::new())).err().unwrap_or(error)
+        grammar::root()
+            .try_get_matches_from(self.command_line(Vec::new()))
+            .err()
+            .unwrap_or(error)
     }
 }
 
 fn read(variables: impl Iterator<Item = Variable>) -> Vec<Assignment> {
-    variables.filter_map(|variable| variable.read(|name| std::env::var(name).ok())).collect()
+    variables
+        .filter_map(|variable| variable.read(|name| std::env::var(name).ok()))
+        .collect()
 }
 
 fn is_cited(assignment: &Assignment, error: &clap::Error) -> bool {
@@ -113,5 +157,9 @@ fn is_cited(assignment: &Assignment, error: &clap::Error) -> bool {
 /// The name to show in usage lines.
 fn program_name() -> &'static str {
     let path = std::env::args_os().next().unwrap_or_default();
-    if path.to_string_lossy().ends_with("kubectl-pvc_tagger") { "kubectl pvc-tagger" } else { "pvc-tagger" }
+    if path.to_string_lossy().ends_with("kubectl-pvc_tagger") {
+        "kubectl pvc-tagger"
+    } else {
+        "pvc-tagger"
+    }
 }

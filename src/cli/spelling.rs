@@ -7,14 +7,20 @@ use super::grammar;
 /// Makes each flag one word, `--name[=value]` or `-n[=value]`, and moves the command to the front.
 pub fn normalise(words: impl IntoIterator<Item = String>) -> Vec<String> {
     let root = grammar::root();
-    let of_commands = root.get_subcommands().flat_map(clap::Command::get_arguments);
+    let of_commands = root
+        .get_subcommands()
+        .flat_map(clap::Command::get_arguments);
     let flags: Vec<&Arg> = root.get_arguments().chain(of_commands).collect();
 
     let mut normal = Vec::new();
     let mut has_seen_positional = false;
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
-        if let Some(Spelling { mut text, needs_value }) = spell_flag(&word, &flags) {
+        if let Some(Spelling {
+            mut text,
+            needs_value,
+        }) = spell_flag(&word, &flags)
+        {
             if needs_value && let Some(value) = words.next() {
                 text = format!("{text}={value}");
             }
@@ -38,7 +44,10 @@ pub fn is_command(root: &clap::Command, word: &str) -> bool {
 
 /// The name in `--name[=value]`.
 pub fn flag_name(word: &str) -> &str {
-    word.trim_start_matches('-').split('=').next().unwrap_or_default()
+    word.trim_start_matches('-')
+        .split('=')
+        .next()
+        .unwrap_or_default()
 }
 
 struct Spelling {
@@ -55,17 +64,29 @@ fn spell_flag(word: &str, flags: &[&Arg]) -> Option<Spelling> {
     }
     let name = body.split('=').next().unwrap_or(body);
     if let Some(flag) = flags.iter().find(|flag| flag.get_long() == Some(name)) {
-        return Some(Spelling { text: format!("--{body}"), needs_value: name == body && takes_next_word(flag) });
+        return Some(Spelling {
+            text: format!("--{body}"),
+            needs_value: name == body && takes_next_word(flag),
+        });
     }
-    let starts_body = |flag: &Arg| flag.get_short().is_some_and(|letter| body.starts_with(letter));
+    let starts_body = |flag: &Arg| {
+        flag.get_short()
+            .is_some_and(|letter| body.starts_with(letter))
+    };
     if !word.starts_with("--")
         && let Some(flag) = flags.iter().find(|flag| starts_body(flag))
     {
-        return Some(Spelling { text: format!("-{body}"), needs_value: body.len() == 1 && takes_next_word(flag) });
+        return Some(Spelling {
+            text: format!("-{body}"),
+            needs_value: body.len() == 1 && takes_next_word(flag),
+        });
     }
     // Either one of clap's own, such as `-help`, or a mistake that clap will report.
     let dashes = if name.len() > 1 { "--" } else { "-" };
-    Some(Spelling { text: format!("{dashes}{body}"), needs_value: false })
+    Some(Spelling {
+        text: format!("{dashes}{body}"),
+        needs_value: false,
+    })
 }
 
 fn takes_next_word(flag: &Arg) -> bool {
@@ -91,6 +112,9 @@ mod tests {
 
     #[test]
     fn the_command_comes_first_and_short_flags_stay_short() {
-        assert_eq!(normal("--context plan -n audit plan -ojson"), "plan --context=plan -n=audit -ojson");
+        assert_eq!(
+            normal("--context plan -n audit plan -ojson"),
+            "plan --context=plan -n=audit -ojson"
+        );
     }
 }

@@ -36,16 +36,26 @@ impl UsageError {
 
     fn message(&self) -> String {
         match &self.variable {
-            Some(variable) => format!("error: {} (from ${variable})\n", printable(&self.first_line())),
+            Some(variable) => format!(
+                "error: {} (from ${variable})\n",
+                printable(&self.first_line())
+            ),
             None => self.error.to_string(),
         }
     }
 
     /// As in Go, the controller exits 2 for a flag that it cannot parse and 1 for a setting that it cannot use.
     fn exit_code(&self) -> u8 {
-        let is_not_boolean = self.error.source().is_some_and(|source| source.is::<NotBoolean>());
+        let is_not_boolean = self
+            .error
+            .source()
+            .is_some_and(|source| source.is::<NotBoolean>());
         let is_mistyped_switch = is_not_boolean && self.variable.is_none();
         let is_bad_setting = self.error.kind() == ErrorKind::ValueValidation && !is_mistyped_switch;
-        if is_bad_setting && !self.is_command { 1 } else { 2 }
+        if is_bad_setting && !self.is_command {
+            1
+        } else {
+            2
+        }
     }
 }

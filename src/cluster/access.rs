@@ -31,7 +31,10 @@ pub async fn is_allowed(
     right: &Right,
     verb: &str,
 ) -> Result<bool, ApiError> {
-    let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
+    let (resource, subresource) = right
+        .resource
+        .split_once('/')
+        .unwrap_or((&right.resource, ""));
     let resource_attributes = Some(ResourceAttributes {
         group: Some(right.group.clone()),
         resource: Some(resource.to_owned()),
@@ -50,24 +53,52 @@ pub async fn is_allowed(
             format!("system:serviceaccounts:{namespace}"),
         ];
         let user = Some(format!("system:serviceaccount:{namespace}:{name}"));
-        let spec =
-            SubjectAccessReviewSpec { resource_attributes, user, groups: Some(groups.into()), ..Default::default() };
-        ApiError::timed(Api::all(client).create(&params, &SubjectAccessReview { spec, ..Default::default() }))
-            .await?
-            .status
+        let spec = SubjectAccessReviewSpec {
+            resource_attributes,
+            user,
+            groups: Some(groups.into()),
+            ..Default::default()
+        };
+        ApiError::timed(Api::all(client).create(
+            &params,
+            &SubjectAccessReview {
+                spec,
+                ..Default::default()
+            },
+        ))
+        .await?
+        .status
     } else {
-        let spec = SelfSubjectAccessReviewSpec { resource_attributes, ..Default::default() };
-        ApiError::timed(Api::all(client).create(&params, &SelfSubjectAccessReview { spec, ..Default::default() }))
-            .await?
-            .status
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes,
+            ..Default::default()
+        };
+        ApiError::timed(Api::all(client).create(
+            &params,
+            &SelfSubjectAccessReview {
+                spec,
+                ..Default::default()
+            },
+        ))
+        .await?
+        .status
     };
     Ok(status.is_some_and(|status| status.allowed))
 }
 
 /// Whether the API server knows `resource` at all.
 pub async fn is_served(cluster: &Cluster, resource: &ApiResource) -> Result<bool, ApiError> {
-    match ApiError::timed(cluster.client.list_api_group_resources(&resource.api_version)).await {
-        Ok(list) => Ok(list.resources.iter().any(|served| served.name == resource.plural)),
+    match ApiError::timed(
+        cluster
+            .client
+            .list_api_group_resources(&resource.api_version),
+    )
+    .await
+    {
+        Ok(list) => Ok(list
+            .resources
+            .iter()
+            .any(|served| served.name == resource.plural)),
         Err(error) if error.is_not_found() => Ok(false),
         Err(error) => Err(error),
     }

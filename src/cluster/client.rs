@@ -59,29 +59,57 @@ pub enum ClusterConnectError {
 }
 
 impl Cluster {
-    pub async fn new(options: &Options, on_throttling: OnThrottling) -> Result<Self, ClusterConnectError> {
-        let ContextChoice { mut config, files, passed_over } = Surroundings::of_process().choose(options).await?;
+    pub async fn new(
+        options: &Options,
+        on_throttling: OnThrottling,
+    ) -> Result<Self, ClusterConnectError> {
+        let ContextChoice {
+            mut config,
+            files,
+            passed_over,
+        } = Surroundings::of_process().choose(options).await?;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.default_retry = false;
-        let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let url = config
+            .cluster_url
+            .to_string()
+            .trim_end_matches('/')
+            .to_owned();
         let connector = Arc::new(Connector::new(config, files, on_throttling)?);
-        let client = connector.client().map_err(|error| ClusterConnectError::Client(root_cause(&error)))?;
-        Ok(Self { client, url, passed_over, connector })
+        let client = connector
+            .client()
+            .map_err(|error| ClusterConnectError::Client(root_cause(&error)))?;
+        Ok(Self {
+            client,
+            url,
+            passed_over,
+            connector,
+        })
     }
 
     /// The same cluster through connections of its own, for when the pooled ones may be dead or another thread's.
     #[must_use]
     pub fn reconnected(&self) -> Self {
-        self.connector.client().map_or_else(|_| self.clone(), |client| Self { client, ..self.clone() })
+        self.connector.client().map_or_else(
+            |_| self.clone(),
+            |client| Self {
+                client,
+                ..self.clone()
+            },
+        )
     }
 
     /// The server's version, which proves that it answers and accepts our credentials.
     pub async fn version(&self) -> Result<String, ClusterConnectError> {
         let info = ApiError::within(Duration::from_secs(6), self.client.apiserver_version()).await;
-        info.map(|info| info.git_version).map_err(|error| match error.status {
-            Some(401) => ClusterConnectError::Unauthorized(self.url.clone()),
-            _ => ClusterConnectError::Unreachable { url: self.url.clone(), cause: error.to_string() },
-        })
+        info.map(|info| info.git_version)
+            .map_err(|error| match error.status {
+                Some(401) => ClusterConnectError::Unauthorized(self.url.clone()),
+                _ => ClusterConnectError::Unreachable {
+                    url: self.url.clone(),
+                    cause: error.to_string(),
+                },
+            })
     }
 }
 
@@ -90,8 +118,17 @@ impl Cluster {
     /// One whose requests go to `client`, which needs no network.
     pub fn behind(client: Client) -> Self {
         let url = "http://127.0.0.1".to_owned();
-        let connector = Connector::new(kube::Config::new(url.parse().unwrap()), Vec::new(), OnThrottling::Fail);
-        Self { client, url, passed_over: None, connector: Arc::new(connector.unwrap()) }
+        let connector = Connector::new(
+            kube::Config::new(url.parse().unwrap()),
+            Vec::new(),
+            OnThrottling::Fail,
+        );
+        Self {
+            client,
+            url,
+            passed_over: None,
+            connector: Arc::new(connector.unwrap()),
+        }
     }
 }
 
@@ -109,7 +146,10 @@ impl ApiError {
         Self::within(REQUEST_TIMEOUT, request).await
     }
 
-    pub async fn within<T>(limit: Duration, request: impl Future<Output = kube::Result<T>>) -> Result<T, Self> {
+    pub async fn within<T>(
+        limit: Duration,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Self> {
         match deadline::within(limit, request).await {
             Some(result) => Ok(result?),
             None => Err(Self::silence(limit)),
@@ -117,12 +157,18 @@ impl ApiError {
     }
 
     pub fn silence(limit: Duration) -> Self {
-        Self { status: None, message: format!("{SILENCE} {} s", limit.as_secs()) }
+        Self {
+            status: None,
+            message: format!("{SILENCE} {} s", limit.as_secs()),
+        }
     }
 
     /// The answer broke off, or made no sense.
     pub fn broken(cause: &(dyn std::error::Error + 'static)) -> Self {
-        Self { status: None, message: clip(&root_cause(cause), 500).into_owned() }
+        Self {
+            status: None,
+            message: clip(&root_cause(cause), 500).into_owned(),
+        }
     }
 
     pub fn is_silence(&self) -> bool {
@@ -150,9 +196,10 @@ impl ApiError {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => {
-                Self { status: Some(status.code), message: clip(status.message.trim(), 500).into_owned() }
-            }
+            kube::Error::Api(status) => Self {
+                status: Some(status.code),
+                message: clip(status.message.trim(), 500).into_owned(),
+            },
             error => Self::broken(&error),
         }
     }

@@ -71,7 +71,8 @@ struct StoredHandover {
 
 fn handover(lease: &Lease) -> Option<Handover> {
     let stored: StoredHandover = serde_json::from_str(lease.annotations().get(HANDOVER)?).ok()?;
-    (stored.lease_transitions == lease.spec.as_ref()?.lease_transitions.unwrap_or(0)).then_some(stored.handover)
+    (stored.lease_transitions == lease.spec.as_ref()?.lease_transitions.unwrap_or(0))
+        .then_some(stored.handover)
 }
 
 /// Puts `output` on `lease`, which is about to get `lease_transitions`. Returns what the leader then knows of it.
@@ -82,14 +83,37 @@ pub(super) fn exchange(
     lease_transitions: i32,
 ) -> ControlInput {
     // Nobody has led before a Lease is created, so no tag can be left from then.
-    let handover = output.handover.or_else(|| handover(lease)).or_else(|| lease.spec.is_none().then(Handover::default));
-    match handover.map(|handover| serde_json::json!(StoredHandover { handover, lease_transitions })) {
-        Some(stored) => _ = lease.annotations_mut().insert(HANDOVER.to_owned(), stored.to_string()),
+    let handover = output
+        .handover
+        .or_else(|| handover(lease))
+        .or_else(|| lease.spec.is_none().then(Handover::default));
+    match handover.map(|handover| {
+        serde_json::json!(StoredHandover {
+            handover,
+            lease_transitions
+        })
+    }) {
+        Some(stored) => {
+            _ = lease
+                .annotations_mut()
+                .insert(HANDOVER.to_owned(), stored.to_string())
+        }
         None => _ = lease.annotations_mut().remove(HANDOVER),
     }
-    let status = if output.version > 0 { output.status.clone() } else { read(lease, STATUS).unwrap_or_default() };
+    let status = if output.version > 0 {
+        output.status.clone()
+    } else {
+        read(lease, STATUS).unwrap_or_default()
+    };
     // A new leader writes nothing before it has read its orders, so a pause that was in force still is.
-    write(lease, STATUS, &ControlStatus { paused_by: status.paused.as_ref().map(|_| leader.to_owned()), ..status });
+    write(
+        lease,
+        STATUS,
+        &ControlStatus {
+            paused_by: status.paused.as_ref().map(|_| leader.to_owned()),
+            ..status
+        },
+    );
     ControlInput {
         orders: orders(lease),
         status: read(lease, STATUS).unwrap_or_default(),
@@ -100,19 +124,26 @@ pub(super) fn exchange(
 
 /// Orders that cannot be read may say to pause, and so they do until `resume` replaces them.
 fn orders(lease: &Lease) -> ControlSpec {
-    read(lease, ORDERS)
-        .unwrap_or_else(|_| ControlSpec { pause: Some("unreadable orders".to_owned()), ..ControlSpec::default() })
+    read(lease, ORDERS).unwrap_or_else(|_| ControlSpec {
+        pause: Some("unreadable orders".to_owned()),
+        ..ControlSpec::default()
+    })
 }
 
 fn read<T: DeserializeOwned + Default>(lease: &Lease, annotation: &str) -> serde_json::Result<T> {
-    lease.annotations().get(annotation).map_or_else(|| Ok(T::default()), |text| serde_json::from_str(text))
+    lease
+        .annotations()
+        .get(annotation)
+        .map_or_else(|| Ok(T::default()), |text| serde_json::from_str(text))
 }
 
 fn write<T: Serialize + Default + PartialEq>(lease: &mut Lease, annotation: &str, value: &T) {
     if *value == T::default() {
         lease.annotations_mut().remove(annotation);
     } else {
-        lease.annotations_mut().insert(annotation.to_owned(), serde_json::json!(value).to_string());
+        lease
+            .annotations_mut()
+            .insert(annotation.to_owned(), serde_json::json!(value).to_string());
     }
 }
 
@@ -148,21 +179,30 @@ impl LeaseView {
 
     /// Whether a pause is in force: the leader has confirmed it, or there is no leader and the next will find it.
     pub fn is_paused(&self) -> bool {
-        let is_confirmed = self.status.paused == self.orders.pause && self.status.paused_by == self.leader;
+        let is_confirmed =
+            self.status.paused == self.orders.pause && self.status.paused_by == self.leader;
         self.orders.pause.is_some() && (self.leader.is_none() || is_confirmed)
     }
 
     /// The Leases called `name`, in all namespaces.
     pub async fn everywhere(cluster: &Cluster, name: &str) -> Result<Vec<Self>, ApiError> {
         let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
-        let leases = ApiError::timed(Api::<Lease>::all(cluster.client.clone()).list(&by_name)).await?;
+        let leases =
+            ApiError::timed(Api::<Lease>::all(cluster.client.clone()).list(&by_name)).await?;
         Ok(leases.iter().map(Self::of).collect())
     }
 
     /// `None` if there is no such Lease.
-    pub async fn get(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>, ApiError> {
+    pub async fn get(
+        cluster: &Cluster,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Self>, ApiError> {
         let api = Api::<Lease>::namespaced(cluster.client.clone(), namespace);
-        Ok(ApiError::timed(api.get_opt(name)).await?.as_ref().map(Self::of))
+        Ok(ApiError::timed(api.get_opt(name))
+            .await?
+            .as_ref()
+            .map(Self::of))
     }
 
     /// Changes the orders by `edit`, which may be called more than once.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use pvc_tagger_core::index::WatchedKind;
-use pvc_tagger_core::model::{self, NAMESPACE_NAME_LABEL, ObjectKind, Problem, Reason, Settings, clip, quoted};
+use pvc_tagger_core::model::{
+    self, NAMESPACE_NAME_LABEL, ObjectKind, Problem, Reason, Settings, clip, quoted,
+};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::preview;
 use serde::Deserialize;
@@ -51,9 +53,17 @@ impl From<String> for Invalid {
 pub fn recognise(api_version: &str, kind: &str) -> Result<Recognition, Invalid> {
     let policies = api_resource(WatchedKind::Policies);
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-    let Some(known) = ManifestKind::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(kind)) else {
+    let Some(known) = ManifestKind::ALL
+        .into_iter()
+        .find(|known| known.name().eq_ignore_ascii_case(kind))
+    else {
         if group == policies.group {
-            return Err(format!("{group} has no kind {}, only {}", quoted(kind), policies.kind).into());
+            return Err(format!(
+                "{group} has no kind {}, only {}",
+                quoted(kind),
+                policies.kind
+            )
+            .into());
         }
         if !kind.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Err(format!("the kind {} is misspelt", quoted(kind)).into());
@@ -61,21 +71,38 @@ pub fn recognise(api_version: &str, kind: &str) -> Result<Recognition, Invalid> 
         return Ok(Recognition::Other);
     };
     // Only the group of a custom resource must have a dot.
-    if group.contains('.') && group != api_resource(known.collection()).group && !group.contains("tagger") {
+    if group.contains('.')
+        && group != api_resource(known.collection()).group
+        && !group.contains("tagger")
+    {
         return Ok(Recognition::OtherGroup(known));
     }
     if kind != known.name() {
-        return Err(format!("the kind {} is misspelt; it is spelt {}", quoted(kind), known.name()).into());
+        return Err(format!(
+            "the kind {} is misspelt; it is spelt {}",
+            quoted(kind),
+            known.name()
+        )
+        .into());
     }
-    if known == ManifestKind::Policy && !api_version.is_empty() && api_version != policies.api_version {
+    if known == ManifestKind::Policy
+        && !api_version.is_empty()
+        && api_version != policies.api_version
+    {
         return Err(format!("its apiVersion must be {}", policies.api_version).into());
     }
     Ok(Recognition::Known(known))
 }
 
 impl ManifestKind {
-    pub const ALL: [Self; 6] =
-        [Self::Policy, Self::Class, Self::Namespace, Self::StatefulSet, Self::Claim, Self::Volume];
+    pub const ALL: [Self; 6] = [
+        Self::Policy,
+        Self::Class,
+        Self::Namespace,
+        Self::StatefulSet,
+        Self::Claim,
+        Self::Volume,
+    ];
 
     pub fn collection(self) -> WatchedKind {
         match self {
@@ -102,12 +129,20 @@ impl ManifestKind {
         if self != Self::Policy {
             return Ok(());
         }
-        let spec = UncheckedSpec::deserialize(&object["spec"]).map_err(|_| "it has no spec".to_owned())?;
+        let spec =
+            UncheckedSpec::deserialize(&object["spec"]).map_err(|_| "it has no spec".to_owned())?;
         if let Some(field) = spec.oversized_field() {
-            return Err(format!("spec.{} has more than the limit of {MAX_ENTRIES} entries", clip(field, 200)).into());
+            return Err(format!(
+                "spec.{} has more than the limit of {MAX_ENTRIES} entries",
+                clip(field, 200)
+            )
+            .into());
         }
         match spec.unknown_field() {
-            Some(field) => Err(Invalid { why: format!("unknown field {}", clip(&field, 200)), field: Some(field) }),
+            Some(field) => Err(Invalid {
+                why: format!("unknown field {}", clip(&field, 200)),
+                field: Some(field),
+            }),
             None => Ok(()),
         }
     }
@@ -133,7 +168,13 @@ impl Metadata {
     /// What is wrong with its annotations, whichever claims they reach.
     pub fn problems(&self, kind: ObjectKind, planner: &Planner) -> Vec<Problem> {
         let id = self.reference(kind);
-        let found = preview::mistakes(planner, Some(&id.kind), &id.to_string(), &self.annotations, &self.labels);
+        let found = preview::mistakes(
+            planner,
+            Some(&id.kind),
+            &id.to_string(),
+            &self.annotations,
+            &self.labels,
+        );
         found.into_iter().map(|mistake| mistake.of(&id)).collect()
     }
 }
@@ -141,26 +182,43 @@ impl Metadata {
 pub fn policy_problems(policy: &model::Policy) -> impl Iterator<Item = Problem> {
     policy.faults.iter().map(|fault| Problem {
         key: fault.key.clone(),
-        ..Problem::new(Reason::InvalidTag, &policy.id, format!("{}: {fault}.", policy.id))
+        ..Problem::new(
+            Reason::InvalidTag,
+            &policy.id,
+            format!("{}: {fault}.", policy.id),
+        )
     })
 }
 
 /// The API server gives every Namespace that label.
 pub fn with_name_label(mut namespace: Object<wire::Namespace>) -> Object<wire::Namespace> {
     let Metadata { labels, name, .. } = &mut namespace.metadata;
-    *labels = labels.iter().chain([(NAMESPACE_NAME_LABEL, &**name)]).collect();
+    *labels = labels
+        .iter()
+        .chain([(NAMESPACE_NAME_LABEL, &**name)])
+        .collect();
     namespace
 }
 
 /// A Namespace of which only the name is known.
 pub fn bare_namespace(name: &Arc<str>) -> Object<wire::Namespace> {
-    with_name_label(Object { metadata: Metadata { name: name.clone(), ..Metadata::default() }, ..Object::default() })
+    with_name_label(Object {
+        metadata: Metadata {
+            name: name.clone(),
+            ..Metadata::default()
+        },
+        ..Object::default()
+    })
 }
 
 /// One of serde's messages without its position, and without the names of Rust's types.
 pub fn plain_words(message: &str) -> String {
-    let message = message.rsplit_once(" at line ").map_or(message, |(before, _)| before);
-    let Some((found, expected)) = message.rsplit_once(", expected ") else { return clip(message, 300).into_owned() };
+    let message = message
+        .rsplit_once(" at line ")
+        .map_or(message, |(before, _)| before);
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
+        return clip(message, 300).into_owned();
+    };
     let expected = match expected {
         "a string" if found.ends_with("invalid type: null") => expected,
         "a string" if found.contains("invalid type: ") => "a string; Kubernetes needs it in quotes",

@@ -28,10 +28,19 @@ const NOTE_BYTES: usize = 1024;
 /// The most Events waiting, for fresh changes and again for bulk work.
 const MAX_QUEUED: usize = 4096;
 const MAX_REMEMBERED: NonZeroUsize = NonZeroUsize::new(20_000).expect("it is not zero");
-const SEND_RATE: Rate = Rate { per_second: 25.0, burst: 200.0 };
+const SEND_RATE: Rate = Rate {
+    per_second: 25.0,
+    burst: 200.0,
+};
 /// Normal Events beyond these rates are not published at all.
-const FRESH_NORMAL_RATE: Rate = Rate { per_second: 5.0, burst: 100.0 };
-const BULK_NORMAL_RATE: Rate = Rate { per_second: 0.2, burst: 25.0 };
+const FRESH_NORMAL_RATE: Rate = Rate {
+    per_second: 5.0,
+    burst: 100.0,
+};
+const BULK_NORMAL_RATE: Rate = Rate {
+    per_second: 0.2,
+    burst: 25.0,
+};
 /// How long Events for a namespace are dropped after it refused one.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(10);
 
@@ -76,7 +85,12 @@ impl Events {
     pub fn spawn(cluster: &Cluster, instance: &str, health: Arc<Health>) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let instance = clip(instance, 128).into_owned();
-        let publisher = Publisher { client: cluster.client.clone(), instance, health, refused: HashMap::new() };
+        let publisher = Publisher {
+            client: cluster.client.clone(),
+            instance,
+            health,
+            refused: HashMap::new(),
+        };
         Self {
             sender,
             task: tokio::spawn(run(publisher, receiver)),
@@ -87,7 +101,11 @@ impl Events {
 
     /// `fresh` says that someone has just made a change, and may be watching.
     pub fn publish(&mut self, mut notice: Notice, fresh: bool) {
-        let normals = if fresh { &mut self.fresh_normals } else { &mut self.bulk_normals };
+        let normals = if fresh {
+            &mut self.fresh_normals
+        } else {
+            &mut self.bulk_normals
+        };
         if notice.topic != Topic::TagsUpdated || normals.try_take(Instant::now()) {
             notice.note = clip(&printable(&notice.note), NOTE_BYTES).into_owned();
             _ = self.sender.send((notice, fresh));
@@ -110,8 +128,10 @@ struct Series {
 
 async fn run(mut publisher: Publisher, mut receiver: mpsc::UnboundedReceiver<(Notice, bool)>) {
     let (hasher, mut token_bucket) = (RandomState::new(), TokenBucket::new(SEND_RATE));
-    let (mut queue, mut history) =
-        (FairQueue::<u64, Notice>::default(), LruCache::<u64, Series>::sparse(MAX_REMEMBERED));
+    let (mut queue, mut history) = (
+        FairQueue::<u64, Notice>::default(),
+        LruCache::<u64, Series>::sparse(MAX_REMEMBERED),
+    );
     let mut sending = futures::stream::FuturesUnordered::new();
     let mut open = true;
     while open || !queue.is_empty() || !sending.is_empty() {
@@ -149,7 +169,11 @@ async fn run(mut publisher: Publisher, mut receiver: mpsc::UnboundedReceiver<(No
 
 /// Events about cluster-scoped objects must live in `default`.
 fn namespace_of(object: &ObjectRef) -> &str {
-    if object.namespace.is_empty() { "default" } else { &object.namespace }
+    if object.namespace.is_empty() {
+        "default"
+    } else {
+        &object.namespace
+    }
 }
 
 struct Publisher {
@@ -161,11 +185,17 @@ struct Publisher {
 
 impl Publisher {
     fn may_send(&self, notice: &Notice) -> bool {
-        self.refused.get(namespace_of(&notice.object)).is_none_or(|at| at.elapsed() >= REFUSAL_PAUSE)
+        self.refused
+            .get(namespace_of(&notice.object))
+            .is_none_or(|at| at.elapsed() >= REFUSAL_PAUSE)
     }
 
     /// Counts the notice on its earlier Event, or creates one if there is none or it has expired.
-    fn send(&self, notice: &Notice, series: Series) -> impl Future<Output = Result<Box<str>, ApiError>> + use<> {
+    fn send(
+        &self,
+        notice: &Notice,
+        series: Series,
+    ) -> impl Future<Output = Result<Box<str>, ApiError>> + use<> {
         let api = Api::<Event>::namespaced(self.client.clone(), namespace_of(&notice.object));
         let event = self.event(notice, series.count);
         async move {
@@ -187,7 +217,11 @@ impl Publisher {
         }
     }
 
-    fn sent(&mut self, namespace: Box<str>, result: Result<Box<str>, ApiError>) -> Option<Box<str>> {
+    fn sent(
+        &mut self,
+        namespace: Box<str>,
+        result: Result<Box<str>, ApiError>,
+    ) -> Option<Box<str>> {
         match &result {
             Ok(_) => {
                 self.refused.remove(&namespace);
@@ -204,26 +238,49 @@ impl Publisher {
         result.ok()
     }
 
-    fn event(&self, Notice { object, topic, note }: &Notice, count: i32) -> Event {
+    fn event(
+        &self,
+        Notice {
+            object,
+            topic,
+            note,
+        }: &Notice,
+        count: i32,
+    ) -> Event {
         let now = Timestamp::now();
-        let (api_version, kind, name) = (object.kind.api_version(), object.kind.name(), &*object.name);
+        let (api_version, kind, name) =
+            (object.kind.api_version(), object.kind.name(), &*object.name);
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         Event {
-            metadata: ObjectMeta { name: Some(format!("{stem}.{:x}", now.as_nanosecond())), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(format!("{stem}.{:x}", now.as_nanosecond())),
+                ..ObjectMeta::default()
+            },
             regarding: Some(ObjectReference {
                 api_version: Some(api_version.to_owned()),
                 kind: Some(kind.to_owned()),
-                namespace: Some(object.namespace.to_string()).filter(|namespace| !namespace.is_empty()),
+                namespace: Some(object.namespace.to_string())
+                    .filter(|namespace| !namespace.is_empty()),
                 name: Some(name.to_owned()),
                 uid: Some(object.uid.to_string()),
                 ..ObjectReference::default()
             }),
-            type_: Some(if matches!(topic, Topic::Warning(_)) { "Warning" } else { "Normal" }.to_owned()),
+            type_: Some(
+                if matches!(topic, Topic::Warning(_)) {
+                    "Warning"
+                } else {
+                    "Normal"
+                }
+                .to_owned(),
+            ),
             reason: Some(topic.reason().to_owned()),
             note: Some(note.clone()),
             action: Some("Tag".to_owned()),
             event_time: Some(MicroTime(now)),
-            series: (count > 1).then_some(EventSeries { count, last_observed_time: MicroTime(now) }),
+            series: (count > 1).then_some(EventSeries {
+                count,
+                last_observed_time: MicroTime(now),
+            }),
             reporting_controller: Some("pvc-tagger".to_owned()),
             reporting_instance: Some(self.instance.clone()),
             ..Event::default()

@@ -56,7 +56,13 @@ impl Election {
         output: watch::Receiver<ControlOutput>,
         input: watch::Sender<ControlInput>,
     ) -> Self {
-        Self { api: Api::namespaced(cluster.client.clone(), &options.namespace), options, seen: None, output, input }
+        Self {
+            api: Api::namespaced(cluster.client.clone(), &options.namespace),
+            options,
+            seen: None,
+            output,
+            input,
+        }
     }
 
     /// Waits until the Lease is ours.
@@ -110,11 +116,16 @@ impl Election {
     async fn renew(&mut self, poller: Duration) -> Option<Instant> {
         loop {
             let began = Instant::now();
-            match timeout_at(began + poller, self.claim()).await.unwrap_or_else(|_| Err(ApiError::silence(poller))) {
+            match timeout_at(began + poller, self.claim())
+                .await
+                .unwrap_or_else(|_| Err(ApiError::silence(poller)))
+            {
                 Ok(is_ours) => return is_ours.then_some(began),
                 // A command has written an order meanwhile.
                 Err(error) if error.is_conflict() => {}
-                Err(error) => tracing::warn!(lease = self.options.name, %error, "Cannot renew the Lease; retrying"),
+                Err(error) => {
+                    tracing::warn!(lease = self.options.name, %error, "Cannot renew the Lease; retrying")
+                }
             }
             sleep(poller / 5).await;
         }
@@ -132,36 +143,70 @@ impl Election {
             ..LeaseSpec::default()
         };
         let Some(mut lease) = ApiError::timed(self.api.get_opt(&self.options.name)).await? else {
-            let metadata = ObjectMeta { name: Some(self.options.name.clone()), ..ObjectMeta::default() };
-            let mut lease = Lease { metadata, spec: None };
-            let input = control::exchange(&mut lease, &self.output.borrow_and_update(), &self.options.identity, 0);
-            ApiError::timed(self.api.create(&PostParams::default(), &Lease { spec: Some(ours), ..lease })).await?;
+            let metadata = ObjectMeta {
+                name: Some(self.options.name.clone()),
+                ..ObjectMeta::default()
+            };
+            let mut lease = Lease {
+                metadata,
+                spec: None,
+            };
+            let input = control::exchange(
+                &mut lease,
+                &self.output.borrow_and_update(),
+                &self.options.identity,
+                0,
+            );
+            ApiError::timed(self.api.create(
+                &PostParams::default(),
+                &Lease {
+                    spec: Some(ours),
+                    ..lease
+                },
+            ))
+            .await?;
             self.input.send_replace(input);
             return Ok(true);
         };
         let theirs = lease.spec.clone().unwrap_or_default();
-        let since = self.seen.take().filter(|(seen, _)| *seen == theirs).map_or_else(Instant::now, |(_, since)| since);
+        let since = self
+            .seen
+            .take()
+            .filter(|(seen, _)| *seen == theirs)
+            .map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((theirs.clone(), since));
-        let duration =
-            Duration::from_secs(theirs.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0));
+        let duration = Duration::from_secs(
+            theirs
+                .lease_duration_seconds
+                .and_then(|seconds| seconds.try_into().ok())
+                .unwrap_or(0),
+        );
         if theirs.holder_identity == ours.holder_identity {
-            (ours.acquire_time, ours.lease_transitions) = (theirs.acquire_time, theirs.lease_transitions);
+            (ours.acquire_time, ours.lease_transitions) =
+                (theirs.acquire_time, theirs.lease_transitions);
         } else if holder(&theirs).is_none() || since.elapsed() >= duration {
             ours.lease_transitions = Some(theirs.lease_transitions.unwrap_or(0).saturating_add(1));
         } else {
             return Ok(false);
         }
         let transitions = ours.lease_transitions.unwrap_or(0);
-        let input =
-            control::exchange(&mut lease, &self.output.borrow_and_update(), &self.options.identity, transitions);
+        let input = control::exchange(
+            &mut lease,
+            &self.output.borrow_and_update(),
+            &self.options.identity,
+            transitions,
+        );
         self.replace(lease, ours).await?;
-        self.input.send_if_modified(|earlier| std::mem::replace(earlier, input) != *earlier);
+        self.input
+            .send_if_modified(|earlier| std::mem::replace(earlier, input) != *earlier);
         Ok(true)
     }
 
     /// Frees the Lease if it is ours. Work must have stopped.
     pub async fn release(&self) -> Result<(), ApiError> {
-        let Some(mut lease) = ApiError::timed(self.api.get_opt(&self.options.name)).await? else { return Ok(()) };
+        let Some(mut lease) = ApiError::timed(self.api.get_opt(&self.options.name)).await? else {
+            return Ok(());
+        };
         let spec = lease.spec.clone().unwrap_or_default();
         if holder(&spec) != Some(&self.options.identity) {
             return Ok(());
@@ -187,7 +232,10 @@ impl Election {
         ApiError::timed(self.api.replace(
             &self.options.name,
             &PostParams::default(),
-            &Lease { spec: Some(spec), ..lease },
+            &Lease {
+                spec: Some(spec),
+                ..lease
+            },
         ))
         .await
         .map(drop)
@@ -195,5 +243,7 @@ impl Election {
 }
 
 pub(super) fn holder(spec: &LeaseSpec) -> Option<&str> {
-    spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    spec.holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }

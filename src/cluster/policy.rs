@@ -144,26 +144,45 @@ pub struct TagPolicyStatus {
 }
 
 fn requirements(selector: Option<LabelSelector>) -> Result<Vec<Requirement>, String> {
-    let LabelSelector { match_labels, match_expressions } = selector.unwrap_or_default();
-    let labels = match_labels
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| Ok(Requirement { key, values: Some(vec![value]), negated: false }));
-    let expressions = match_expressions.into_iter().flatten().map(|Expression { key, operator, values }| {
-        let values = values.filter(|values| !values.is_empty());
-        if matches!(operator, Operator::In | Operator::NotIn) != values.is_some() {
-            return Err(format!(
-                "the selector for {}: In and NotIn need values, and the others take none",
-                quoted(&key)
-            ));
-        }
-        Ok(Requirement { key, values, negated: matches!(operator, Operator::NotIn | Operator::DoesNotExist) })
+    let LabelSelector {
+        match_labels,
+        match_expressions,
+    } = selector.unwrap_or_default();
+    let labels = match_labels.into_iter().flatten().map(|(key, value)| {
+        Ok(Requirement {
+            key,
+            values: Some(vec![value]),
+            negated: false,
+        })
     });
+    let expressions = match_expressions.into_iter().flatten().map(
+        |Expression {
+             key,
+             operator,
+             values,
+         }| {
+            let values = values.filter(|values| !values.is_empty());
+            if matches!(operator, Operator::In | Operator::NotIn) != values.is_some() {
+                return Err(format!(
+                    "the selector for {}: In and NotIn need values, and the others take none",
+                    quoted(&key)
+                ));
+            }
+            Ok(Requirement {
+                key,
+                values,
+                negated: matches!(operator, Operator::NotIn | Operator::DoesNotExist),
+            })
+        },
+    );
     labels.chain(expressions).collect()
 }
 
 fn entries(tags: Option<BTreeMap<String, String>>) -> Entries {
-    tags.into_iter().flatten().map(|(key, value)| (key, Ok(value))).collect()
+    tags.into_iter()
+        .flatten()
+        .map(|(key, value)| (key, Ok(value)))
+        .collect()
 }
 
 impl TagPolicySpec {
@@ -171,13 +190,23 @@ impl TagPolicySpec {
         let rule = |spec: RuleSpec| model::Rule::new(spec.values.unwrap_or_default(), spec.pattern);
         let selects = requirements(self.namespace_selector).and_then(|namespaces| {
             let storage_classes = self.storage_class_names.unwrap_or_default();
-            Ok(PolicySelectors { namespaces, claims: requirements(self.claim_selector)?, storage_classes })
+            Ok(PolicySelectors {
+                namespaces,
+                claims: requirements(self.claim_selector)?,
+                storage_classes,
+            })
         });
         Policy {
             id: metadata.reference(ObjectKind::TagPolicy),
             generation: metadata.generation,
             priority: self.priority,
-            faults: selects.as_ref().err().cloned().map(PolicyFault::of_spec).into_iter().collect(),
+            faults: selects
+                .as_ref()
+                .err()
+                .cloned()
+                .map(PolicyFault::of_spec)
+                .into_iter()
+                .collect(),
             selects: selects.ok(),
             defaults: entries(self.defaults),
             enforced: entries(self.enforced),
@@ -185,7 +214,12 @@ impl TagPolicySpec {
             fallbacks: entries(self.fallbacks),
             tables: self.tables.unwrap_or_default().into(),
             omit_empty: self.omit_empty.unwrap_or_default(),
-            rules: self.rules.into_iter().flatten().map(|(key, spec)| (key, rule(spec))).collect(),
+            rules: self
+                .rules
+                .into_iter()
+                .flatten()
+                .map(|(key, spec)| (key, rule(spec)))
+                .collect(),
             rename: self.rename.unwrap_or_default(),
             remove: self.remove.unwrap_or_default(),
             admission: match self.admission {
@@ -228,7 +262,8 @@ impl UncheckedSpec {
             _ => false,
         };
         let mut fields = self.0.iter();
-        let found = fields.find(|(_, value)| is_oversized(value) || is_oversized(&value["matchExpressions"]));
+        let found = fields
+            .find(|(_, value)| is_oversized(value) || is_oversized(&value["matchExpressions"]));
         found.map(|(field, _)| field.as_str())
     }
 }
@@ -239,7 +274,9 @@ fn spell(path: &Path) -> String {
         Path::Root => "spec".to_owned(),
         Path::Seq { parent, index } => format!("{}[{index}]", spell(parent)),
         Path::Map { parent, key } => format!("{}.{key}", spell(parent)),
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => spell(parent),
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => spell(parent),
     }
 }
 
@@ -265,9 +302,19 @@ mod tests {
 
     #[test]
     fn an_unknown_field_is_named_by_its_path() {
-        let unknown = |spec| serde_json::from_value::<UncheckedSpec>(spec).unwrap().unknown_field();
-        assert_eq!(unknown(json!({"defaults": {"any": "key"}, "claimSelector": null})), None);
-        assert_eq!(unknown(json!({"default": null})).as_deref(), Some("spec.default"));
+        let unknown = |spec| {
+            serde_json::from_value::<UncheckedSpec>(spec)
+                .unwrap()
+                .unknown_field()
+        };
+        assert_eq!(
+            unknown(json!({"defaults": {"any": "key"}, "claimSelector": null})),
+            None
+        );
+        assert_eq!(
+            unknown(json!({"default": null})).as_deref(),
+            Some("spec.default")
+        );
         let expressions = json!([{"key": "a", "operator": "Exists"}, {"key": "b", "operator": "In", "value": ["c"]}]);
         assert_eq!(
             unknown(json!({"claimSelector": {"matchExpressions": expressions}})).as_deref(),

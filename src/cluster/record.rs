@@ -21,7 +21,10 @@ pub struct Annotations {
 
 impl Annotations {
     pub fn new(cluster: &Cluster, key: &str) -> Self {
-        Self { client: cluster.client.clone(), key: key.to_owned() }
+        Self {
+            client: cluster.client.clone(),
+            key: key.to_owned(),
+        }
     }
 
     async fn send(
@@ -32,8 +35,11 @@ impl Annotations {
         struct PatchAnswer {
             metadata: Metadata,
         }
-        let answer: PatchAnswer =
-            ApiError::timed(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await?;
+        let answer: PatchAnswer = ApiError::timed(
+            self.client
+                .request(request.map_err(kube::Error::BuildRequest)?),
+        )
+        .await?;
         Ok(answer.metadata.record(&self.key))
     }
 }
@@ -41,20 +47,48 @@ impl Annotations {
 #[async_trait]
 impl RecordStore for Annotations {
     async fn write(&self, write: &RecordWrite) -> Result<StoredRecord, WriteError> {
-        let RecordWrite { storage, version, text, .. } = write;
-        let requests = Request::new(DynamicObject::url_path(&api_resource(WatchedKind::Storage(storage.kind)), None));
-        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version, "annotations": {&self.key: text}}}));
+        let RecordWrite {
+            storage,
+            version,
+            text,
+            ..
+        } = write;
+        let requests = Request::new(DynamicObject::url_path(
+            &api_resource(WatchedKind::Storage(storage.kind)),
+            None,
+        ));
+        let patch = Patch::Merge(
+            json!({"metadata": {"resourceVersion": version, "annotations": {&self.key: text}}}),
+        );
 
-        let params = PatchParams { field_manager: Some("pvc-tagger".to_owned()), ..PatchParams::default() };
-        match self.send(requests.patch_metadata(&storage.name, &params, &patch)).await {
+        let params = PatchParams {
+            field_manager: Some("pvc-tagger".to_owned()),
+            ..PatchParams::default()
+        };
+        match self
+            .send(requests.patch_metadata(&storage.name, &params, &patch))
+            .await
+        {
             Ok(stored) if stored.text == *text => Ok(stored),
-            Ok(_) => Err(WriteError::Refused("an admission webhook changed the annotation".to_owned())),
+            Ok(_) => Err(WriteError::Refused(
+                "an admission webhook changed the annotation".to_owned(),
+            )),
             Err(error) if error.is_conflict() => {
-                let current = self.send(requests.get_metadata(&storage.name, &GetParams::default())).await;
-                Err(current.map_or_else(|error| WriteError::Failed(error.message), WriteError::Conflict))
+                let current = self
+                    .send(requests.get_metadata(&storage.name, &GetParams::default()))
+                    .await;
+                Err(current.map_or_else(
+                    |error| WriteError::Failed(error.message),
+                    WriteError::Conflict,
+                ))
             }
-            Err(error) if error.is_unauthorized_patch() => Err(WriteError::Forbidden(error.message)),
-            Err(ApiError { status: Some(400 | 403 | 422), message }) => Err(WriteError::Refused(message)),
+            Err(error) if error.is_unauthorized_patch() => {
+                Err(WriteError::Forbidden(error.message))
+            }
+            Err(ApiError {
+                status: Some(400 | 403 | 422),
+                message,
+            }) => Err(WriteError::Refused(message)),
             Err(error) => Err(WriteError::Failed(error.message)),
         }
     }

@@ -18,7 +18,8 @@ pub async fn handle_words(cluster: &Cluster) -> Result<HashSet<String>, ApiError
         let spec = serde_json::json!(volume.spec).to_string();
         // The name of an Azure disk may have a dot or an underscore, which elsewhere sets words apart.
         for within_words in ["-", "-._"] {
-            let found = spec.split(|c: char| !c.is_ascii_alphanumeric() && !within_words.contains(c));
+            let found =
+                spec.split(|c: char| !c.is_ascii_alphanumeric() && !within_words.contains(c));
             words.extend(found.flat_map(|word| [word.to_owned(), word.to_lowercase()]));
         }
     };
@@ -27,15 +28,36 @@ pub async fn handle_words(cluster: &Cluster) -> Result<HashSet<String>, ApiError
 }
 
 /// How many of the PVs with these `names` each CSI driver, or each built-in kind of storage, has.
-pub async fn count_by_driver(cluster: &Cluster, names: &HashSet<&str>) -> Result<BTreeMap<String, usize>, ApiError> {
+pub async fn count_by_driver(
+    cluster: &Cluster,
+    names: &HashSet<&str>,
+) -> Result<BTreeMap<String, usize>, ApiError> {
     let mut counts = BTreeMap::new();
     let take = |volume: PersistentVolume| {
-        if volume.metadata.name.is_some_and(|name| names.contains(name.as_str())) {
+        if volume
+            .metadata
+            .name
+            .is_some_and(|name| names.contains(name.as_str()))
+        {
             let spec = serde_json::json!(volume.spec);
-            let is_source =
-                |(field, value): &(&String, &Value)| value.is_object() && !NOT_SOURCES.contains(&field.as_str());
-            let source = spec.as_object().into_iter().flatten().find(is_source).map(|(field, _)| field.as_str());
-            *counts.entry(spec["csi"]["driver"].as_str().or(source).unwrap_or("unknown").to_owned()).or_default() += 1;
+            let is_source = |(field, value): &(&String, &Value)| {
+                value.is_object() && !NOT_SOURCES.contains(&field.as_str())
+            };
+            let source = spec
+                .as_object()
+                .into_iter()
+                .flatten()
+                .find(is_source)
+                .map(|(field, _)| field.as_str());
+            *counts
+                .entry(
+                    spec["csi"]["driver"]
+                        .as_str()
+                        .or(source)
+                        .unwrap_or("unknown")
+                        .to_owned(),
+                )
+                .or_default() += 1;
         }
     };
     each(cluster, take).await?;

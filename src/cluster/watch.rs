@@ -33,7 +33,12 @@ impl Watcher {
         labels: Option<&str>,
         mut take: impl FnMut(Update),
     ) -> Result<(), ApiError> {
-        let mut endpoint = Endpoint::new(self.cluster.clone(), watch_id, labels, self.settings.clone());
+        let mut endpoint = Endpoint::new(
+            self.cluster.clone(),
+            watch_id,
+            labels,
+            self.settings.clone(),
+        );
         if let Some(event) = endpoint.discover().await? {
             take(Update::Watch(watch_id.clone(), event));
         }
@@ -53,10 +58,19 @@ impl Watcher {
     /// Follows every watch of `scope` until the result is dropped. Each ends up listed or unavailable.
     pub fn spawn(&self, scope: &Scope, health: &Arc<Health>) -> Watches {
         let (sink, updates) = mpsc::channel(UPDATE_BUFFER);
-        let session = watch::Sender::new(WatchSession { cluster: self.cluster.clone(), sink });
+        let session = watch::Sender::new(WatchSession {
+            cluster: self.cluster.clone(),
+            sink,
+        });
         let is_serving = watch::Sender::new(false);
         for watch_id in scope.watch_ids() {
-            let reflector = Reflector::new(watch_id, scope, self.settings.clone(), health.clone(), is_serving.clone());
+            let reflector = Reflector::new(
+                watch_id,
+                scope,
+                self.settings.clone(),
+                health.clone(),
+                is_serving.clone(),
+            );
             tokio::spawn(reflector.run(session.subscribe()));
         }
         Watches { updates, session }
@@ -73,6 +87,11 @@ impl Watches {
     pub fn start_over(&mut self) {
         let (sink, updates) = mpsc::channel(UPDATE_BUFFER);
         self.updates = updates;
-        self.session.send_modify(|session| *session = WatchSession { cluster: session.cluster.reconnected(), sink });
+        self.session.send_modify(|session| {
+            *session = WatchSession {
+                cluster: session.cluster.reconnected(),
+                sink,
+            }
+        });
     }
 }

@@ -40,20 +40,43 @@ pub async fn fetch(
         _ => api_resource(collection),
     };
     let lists = futures::stream::iter(lists(scope, collection, names));
-    lists.map(|list| read(cluster, &resource, list, names)).buffer_unordered(LISTS_AT_ONCE).try_concat().await
+    lists
+        .map(|list| read(cluster, &resource, list, names))
+        .buffer_unordered(LISTS_AT_ONCE)
+        .try_concat()
+        .await
 }
 
 /// Few requests that cover `names`, and none wider than the rights for `scope` allow.
-fn lists<'a>(scope: &Scope, collection: WatchedKind, names: &'a BTreeSet<NamespacedName>) -> Vec<ListRequest<'a>> {
+fn lists<'a>(
+    scope: &Scope,
+    collection: WatchedKind,
+    names: &'a BTreeSet<NamespacedName>,
+) -> Vec<ListRequest<'a>> {
     let is_confined = !scope.namespaces.is_empty();
     if names.len() <= MAX_NARROW_LISTS || (is_confined && collection == WatchedKind::Namespaces) {
-        return names.iter().map(|(namespace, name)| ListRequest { namespace, only: Some(name) }).collect();
+        return names
+            .iter()
+            .map(|(namespace, name)| ListRequest {
+                namespace,
+                only: Some(name),
+            })
+            .collect();
     }
     let namespaces: BTreeSet<&str> = names.iter().map(|(namespace, _)| &**namespace).collect();
     if is_confined || namespaces.len() <= MAX_NARROW_LISTS {
-        return namespaces.into_iter().map(|namespace| ListRequest { namespace, only: None }).collect();
+        return namespaces
+            .into_iter()
+            .map(|namespace| ListRequest {
+                namespace,
+                only: None,
+            })
+            .collect();
     }
-    vec![ListRequest { namespace: "", only: None }]
+    vec![ListRequest {
+        namespace: "",
+        only: None,
+    }]
 }
 
 async fn read(
@@ -75,9 +98,15 @@ async fn read(
         let page = ApiError::within(PAGE_TIMEOUT, api.list(&params)).await?;
         for object in page.items {
             let text = |part: &Option<String>| Arc::from(part.as_deref().unwrap_or_default());
-            let name = (text(&object.metadata.namespace), text(&object.metadata.name));
+            let name = (
+                text(&object.metadata.namespace),
+                text(&object.metadata.name),
+            );
             if wanted.contains(&name) {
-                found.insert(name, serde_json::to_value(object).map_err(|error| ApiError::broken(&error))?);
+                found.insert(
+                    name,
+                    serde_json::to_value(object).map_err(|error| ApiError::broken(&error))?,
+                );
             }
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -94,12 +123,29 @@ mod tests {
     #[test]
     fn thousands_of_claims_take_few_lists_and_none_beyond_the_watched_namespaces() {
         let requests = |scope: &Scope, claims: usize, namespaces: usize| {
-            let names = (0..claims).map(|n| (format!("n{}", n % namespaces).into(), format!("c{n}").into())).collect();
+            let names = (0..claims)
+                .map(|n| {
+                    (
+                        format!("n{}", n % namespaces).into(),
+                        format!("c{n}").into(),
+                    )
+                })
+                .collect();
             lists(scope, WatchedKind::Claims, &names).len()
         };
         let all = Scope::default();
-        assert_eq!([requests(&all, 3, 1), requests(&all, 5000, 4), requests(&all, 5000, 100)], [3, 4, 1]);
-        let watched = Scope { namespaces: (0..100).map(|n| format!("n{n}").into()).collect(), ..all };
+        assert_eq!(
+            [
+                requests(&all, 3, 1),
+                requests(&all, 5000, 4),
+                requests(&all, 5000, 100)
+            ],
+            [3, 4, 1]
+        );
+        let watched = Scope {
+            namespaces: (0..100).map(|n| format!("n{n}").into()).collect(),
+            ..all
+        };
         assert_eq!(requests(&watched, 5000, 100), 100);
     }
 }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::handle::gcp;
 use pvc_tagger_core::model::{
-    ClaimClass, ClaimState, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, ResourceId, Settings, StorageId,
-    StorageKind, StorageObject, StoredRecord, StringMap, TagSource,
+    ClaimClass, ClaimState, Link, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, ResourceId,
+    Settings, StorageId, StorageKind, StorageObject, StoredRecord, StringMap, TagSource,
 };
 use pvc_tagger_core::{handle, model};
 use serde::de::DeserializeOwned;
@@ -22,13 +22,16 @@ use self::usage::Condition;
 /// A copy of the whole manifest, too long to be a tag.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
-pub const DEFAULT_CLASS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+pub const DEFAULT_CLASS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 /// The body of one kind of object.
 pub trait Spec: DeserializeOwned + Default + Clone + Debug + Send + 'static {
-    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object;
+    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings)
+    -> model::Object;
 
     /// A StorageClass has no `spec`, and keeps this beside its metadata.
     fn set_provisioner(&mut self, _provisioner: &str) {}
@@ -56,7 +59,9 @@ impl<S: Spec> Object<S> {
     }
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
@@ -83,20 +88,47 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn reference(&self, kind: ObjectKind) -> ObjectRef {
-        let is_namespaced =
-            matches!(kind, ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet | ObjectKind::Owner(_));
-        let namespace = if is_namespaced { self.namespace.clone() } else { Arc::default() };
-        ObjectRef { kind, namespace, name: self.name.clone(), uid: self.uid.clone() }
+        let is_namespaced = matches!(
+            kind,
+            ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet | ObjectKind::Owner(_)
+        );
+        let namespace = if is_namespaced {
+            self.namespace.clone()
+        } else {
+            Arc::default()
+        };
+        ObjectRef {
+            kind,
+            namespace,
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+        }
     }
 
     pub fn record(&self, annotation: &str) -> StoredRecord {
-        StoredRecord { version: self.resource_version.clone(), text: self.annotations.get(annotation).map(Box::from) }
+        StoredRecord {
+            version: self.resource_version.clone(),
+            text: self.annotations.get(annotation).map(Box::from),
+        }
     }
 
     /// `api_version` and `manifest_kind` are those of the object's manifest.
-    pub fn as_owner(&self, kind: OwnerKind, api_version: &str, manifest_kind: &str, settings: &Settings) -> Owner {
+    pub fn as_owner(
+        &self,
+        kind: OwnerKind,
+        api_version: &str,
+        manifest_kind: &str,
+        settings: &Settings,
+    ) -> Owner {
         let id = self.reference(ObjectKind::owner(api_version, manifest_kind));
-        Owner::new(kind, id, &self.annotations, &self.labels, &self.owner_references, settings)
+        Owner::new(
+            kind,
+            id,
+            &self.annotations,
+            &self.labels,
+            &self.owner_references,
+            settings,
+        )
     }
 
     fn links(&self, settings: &Settings) -> Vec<OwnerLink> {
@@ -112,11 +144,20 @@ impl Metadata {
     }
 
     fn created(&self) -> Option<i64> {
-        self.creation_timestamp.as_ref()?.parse().ok().map(Timestamp::as_second)
+        self.creation_timestamp
+            .as_ref()?
+            .parse()
+            .ok()
+            .map(Timestamp::as_second)
     }
 
     fn parent(&self, kind: ObjectKind, settings: &Settings) -> TagSource {
-        TagSource::new(self.reference(kind), &self.annotations, &self.labels, settings)
+        TagSource::new(
+            self.reference(kind),
+            &self.annotations,
+            &self.labels,
+            settings,
+        )
     }
 
     fn lean_annotations(&self) -> StringMap {
@@ -143,12 +184,25 @@ pub struct Claim {
 
 impl Object<Claim> {
     pub fn into_claim(self, settings: &Settings) -> model::Claim {
-        let Self { metadata, spec, status, .. } = self;
+        let Self {
+            metadata,
+            spec,
+            status,
+            ..
+        } = self;
         model::Claim {
             id: metadata.reference(ObjectKind::PersistentVolumeClaim),
             created: metadata.created().unwrap_or(0),
-            state: if metadata.deletion_timestamp.is_some() { ClaimState::Terminating } else { ClaimState::Live },
-            class: match metadata.annotations.get(BETA_CLASS).or(spec.storage_class_name.as_deref()) {
+            state: if metadata.deletion_timestamp.is_some() {
+                ClaimState::Terminating
+            } else {
+                ClaimState::Live
+            },
+            class: match metadata
+                .annotations
+                .get(BETA_CLASS)
+                .or(spec.storage_class_name.as_deref())
+            {
                 None => ClaimClass::Default,
                 Some("") => ClaimClass::None,
                 Some(name) => ClaimClass::Named(name.into()),
@@ -166,8 +220,21 @@ impl Object<Claim> {
 }
 
 impl Spec for Claim {
-    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object {
-        model::Object::Claim(Box::new(Object { metadata, spec: self, status, provisioner: None }.into_claim(settings)))
+    fn decode(
+        self,
+        metadata: Metadata,
+        status: ObjectStatus,
+        settings: &Settings,
+    ) -> model::Object {
+        model::Object::Claim(Box::new(
+            Object {
+                metadata,
+                spec: self,
+                status,
+                provisioner: None,
+            }
+            .into_claim(settings),
+        ))
     }
 }
 
@@ -193,7 +260,12 @@ pub struct Volume {
 #[serde(default)]
 struct VolumeSource {
     driver: String,
-    #[serde(rename = "volumeHandle", alias = "volumeID", alias = "pdName", alias = "diskURI")]
+    #[serde(
+        rename = "volumeHandle",
+        alias = "volumeID",
+        alias = "pdName",
+        alias = "diskURI"
+    )]
     handle: String,
 }
 
@@ -215,40 +287,83 @@ fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Err
 impl Volume {
     pub fn target(&self, metadata: &Metadata) -> model::Target {
         let zones = || {
-            ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"]
-                .iter()
-                .find_map(|key| metadata.labels.get(key))
+            [
+                "failure-domain.beta.kubernetes.io/zone",
+                "topology.kubernetes.io/zone",
+            ]
+            .iter()
+            .find_map(|key| metadata.labels.get(key))
         };
-        (self.csi.as_ref().and_then(|csi| handle::csi_volume(&csi.driver, &csi.handle, &self.mount_options)))
-            .or_else(|| handle::in_tree_ebs(&self.aws_elastic_block_store.as_ref()?.handle))
-            .or_else(|| handle::in_tree_gcp(&self.gce_persistent_disk.as_ref()?.handle, zones()))
-            .or_else(|| handle::in_tree_azure(&self.azure_disk.as_ref()?.handle))
+        (self
+            .csi
+            .as_ref()
+            .and_then(|csi| handle::csi_volume(&csi.driver, &csi.handle, &self.mount_options)))
+        .or_else(|| handle::in_tree_ebs(&self.aws_elastic_block_store.as_ref()?.handle))
+        .or_else(|| handle::in_tree_gcp(&self.gce_persistent_disk.as_ref()?.handle, zones()))
+        .or_else(|| handle::in_tree_azure(&self.azure_disk.as_ref()?.handle))
     }
 }
 
 /// Fills in what the handle of a GCP disk leaves out.
-fn complete(id: ResourceId, zone: Option<&str>, region: Option<&str>, settings: &Settings) -> ResourceId {
-    let (project, region) = (settings.gcp_project.as_deref(), region.or(settings.gcp_region.as_deref()));
-    gcp::complete(id, gcp::KnownLocation { project, zone, region })
+fn complete(
+    id: ResourceId,
+    zone: Option<&str>,
+    region: Option<&str>,
+    settings: &Settings,
+) -> ResourceId {
+    let (project, region) = (
+        settings.gcp_project.as_deref(),
+        region.or(settings.gcp_region.as_deref()),
+    );
+    gcp::complete(
+        id,
+        gcp::KnownLocation {
+            project,
+            zone,
+            region,
+        },
+    )
 }
 
 impl Spec for Volume {
-    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object {
+    fn decode(
+        self,
+        metadata: Metadata,
+        status: ObjectStatus,
+        settings: &Settings,
+    ) -> model::Object {
         // Without a uid, a claimRef is only a reservation.
-        let claim = self.claim_ref.as_ref().filter(|claim| !claim.uid.is_empty());
-        let topology = Topology { labels: &metadata.labels, affinity: &self.node_affinity };
+        let claim = self
+            .claim_ref
+            .as_ref()
+            .filter(|claim| !claim.uid.is_empty());
+        let topology = Topology {
+            labels: &metadata.labels,
+            affinity: &self.node_affinity,
+        };
         // Snapshots name their CSI volume by its handle alone, so its topology must not change its id.
-        let zone = self.gce_persistent_disk.as_ref().and_then(|_| topology.zone());
+        let zone = self
+            .gce_persistent_disk
+            .as_ref()
+            .and_then(|_| topology.zone());
         let completed = |id| complete(id, zone, topology.region(), settings);
         model::Object::Storage(Box::new(StorageObject {
             target: self.target(&metadata).map(|target| target.map(completed)),
-            link: claim.map_or(Link::None, |claim| Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))),
+            link: claim.map_or(Link::None, |claim| {
+                Link::Claim(claim.reference(ObjectKind::PersistentVolumeClaim))
+            }),
             record: metadata.record(&settings.annotations.owned),
             bytes: bytes(&self.capacity.storage),
             created: metadata.created().unwrap_or(0),
-            is_provisioned: metadata.annotations.get(PROVISIONED_BY).is_some_and(|name| !name.is_empty()),
+            is_provisioned: metadata
+                .annotations
+                .get(PROVISIONED_BY)
+                .is_some_and(|name| !name.is_empty()),
             released: self.release(&metadata, &status).map(Box::new),
-            id: StorageId { kind: StorageKind::PersistentVolume, name: metadata.name },
+            id: StorageId {
+                kind: StorageKind::PersistentVolume,
+                name: metadata.name,
+            },
         }))
     }
 }
@@ -257,9 +372,25 @@ impl Spec for Volume {
 fn bytes(quantity: &str) -> u64 {
     let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let suffix = &quantity[number.len()..];
-    let base: f64 = if suffix.ends_with('i') { 1024.0 } else { 1000.0 };
-    let powers = [("m", -1), ("k", 1), ("K", 1), ("M", 2), ("G", 3), ("T", 4), ("P", 5), ("E", 6)];
-    let power = powers.iter().find(|(prefix, _)| suffix.starts_with(prefix)).map_or(0, |(_, power)| *power);
+    let base: f64 = if suffix.ends_with('i') {
+        1024.0
+    } else {
+        1000.0
+    };
+    let powers = [
+        ("m", -1),
+        ("k", 1),
+        ("K", 1),
+        ("M", 2),
+        ("G", 3),
+        ("T", 4),
+        ("P", 5),
+        ("E", 6),
+    ];
+    let power = powers
+        .iter()
+        .find(|(prefix, _)| suffix.starts_with(prefix))
+        .map_or(0, |(_, power)| *power);
     (number.parse::<f64>().unwrap_or(0.0) * base.powi(power)) as u64
 }
 
@@ -272,21 +403,38 @@ pub struct SnapshotContent {
 }
 
 impl Spec for SnapshotContent {
-    fn decode(self, metadata: Metadata, status: ObjectStatus, settings: &Settings) -> model::Object {
-        let Metadata { namespace, name, .. } = self.volume_snapshot_ref;
-        let source = handle::csi_volume(&self.driver, &self.source.handle, &[]).and_then(Result::ok);
+    fn decode(
+        self,
+        metadata: Metadata,
+        status: ObjectStatus,
+        settings: &Settings,
+    ) -> model::Object {
+        let Metadata {
+            namespace, name, ..
+        } = self.volume_snapshot_ref;
+        let source =
+            handle::csi_volume(&self.driver, &self.source.handle, &[]).and_then(Result::ok);
         let source = source.map(|id| complete(id, None, None, settings));
         // The cloud snapshot of a content that is being deleted may be gone already.
-        let snapshot = status.snapshot_handle.filter(|_| metadata.deletion_timestamp.is_none());
+        let snapshot = status
+            .snapshot_handle
+            .filter(|_| metadata.deletion_timestamp.is_none());
         model::Object::Storage(Box::new(StorageObject {
             target: snapshot.and_then(|snapshot| handle::csi_snapshot(&self.driver, &snapshot)),
-            link: source.map_or(Link::None, |of| Link::Snapshot { of, namespace, name }),
+            link: source.map_or(Link::None, |of| Link::Snapshot {
+                of,
+                namespace,
+                name,
+            }),
             record: metadata.record(&settings.annotations.owned),
             bytes: 0,
             created: metadata.created().unwrap_or(0),
             is_provisioned: false,
             released: None,
-            id: StorageId { kind: StorageKind::VolumeSnapshotContent, name: metadata.name },
+            id: StorageId {
+                kind: StorageKind::VolumeSnapshotContent,
+                name: metadata.name,
+            },
         }))
     }
 }
@@ -315,7 +463,9 @@ impl Spec for StorageClass {
         model::Object::Class(Box::new(model::StorageClass {
             parent: metadata.parent(ObjectKind::StorageClass, settings),
             provisioner: self.provisioner,
-            is_default: DEFAULT_CLASS.iter().any(|key| metadata.annotations.get(key) == Some("true")),
+            is_default: DEFAULT_CLASS
+                .iter()
+                .any(|key| metadata.annotations.get(key) == Some("true")),
             created: metadata.created(),
         }))
     }
@@ -356,22 +506,42 @@ impl Object<StatefulSet> {
         metadata.name = format!("{}-{}-{ordinal}", metadata.name, self.metadata.name).into();
         metadata.namespace = self.metadata.namespace.clone();
         metadata.labels = metadata.labels.with(&self.spec.selector.match_labels);
-        Object { status: ObjectStatus::default(), ..template }
+        Object {
+            status: ObjectStatus::default(),
+            ..template
+        }
     }
 }
 
 impl Spec for StatefulSet {
     fn decode(self, metadata: Metadata, _: ObjectStatus, settings: &Settings) -> model::Object {
         let parent = metadata.parent(ObjectKind::StatefulSet, settings);
-        let templates = || self.volume_claim_templates.iter().map(|template| &template.metadata);
+        let templates = || {
+            self.volume_claim_templates
+                .iter()
+                .map(|template| &template.metadata)
+        };
         let is_owner_kind = settings.owner_kinds.contains(&OwnerKind::STATEFUL_SETS);
         model::Object::StatefulSet(Box::new(model::StatefulSet {
-            claim_templates: templates().map(|template| template.name.to_string()).collect(),
-            template_tags: templates()
-                .filter_map(|template| Some((&*template.name, settings.annotations.tags(&template.annotations)?.1)))
+            claim_templates: templates()
+                .map(|template| template.name.to_string())
                 .collect(),
-            overrides_templates: settings.annotations.overrides_templates(&metadata.annotations),
-            links: if is_owner_kind { vec![OwnerLink::to(&parent.id)] } else { metadata.links(settings) },
+            template_tags: templates()
+                .filter_map(|template| {
+                    Some((
+                        &*template.name,
+                        settings.annotations.tags(&template.annotations)?.1,
+                    ))
+                })
+                .collect(),
+            overrides_templates: settings
+                .annotations
+                .overrides_templates(&metadata.annotations),
+            links: if is_owner_kind {
+                vec![OwnerLink::to(&parent.id)]
+            } else {
+                metadata.links(settings)
+            },
             parent,
         }))
     }
@@ -383,7 +553,18 @@ mod tests {
 
     #[test]
     fn quantities_become_bytes() {
-        let expected = [10 << 30, 1_500_000_000, 512 << 20, 4096, 1_000_000_000, 1288, 0];
-        assert_eq!(["10Gi", "1500M", "512Mi", "4096", "1e9", "1288490m", ""].map(bytes), expected);
+        let expected = [
+            10 << 30,
+            1_500_000_000,
+            512 << 20,
+            4096,
+            1_000_000_000,
+            1288,
+            0,
+        ];
+        assert_eq!(
+            ["10Gi", "1500M", "512Mi", "4096", "1e9", "1288490m", ""].map(bytes),
+            expected
+        );
     }
 }

@@ -44,7 +44,11 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
     if !matches!(options.choice, HoldChoice::Ids(_)) {
         let page = status::held_changes(chosen.iter().map(|(_, change)| change));
         page.print()?;
-        let prompt = Prompt { question: "Approve these changes?", confirmed: options.confirmed, format: Format::Table };
+        let prompt = Prompt {
+            question: "Approve these changes?",
+            confirmed: options.confirmed,
+            format: Format::Table,
+        };
         if prompt.consent(session, || page.eprint())? == Consent::Withheld {
             output::note("nothing was approved");
             return Ok(ExitStatus::Found);
@@ -52,20 +56,31 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
     }
     let ids = || chosen.iter().map(|(id, _)| id);
     let order = lease.order(|orders, status| {
-        orders.approved.retain(|earlier| !ids().any(|id| id == earlier));
+        orders
+            .approved
+            .retain(|earlier| !ids().any(|id| id == earlier));
         orders.approved.extend(ids().cloned());
-        orders.approved.retain(|approved| held(&status.holds, approved).is_some());
+        orders
+            .approved
+            .retain(|approved| held(&status.holds, approved).is_some());
     });
     order.await?;
 
-    let outcomes: Vec<ApprovalOutcome> =
-        lease.wait_for(options.timeout, |view| ids().map(|id| outcome(view, id)).collect()).await?;
+    let outcomes: Vec<ApprovalOutcome> = lease
+        .wait_for(options.timeout, |view| {
+            ids().map(|id| outcome(view, id)).collect()
+        })
+        .await?;
     let mut lapsed = Vec::new();
     for ((id, change), outcome) in chosen.iter().zip(outcomes) {
         let next = match outcome {
             ApprovalOutcome::Released => "The controller is carrying it out.",
-            ApprovalOutcome::AwaitsLeader => "Nobody holds the Lease; the next leader carries it out.",
-            ApprovalOutcome::AwaitsResume => "The controller carries it out after `pvc-tagger resume`.",
+            ApprovalOutcome::AwaitsLeader => {
+                "Nobody holds the Lease; the next leader carries it out."
+            }
+            ApprovalOutcome::AwaitsResume => {
+                "The controller carries it out after `pvc-tagger resume`."
+            }
             ApprovalOutcome::Lapsed => {
                 lapsed.push(id.as_str());
                 continue;
@@ -74,7 +89,11 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
         let approved = if change.id == *id {
             describe(change)
         } else {
-            format!("{id} ({}); the volumes that have joined it since stay held as {}", quoted(&change.key), change.id)
+            format!(
+                "{id} ({}); the volumes that have joined it since stay held as {}",
+                quoted(&change.key),
+                change.id
+            )
         };
         output::say(&format!("Approved {approved}. {next}"))?;
     }
@@ -82,31 +101,52 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
         return Ok(ExitStatus::Clean);
     }
     let (lapsed, present) = (lapsed.join(", "), present(&lease.view));
-    Err(Error::Lapsed(format!("the hold {lapsed} changed meanwhile, so the approval lapsed; {present}")))
+    Err(Error::Lapsed(format!(
+        "the hold {lapsed} changed meanwhile, so the approval lapsed; {present}"
+    )))
 }
 
 /// Each hold with the id under which it is approved. Unless all that were asked for are there, none is.
-fn choose(session: &Session, view: &LeaseView, choice: &HoldChoice) -> Result<Vec<(String, HeldChange)>, Error> {
+fn choose(
+    session: &Session,
+    view: &LeaseView,
+    choice: &HoldChoice,
+) -> Result<Vec<(String, HeldChange)>, Error> {
     let holds = &view.status.holds;
-    let all = holds.held.iter().map(|change| (change.id.clone(), change.clone()));
+    let all = holds
+        .held
+        .iter()
+        .map(|change| (change.id.clone(), change.clone()));
     let absent = |what: &str, text: &str| {
-        Error::Usage(format!("no held change has the {what} {}; {}", quoted(text), present(view)))
+        Error::Usage(format!(
+            "no held change has the {what} {}; {}",
+            quoted(text),
+            present(view)
+        ))
     };
     match choice {
         HoldChoice::All => Ok(all.collect()),
         HoldChoice::Key(key) => {
             let service = session.config.settings.cloud.main_kind().service();
             let stored = service.rewrite_key(key);
-            let has_key =
-                |(_, change): &(String, HeldChange)| change.key == *key || change.key == service.identity(&stored);
+            let has_key = |(_, change): &(String, HeldChange)| {
+                change.key == *key || change.key == service.identity(&stored)
+            };
             let chosen: Vec<_> = all.filter(has_key).collect();
-            if chosen.is_empty() { Err(absent("key", key)) } else { Ok(chosen) }
+            if chosen.is_empty() {
+                Err(absent("key", key))
+            } else {
+                Ok(chosen)
+            }
         }
         HoldChoice::Ids(ids) => {
             let mut chosen = Vec::new();
             for id in ids {
                 if !chosen.iter().any(|(earlier, _)| earlier == id) {
-                    chosen.push((id.clone(), held(holds, id).ok_or_else(|| absent("id", id))?.clone()));
+                    chosen.push((
+                        id.clone(),
+                        held(holds, id).ok_or_else(|| absent("id", id))?.clone(),
+                    ));
                 }
             }
             Ok(chosen)
@@ -136,9 +176,18 @@ fn held<'a>(holds: &'a HoldStatus, id: &str) -> Option<&'a HeldChange> {
 
 fn present(view: &LeaseView) -> String {
     let changes: Vec<String> = view.status.holds.held.iter().map(describe).collect();
-    if changes.is_empty() { "nothing is held".to_owned() } else { format!("held now: {}", changes.join(", ")) }
+    if changes.is_empty() {
+        "nothing is held".to_owned()
+    } else {
+        format!("held now: {}", changes.join(", "))
+    }
 }
 
 fn describe(change: &HeldChange) -> String {
-    format!("{} ({} on {})", change.id, quoted(&change.key), count(change.volumes, "volume"))
+    format!(
+        "{} ({} on {})",
+        change.id,
+        quoted(&change.key),
+        count(change.volumes, "volume")
+    )
 }

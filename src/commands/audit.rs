@@ -31,12 +31,19 @@ pub struct Options {
 
 pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Error> {
     if options.only.contains(&FindingKind::Orphan) && options.cluster_name.is_none() {
-        return Err(Error::Usage("--only=orphan needs --cluster-name, without which none is looked for".to_owned()));
+        return Err(Error::Usage(
+            "--only=orphan needs --cluster-name, without which none is looked for".to_owned(),
+        ));
     }
     if options.required_backup == RequiredBackup::None
-        && options.only.iter().any(|kind| matches!(kind, FindingKind::NoBackup | FindingKind::StaleBackup))
+        && options
+            .only
+            .iter()
+            .any(|kind| matches!(kind, FindingKind::NoBackup | FindingKind::StaleBackup))
     {
-        return Err(Error::Usage("--only names a finding about backups, which needs --require-backup".to_owned()));
+        return Err(Error::Usage(
+            "--only names a finding about backups, which needs --require-backup".to_owned(),
+        ));
     }
     for key in &options.required_keys {
         warn_if_no_key(key, session.config.settings.cloud.main_kind().service());
@@ -44,12 +51,23 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
     let connection = session.sign_in().await?;
     let cluster_view = ClusterView::load(session, &options.selection).await?;
     let bindings = cluster_view.bindings();
-    let readings = cluster_view.read(&connection, cluster_view.resources()).await;
+    let readings = cluster_view
+        .read(&connection, cluster_view.resources())
+        .await;
     let mut orphans = Vec::new();
     if let Some(cluster) = &options.cluster_name {
         let found = orphans::find(session, &connection, &cluster_view, cluster).await?;
-        orphans.extend(found.disks.iter().map(|disk| unclaimed::orphan(&cluster_view, disk, cluster)));
-        orphans.extend(found.gap.map(|detail| Finding::new(FindingKind::Unknown, String::new(), detail)));
+        orphans.extend(
+            found
+                .disks
+                .iter()
+                .map(|disk| unclaimed::orphan(&cluster_view, disk, cluster)),
+        );
+        orphans.extend(
+            found
+                .gap
+                .map(|detail| Finding::new(FindingKind::Unknown, String::new(), detail)),
+        );
     }
     if let Some(advice) = orphans::advice(options.cluster_name.as_deref(), &readings) {
         output::note(&advice);
@@ -61,18 +79,40 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
         let found = findings::of_claim(&cluster_view, binding, &readings, &options.required_keys);
         let is_volume = binding.storage.id.kind == StorageKind::PersistentVolume;
         if is_volume && cluster_view.planner.resource(binding.storage).is_ok() {
-            add_volume(coverage.entry(&binding.claim.id.namespace).or_default(), binding, &found);
+            add_volume(
+                coverage.entry(&binding.claim.id.namespace).or_default(),
+                binding,
+                &found,
+            );
         }
         findings.extend(found);
     }
     for volume in cluster_view.unclaimed_volumes() {
-        findings.extend(unclaimed::released(&cluster_view, volume, &readings, &options.required_keys));
+        findings.extend(unclaimed::released(
+            &cluster_view,
+            volume,
+            &readings,
+            &options.required_keys,
+        ));
     }
     findings.extend(orphans);
-    findings.extend(backups::find(session, &connection, &cluster_view, &readings, options.required_backup).await);
+    findings.extend(
+        backups::find(
+            session,
+            &connection,
+            &cluster_view,
+            &readings,
+            options.required_backup,
+        )
+        .await,
+    );
     if cluster_view.misses_policies {
         let detail = "What TagPolicies enforce and require is unknown: they may not be listed.";
-        findings.push(Finding::new(FindingKind::Unknown, String::new(), detail.to_owned()));
+        findings.push(Finding::new(
+            FindingKind::Unknown,
+            String::new(),
+            detail.to_owned(),
+        ));
     }
 
     let is_incomplete = has_unknown(&findings);
@@ -80,9 +120,15 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
         findings.retain(|finding| options.only.contains(&finding.kind.as_shown()));
     }
     if is_incomplete && !has_unknown(&findings) {
-        output::warning("there may be more, since not everything could be read; --only=unknown says what");
+        output::warning(
+            "there may be more, since not everything could be read; --only=unknown says what",
+        );
     }
-    let status = if is_incomplete { ExitStatus::Incomplete } else { ExitStatus::found_if(!findings.is_empty()) };
+    let status = if is_incomplete {
+        ExitStatus::Incomplete
+    } else {
+        ExitStatus::found_if(!findings.is_empty())
+    };
     Audit::new(coverage.into_values().collect(), findings).print(options.format, options.detail)?;
     Ok(status)
 }
@@ -90,7 +136,10 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
 /// Such an item of `--require` would be missing from every volume.
 fn warn_if_no_key(item: &str, service: Service) {
     if let Err(violation) = service.check_key(item) {
-        output::warning(&format!("--require: {} cannot be a tag: {violation}", quoted(item)));
+        output::warning(&format!(
+            "--require: {} cannot be a tag: {violation}",
+            quoted(item)
+        ));
     } else if item.contains(['=', '*', ';', '"', '{', '[']) {
         output::warning(&format!(
             "--require: {} is taken for one key, as written; the list has keys between commas, and no values or patterns",
@@ -108,12 +157,17 @@ fn add_volume(coverage: &mut Coverage, binding: Binding, findings: &[Finding]) {
     if has_unknown(findings) {
         coverage.unknown_volumes += 1;
     }
-    if findings.iter().all(|finding| matches!(finding.kind, FindingKind::Invalid | FindingKind::Surplus)) {
+    if findings
+        .iter()
+        .all(|finding| matches!(finding.kind, FindingKind::Invalid | FindingKind::Surplus))
+    {
         coverage.covered_volumes += 1;
         coverage.covered_gib += size;
     }
 }
 
 fn has_unknown(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.kind == FindingKind::Unknown)
+    findings
+        .iter()
+        .any(|finding| finding.kind == FindingKind::Unknown)
 }

@@ -33,7 +33,9 @@ struct KnownPlans {
 }
 
 fn file_system_of(id: &ResourceId) -> Option<ResourceId> {
-    let Some(Locator::FileSystem(name)) = id.locator().filter(|_| id.kind() == Kind::EfsAccessPoint) else {
+    let Some(Locator::FileSystem(name)) =
+        id.locator().filter(|_| id.kind() == Kind::EfsAccessPoint)
+    else {
         return None;
     };
     Some(ResourceId::new(Kind::EfsFileSystem, name))
@@ -41,9 +43,15 @@ fn file_system_of(id: &ResourceId) -> Option<ResourceId> {
 
 impl Backups {
     pub async fn read(session: &Session, connection: &Connection, ids: &[&ResourceId]) -> Self {
-        let unknown = |why: String, error| Self { known: Err(why), last_snapshots: None, error };
+        let unknown = |why: String, error| Self {
+            known: Err(why),
+            last_snapshots: None,
+            error,
+        };
         let account = match &connection.account {
-            _ if !session.config.looks_at_backups => return unknown("--backups=false is set".to_owned(), None),
+            _ if !session.config.looks_at_backups => {
+                return unknown("--backups=false is set".to_owned(), None);
+            }
             None => return unknown("only the backup plans of AWS are read".to_owned(), None),
             Some(account) => account,
         };
@@ -52,19 +60,42 @@ impl Backups {
             Ok(identity) => identity,
             Err(error) => return unknown(error.to_string(), Some(error)),
         };
-        let wanted = ids.iter().filter(|_| !plans.selections.is_empty()).filter_map(|id| file_system_of(id));
+        let wanted = ids
+            .iter()
+            .filter(|_| !plans.selections.is_empty())
+            .filter_map(|id| file_system_of(id));
         let file_systems = readings::read(connection, wanted, |_, _| true).await;
-        let known = KnownPlans { plans, account: identity, region: account.region().to_owned(), file_systems };
-        Self { known: Ok(known), last_snapshots: None, error }
+        let known = KnownPlans {
+            plans,
+            account: identity,
+            region: account.region().to_owned(),
+            file_systems,
+        };
+        Self {
+            known: Ok(known),
+            last_snapshots: None,
+            error,
+        }
     }
 
     pub async fn read_snapshots(&mut self, connection: &Connection, ids: &[&ResourceId]) {
-        let volumes: Vec<_> = ids.iter().copied().filter(|id| id.kind() == Kind::EbsVolume).collect();
-        let Some(account) = connection.account.as_ref().filter(|_| self.known.is_ok() && !volumes.is_empty()) else {
+        let volumes: Vec<_> = ids
+            .iter()
+            .copied()
+            .filter(|id| id.kind() == Kind::EbsVolume)
+            .collect();
+        let Some(account) = connection
+            .account
+            .as_ref()
+            .filter(|_| self.known.is_ok() && !volumes.is_empty())
+        else {
             return;
         };
         let progress = output::counter("Reading snapshots");
-        match account.last_snapshots(&volumes, &|snapshots| progress.inc(snapshots as u64)).await {
+        match account
+            .last_snapshots(&volumes, &|snapshots| progress.inc(snapshots as u64))
+            .await
+        {
             Ok(newest) => self.last_snapshots = Some(newest),
             Err(error) => _ = self.error.get_or_insert(error),
         }
@@ -72,9 +103,14 @@ impl Backups {
 
     pub fn note(&self) -> Option<String> {
         let error = self.error.as_ref()?;
-        let why =
-            if error.fault == ErrorKind::Denied { format!("{} is denied", error.action) } else { error.to_string() };
-        Some(format!("not everything about backups is known, since {why}; --backups=false stops asking"))
+        let why = if error.fault == ErrorKind::Denied {
+            format!("{} is denied", error.action)
+        } else {
+            error.to_string()
+        };
+        Some(format!(
+            "not everything about backups is known, since {why}; --backups=false stops asking"
+        ))
     }
 
     pub fn plans(&self) -> Option<&BackupPlans> {
@@ -82,7 +118,10 @@ impl Backups {
     }
 
     pub fn account(&self) -> Option<&str> {
-        self.known.as_ref().ok().map(|known| known.account.id.as_str())
+        self.known
+            .as_ref()
+            .ok()
+            .map(|known| known.account.id.as_str())
     }
 
     pub fn knows_snapshots(&self) -> bool {
@@ -95,7 +134,8 @@ impl Backups {
 
     /// `found` is `None` if the volume could not be read.
     pub fn coverage(&self, id: &ResourceId, found: Option<&Found>) -> BackupCoverage {
-        self.judge(id, found, |plans, resource| plans.coverage(resource)).unwrap_or_else(BackupCoverage::unknown)
+        self.judge(id, found, |plans, resource| plans.coverage(resource))
+            .unwrap_or_else(BackupCoverage::unknown)
     }
 
     /// Says which tags would get the volume into a plan. Those whose key it has come nearest.
@@ -108,15 +148,28 @@ impl Backups {
                     present.insert(key, value);
                 }
             }
-            tags.retain(|tag| present.is_empty() || present.keys().any(|key| key.eq_ignore_ascii_case(tag.key)));
+            tags.retain(|tag| {
+                present.is_empty() || present.keys().any(|key| key.eq_ignore_ascii_case(tag.key))
+            });
             let wanted = tags
                 .iter()
                 .take(MAX_SUGGESTED)
                 .map(|tag| format!("{} wants {}={}", quoted(tag.plan), tag.key, tag.value));
             let wanted = wanted.collect::<Vec<_>>().join("; ");
-            let owner = if id.kind() == Kind::EfsAccessPoint { "Its file system" } else { "It" };
-            let has: String = present.iter().map(|(key, value)| format!("{owner} has {key}={value}. ")).collect();
-            let place = if id.kind() == Kind::EfsAccessPoint { " on the file system" } else { "" };
+            let owner = if id.kind() == Kind::EfsAccessPoint {
+                "Its file system"
+            } else {
+                "It"
+            };
+            let has: String = present
+                .iter()
+                .map(|(key, value)| format!("{owner} has {key}={value}. "))
+                .collect();
+            let place = if id.kind() == Kind::EfsAccessPoint {
+                " on the file system"
+            } else {
+                ""
+            };
             (!wanted.is_empty()).then(|| format!("{has}The plan {wanted}{place}."))
         };
         self.judge(id, found, suggest).ok().flatten()
@@ -130,15 +183,29 @@ impl Backups {
         found: &Found,
         changes: &[Change],
     ) -> Option<BackupEffect> {
-        let kept = found.tags.filter(|key, _| changes.iter().all(|change| change.key != key));
-        let changed = Found { tags: kept.with(&plan::to_set(changes)), ..found.clone() };
-        let (before, after) = (self.coverage(id, Some(found)), self.coverage(id, Some(&changed)));
+        let kept = found
+            .tags
+            .filter(|key, _| changes.iter().all(|change| change.key != key));
+        let changed = Found {
+            tags: kept.with(&plan::to_set(changes)),
+            ..found.clone()
+        };
+        let (before, after) = (
+            self.coverage(id, Some(found)),
+            self.coverage(id, Some(&changed)),
+        );
         let only_in = |one: &BackupCoverage, other: &BackupCoverage| -> Vec<String> {
-            one.plans.keys().filter(|plan| !other.plans.contains_key(*plan)).cloned().collect()
+            one.plans
+                .keys()
+                .filter(|plan| !other.plans.contains_key(*plan))
+                .cloned()
+                .collect()
         };
         let (leaves, joins) = (only_in(&before, &after), only_in(&after, &before));
-        let keeps_snapshots =
-            leaves.iter().filter(|plan| self.plans().is_some_and(|plans| plans.deletes_snapshots_by_tag(plan)));
+        let keeps_snapshots = leaves.iter().filter(|plan| {
+            self.plans()
+                .is_some_and(|plans| plans.deletes_snapshots_by_tag(plan))
+        });
         let keeps_snapshots = keeps_snapshots.cloned().collect();
         (!leaves.is_empty() || !joins.is_empty()).then(|| BackupEffect {
             subject: subject.clone(),
@@ -155,34 +222,70 @@ impl Backups {
         found: Option<&Found>,
         judge: impl FnOnce(&BackupPlans, &BackupResource) -> T,
     ) -> Result<T, String> {
-        let KnownPlans { plans, account, region, file_systems } = self.known.as_ref().map_err(Clone::clone)?;
+        let KnownPlans {
+            plans,
+            account,
+            region,
+            file_systems,
+        } = self.known.as_ref().map_err(Clone::clone)?;
         let found = found.ok_or("its tags could not be read")?;
         let file_system = file_system_of(id);
         let no_tags = StringMap::default();
         let (backup_type, service, name, tags) = match (id.kind(), &file_system) {
             (Kind::EbsVolume, _) => (BackupType::Ebs, "ec2", format!("volume/{id}"), &found.tags),
-            (Kind::EfsFileSystem, _) => {
-                (BackupType::Efs, "elasticfilesystem", format!("file-system/{id}"), &found.tags)
-            }
-            (Kind::FsxFileSystem, _) => (BackupType::Fsx, "fsx", format!("file-system/{id}"), &found.tags),
+            (Kind::EfsFileSystem, _) => (
+                BackupType::Efs,
+                "elasticfilesystem",
+                format!("file-system/{id}"),
+                &found.tags,
+            ),
+            (Kind::FsxFileSystem, _) => (
+                BackupType::Fsx,
+                "fsx",
+                format!("file-system/{id}"),
+                &found.tags,
+            ),
             (Kind::EfsAccessPoint, Some(file_system)) => {
                 let tags = match file_systems.get(file_system) {
                     Some(Ok(found)) => &found.tags,
                     Some(Err(failure)) => {
-                        return Err(format!("the tags of its file system are unknown: {}", failure.error));
+                        return Err(format!(
+                            "the tags of its file system are unknown: {}",
+                            failure.error
+                        ));
                     }
                     // There is no selection to read them for.
                     None => &no_tags,
                 };
-                (BackupType::Efs, "elasticfilesystem", format!("file-system/{file_system}"), tags)
+                (
+                    BackupType::Efs,
+                    "elasticfilesystem",
+                    format!("file-system/{file_system}"),
+                    tags,
+                )
             }
-            _ => return Err("it is backed up with its file system, which its handle does not name".to_owned()),
+            _ => {
+                return Err(
+                    "it is backed up with its file system, which its handle does not name"
+                        .to_owned(),
+                );
+            }
         };
-        let arn = format!("arn:{}:{service}:{region}:{}:{name}", account.partition, account.id);
+        let arn = format!(
+            "arn:{}:{service}:{region}:{}:{name}",
+            account.partition, account.id
+        );
         let (volume_type, placement) = (found.disk.volume_type.as_deref(), found.disk.placement);
         Ok(judge(
             plans,
-            &BackupResource { backup_type, arn: &arn, tags, attachment: found.attachment, volume_type, placement },
+            &BackupResource {
+                backup_type,
+                arn: &arn,
+                tags,
+                attachment: found.attachment,
+                volume_type,
+                placement,
+            },
         ))
     }
 }
@@ -194,13 +297,22 @@ pub async fn effects<'a>(
     readings: &CloudTags,
     changes: impl Iterator<Item = (&'a ResourceId, &'a Subject, &'a [Change])>,
 ) -> (Vec<BackupEffect>, Option<String>) {
-    let may_matter = |id: &ResourceId| matches!(id.kind(), Kind::EbsVolume | Kind::EfsFileSystem | Kind::FsxFileSystem);
-    let changes: Vec<_> = changes.filter(|(id, _, changes)| may_matter(id) && !changes.is_empty()).collect();
+    let may_matter = |id: &ResourceId| {
+        matches!(
+            id.kind(),
+            Kind::EbsVolume | Kind::EfsFileSystem | Kind::FsxFileSystem
+        )
+    };
+    let changes: Vec<_> = changes
+        .filter(|(id, _, changes)| may_matter(id) && !changes.is_empty())
+        .collect();
     if changes.is_empty() {
         return (Vec::new(), None);
     }
     let backups = Backups::read(session, connection, &[]).await;
-    let effect = |(id, subject, changes)| backups.effect(subject, id, readings.get(id)?.as_ref().ok()?, changes);
+    let effect = |(id, subject, changes)| {
+        backups.effect(subject, id, readings.get(id)?.as_ref().ok()?, changes)
+    };
     let mut effects: Vec<_> = changes.into_iter().filter_map(effect).collect();
     effects.sort_by(|a, b| a.subject.cmp(&b.subject));
     (effects, backups.note())

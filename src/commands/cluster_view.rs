@@ -32,7 +32,11 @@ pub struct Selection {
 impl Selection {
     /// The namespaces of `-n`, if they count.
     pub fn named(&self) -> &[String] {
-        if self.all_namespaces { &[] } else { self.namespaces.as_deref().unwrap_or_default() }
+        if self.all_namespaces {
+            &[]
+        } else {
+            self.namespaces.as_deref().unwrap_or_default()
+        }
     }
 
     fn narrow(&self, watched: &Scope) -> Result<Scope, Error> {
@@ -42,7 +46,9 @@ impl Selection {
             return Ok(chosen);
         }
         if let Some(outside) = names.iter().find(|name| !watched.includes(name)) {
-            return Err(Error::Usage(format!("the namespace {outside} is not among those of --watch-namespace")));
+            return Err(Error::Usage(format!(
+                "the namespace {outside} is not among those of --watch-namespace"
+            )));
         }
         chosen.namespaces = names.iter().map(|name| name.as_str().into()).collect();
         Ok(chosen)
@@ -77,7 +83,11 @@ impl ClusterView {
         Self::load_with(session, selection, Arc::default()).await
     }
 
-    pub async fn load_with(session: &Session, selection: &Selection, overlay: Arc<Overlay>) -> Result<Self, Error> {
+    pub async fn load_with(
+        session: &Session,
+        selection: &Selection,
+        overlay: Arc<Overlay>,
+    ) -> Result<Self, Error> {
         let cluster_view = Self::load_quietly(session, selection, overlay).await?;
         for warning in &cluster_view.warnings {
             output::warning(warning);
@@ -86,7 +96,11 @@ impl ClusterView {
     }
 
     /// For a second look at the cluster, whose warnings have been given.
-    pub async fn load_quietly(session: &Session, selection: &Selection, overlay: Arc<Overlay>) -> Result<Self, Error> {
+    pub async fn load_quietly(
+        session: &Session,
+        selection: &Selection,
+        overlay: Arc<Overlay>,
+    ) -> Result<Self, Error> {
         let watched = &session.config.scope;
         let mut cluster_view = Self {
             planner: Planner::new(session.config.settings.clone()),
@@ -104,18 +118,30 @@ impl ClusterView {
             labelled: None,
         };
         // The volumes come first, since they tell which other namespaces matter.
-        cluster_view.list(session, &WatchId { collection: VOLUMES, namespace: None }).await?;
+        cluster_view
+            .list(
+                session,
+                &WatchId {
+                    collection: VOLUMES,
+                    namespace: None,
+                },
+            )
+            .await?;
         for watch_id in cluster_view.scope_with_sharers(watched).watch_ids() {
             if watch_id.collection != VOLUMES {
                 cluster_view.list(session, &watch_id).await?;
             }
         }
         cluster_view.now = Timestamp::now().as_second();
-        cluster_view.laid = cluster_view.overlay.lay_over(&mut cluster_view.index, &cluster_view.planner);
+        cluster_view.laid = cluster_view
+            .overlay
+            .lay_over(&mut cluster_view.index, &cluster_view.planner);
         cluster_view.check_namespaces(selection)?;
         for policy in cluster_view.index.policies() {
             for fault in &policy.faults {
-                cluster_view.warnings.push(format!("{}: {fault}", policy.id));
+                cluster_view
+                    .warnings
+                    .push(format!("{}: {fault}", policy.id));
             }
         }
         if let Some(selector) = &selection.selector {
@@ -130,8 +156,12 @@ impl ClusterView {
 
     /// Learns what is held, and whether tags are to be adopted. A Lease that cannot be found or read tells of neither.
     pub async fn read_lease(&mut self, session: &Session) {
-        let Ok(Lease { view, .. }) = Lease::find(session).await else { return };
-        self.handover = view.handover.unwrap_or_else(|| Handover::without_note(&self.index));
+        let Ok(Lease { view, .. }) = Lease::find(session).await else {
+            return;
+        };
+        self.handover = view
+            .handover
+            .unwrap_or_else(|| Handover::without_note(&self.index));
         self.held = view.status.holds.held;
     }
 
@@ -140,25 +170,33 @@ impl ClusterView {
         let take = |update| {
             self.index.apply(update);
         };
-        let Err(error) = session.list(watch_id, None, take).await else { return Ok(()) };
+        let Err(error) = session.list(watch_id, None, take).await else {
+            return Ok(());
+        };
         let is_policies = watch_id.collection == WatchedKind::Policies;
         // RBAC refuses before the API server looks whether there is such a kind.
         if is_policies
-            && (error.is_not_found() || (error.is_forbidden() && discovery::lacks_policies(&session.cluster).await))
+            && (error.is_not_found()
+                || (error.is_forbidden() && discovery::lacks_policies(&session.cluster).await))
         {
             // Without the CRD there are no policies to miss.
             return Ok(());
         }
         let what = resource_name(watch_id.collection);
-        let may_go_without =
-            watch_id.collection != WatchedKind::Claims && (error.is_forbidden() || error.is_not_found());
+        let may_go_without = watch_id.collection != WatchedKind::Claims
+            && (error.is_forbidden() || error.is_not_found());
         match session.config.scope.capability(watch_id.collection) {
             Some(capability) if may_go_without => {
-                self.warnings.push(format!("cannot list {what}, so here {}", capability.loss()));
+                self.warnings
+                    .push(format!("cannot list {what}, so here {}", capability.loss()));
                 self.misses_policies |= is_policies;
                 // Without these it is unknown who owns a claim, which is not the same as nobody.
-                if matches!(watch_id.collection, WatchedKind::StatefulSets | WatchedKind::Owners(_)) {
-                    self.index.apply(Update::Watch(watch_id.clone(), WatchEvent::Unavailable));
+                if matches!(
+                    watch_id.collection,
+                    WatchedKind::StatefulSets | WatchedKind::Owners(_)
+                ) {
+                    self.index
+                        .apply(Update::Watch(watch_id.clone(), WatchEvent::Unavailable));
                 }
                 Ok(())
             }
@@ -168,8 +206,8 @@ impl ClusterView {
 
     fn check_namespaces(&mut self, selection: &Selection) -> Result<(), Error> {
         for name in &self.chosen.namespaces {
-            let is_absent =
-                self.index.namespace(name).is_none() && self.index.is_complete(WatchedKind::Namespaces, name);
+            let is_absent = self.index.namespace(name).is_none()
+                && self.index.is_complete(WatchedKind::Namespaces, name);
             if !is_absent || self.overlay.deletes_namespace(name) {
                 continue;
             }
@@ -192,7 +230,10 @@ impl ClusterView {
         let mut ours = HashSet::new();
         let mut others = Vec::new();
         for storage in self.index.storage_objects() {
-            let (Some(Ok(id)), Some(namespace)) = (&storage.target, storage.link.namespace()) else { continue };
+            let (Some(Ok(id)), Some(namespace)) = (&storage.target, storage.link.namespace())
+            else {
+                continue;
+            };
             if self.chosen.includes(namespace) {
                 ours.insert(id);
             } else if watched.includes(namespace) {
@@ -214,7 +255,9 @@ impl ClusterView {
 
     /// The selected claims that are proposed and have no volume yet.
     pub fn unbound_claims(&self) -> impl Iterator<Item = &Claim> {
-        self.laid.claims(&self.index).filter(|claim| claim.bound_to().is_none() && self.selects(claim))
+        self.laid
+            .claims(&self.index)
+            .filter(|claim| claim.bound_to().is_none() && self.selects(claim))
     }
 
     /// What a claim that has no volume yet would get.
@@ -233,7 +276,10 @@ impl ClusterView {
     }
 
     pub fn selects(&self, claim: &Claim) -> bool {
-        let matches_labels = self.labelled.as_ref().is_none_or(|labelled| labelled.contains(&claim.id));
+        let matches_labels = self
+            .labelled
+            .as_ref()
+            .is_none_or(|labelled| labelled.contains(&claim.id));
         matches_labels && self.chosen.includes(&claim.id.namespace)
     }
 
@@ -241,13 +287,18 @@ impl ClusterView {
     pub fn resource_of(&self, claim: &Claim) -> Result<&ResourceId, String> {
         let name = claim.bound_to().ok_or("it is not bound to a volume yet")?;
         let Some(volume) = self.index.volume_of(claim) else {
-            return Err(format!("{name} is not a PersistentVolume of a supported storage driver"));
+            return Err(format!(
+                "{name} is not a PersistentVolume of a supported storage driver"
+            ));
         };
         match self.index.binding(volume) {
-            Some(binding) if binding.claim.id == claim.id => {
-                self.planner.resource_of(binding).map_err(|skip| skip.to_string())
-            }
-            _ => Err(format!("the claimRef of its volume {name} names another claim")),
+            Some(binding) if binding.claim.id == claim.id => self
+                .planner
+                .resource_of(binding)
+                .map_err(|skip| skip.to_string()),
+            _ => Err(format!(
+                "the claimRef of its volume {name} names another claim"
+            )),
         }
     }
 
@@ -279,9 +330,17 @@ impl ClusterView {
     }
 }
 
-async fn labelled_claims(session: &Session, scope: &Scope, selector: &str) -> Result<HashSet<ObjectRef>, Error> {
+async fn labelled_claims(
+    session: &Session,
+    scope: &Scope,
+    selector: &str,
+) -> Result<HashSet<ObjectRef>, Error> {
     let mut claims = HashSet::new();
-    for watch_id in scope.watch_ids().iter().filter(|watch_id| watch_id.collection == WatchedKind::Claims) {
+    for watch_id in scope
+        .watch_ids()
+        .iter()
+        .filter(|watch_id| watch_id.collection == WatchedKind::Claims)
+    {
         let take = |update| {
             if let Update::Upsert(Object::Claim(claim)) = update {
                 claims.insert(claim.id);

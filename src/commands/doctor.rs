@@ -49,9 +49,10 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
         scope.namespaces = names.iter().map(|name| name.as_str().into()).collect();
     }
     let subject = match &options.write_test {
-        Some(claim) => {
-            Some(TestSubject { id: resource_to_test(session, claim).await?, stop: CancellationToken::new() })
-        }
+        Some(claim) => Some(TestSubject {
+            id: resource_to_test(session, claim).await?,
+            stop: CancellationToken::new(),
+        }),
         None => None,
     };
     let mut checks = cluster::check(session, &scope).await;
@@ -62,10 +63,16 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
 
     if subject.is_none() && rights::is_reader(session).await {
         // With an installation's service account, the rights in the cluster are not the caller's.
-        checks = checks.into_iter().map(|check| check.for_reader(session.account.is_none())).collect();
+        checks = checks
+            .into_iter()
+            .map(|check| check.for_reader(session.account.is_none()))
+            .collect();
     }
 
-    let account = session.account.as_ref().map(|account| format!("{}/{}", account.namespace, account.name));
+    let account = session
+        .account
+        .as_ref()
+        .map(|account| format!("{}/{}", account.namespace, account.name));
     let checkup = Checkup { account, checks };
     checkup.print(options.format)?;
     if subject.is_some_and(|subject| subject.stop.is_cancelled()) {
@@ -74,14 +81,24 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
     Ok(ExitStatus::found_if(checkup.total(CheckResult::Failed) > 0))
 }
 
-async fn resource_to_test(session: &Session, ClaimName { namespace, name }: &ClaimName) -> Result<ResourceId, Error> {
+async fn resource_to_test(
+    session: &Session,
+    ClaimName { namespace, name }: &ClaimName,
+) -> Result<ResourceId, Error> {
     if session.config.dry_run {
-        return Err(Error::Usage("--write-test writes a tag, so it needs --dry-run=false".to_owned()));
+        return Err(Error::Usage(
+            "--write-test writes a tag, so it needs --dry-run=false".to_owned(),
+        ));
     }
-    let selection = Selection { namespaces: Some(vec![namespace.clone()]), ..Selection::default() };
+    let selection = Selection {
+        namespaces: Some(vec![namespace.clone()]),
+        ..Selection::default()
+    };
     let cluster_view = ClusterView::load(session, &selection).await?;
     let Some(claim) = cluster_view.index.claim(namespace, name) else {
-        return Err(Error::Usage(format!("there is no claim {namespace}/{name}")));
+        return Err(Error::Usage(format!(
+            "there is no claim {namespace}/{name}"
+        )));
     };
     let id = cluster_view
         .resource_of(claim)
@@ -90,5 +107,8 @@ async fn resource_to_test(session: &Session, ClaimName { namespace, name }: &Cla
 }
 
 fn fix_denial(error: &CloudError) -> String {
-    error.advice.map_or_else(|| format!("allow {} for this identity", error.action), str::to_owned)
+    error.advice.map_or_else(
+        || format!("allow {} for this identity", error.action),
+        str::to_owned,
+    )
 }

@@ -35,9 +35,13 @@ pub enum Error {
     Read(String, ApiError),
     #[error("cannot update {0}: {1}")]
     Write(String, ApiError),
-    #[error("{0}; pass --from-deployment, or the controller's --lease-lock-namespace and --lease-lock-name")]
+    #[error(
+        "{0}; pass --from-deployment, or the controller's --lease-lock-namespace and --lease-lock-name"
+    )]
     NoLease(String),
-    #[error("no namespace is known for the Lease, and {0}; pass --lease-lock-namespace or --from-deployment")]
+    #[error(
+        "no namespace is known for the Lease, and {0}; pass --lease-lock-namespace or --from-deployment"
+    )]
     LeaseNamespace(String),
     #[error(
         "{leader} holds the Lease and has not confirmed within {}: it may be dead, or a release that takes no orders; \

@@ -38,22 +38,36 @@ impl HoldForecast {
         readings: &CloudTags,
         asked: Asked,
     ) -> Self {
-        let mut holds = Self { on_lease: cluster_view.held.clone(), over_limit: None };
-        let Some(limit) = session.config.hold_changes else { return holds };
+        let mut holds = Self {
+            on_lease: cluster_view.held.clone(),
+            over_limit: None,
+        };
+        let Some(limit) = session.config.hold_changes else {
+            return holds;
+        };
 
         let mut losses = count_losses(cluster_view, readings);
         let is_undecided = |((key, _), volumes): (&Count, &usize)| {
             *volumes <= limit && !holds.on_lease.iter().any(|held| held.key == *key)
         };
-        let is_partial = asked == Asked::OneClaim || cluster_view.is_narrowed(&session.config.scope);
+        let is_partial =
+            asked == Asked::OneClaim || cluster_view.is_narrowed(&session.config.scope);
         // A controller counts every volume that it watches, not only the selected ones.
         if is_partial && losses.iter().any(is_undecided) {
-            match ClusterView::load_quietly(session, &Selection::default(), cluster_view.overlay.clone()).await {
+            match ClusterView::load_quietly(
+                session,
+                &Selection::default(),
+                cluster_view.overlay.clone(),
+            )
+            .await
+            {
                 Ok(mut whole) => {
                     whole.handover = cluster_view.handover;
                     losses = count_losses(&whole, &plan::read(connection, &whole).await);
                 }
-                Err(error) => output::warning(&format!("only the selected claims count towards a hold: {error}")),
+                Err(error) => output::warning(&format!(
+                    "only the selected claims count towards a hold: {error}"
+                )),
             }
         }
         losses.retain(|_, volumes| *volumes > limit);
@@ -62,12 +76,20 @@ impl HoldForecast {
     }
 
     pub fn of(&self, service: Service, change: &Change) -> Option<HoldRemark> {
-        if let Some(held) = self.on_lease.iter().find(|held| held.covers(service, change)) {
-            return Some(HoldRemark { id: Some(held.id.clone()) });
+        if let Some(held) = self
+            .on_lease
+            .iter()
+            .find(|held| held.covers(service, change))
+        {
+            return Some(HoldRemark {
+                id: Some(held.id.clone()),
+            });
         }
         let (loss, over_limit) = (change.loss?, self.over_limit.as_ref()?);
-        let is_over_limit = over_limit.contains(&(change.hold_key(service), loss.editor.is_tenant()));
-        (is_over_limit || loss.kind == LossKind::ProtectedRemoval).then_some(HoldRemark { id: None })
+        let is_over_limit =
+            over_limit.contains(&(change.hold_key(service), loss.editor.is_tenant()));
+        (is_over_limit || loss.kind == LossKind::ProtectedRemoval)
+            .then_some(HoldRemark { id: None })
     }
 }
 
@@ -75,9 +97,21 @@ impl HoldForecast {
 fn count_losses(cluster_view: &ClusterView, readings: &CloudTags) -> HashMap<Count, usize> {
     let mut losses = HashMap::new();
     for id in readings.keys() {
-        let Ok(plan) = cluster_view.view(id, readings).plan() else { continue };
-        let count_of = |change: &Change| Some((change.hold_key(id.service()), change.loss?.editor.is_tenant()));
-        for count in plan.changes.iter().filter_map(count_of).collect::<HashSet<_>>() {
+        let Ok(plan) = cluster_view.view(id, readings).plan() else {
+            continue;
+        };
+        let count_of = |change: &Change| {
+            Some((
+                change.hold_key(id.service()),
+                change.loss?.editor.is_tenant(),
+            ))
+        };
+        for count in plan
+            .changes
+            .iter()
+            .filter_map(count_of)
+            .collect::<HashSet<_>>()
+        {
             *losses.entry(count).or_default() += 1;
         }
     }

@@ -68,8 +68,7 @@ pub fn run(path: &Path) -> Result<ExitStatus, Error> {
 }
 
 fn print_policy(name: &str, spec: &impl Serialize) -> Result<(), output::Error> {
-    let policy =
-        json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": name}, "spec": spec});
+    let policy = json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": name}, "spec": spec});
     output::yaml::print(&policy)
 }
 
@@ -80,7 +79,10 @@ impl Import {
             import.add_rule(statement);
             import.add_requirement(statement);
             for field in &statement.unknown {
-                import.note(statement, &format!("{} is left out, since it is not understood", quoted(field)));
+                import.note(
+                    statement,
+                    &format!("{} is left out, since it is not understood", quoted(field)),
+                );
             }
             if !statement.enforced_for.is_empty() {
                 let why = "enforced_for is left out; no value outside a rule is written to any volume, and \
@@ -99,26 +101,45 @@ impl Import {
     }
 
     fn add_rule(&mut self, statement: &KeyStatement) {
-        let Some(allowed) = statement.values.as_ref().filter(|values| !values.iter().any(|value| value == "*")) else {
+        let Some(allowed) = statement
+            .values
+            .as_ref()
+            .filter(|values| !values.iter().any(|value| value == "*"))
+        else {
             return;
         };
-        let (globs, values): (Vec<String>, Vec<String>) =
-            allowed.iter().cloned().partition(|value| value.contains('*'));
-        let patterns: Vec<String> = globs.iter().map(|glob| Rule::pattern_for_glob(glob)).collect();
+        let (globs, values): (Vec<String>, Vec<String>) = allowed
+            .iter()
+            .cloned()
+            .partition(|value| value.contains('*'));
+        let patterns: Vec<String> = globs
+            .iter()
+            .map(|glob| Rule::pattern_for_glob(glob))
+            .collect();
         let mut pattern = (!patterns.is_empty()).then(|| patterns.join("|"));
         if allowed.is_empty() {
             pattern = Some(NO_VALUE.to_owned());
-            self.note(statement, "AWS allows it no value, so its rule has a pattern that nothing matches");
+            self.note(
+                statement,
+                "AWS allows it no value, so its rule has a pattern that nothing matches",
+            );
         }
         if self.spec.rules.len() == MAX_ENTRIES {
             self.note(
                 statement,
-                &format!("its values are left out, since a TagPolicy has at most {MAX_ENTRIES} rules"),
+                &format!(
+                    "its values are left out, since a TagPolicy has at most {MAX_ENTRIES} rules"
+                ),
             );
         } else if let Err(error) = Rule::new(values.clone(), pattern.clone()) {
-            self.note(statement, &format!("its values are left out, since as a rule {error}"));
+            self.note(
+                statement,
+                &format!("its values are left out, since as a rule {error}"),
+            );
         } else {
-            self.spec.rules.insert(statement.key.clone(), ImportedRule { values, pattern });
+            self.spec
+                .rules
+                .insert(statement.key.clone(), ImportedRule { values, pattern });
         }
     }
 
@@ -126,25 +147,41 @@ impl Import {
         if statement.required_for.is_empty() {
             return;
         }
-        if !statement.required_for.iter().any(|kind| VOLUME_TYPES.contains(&kind.as_str())) {
+        if !statement
+            .required_for
+            .iter()
+            .any(|kind| VOLUME_TYPES.contains(&kind.as_str()))
+        {
             let why = "it is required of some types of resource but not of EBS volumes, so it is not under `required`";
             self.note(statement, why);
         } else if self.spec.required.len() == MAX_ENTRIES {
-            self.note(statement, &format!("it is not under `required`, which has at most {MAX_ENTRIES} keys"));
+            self.note(
+                statement,
+                &format!("it is not under `required`, which has at most {MAX_ENTRIES} keys"),
+            );
         } else {
             self.spec.required.push(statement.key.clone());
-            if !statement.required_for.iter().any(|kind| kind == "*" || kind.starts_with("elasticfilesystem:")) {
+            if !statement
+                .required_for
+                .iter()
+                .any(|kind| kind == "*" || kind.starts_with("elasticfilesystem:"))
+            {
                 let why = "AWS requires it of EBS volumes but not of EFS, and `required` holds for every claim; \
                            narrow the policy with `storageClassNames`";
                 self.note(statement, why);
             }
-            if let Err(refusal) = Protection::default().may_set(Service::Ec2, &statement.key, false) {
-                self.note(statement, &format!("it is required, but no source may set it: {refusal}"));
+            if let Err(refusal) = Protection::default().may_set(Service::Ec2, &statement.key, false)
+            {
+                self.note(
+                    statement,
+                    &format!("it is required, but no source may set it: {refusal}"),
+                );
             }
         }
     }
 
     fn note(&mut self, statement: &KeyStatement, what: &str) {
-        self.notes.push(format!("tag {}: {what}", quoted(&statement.key)));
+        self.notes
+            .push(format!("tag {}: {what}", quoted(&statement.key)));
     }
 }

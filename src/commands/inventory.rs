@@ -16,7 +16,9 @@ use pvc_tagger_core::idle::day;
 use self::gather::Completeness;
 pub use self::saved::SavedError;
 use super::{Error, ExitStatus, Selection, Session};
-use crate::output::inventory::{Format, GroupKey, Inventory, Layout, ReportContext, Row, VolumeState};
+use crate::output::inventory::{
+    Format, GroupKey, Inventory, Layout, ReportContext, Row, VolumeState,
+};
 use crate::output::{self, count};
 
 pub struct Options {
@@ -42,17 +44,25 @@ struct VolumeReport {
 
 pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, Error> {
     session.config.cloud.reads_disk_state = true;
-    let own_prices = options.prices.as_deref().map(price_file::read).transpose()?;
+    let own_prices = options
+        .prices
+        .as_deref()
+        .map(price_file::read)
+        .transpose()?;
     if let Some((address, interval)) = options.listen {
         return exporter::run(&session, options, own_prices, address, interval).await;
     }
     let (report, completeness) = gather::report(&session, options, own_prices).await?;
-    report.into_inventory(options).print(options.format, options.layout)?;
-    Ok(if matches!(completeness, Completeness::Nothing | Completeness::Partial) {
-        ExitStatus::Incomplete
-    } else {
-        ExitStatus::Clean
-    })
+    report
+        .into_inventory(options)
+        .print(options.format, options.layout)?;
+    Ok(
+        if matches!(completeness, Completeness::Nothing | Completeness::Partial) {
+            ExitStatus::Incomplete
+        } else {
+            ExitStatus::Clean
+        },
+    )
 }
 
 /// `--from`, which needs no cluster and no credentials.
@@ -60,17 +70,29 @@ pub fn merge(files: &[PathBuf], options: &Options) -> Result<ExitStatus, Error> 
     let mut report = saved::merge(files)?;
     let namespaces = options.selection.named();
     if !namespaces.is_empty() {
-        report.rows.retain(|row| row.namespace.as_ref().is_some_and(|namespace| namespaces.contains(namespace)));
+        report.rows.retain(|row| {
+            row.namespace
+                .as_ref()
+                .is_some_and(|namespace| namespaces.contains(namespace))
+        });
         report.context.place += &format!(", claims in {}", namespaces.join(" and "));
     }
-    report.into_inventory(options).print(options.format, options.layout)?;
+    report
+        .into_inventory(options)
+        .print(options.format, options.layout)?;
     Ok(ExitStatus::Clean)
 }
 
 impl VolumeReport {
     fn into_inventory(self, options: &Options) -> Inventory {
-        let Self { mut rows, mut context } = self;
-        let attached: Vec<_> = rows.iter().filter(|row| row.state != row.use_state()).collect();
+        let Self {
+            mut rows,
+            mut context,
+        } = self;
+        let attached: Vec<_> = rows
+            .iter()
+            .filter(|row| row.state != row.use_state())
+            .collect();
         if let Some(example) = attached.first() {
             context.caveats.push(format!(
                 "The unused total leaves out {} with no claim but still attached to a machine, such as {}.",
@@ -85,7 +107,11 @@ impl VolumeReport {
         }
         if let Some(duration) = options.unused_for {
             // A day stands for any time in it, so the whole of it must be long enough ago.
-            let before = day(context.as_of.as_second().saturating_sub_unsigned(duration.as_secs())).to_string();
+            let before = day(context
+                .as_of
+                .as_second()
+                .saturating_sub_unsigned(duration.as_secs()))
+            .to_string();
             rows.retain(|row| row.use_state().is_idle());
             let undated = rows.iter().filter(|row| row.since.is_none()).count();
             rows.retain(|row| row.since.as_ref().is_some_and(|since| *since < before));

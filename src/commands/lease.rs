@@ -25,7 +25,8 @@ pub async fn candidates(session: &Session) -> Result<Vec<LeaseView>, Error> {
             return Ok(vec![view]);
         }
         let found = LeaseView::everywhere(&session.cluster, name).await;
-        return found.map_err(|error| Error::LeaseNamespace(format!("searching for it failed: {error}")));
+        return found
+            .map_err(|error| Error::LeaseNamespace(format!("searching for it failed: {error}")));
     };
     match LeaseView::get(&session.cluster, namespace, name).await {
         Ok(view) => Ok(view.into_iter().collect()),
@@ -34,7 +35,11 @@ pub async fn candidates(session: &Session) -> Result<Vec<LeaseView>, Error> {
 }
 
 fn absence(session: &Session) -> String {
-    let place = session.config.lease_namespace.as_deref().unwrap_or("any namespace");
+    let place = session
+        .config
+        .lease_namespace
+        .as_deref()
+        .unwrap_or("any namespace");
     format!("there is no Lease {} in {place}", session.config.lease_name)
 }
 
@@ -44,19 +49,36 @@ impl<'a> Lease<'a> {
         if views.len() > 1 {
             let namespaces: Vec<&str> = views.iter().map(|view| view.namespace.as_str()).collect();
             let name = &session.config.lease_name;
-            return Err(Error::LeaseNamespace(format!("there is a {name} in each of {}", namespaces.join(", "))));
+            return Err(Error::LeaseNamespace(format!(
+                "there is a {name} in each of {}",
+                namespaces.join(", ")
+            )));
         }
-        let view = views.pop().ok_or_else(|| Error::NoLease(absence(session)))?;
+        let view = views
+            .pop()
+            .ok_or_else(|| Error::NoLease(absence(session)))?;
         Ok(Self { session, view })
     }
 
     /// Changes the orders by `edit`, which may be called more than once.
-    pub async fn order(&mut self, edit: impl Fn(&mut ControlSpec, &ControlStatus)) -> Result<(), Error> {
+    pub async fn order(
+        &mut self,
+        edit: impl Fn(&mut ControlSpec, &ControlStatus),
+    ) -> Result<(), Error> {
         if self.session.config.dry_run {
-            return Err(Error::Usage("nothing was ordered, since --dry-run is set".to_owned()));
+            return Err(Error::Usage(
+                "nothing was ordered, since --dry-run is set".to_owned(),
+            ));
         }
-        let ordered = LeaseView::order(&self.session.cluster, &self.view.namespace, &self.view.name, edit).await;
-        self.view = ordered.map_err(|error| Error::Write(format!("the Lease {}", self.view), error))?;
+        let ordered = LeaseView::order(
+            &self.session.cluster,
+            &self.view.namespace,
+            &self.view.name,
+            edit,
+        )
+        .await;
+        self.view =
+            ordered.map_err(|error| Error::Write(format!("the Lease {}", self.view), error))?;
         Ok(())
     }
 
@@ -72,16 +94,26 @@ impl<'a> Lease<'a> {
                 return Ok(outcome);
             }
             if began.elapsed() >= timeout {
-                return Err(Error::Unconfirmed { leader: self.view.leader.clone().unwrap_or_default(), timeout });
+                return Err(Error::Unconfirmed {
+                    leader: self.view.leader.clone().unwrap_or_default(),
+                    timeout,
+                });
             }
             sleep(POLL).await;
-            match LeaseView::get(&self.session.cluster, &self.view.namespace, &self.view.name).await {
+            match LeaseView::get(&self.session.cluster, &self.view.namespace, &self.view.name).await
+            {
                 Ok(Some(view)) => self.view = view,
                 Ok(None) => {
-                    return Err(Error::Lapsed(format!("the Lease {} was deleted, and the order with it", self.view)));
+                    return Err(Error::Lapsed(format!(
+                        "the Lease {} was deleted, and the order with it",
+                        self.view
+                    )));
                 }
                 Err(error) => {
-                    return Err(Error::Read(format!("the Lease {}, on which the order stands", self.view), error));
+                    return Err(Error::Read(
+                        format!("the Lease {}, on which the order stands", self.view),
+                        error,
+                    ));
                 }
             }
         }

@@ -57,11 +57,16 @@ impl Manifest {
     /// Empty if it has none.
     pub fn name(&self) -> &str {
         let metadata = &self.object["metadata"];
-        metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
+        metadata["name"]
+            .as_str()
+            .or(metadata["generateName"].as_str())
+            .unwrap_or_default()
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        self.object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+        self.object["metadata"]["namespace"]
+            .as_str()
+            .filter(|namespace| !namespace.is_empty())
     }
 
     /// `Kind/name`.
@@ -72,13 +77,27 @@ impl Manifest {
     /// Which kind it is, or why no cluster would take it.
     pub fn recognise(&self) -> Result<Recognition, ManifestError> {
         let refused = |Invalid { field, why }| {
-            let path: Vec<&str> = field.iter().flat_map(|field: &String| field.split('.')).collect();
-            self.refusal(self.node().get(&path).map_or(self.place.line, Node::line), &why)
+            let path: Vec<&str> = field
+                .iter()
+                .flat_map(|field: &String| field.split('.'))
+                .collect();
+            self.refusal(
+                self.node().get(&path).map_or(self.place.line, Node::line),
+                &why,
+            )
         };
         let recognition = decode::recognise(self.api_version(), self.kind()).map_err(refused)?;
-        let Recognition::Known(kind) = recognition else { return Ok(recognition) };
-        if let Some(metadata) = self.node().get(&["metadata"]).filter(|metadata| !metadata.is_empty()) {
-            metadata.parse::<Metadata>().map_err(|(line, why)| self.refusal(line, &why))?;
+        let Recognition::Known(kind) = recognition else {
+            return Ok(recognition);
+        };
+        if let Some(metadata) = self
+            .node()
+            .get(&["metadata"])
+            .filter(|metadata| !metadata.is_empty())
+        {
+            metadata
+                .parse::<Metadata>()
+                .map_err(|(line, why)| self.refusal(line, &why))?;
         }
         if self.name().is_empty() {
             return Err(self.refusal(self.place.line, "it has no metadata.name"));
@@ -110,7 +129,10 @@ pub struct Place {
 impl Place {
     /// Another line of the same file.
     pub fn at(&self, line: u64) -> Self {
-        Self { file: self.file.clone(), line }
+        Self {
+            file: self.file.clone(),
+            line,
+        }
     }
 }
 
@@ -127,7 +149,11 @@ pub struct Skipped {
 }
 
 /// Gives `each` the objects in files, in the YAML and JSON files of directories, and with `-` on standard input.
-pub fn read(paths: &[PathBuf], depth: Depth, mut each: impl FnMut(Manifest)) -> Result<Skipped, ManifestError> {
+pub fn read(
+    paths: &[PathBuf],
+    depth: Depth,
+    mut each: impl FnMut(Manifest),
+) -> Result<Skipped, ManifestError> {
     let (paths, skipped) = files::find(paths, depth)?;
     for path in paths {
         read_file(&path, &mut each)?;
@@ -137,7 +163,11 @@ pub fn read(paths: &[PathBuf], depth: Depth, mut each: impl FnMut(Manifest)) -> 
 
 pub fn read_file(path: &Path, each: &mut dyn FnMut(Manifest)) -> Result<(), ManifestError> {
     let (file, text) = files::read(path)?;
-    Reader { start: Place { file, line: 1 }, each }.stream(&text)
+    Reader {
+        start: Place { file, line: 1 },
+        each,
+    }
+    .stream(&text)
 }
 
 struct Reader<'a> {
@@ -158,7 +188,10 @@ impl Reader<'_> {
         let mut json_error = None;
         if text.trim_start().starts_with(['{', '[']) {
             match json::check_stream(text) {
-                Ok(()) => return json::documents(text).try_for_each(|node| self.flatten(node, Enclosing::default())),
+                Ok(()) => {
+                    return json::documents(text)
+                        .try_for_each(|node| self.flatten(node, Enclosing::default()));
+                }
                 // It may still be YAML in flow style, or have `---` between its documents.
                 Err(error) => json_error = Some(error),
             }
@@ -168,8 +201,13 @@ impl Reader<'_> {
             match (document, &json_error) {
                 (Ok(document), _) => self.flatten(document.node(), Enclosing::default())?,
                 // The reading that got further is the one that the author meant.
-                (Err((line, ManifestMistake::Yaml(_))), Some(error)) if line <= error.line() as u64 => {
-                    return Err(self.error(error.line() as u64, ManifestMistake::Json(plain_words(&error.to_string()))));
+                (Err((line, ManifestMistake::Yaml(_))), Some(error))
+                    if line <= error.line() as u64 =>
+                {
+                    return Err(self.error(
+                        error.line() as u64,
+                        ManifestMistake::Json(plain_words(&error.to_string())),
+                    ));
                 }
                 (Err((line, cause)), _) => return Err(self.error(line, cause)),
             }
@@ -184,30 +222,60 @@ impl Reader<'_> {
         if enclosing.lists > MAX_LIST_NESTING {
             return Err(self.error(node.line(), ManifestMistake::ListsTooDeep));
         }
-        let inside = Enclosing { lists: enclosing.lists + 1, ..enclosing };
+        let inside = Enclosing {
+            lists: enclosing.lists + 1,
+            ..enclosing
+        };
         if node.is_list() {
             return node.try_for_each_item(|item| self.flatten(item, inside));
         }
         let [kind, api_version, items] = node.pick(["kind", "apiVersion", "items"]);
         let (kind, api_version) = (kind.and_then(Node::text), api_version.and_then(Node::text));
-        let Some(kind) = kind.as_deref().or(enclosing.item_kind).filter(|_| node.is_mapping()) else {
+        let Some(kind) = kind
+            .as_deref()
+            .or(enclosing.item_kind)
+            .filter(|_| node.is_mapping())
+        else {
             return Err(self.error(node.line(), ManifestMistake::NoKind));
         };
         match (kind.strip_suffix("List"), items) {
-            (Some(""), Some(items)) => self.flatten(items, Enclosing { lists: inside.lists, ..Enclosing::default() }),
-            (Some(listed), Some(items)) => self
-                .flatten(items, Enclosing { item_kind: Some(listed), api_version: api_version.as_deref(), ..inside }),
+            (Some(""), Some(items)) => self.flatten(
+                items,
+                Enclosing {
+                    lists: inside.lists,
+                    ..Enclosing::default()
+                },
+            ),
+            (Some(listed), Some(items)) => self.flatten(
+                items,
+                Enclosing {
+                    item_kind: Some(listed),
+                    api_version: api_version.as_deref(),
+                    ..inside
+                },
+            ),
             _ => self.emit(node, kind, api_version.as_deref().or(enclosing.api_version)),
         }
     }
 
-    fn emit(&mut self, node: Node<'_>, kind: &str, api_version: Option<&str>) -> Result<(), ManifestError> {
-        let mut object = node.bounded_value().map_err(|(line, cause)| self.error(line, cause))?;
+    fn emit(
+        &mut self,
+        node: Node<'_>,
+        kind: &str,
+        api_version: Option<&str>,
+    ) -> Result<(), ManifestError> {
+        let mut object = node
+            .bounded_value()
+            .map_err(|(line, cause)| self.error(line, cause))?;
         object["kind"] = kind.into();
         if let Some(api_version) = api_version {
             object["apiVersion"] = api_version.into();
         }
-        (self.each)(Manifest { object, place: self.start.at(node.line()), source: node.raw().to_owned() });
+        (self.each)(Manifest {
+            object,
+            place: self.start.at(node.line()),
+            source: node.raw().to_owned(),
+        });
         Ok(())
     }
 

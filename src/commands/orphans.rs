@@ -33,10 +33,18 @@ pub async fn find(
 ) -> Result<Orphans, Error> {
     let cloud = session.config.settings.cloud;
     let kind = cloud.main_kind();
-    let Some(driver) = connection.drivers.get(&kind) else { return Ok(Orphans::default()) };
-    let ids = cluster_view.index.storage_objects().filter_map(|storage| cluster_view.planner.resource(storage).ok());
+    let Some(driver) = connection.drivers.get(&kind) else {
+        return Ok(Orphans::default());
+    };
+    let ids = cluster_view
+        .index
+        .storage_objects()
+        .filter_map(|storage| cluster_view.planner.resource(storage).ok());
     let named: Vec<&ResourceId> = ids.filter(|id| id.kind() == kind).collect();
-    let ClusterDisks { mut disks, unlisted } = match driver.of_cluster(cluster, &named).await {
+    let ClusterDisks {
+        mut disks,
+        unlisted,
+    } = match driver.of_cluster(cluster, &named).await {
         Ok(found) => found,
         Err(error) => {
             return Ok(Orphans {
@@ -45,16 +53,28 @@ pub async fn find(
             });
         }
     };
-    if cloud != Cloud::Azure && disks.iter().all(|disk| cluster_names(&disk.found.tags).is_empty()) {
-        let place = if cloud == Cloud::Gcp { "project" } else { "account and region" };
+    if cloud != Cloud::Azure
+        && disks
+            .iter()
+            .all(|disk| cluster_names(&disk.found.tags).is_empty())
+    {
+        let place = if cloud == Cloud::Gcp {
+            "project"
+        } else {
+            "account and region"
+        };
         output::warning(&format!(
             "--cluster-name={} matches no volume in this {place}, so no orphan can be found; \
              check the name, and that the CSI driver tags volumes with it",
             quoted(cluster)
         ));
     }
-    let waiting: HashSet<&str> =
-        cluster_view.index.claims().filter(|claim| claim.bound_to().is_none()).map(|claim| &*claim.id.uid).collect();
+    let waiting: HashSet<&str> = cluster_view
+        .index
+        .claims()
+        .filter(|claim| claim.bound_to().is_none())
+        .map(|claim| &*claim.id.uid)
+        .collect();
     disks.retain(|disk| {
         // A restore into another cluster replaces only some of the tags that name a cluster.
         let is_shared = cluster_names(&disk.found.tags).len() > 1;
@@ -70,31 +90,54 @@ pub async fn find(
         disks.retain(|disk| !words.contains(own_name(&disk.id)));
     }
     disks.sort_by(|a, b| a.id.cmp(&b.id));
-    let (mut of_unknown_cluster, disks): (Vec<_>, Vec<_>) =
-        disks.into_iter().partition(|disk| cluster_names(&disk.found.tags).is_empty());
+    let (mut of_unknown_cluster, disks): (Vec<_>, Vec<_>) = disks
+        .into_iter()
+        .partition(|disk| cluster_names(&disk.found.tags).is_empty());
     of_unknown_cluster.retain(|disk| matches!(disk.found.attachment, Usage::Unused { .. }));
-    let gap =
-        unlisted.first().map(|place| format!("Whether there are more orphans is unknown: {place} did not answer."));
-    Ok(Orphans { disks, of_unknown_cluster, gap })
+    let gap = unlisted
+        .first()
+        .map(|place| format!("Whether there are more orphans is unknown: {place} did not answer."));
+    Ok(Orphans {
+        disks,
+        of_unknown_cluster,
+        gap,
+    })
 }
 
 /// Whether the disk is being made for a claim. A provisioner calls the PV after the claim's uid.
 fn is_awaited(disk: &ClusterDisk, cluster_view: &ClusterView, waiting: &HashSet<&str>) -> bool {
     const UID_LENGTH: usize = 36;
-    let uid = disk.volume.as_deref().and_then(|name| name.get(name.len().checked_sub(UID_LENGTH)?..));
+    let uid = disk
+        .volume
+        .as_deref()
+        .and_then(|name| name.get(name.len().checked_sub(UID_LENGTH)?..));
     let namespace = disk.namespace.as_deref().unwrap_or_default().into();
-    let is_new = disk.found.disk.created.is_some_and(|created| cluster_view.now - created < PROVISIONING_SECONDS);
+    let is_new = disk
+        .found
+        .disk
+        .created
+        .is_some_and(|created| cluster_view.now - created < PROVISIONING_SECONDS);
     uid.is_some_and(|uid| waiting.contains(uid))
-        || (is_new && !cluster_view.index.is_complete(WatchedKind::Claims, &namespace))
+        || (is_new
+            && !cluster_view
+                .index
+                .is_complete(WatchedKind::Claims, &namespace))
 }
 
 /// The cluster's name on the most of its own volumes.
 pub fn carried_name(readings: &CloudTags) -> Option<&str> {
     let mut volumes: BTreeMap<&str, usize> = BTreeMap::new();
-    for name in readings.values().flatten().flat_map(|found| cluster_names(&found.tags)) {
+    for name in readings
+        .values()
+        .flatten()
+        .flat_map(|found| cluster_names(&found.tags))
+    {
         *volumes.entry(name).or_default() += 1;
     }
-    volumes.into_iter().max_by_key(|(_, volumes)| *volumes).map(|(name, _)| name)
+    volumes
+        .into_iter()
+        .max_by_key(|(_, volumes)| *volumes)
+        .map(|(name, _)| name)
 }
 
 /// With a wrong name, another cluster's volumes would be called orphans.
@@ -116,5 +159,7 @@ pub fn advice(given: Option<&str>, readings: &CloudTags) -> Option<String> {
 
 /// All that the handle of a GCP disk is sure to say of it.
 fn own_name(id: &ResourceId) -> &str {
-    id.as_str().rsplit_once('/').map_or(id.as_str(), |(_, name)| name)
+    id.as_str()
+        .rsplit_once('/')
+        .map_or(id.as_str(), |(_, name)| name)
 }

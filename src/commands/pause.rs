@@ -14,15 +14,23 @@ pub async fn pause(session: &Session, timeout: Duration) -> Result<ExitStatus, E
         orders.pause.get_or_insert_with(|| token.clone());
     });
     order.await?;
-    lease.wait_for(timeout, |view| (view.is_paused() || view.orders.pause.is_none()).then_some(())).await?;
+    lease
+        .wait_for(timeout, |view| {
+            (view.is_paused() || view.orders.pause.is_none()).then_some(())
+        })
+        .await?;
 
     let view = &lease.view;
     if !view.is_paused() {
-        return Err(Error::Lapsed("someone resumed the controller before it confirmed the pause".to_owned()));
+        return Err(Error::Lapsed(
+            "someone resumed the controller before it confirmed the pause".to_owned(),
+        ));
     }
     output::say(&match &view.leader {
         Some(leader) => format!("Paused: {leader} writes nothing until `pvc-tagger resume`."),
-        None => format!("Paused: nobody holds the Lease {view}, and the next leader starts paused."),
+        None => {
+            format!("Paused: nobody holds the Lease {view}, and the next leader starts paused.")
+        }
     })?;
     Ok(ExitStatus::Clean)
 }

@@ -18,7 +18,9 @@ use super::readings::{self, CloudTags};
 use super::view::ResourceView;
 use super::{Error, ExitStatus, Selection, Session, backups, proposal, remarks};
 use crate::cloud::Connection;
-use crate::output::plan::{ClaimProblem, Diff, Format, MarkedKey, ResourceChange, Subject, UnboundClaim};
+use crate::output::plan::{
+    ClaimProblem, Diff, Format, MarkedKey, ResourceChange, Subject, UnboundClaim,
+};
 use crate::output::{Detail, ReportedProblem};
 
 const UNDATED: &str = "some volumes are detached, and the cloud does not say since when; \
@@ -32,7 +34,8 @@ pub struct Options {
 }
 
 pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Error> {
-    let overlays = proposal::overlays(session, &options.proposal, options.selection.named()).await?;
+    let overlays =
+        proposal::overlays(session, &options.proposal, options.selection.named()).await?;
     let connection = session.sign_in().await?;
     // The base comes first, so that what a controller does meanwhile is not put down to the change.
     let mut due_anyway = None;
@@ -47,7 +50,8 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
             }
         }
     }
-    let mut cluster_view = ClusterView::load_with(session, &options.selection, overlays.proposed).await?;
+    let mut cluster_view =
+        ClusterView::load_with(session, &options.selection, overlays.proposed).await?;
     cluster_view.read_lease(session).await;
     let mut diff = diff(session, &connection, &mut cluster_view).await;
     if let Some(due_anyway) = due_anyway {
@@ -57,7 +61,9 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
     if diff.unknown > 0 {
         return Ok(ExitStatus::Incomplete);
     }
-    Ok(ExitStatus::found_if(!diff.changes.is_empty() || !diff.unbound.is_empty() || diff.has_mistakes()))
+    Ok(ExitStatus::found_if(
+        !diff.changes.is_empty() || !diff.unbound.is_empty() || diff.has_mistakes(),
+    ))
 }
 
 /// Reads those of the selected resources whose tags can make a difference to the plan.
@@ -67,9 +73,20 @@ pub(super) async fn read(connection: &Connection, cluster_view: &ClusterView) ->
     cluster_view.read(connection, ids).await
 }
 
-pub(super) async fn diff(session: &Session, connection: &Connection, cluster_view: &mut ClusterView) -> Diff {
+pub(super) async fn diff(
+    session: &Session,
+    connection: &Connection,
+    cluster_view: &mut ClusterView,
+) -> Diff {
     let mut readings = read(connection, cluster_view).await;
-    let holds = HoldForecast::find(session, connection, cluster_view, &readings, Asked::Selection).await;
+    let holds = HoldForecast::find(
+        session,
+        connection,
+        cluster_view,
+        &readings,
+        Asked::Selection,
+    )
+    .await;
     let snapshots = other_snapshots::find(connection, cluster_view, &mut readings).await;
     let cluster_view = &*cluster_view;
     let mut diff = Diff {
@@ -79,19 +96,38 @@ pub(super) async fn diff(session: &Session, connection: &Connection, cluster_vie
     };
     for binding in cluster_view.bindings() {
         if cluster_view.planner.resource_of(binding).is_err()
-            && let Some(problem) = cluster_view.planner.unsupported(&cluster_view.index, binding.storage)
+            && let Some(problem) = cluster_view
+                .planner
+                .unsupported(&cluster_view.index, binding.storage)
         {
-            add_problems(&mut diff, &Subject::new(&binding.claim.id, None), &[problem]);
+            add_problems(
+                &mut diff,
+                &Subject::new(&binding.claim.id, None),
+                &[problem],
+            );
         }
     }
-    for id in cluster_view.resources().into_iter().chain(snapshots.iter().flatten()) {
-        add_resource(&mut diff, cluster_view, &cluster_view.view(id, &readings), &holds);
+    for id in cluster_view
+        .resources()
+        .into_iter()
+        .chain(snapshots.iter().flatten())
+    {
+        add_resource(
+            &mut diff,
+            cluster_view,
+            &cluster_view.view(id, &readings),
+            &holds,
+        );
     }
     if let Err((volume, error)) = &snapshots {
-        let problem =
-            ReportedProblem::new(error.fault.reason(), format!("Other tools' snapshots are unknown: {error}."));
-        diff.problems
-            .push(ClaimProblem { subject: subject(cluster_view, &cluster_view.view(volume, &readings)), problem });
+        let problem = ReportedProblem::new(
+            error.fault.reason(),
+            format!("Other tools' snapshots are unknown: {error}."),
+        );
+        diff.problems.push(ClaimProblem {
+            subject: subject(cluster_view, &cluster_view.view(volume, &readings)),
+            problem,
+        });
         diff.unknown += 1;
     }
     for claim in cluster_view.unbound_claims() {
@@ -99,14 +135,21 @@ pub(super) async fn diff(session: &Session, connection: &Connection, cluster_vie
         let subject = Subject::new(&claim.id, None);
         add_problems(&mut diff, &subject, &preview.problems);
         if !preview.tags.is_empty() {
-            diff.unbound.push(UnboundClaim { subject, tags: preview.tags });
+            diff.unbound.push(UnboundClaim {
+                subject,
+                tags: preview.tags,
+            });
         }
     }
-    let changes = diff.to_apply.iter().map(|(id, (subject, changes))| (id, subject, changes.as_slice()));
+    let changes = diff
+        .to_apply
+        .iter()
+        .map(|(id, (subject, changes))| (id, subject, changes.as_slice()));
     let (effects, note) = backups::effects(session, connection, &readings, changes).await;
     diff.backups = effects;
     diff.notes.extend(note);
-    diff.notes.extend(renames::notes(connection, cluster_view).await);
+    diff.notes
+        .extend(renames::notes(connection, cluster_view).await);
     let is_from_deployment = session.account.is_some();
     if diff.for_want_of_flags > 0 && !is_from_deployment {
         diff.notes.push(forgotten::note(diff.for_want_of_flags));
@@ -116,8 +159,12 @@ pub(super) async fn diff(session: &Session, connection: &Connection, cluster_vie
 
 /// What concerns a whole resource is listed under the first of its selected claims, or else its last claim or its PV.
 fn subject(cluster_view: &ClusterView, view: &ResourceView) -> Subject {
-    let selected =
-        view.input.members.iter().map(|member| member.desired.claim).find(|claim| cluster_view.selects(claim));
+    let selected = view
+        .input
+        .members
+        .iter()
+        .map(|member| member.desired.claim)
+        .find(|claim| cluster_view.selects(claim));
     match selected.map(|claim| &claim.id).or(view.input.subject) {
         Some(claim) => Subject::new(claim, Some(view.id)),
         None => {
@@ -127,13 +174,26 @@ fn subject(cluster_view: &ClusterView, view: &ResourceView) -> Subject {
                 .map(|storage| storage.id.name.clone())
                 .max()
                 .unwrap_or_default();
-            Subject { namespace: "".into(), claim: name, resource: Some(view.id.to_string()) }
+            Subject {
+                namespace: "".into(),
+                claim: name,
+                resource: Some(view.id.to_string()),
+            }
         }
     }
 }
 
-fn add_resource(diff: &mut Diff, cluster_view: &ClusterView, view: &ResourceView, holds: &HoldForecast) {
-    let (id, members, has_claim) = (view.id, &view.input.members, view.input.goal == Goal::Claims);
+fn add_resource(
+    diff: &mut Diff,
+    cluster_view: &ClusterView,
+    view: &ResourceView,
+    holds: &HoldForecast,
+) {
+    let (id, members, has_claim) = (
+        view.id,
+        &view.input.members,
+        view.input.goal == Goal::Claims,
+    );
     let mut selected = Vec::new();
     for (position, member) in members.iter().enumerate() {
         if has_claim && cluster_view.selects(member.desired.claim) {
@@ -156,7 +216,10 @@ fn add_resource(diff: &mut Diff, cluster_view: &ClusterView, view: &ResourceView
             } else {
                 diff.unknown += 1;
             }
-            diff.problems.push(ClaimProblem { subject: first, problem: readings::problem(id, failure) });
+            diff.problems.push(ClaimProblem {
+                subject: first,
+                problem: readings::problem(id, failure),
+            });
             for (position, subject) in &selected {
                 add_problems(diff, subject, &members[*position].desired.problems);
             }
@@ -164,12 +227,16 @@ fn add_resource(diff: &mut Diff, cluster_view: &ClusterView, view: &ResourceView
         }
     };
     let tags = view.tags();
-    let is_undated = view.input.idle.is_some() && view.usage.state == UseState::Unused && view.idle_since().is_none();
+    let is_undated = view.input.idle.is_some()
+        && view.usage.state == UseState::Unused
+        && view.idle_since().is_none();
     if is_undated && !diff.notes.iter().any(|note| note == UNDATED) {
         diff.notes.push(UNDATED.to_owned());
     }
-    let forgotten =
-        plan.changes.iter().filter(|change| forgotten::explains(cluster_view, id.service(), members, change));
+    let forgotten = plan
+        .changes
+        .iter()
+        .filter(|change| forgotten::explains(cluster_view, id.service(), members, change));
     diff.for_want_of_flags += forgotten.count();
     for (position, subject) in &selected {
         add_problems(diff, subject, &plan.problems[*position]);
@@ -180,7 +247,11 @@ fn add_resource(diff: &mut Diff, cluster_view: &ClusterView, view: &ResourceView
     for key in recorded_or_changing(id, &plan) {
         let marks = remarks::of(key, id.service(), &plan, &tags, holds);
         if !marks.is_empty() {
-            diff.marks.push(MarkedKey { subject: first.clone(), key: key.to_owned(), marks });
+            diff.marks.push(MarkedKey {
+                subject: first.clone(),
+                key: key.to_owned(),
+                marks,
+            });
         }
     }
     if !plan.changes.is_empty() {
@@ -194,7 +265,11 @@ fn add_resource(diff: &mut Diff, cluster_view: &ClusterView, view: &ResourceView
 /// Each key once, and one that changes in the spelling of its change.
 fn recorded_or_changing<'a>(id: &ResourceId, plan: &'a Plan) -> Vec<&'a str> {
     let mut by_identity = BTreeMap::new();
-    let recorded = plan.records.iter().flatten().flat_map(|record| record.keys.keys());
+    let recorded = plan
+        .records
+        .iter()
+        .flatten()
+        .flat_map(|record| record.keys.keys());
     for key in recorded.chain(plan.changes.iter().map(|change| &change.key)) {
         by_identity.insert(id.service().identity(key), key.as_str());
     }
@@ -203,11 +278,19 @@ fn recorded_or_changing<'a>(id: &ResourceId, plan: &'a Plan) -> Vec<&'a str> {
 
 fn add_problems(diff: &mut Diff, subject: &Subject, problems: &[Problem]) {
     for problem in problems {
-        diff.problems.push(ClaimProblem { subject: subject.clone(), problem: problem.into() });
+        diff.problems.push(ClaimProblem {
+            subject: subject.clone(),
+            problem: problem.into(),
+        });
     }
 }
 
 fn change(subject: Subject, changes: &[plan::Change]) -> ResourceChange {
     let remove = plan::to_remove(changes).keys().map(str::to_owned).collect();
-    ResourceChange { subject, set: plan::to_set(changes), remove, previous: plan::previous(changes) }
+    ResourceChange {
+        subject,
+        set: plan::to_set(changes),
+        remove,
+        previous: plan::previous(changes),
+    }
 }

@@ -40,13 +40,18 @@ impl Prompt {
 
     fn ask(&self) -> Result<Consent, Error> {
         if !stdin().is_terminal() || !stderr().is_terminal() {
-            let message = "nothing was changed: there is no terminal to ask on; pass --yes to apply";
+            let message =
+                "nothing was changed: there is no terminal to ask on; pass --yes to apply";
             return Err(Error::Usage(message.to_owned()));
         }
         _ = write!(stderr(), "{} [y/N] ", self.question);
         let mut answer = String::new();
-        let is_yes =
-            stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-        Ok(if is_yes { Consent::Typed } else { Consent::Withheld })
+        let is_yes = stdin().read_line(&mut answer).is_ok()
+            && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        Ok(if is_yes {
+            Consent::Typed
+        } else {
+            Consent::Withheld
+        })
     }
 }

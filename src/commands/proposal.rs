@@ -71,7 +71,11 @@ pub struct Overlays {
 }
 
 /// `namespaces` are those of `-n`.
-pub async fn overlays(session: &Session, options: &Options, namespaces: &[String]) -> Result<Overlays, Error> {
+pub async fn overlays(
+    session: &Session,
+    options: &Options,
+    namespaces: &[String],
+) -> Result<Overlays, Error> {
     if options.paths.is_empty() && options.deletions.is_empty() {
         return Ok(Overlays::default());
     }
@@ -91,9 +95,17 @@ pub async fn overlays(session: &Session, options: &Options, namespaces: &[String
     base.read_base(options, settings, default_namespace, &mut proposal.notes)?;
     let proposed = Arc::new(Overlay::new(session, &proposal, &base, Side::Proposed).await?);
     if options.base.is_empty() {
-        return Ok(Overlays { proposed, base: None });
+        return Ok(Overlays {
+            proposed,
+            base: None,
+        });
     }
-    Ok(Overlays { proposed, base: Some(Arc::new(Overlay::new(session, &base, &base, Side::Base).await?)) })
+    Ok(Overlays {
+        proposed,
+        base: Some(Arc::new(
+            Overlay::new(session, &base, &base, Side::Base).await?,
+        )),
+    })
 }
 
 impl Proposal {
@@ -115,9 +127,13 @@ impl Proposal {
         let skipped = skipped?;
 
         // A pipe from a command that failed must not pass for a change that does no harm, or that deletes everything.
-        let has_emptied_directory = !options.base.is_empty() && options.paths.iter().all(|path| path.is_dir());
+        let has_emptied_directory =
+            !options.base.is_empty() && options.paths.iter().all(|path| path.is_dir());
         if documents == 0 && !(has_emptied_directory && skipped.directories.is_empty()) {
-            return Err(ProposalError::Empty { has_subdirectories: !skipped.directories.is_empty() }.into());
+            return Err(ProposalError::Empty {
+                has_subdirectories: !skipped.directories.is_empty(),
+            }
+            .into());
         }
         if self.objects.is_empty() && self.owners.is_empty() && self.embedded.is_empty() {
             self.notes.add(Note::NothingRelevant, "-f");
@@ -166,17 +182,28 @@ impl Proposal {
         self.owners.extend(candidate);
         let Recognition::Known(kind) = recognition else {
             if let Recognition::OtherGroup(kind) = recognition {
-                self.notes.add(Note::OtherGroup, format!("{} of {}", kind.name(), quoted(manifest.api_version())));
+                self.notes.add(
+                    Note::OtherGroup,
+                    format!("{} of {}", kind.name(), quoted(manifest.api_version())),
+                );
             }
             self.add_embedded(
                 &manifest,
-                if is_owner { &[["metadata", "annotations"], ["metadata", "labels"]] } else { &[] },
+                if is_owner {
+                    &[["metadata", "annotations"], ["metadata", "labels"]]
+                } else {
+                    &[]
+                },
                 settings,
             );
             return Ok(());
         };
-        let Some(target) = default_namespace.target(kind, manifest.namespace(), manifest.name()) else {
-            return Err(manifest.refusal(manifest.place.line, "it names no namespace, and -n names several"));
+        let Some(target) = default_namespace.target(kind, manifest.namespace(), manifest.name())
+        else {
+            return Err(manifest.refusal(
+                manifest.place.line,
+                "it names no namespace, and -n names several",
+            ));
         };
         if matches!(default_namespace, DefaultNamespace::OfContext(_))
             && manifest.namespace().is_none()
@@ -191,16 +218,38 @@ impl Proposal {
         if !target.can_exist() {
             self.notes.add(Note::NoName, &target);
         }
-        self.objects.insert(target, Proposed { manifest: merge::trimmed(manifest.object), place: manifest.place });
+        self.objects.insert(
+            target,
+            Proposed {
+                manifest: merge::trimmed(manifest.object),
+                place: manifest.place,
+            },
+        );
         Ok(())
     }
 
-    fn add_embedded(&mut self, manifest: &Manifest, already_read: &[[&str; 2]], settings: &Settings) {
-        let namespace = manifest.namespace().map(|namespace| format!("{}/", clip(namespace, 253))).unwrap_or_default();
-        let subject = format!("{} {namespace}{}", clip(manifest.kind(), 253), clip(manifest.name(), 253));
+    fn add_embedded(
+        &mut self,
+        manifest: &Manifest,
+        already_read: &[[&str; 2]],
+        settings: &Settings,
+    ) {
+        let namespace = manifest
+            .namespace()
+            .map(|namespace| format!("{}/", clip(namespace, 253)))
+            .unwrap_or_default();
+        let subject = format!(
+            "{} {namespace}{}",
+            clip(manifest.kind(), 253),
+            clip(manifest.name(), 253)
+        );
         for found in embedded::find(manifest.node(), already_read, &settings.annotations) {
             let (annotations, line) = found.annotations();
-            let not_text = if let Embedded::NotText { key, .. } = found { Some(key) } else { None };
+            let not_text = if let Embedded::NotText { key, .. } = found {
+                Some(key)
+            } else {
+                None
+            };
             if manifest.is_expanded_elsewhere() {
                 self.notes.add(Note::ExpandedElsewhere, &subject);
             } else if !annotations.is_empty() || not_text.is_some() {
@@ -214,8 +263,16 @@ impl Proposal {
         }
     }
 
-    fn delete(&mut self, deletion: &Deletion, default_namespace: DefaultNamespace) -> Result<(), ProposalError> {
-        let Deletion { kind, namespace, name } = deletion;
+    fn delete(
+        &mut self,
+        deletion: &Deletion,
+        default_namespace: DefaultNamespace,
+    ) -> Result<(), ProposalError> {
+        let Deletion {
+            kind,
+            namespace,
+            name,
+        } = deletion;
         let target = default_namespace.target(*kind, namespace.as_deref(), name);
         let target = target.ok_or_else(|| ProposalError::Ambiguous(name.clone()))?;
         if self.objects.contains_key(&target) {

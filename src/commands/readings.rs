@@ -18,7 +18,8 @@ pub async fn read(
     ids: impl IntoIterator<Item = ResourceId>,
     look_right: impl Fn(&ResourceId, &StringMap) -> bool,
 ) -> CloudTags {
-    let mut dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
+    let mut dispatcher =
+        Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
     let mut may_retry = HashSet::new();
     for id in ids {
         if may_retry.insert(id.clone()) {
@@ -46,7 +47,10 @@ pub async fn read(
                 Reply::Finished if !readings.contains_key(&id) => {
                     dispatcher.submit(
                         id,
-                        Request { may_list: false, ..Request::read(RetryMode::Good) },
+                        Request {
+                            may_list: false,
+                            ..Request::read(RetryMode::Good)
+                        },
                         Priority::Background,
                     );
                 }
@@ -71,7 +75,9 @@ fn submit(dispatcher: &mut Dispatcher, id: ResourceId, retry_mode: RetryMode) {
 }
 
 fn went_unanswered(reading: &Result<Found, Failure>) -> bool {
-    reading.as_ref().is_err_and(|failure| failure.error.fault == ErrorKind::Unavailable)
+    reading
+        .as_ref()
+        .is_err_and(|failure| failure.error.fault == ErrorKind::Unavailable)
 }
 
 /// Whether the read failed because the resource does not exist.
@@ -82,8 +88,14 @@ pub fn is_gone(failure: &Failure) -> bool {
 /// Why a resource's tags are not known.
 pub fn problem(id: &ResourceId, failure: &Failure) -> ReportedProblem {
     if is_gone(failure) {
-        let message = format!("The {} {id} does not exist in this account and region.", id.kind().noun());
+        let message = format!(
+            "The {} {id} does not exist in this account and region.",
+            id.kind().noun()
+        );
         return ReportedProblem::new(Reason::ResourceNotFound, message);
     }
-    ReportedProblem::new(failure.error.fault.reason(), format!("The tags of {id} are unknown: {}.", failure.error))
+    ReportedProblem::new(
+        failure.error.fault.reason(),
+        format!("The tags of {id} are unknown: {}.", failure.error),
+    )
 }

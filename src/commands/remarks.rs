@@ -7,20 +7,34 @@ use super::holds::HoldForecast;
 use crate::output::remarks::Remarks;
 
 /// `present` are the tags that `plan` was made from.
-pub fn of(key: &str, service: Service, plan: &Plan, present: &StringMap, holds: &HoldForecast) -> Remarks {
+pub fn of(
+    key: &str,
+    service: Service,
+    plan: &Plan,
+    present: &StringMap,
+    holds: &HoldForecast,
+) -> Remarks {
     let identity = service.identity(key);
     let change = plan.change_of(service, &identity);
     let value_afterwards = match change {
         Some(change) => change.to.as_deref(),
         None => service.lookup(present, key),
     };
-    let found =
-        plan.entry(&identity).filter(|entry| entry.undone_at.is_none()).and_then(|entry| entry.theirs.as_deref());
+    let found = plan
+        .entry(&identity)
+        .filter(|entry| entry.undone_at.is_none())
+        .and_then(|entry| entry.theirs.as_deref());
     Remarks {
-        overwritten: found.filter(|found| Some(*found) != value_afterwards).map(str::to_owned),
-        restored: change.filter(|change| change.kind == ChangeKind::Restored).and_then(|change| change.to.clone()),
+        overwritten: found
+            .filter(|found| Some(*found) != value_afterwards)
+            .map(str::to_owned),
+        restored: change
+            .filter(|change| change.kind == ChangeKind::Restored)
+            .and_then(|change| change.to.clone()),
         adopted: service.lookup(&plan.adopted, key).is_some(),
-        retired_by: change.filter(|change| change.is_key_rule()).map(|change| change.source.clone()),
+        retired_by: change
+            .filter(|change| change.is_key_rule())
+            .map(|change| change.source.clone()),
         hold: change.and_then(|change| holds.of(service, change)),
     }
 }

@@ -31,9 +31,15 @@ pub struct Options {
 
 pub fn run(config: &Config, options: &Options) -> Result<ExitStatus, Error> {
     let planner = Planner::new(config.settings.clone());
-    let depth = if options.recursive { Depth::Recursive } else { Depth::TopLevel };
+    let depth = if options.recursive {
+        Depth::Recursive
+    } else {
+        Depth::TopLevel
+    };
     let mut input = Input::new(config, &planner, &options.default_namespace);
-    let skipped = input.read(&options.paths, depth).inspect_err(|error| annotate_error(error, options.format))?;
+    let skipped = input
+        .read(&options.paths, depth)
+        .inspect_err(|error| annotate_error(error, options.format))?;
 
     let mut printer = Printer::new(options.format);
     let mut unchecked = Unchecked::new(&skipped, &input);
@@ -41,27 +47,46 @@ pub fn run(config: &Config, options: &Options) -> Result<ExitStatus, Error> {
     let mut met = HashSet::new();
     let mut has_problems = !input.mistakes.is_empty();
     for entry in &input.claims {
-        let preview = preview(&planner, &input.index, &entry.claim, input.volume_of(&entry.claim));
+        let preview = preview(
+            &planner,
+            &input.index,
+            &entry.claim,
+            input.volume_of(&entry.claim),
+        );
         unchecked.note_storage(&input, entry, &preview);
         unchecked.note_policies(&planner, &input, entry, &preview);
         unchecked.note_owners(&planner, &input, entry);
-        has_problems |= preview.problems.iter().any(|problem| !problem.reason.is_advice());
+        has_problems |= preview
+            .problems
+            .iter()
+            .any(|problem| !problem.reason.is_advice());
         let problems = place_problems(&input, entry, &preview, &mut met);
         printer.claim(rendered(entry, preview, problems))?;
     }
-    let unmet = input.mistakes.iter().filter(|mistake| !met.contains(&(mistake.place.clone(), mistake.key.clone())));
+    let unmet = input
+        .mistakes
+        .iter()
+        .filter(|mistake| !met.contains(&(mistake.place.clone(), mistake.key.clone())));
     printer.finish(unmet.map(lines::PlacedMistake::placed))?;
 
     for object in &input.expanded_elsewhere {
-        let note = format!("the tags in {object} are not checked, since another tool matches or expands them");
+        let note = format!(
+            "the tags in {object} are not checked, since another tool matches or expands them"
+        );
         output::note_unchecked(&note, Severity::Warning, options.format)?;
     }
-    let severity = if options.strict { Severity::Error } else { Severity::Warning };
+    let severity = if options.strict {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
     let notes = unchecked.notes();
     for note in &notes {
         output::note_unchecked(note, severity, options.format)?;
     }
-    Ok(ExitStatus::found_if(has_problems || (options.strict && !notes.is_empty())))
+    Ok(ExitStatus::found_if(
+        has_problems || (options.strict && !notes.is_empty()),
+    ))
 }
 
 fn place_problems(
@@ -77,7 +102,11 @@ fn place_problems(
         if problem.object.kind != ObjectKind::PersistentVolumeClaim {
             met.insert((place.clone(), problem.key.clone()));
         }
-        placed.push(PlacedProblem { problem: problem.into(), file: place.file, line: place.line });
+        placed.push(PlacedProblem {
+            problem: problem.into(),
+            file: place.file,
+            line: place.line,
+        });
     }
     placed
 }
@@ -89,7 +118,11 @@ fn rendered(entry: &InputClaim, preview: Preview, problems: Vec<PlacedProblem>) 
         tags: preview.tags,
         problems,
         sources: preview.sources,
-        not_handled: preview.service.err().map(|skip| skip.to_string()).or(preview.ignored),
+        not_handled: preview
+            .service
+            .err()
+            .map(|skip| skip.to_string())
+            .or(preview.ignored),
     }
 }
 

@@ -51,13 +51,29 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(cluster: Cluster, version: String, config: Config, account: Option<ServiceAccount>) -> Self {
-        Self { cluster, version, config, account, gcp_project: OnceCell::new() }
+    pub fn new(
+        cluster: Cluster,
+        version: String,
+        config: Config,
+        account: Option<ServiceAccount>,
+    ) -> Self {
+        Self {
+            cluster,
+            version,
+            config,
+            account,
+            gcp_project: OnceCell::new(),
+        }
     }
 
     /// Sets up the cloud's drivers without trying the credentials.
     pub async fn connect(&self) -> Result<Connection, cloud::ConnectError> {
-        cloud::connect(&self.config.cloud, self.config.pacing, &crate::telemetry::Metrics::default()).await
+        cloud::connect(
+            &self.config.cloud,
+            self.config.pacing,
+            &crate::telemetry::Metrics::default(),
+        )
+        .await
     }
 
     /// A connection to the cloud whose credentials work.
@@ -76,10 +92,16 @@ impl Session {
     ) -> Result<(), ApiError> {
         let mut settings = self.config.settings.clone();
         if let WatchedKind::Storage(_) = watch_id.collection {
-            let project = self.gcp_project.get_or_init(|| cloud::default_project(&self.config.cloud)).await;
+            let project = self
+                .gcp_project
+                .get_or_init(|| cloud::default_project(&self.config.cloud))
+                .await;
             settings.gcp_project.clone_from(project);
         }
-        let watcher = Watcher { cluster: self.cluster.clone(), settings: Arc::new(settings) };
+        let watcher = Watcher {
+            cluster: self.cluster.clone(),
+            settings: Arc::new(settings),
+        };
         watcher.list(watch_id, selector, take).await
     }
 }
@@ -89,11 +111,16 @@ pub async fn check_credentials(connection: &Connection) -> Result<(), Error> {
     if let Ok(result) = timeout(SIGN_IN_TIMEOUT, &mut check).await {
         return result.map_err(Error::Credentials);
     }
-    let silence = |message: &str| CloudError::new(ErrorKind::Credentials, "Signing in", "Timeout", message);
+    let silence =
+        |message: &str| CloudError::new(ErrorKind::Credentials, "Signing in", "Timeout", message);
     let Some(helper) = connection.credentials.helper().await else {
-        return Err(Error::Credentials(silence("no source of credentials answered")));
+        return Err(Error::Credentials(silence(
+            "no source of credentials answered",
+        )));
     };
     output::note(&format!("waiting for {helper}"));
     let result = timeout(cloud::HELPER_TIMEOUT, check).await;
-    result.unwrap_or_else(|_| Err(silence(&format!("{helper} did not answer")))).map_err(Error::Credentials)
+    result
+        .unwrap_or_else(|_| Err(silence(&format!("{helper} did not answer"))))
+        .map_err(Error::Credentials)
 }

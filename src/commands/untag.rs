@@ -41,20 +41,28 @@ pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, 
     session.config.settings.annotates_claims = true;
     let connection = session.sign_in().await?;
     let mut cluster_view = load(&mut session, &options.selection).await?;
-    let UntagPlanner { mut undoing, changes } = UntagPlanner::take(&session, &connection, &mut cluster_view).await?;
-    let applied = AppliedAnnotation::new(&session.cluster, &session.config.settings.annotations.applied);
-    let annotated = cluster_view
-        .index
-        .claims()
-        .filter(|claim| cluster_view.selects(claim) && claim.annotations.contains_key(&applied.key));
+    let UntagPlanner {
+        mut undoing,
+        changes,
+    } = UntagPlanner::take(&session, &connection, &mut cluster_view).await?;
+    let applied = AppliedAnnotation::new(
+        &session.cluster,
+        &session.config.settings.annotations.applied,
+    );
+    let annotated = cluster_view.index.claims().filter(|claim| {
+        cluster_view.selects(claim) && claim.annotations.contains_key(&applied.key)
+    });
     let annotated: Vec<ObjectRef> = annotated.map(|claim| claim.id.clone()).collect();
     undoing.annotations = annotated.len();
     undoing.print_plan(options.format, options.detail)?;
 
     let mut undone = None;
     if !changes.is_empty() || !annotated.is_empty() {
-        let prompt =
-            Prompt { question: "Untag these resources?", confirmed: options.confirmed, format: options.format };
+        let prompt = Prompt {
+            question: "Untag these resources?",
+            confirmed: options.confirmed,
+            format: options.format,
+        };
         let consent = prompt.consent(&session, || undoing.eprint(options.detail))?;
         if consent == Consent::Typed {
             check_nobody_writes(&session).await?;
@@ -70,10 +78,16 @@ pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, 
     }
     undoing.print_result(undone.as_ref(), options.format)?;
 
-    if !undoing.problems.is_empty() || undone.as_ref().is_some_and(|undone| !undone.failures.is_empty()) {
+    if !undoing.problems.is_empty()
+        || undone
+            .as_ref()
+            .is_some_and(|undone| !undone.failures.is_empty())
+    {
         return Ok(ExitStatus::Incomplete);
     }
-    Ok(ExitStatus::found_if(undone.is_none() && (!undoing.changes.is_empty() || undoing.annotations > 0)))
+    Ok(ExitStatus::found_if(
+        undone.is_none() && (!undoing.changes.is_empty() || undoing.annotations > 0),
+    ))
 }
 
 /// A record goes only once its resource's tags are done, so a failed run can be repeated.
@@ -97,7 +111,11 @@ async fn carry_out(
     let mut undone = UntagResult::default();
     for ((id, _), shown) in changes.iter().zip(&undoing.changes) {
         let result = results.remove(id).unwrap_or_default();
-        let mut failures: Vec<_> = result.step_errors.iter().map(|step_error| step_error.explain(id)).collect();
+        let mut failures: Vec<_> = result
+            .step_errors
+            .iter()
+            .map(|step_error| step_error.explain(id))
+            .collect();
         if result.has_unapproved {
             failures.push((
                 Reason::OwnershipRecord,
@@ -107,14 +125,18 @@ async fn carry_out(
         if let Some(cause) = writer.record_refusal.as_ref().filter(|_| result.is_unsaved) {
             failures.push((
                 Reason::OwnershipRecord,
-                format!("The record on {} was not deleted: {cause}.", shown.subject.holder),
+                format!(
+                    "The record on {} was not deleted: {cause}.",
+                    shown.subject.holder
+                ),
             ));
         }
         undone.applied += usize::from(failures.is_empty());
         for (reason, message) in failures {
-            undone
-                .failures
-                .push(UntagProblem { subject: shown.subject.clone(), problem: ReportedProblem::new(reason, message) });
+            undone.failures.push(UntagProblem {
+                subject: shown.subject.clone(),
+                problem: ReportedProblem::new(reason, message),
+            });
         }
     }
     undone
@@ -130,12 +152,19 @@ async fn remove_annotations(
     let failed: HashSet<_> = undone
         .failures
         .iter()
-        .map(|failure| (failure.subject.namespace.clone(), failure.subject.claim.clone()))
+        .map(|failure| {
+            (
+                failure.subject.namespace.clone(),
+                failure.subject.claim.clone(),
+            )
+        })
         .collect();
-    let done =
-        claims.iter().filter(|claim| !failed.contains(&(Some(claim.namespace.clone()), Some(claim.name.clone()))));
-    let mut removals =
-        stream::iter(done).map(async |claim| (claim, applied.write(claim, None).await)).buffered(at_once);
+    let done = claims.iter().filter(|claim| {
+        !failed.contains(&(Some(claim.namespace.clone()), Some(claim.name.clone())))
+    });
+    let mut removals = stream::iter(done)
+        .map(async |claim| (claim, applied.write(claim, None).await))
+        .buffered(at_once);
     while let Some((claim, result)) = removals.next().await {
         if let Some(error) = result.err().filter(|error| !error.is_not_found()) {
             let (namespace, name) = (Some(claim.namespace.clone()), Some(claim.name.clone()));
@@ -146,16 +175,21 @@ async fn remove_annotations(
                 resource: None,
             };
             let message = format!("The annotation {} was not removed: {error}.", applied.key);
-            undone
-                .failures
-                .push(UntagProblem { subject, problem: ReportedProblem::new(Reason::OwnershipRecord, message) });
+            undone.failures.push(UntagProblem {
+                subject,
+                problem: ReportedProblem::new(Reason::OwnershipRecord, message),
+            });
         }
     }
 }
 
 /// A controller that is at work would put every tag back.
 async fn check_nobody_writes(session: &Session) -> Result<(), Error> {
-    let unknown = |error| Error::Usage(format!("cannot tell whether a controller is at work: {error}"));
+    let unknown = |error| {
+        Error::Usage(format!(
+            "cannot tell whether a controller is at work: {error}"
+        ))
+    };
     for view in lease::candidates(session).await.map_err(unknown)? {
         if let Some(leader) = view.leader.as_ref().filter(|_| !view.is_paused()) {
             return Err(Error::Usage(format!(
@@ -179,11 +213,23 @@ async fn load(session: &mut Session, selection: &Selection) -> Result<ClusterVie
         cluster_view.index.apply(update);
     };
     let what = api_resource(SNAPSHOTS).plural;
-    match session.list(&WatchId { collection: SNAPSHOTS, namespace: None }, None, take).await {
+    match session
+        .list(
+            &WatchId {
+                collection: SNAPSHOTS,
+                namespace: None,
+            },
+            None,
+            take,
+        )
+        .await
+    {
         Ok(()) => {}
         Err(error) if error.is_not_found() => {}
         Err(error) if error.is_forbidden() && !tags_snapshots => {
-            output::warning(&format!("cannot list {what}, so snapshots keep any tags that they were given"));
+            output::warning(&format!(
+                "cannot list {what}, so snapshots keep any tags that they were given"
+            ));
         }
         Err(error) => return Err(Error::Read(what, error)),
     }

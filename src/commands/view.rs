@@ -33,8 +33,13 @@ impl ClusterView {
 
     /// The selected PersistentVolumes that have no claim, by name.
     pub fn unclaimed_volumes(&self) -> Vec<&StorageObject> {
-        let unclaimed = self.index.storage_objects().filter(|storage| self.index.has_no_claim(storage));
-        let mut volumes: Vec<_> = unclaimed.filter(|storage| self.selects_storage_object(storage)).collect();
+        let unclaimed = self
+            .index
+            .storage_objects()
+            .filter(|storage| self.index.has_no_claim(storage));
+        let mut volumes: Vec<_> = unclaimed
+            .filter(|storage| self.selects_storage_object(storage))
+            .collect();
         volumes.sort_by_key(|volume| &volume.id);
         volumes
     }
@@ -42,17 +47,27 @@ impl ClusterView {
     /// The resources of the selected claims, and then those without a claim. A shared one comes only once.
     pub fn resources(&self) -> Vec<&ResourceId> {
         let claimed = self.bindings().into_iter().map(|binding| binding.storage);
-        let ids = claimed.chain(self.unclaimed_volumes()).filter_map(|storage| self.planner.resource(storage).ok());
+        let ids = claimed
+            .chain(self.unclaimed_volumes())
+            .filter_map(|storage| self.planner.resource(storage).ok());
         let mut seen = HashSet::new();
         ids.filter(|id| seen.insert(*id)).collect()
     }
 
     /// A list that may lag is believed only where it leaves nothing to change or complain of.
-    pub async fn read(&self, connection: &Connection, ids: impl IntoIterator<Item = &ResourceId>) -> CloudTags {
+    pub async fn read(
+        &self,
+        connection: &Connection,
+        ids: impl IntoIterator<Item = &ResourceId>,
+    ) -> CloudTags {
         let looks_right = |id: &ResourceId, tags: &StringMap| {
             let view = self.view_of(id, None);
             let plan = view.plan_for(&Observed::read(tags.clone()));
-            let has_only_advice = plan.problems.iter().flatten().all(|problem| problem.reason.is_advice());
+            let has_only_advice = plan
+                .problems
+                .iter()
+                .flatten()
+                .all(|problem| problem.reason.is_advice());
             !view.input.is_empty() && plan.changes.is_empty() && has_only_advice
         };
         readings::read(connection, ids.into_iter().cloned(), looks_right).await
@@ -69,11 +84,25 @@ impl ClusterView {
     ) -> ResourceView<'a> {
         let mut history = AttachmentHistory::default();
         if let Some(Ok(found)) = reading {
-            history = history.after(found.attachment, self.now).not_before(found.disk.created);
+            history = history
+                .after(found.attachment, self.now)
+                .not_before(found.disk.created);
         }
-        let known = ResourceFacts { task: self.tasks.get(id), history, now: self.now };
-        let input = self.planner.plan_input(&self.index, id, known, &mut Renderings::default());
-        ResourceView { cluster_view: self, id, input, reading, usage: VolumeUse::of(&self.index, id, history) }
+        let known = ResourceFacts {
+            task: self.tasks.get(id),
+            history,
+            now: self.now,
+        };
+        let input = self
+            .planner
+            .plan_input(&self.index, id, known, &mut Renderings::default());
+        ResourceView {
+            cluster_view: self,
+            id,
+            input,
+            reading,
+            usage: VolumeUse::of(&self.index, id, history),
+        }
     }
 }
 
@@ -88,33 +117,60 @@ impl<'a> ResourceView<'a> {
 
     /// Empty unless they were read.
     pub fn tags(&self) -> StringMap {
-        self.found().map(|found| found.tags.clone()).unwrap_or_default()
+        self.found()
+            .map(|found| found.tags.clone())
+            .unwrap_or_default()
     }
 
     /// The day since which nobody has used it, if that is known.
     pub fn idle_since(&self) -> Option<Date> {
-        self.usage.idle_since(&self.found()?.tags, self.cluster_view.now)
+        self.usage
+            .idle_since(&self.found()?.tags, self.cluster_view.now)
     }
 
     /// The error says why the tags are not known.
     pub fn plan(&self) -> Result<Plan, &'a Failure> {
-        self.failure().map_or_else(|| Ok(self.plan_for(&Observed::read(self.tags()))), Err)
+        self.failure()
+            .map_or_else(|| Ok(self.plan_for(&Observed::read(self.tags()))), Err)
     }
 
     pub fn plan_for(&self, observed: &Observed) -> Plan {
-        let ClusterView { overlay, handover, adopts, now, planner, .. } = self.cluster_view;
+        let ClusterView {
+            overlay,
+            handover,
+            adopts,
+            now,
+            planner,
+            ..
+        } = self.cluster_view;
         // An edit meets a controller that has seen the volume, and whose flags stay as they are.
         let is_edit = overlay.meets_controller;
         let adoption = if *adopts {
             Adoption::Requested
-        } else if !is_edit && self.input.members.iter().any(|member| handover.may_have_unrecorded_tags(member)) {
+        } else if !is_edit
+            && self
+                .input
+                .members
+                .iter()
+                .any(|member| handover.may_have_unrecorded_tags(member))
+        {
             Adoption::OldTool
         } else {
             Adoption::Never
         };
         // The controller may have written a moment ago, and after `untag` no record would make up for a lagging read.
-        let lag = if self.input.goal == Goal::Untag { ReadLag::Possible } else { ReadLag::None };
-        let context = PlanContext { now: *now, adoption, lag, has_same_flags: is_edit, ..PlanContext::default() };
+        let lag = if self.input.goal == Goal::Untag {
+            ReadLag::Possible
+        } else {
+            ReadLag::None
+        };
+        let context = PlanContext {
+            now: *now,
+            adoption,
+            lag,
+            has_same_flags: is_edit,
+            ..PlanContext::default()
+        };
         plan::plan(self.id, &self.input, observed, planner.settings(), &context)
     }
 }

@@ -39,24 +39,50 @@ pub struct WriteResult {
 impl Writer {
     pub fn new(session: &Session, connection: &Connection, cluster_view: ClusterView) -> Self {
         let config = &session.config;
-        let dispatcher = Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
-        let store = Arc::new(Annotations::new(&session.cluster, &config.settings.annotations.owned));
+        let dispatcher =
+            Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
+        let store = Arc::new(Annotations::new(
+            &session.cluster,
+            &config.settings.annotations.owned,
+        ));
         let record_mode = if config.engine.record_mode == RecordMode::Watched {
             RecordMode::Unwatched
         } else {
             config.engine.record_mode
         };
-        let options = Options { record_mode, resync_interval: None, max_retries: Some(MAX_RETRIES), ..config.engine };
-        let mut engine = Engine::new(cluster_view.index, cluster_view.planner, dispatcher, store, options);
+        let options = Options {
+            record_mode,
+            resync_interval: None,
+            max_retries: Some(MAX_RETRIES),
+            ..config.engine
+        };
+        let mut engine = Engine::new(
+            cluster_view.index,
+            cluster_view.planner,
+            dispatcher,
+            store,
+            options,
+        );
         engine.take_over(cluster_view.handover);
-        Self { engine, adopted: 0, record_refusal: None }
+        Self {
+            engine,
+            adopted: 0,
+            record_refusal: None,
+        }
     }
 
     /// Returns a result for each resource of the `approval`.
-    pub async fn carry_out(&mut self, label: &'static str, approval: Approval) -> HashMap<ResourceId, WriteResult> {
+    pub async fn carry_out(
+        &mut self,
+        label: &'static str,
+        approval: Approval,
+    ) -> HashMap<ResourceId, WriteResult> {
         let progress = output::progress(label, approval.changes.len());
         let mut unmade = approval.changes.clone();
-        let mut results: HashMap<_, _> = unmade.keys().map(|id| (id.clone(), WriteResult::default())).collect();
+        let mut results: HashMap<_, _> = unmade
+            .keys()
+            .map(|id| (id.clone(), WriteResult::default()))
+            .collect();
         self.engine.carry_out(approval);
         loop {
             self.engine.work();
@@ -67,8 +93,11 @@ impl Writer {
                     Report::Settled(outcome) => {
                         let (id, made) = (outcome.written.resource, outcome.written.changes);
                         let unmade = unmade.entry(id.clone()).or_default();
-                        unmade
-                            .retain(|shown| !made.iter().any(|made| (&made.key, &made.to) == (&shown.key, &shown.to)));
+                        unmade.retain(|shown| {
+                            !made
+                                .iter()
+                                .any(|made| (&made.key, &made.to) == (&shown.key, &shown.to))
+                        });
                         let result = WriteResult {
                             step_errors: outcome.step_errors,
                             has_unapproved: outcome.is_held,

@@ -59,7 +59,11 @@ enum Turn {
 }
 
 impl Annotator {
-    pub fn new(annotation: AppliedAnnotation, lease_guard: LeaseGuard, health: Arc<Health>) -> Self {
+    pub fn new(
+        annotation: AppliedAnnotation,
+        lease_guard: LeaseGuard,
+        health: Arc<Health>,
+    ) -> Self {
         Self {
             annotation,
             lease_guard,
@@ -76,13 +80,21 @@ impl Annotator {
         match update {
             Update::Upsert(Object::Claim(claim)) => {
                 let watched = digest(claim.annotations.get(&self.annotation.key));
-                claim.annotations = claim.annotations.filter(|key, _| key != self.annotation.key);
-                let shown = self.shown.entry(name_of(&claim.id)).or_insert(Shown { watched, sent: None });
+                claim.annotations = claim
+                    .annotations
+                    .filter(|key, _| key != self.annotation.key);
+                let shown = self.shown.entry(name_of(&claim.id)).or_insert(Shown {
+                    watched,
+                    sent: None,
+                });
                 shown.watched = watched;
             }
             Update::Delete(WatchedKind::Claims, name) => _ = self.shown.remove(name),
-            Update::Watch(watch_id, WatchEvent::Listed(Some(names))) if watch_id.collection == WatchedKind::Claims => {
-                self.shown.retain(|name, _| !watch_id.covers(&name.0) || names.contains(name));
+            Update::Watch(watch_id, WatchEvent::Listed(Some(names)))
+                if watch_id.collection == WatchedKind::Claims =>
+            {
+                self.shown
+                    .retain(|name, _| !watch_id.covers(&name.0) || names.contains(name));
             }
             _ => {}
         }
@@ -98,8 +110,12 @@ impl Annotator {
 
     /// Has `claim` show `tags`, unless it does already.
     fn show(&mut self, claim: &ObjectRef, tags: &StringMap) {
-        let Some(Shown { watched, sent }) = self.shown.get(&name_of(claim)).copied() else { return };
-        let text = serde_json::to_string(tags).ok().filter(|_| !tags.is_empty());
+        let Some(Shown { watched, sent }) = self.shown.get(&name_of(claim)).copied() else {
+            return;
+        };
+        let text = serde_json::to_string(tags)
+            .ok()
+            .filter(|_| !tags.is_empty());
         let wanted = digest(text.as_deref());
         let is_shown = watched == wanted && sent.is_none_or(|sent| sent == wanted);
         match self.lanes.get_mut(&claim.namespace) {
@@ -115,37 +131,51 @@ impl Annotator {
 
     /// Returns when a patch has ended, and starts the next. Cancel-safe.
     pub async fn work(&mut self) {
-        let Some((namespace, turn)) = self.turns.next().await else { return std::future::pending().await };
-        let Some(lane) = self.lanes.get_mut(&namespace) else { return };
+        let Some((namespace, turn)) = self.turns.next().await else {
+            return std::future::pending().await;
+        };
+        let Some(lane) = self.lanes.get_mut(&namespace) else {
+            return;
+        };
         if let Turn::Patched(claim, text, result) = turn {
             match result {
                 Ok(()) => {
                     lane.failures = 0;
-                    self.health.restore(Capability::ClaimAnnotations, &namespace);
+                    self.health
+                        .restore(Capability::ClaimAnnotations, &namespace);
                 }
                 Err(error) if is_about_one_claim(&error) => {
                     tracing::debug!(namespace = &*namespace, pvc = &*claim.name, %error, "Cannot annotate the claim");
                 }
                 Err(error) => {
                     if error.is_forbidden() {
-                        self.health.degrade(Capability::ClaimAnnotations, &namespace, &error);
+                        self.health
+                            .degrade(Capability::ClaimAnnotations, &namespace, &error);
                     }
                     lane.waiting.entry(claim).or_insert(text);
                     lane.failures = lane.failures.saturating_add(1);
-                    let pause = tokio::time::sleep(backoff::pause(FIRST_PAUSE, LONGEST_PAUSE, lane.failures));
-                    return self.turns.push(pause.map(|()| (namespace, Turn::Waited)).boxed_local());
+                    let pause = tokio::time::sleep(backoff::pause(
+                        FIRST_PAUSE,
+                        LONGEST_PAUSE,
+                        lane.failures,
+                    ));
+                    return self
+                        .turns
+                        .push(pause.map(|()| (namespace, Turn::Waited)).boxed_local());
                 }
             }
         }
         // A namespace that keeps refusing would otherwise keep its deleted claims for ever.
         if lane.failures > 0 {
-            lane.waiting.retain(|claim, _| self.shown.contains_key(&name_of(claim)));
+            lane.waiting
+                .retain(|claim, _| self.shown.contains_key(&name_of(claim)));
         }
         match lane.waiting.pop_first() {
             Some((claim, text)) => self.patch(claim, text),
             None => {
                 self.lanes.remove(&namespace);
-                self.health.restore(Capability::ClaimAnnotations, &namespace);
+                self.health
+                    .restore(Capability::ClaimAnnotations, &namespace);
             }
         }
     }
@@ -154,7 +184,11 @@ impl Annotator {
         if let Some(shown) = self.shown.get_mut(&name_of(&claim)) {
             shown.sent = Some(digest(text.as_deref()));
         }
-        let (annotation, lease_guard, slots) = (self.annotation.clone(), self.lease_guard.clone(), self.slots.clone());
+        let (annotation, lease_guard, slots) = (
+            self.annotation.clone(),
+            self.lease_guard.clone(),
+            self.slots.clone(),
+        );
         let turn = async move {
             let _slot = slots.acquire().await;
             if !lease_guard.is_valid() {
@@ -177,5 +211,6 @@ fn name_of(claim: &ObjectRef) -> NamespacedName {
 
 /// It is gone, or admission refuses it. The next resync tries again.
 fn is_about_one_claim(error: &ApiError) -> bool {
-    matches!(error.status, Some(400 | 403 | 404 | 409 | 413 | 422)) && !error.is_unauthorized_patch()
+    matches!(error.status, Some(400 | 403 | 404 | 409 | 413 | 422))
+        && !error.is_unauthorized_patch()
 }

@@ -21,7 +21,12 @@ pub struct Control {
 
 impl Control {
     pub fn new(input: watch::Receiver<ControlInput>, output: watch::Sender<ControlOutput>) -> Self {
-        Self { input, output, hold_status_version: None, unsaved: VecDeque::new() }
+        Self {
+            input,
+            output,
+            hold_status_version: None,
+            unsaved: VecDeque::new(),
+        }
     }
 
     pub fn pause(&self) -> Option<String> {
@@ -34,7 +39,9 @@ impl Control {
 
     /// Goes on from what the last leader left.
     pub fn take_over(&mut self, index: &Index) -> (HoldStatus, Handover) {
-        let ControlInput { status, handover, .. } = self.input.borrow().clone();
+        let ControlInput {
+            status, handover, ..
+        } = self.input.borrow().clone();
         let handover = handover.unwrap_or_else(|| Handover::without_note(index));
         self.output.send_if_modified(|output| {
             (output.status, output.handover) = (status.clone(), Some(handover));
@@ -46,7 +53,10 @@ impl Control {
     pub fn confirm_pause(&mut self, pause: Option<String>) {
         let status = self.output.borrow().status.clone();
         if status.paused != pause {
-            self.tell(ControlStatus { paused: pause, ..status });
+            self.tell(ControlStatus {
+                paused: pause,
+                ..status
+            });
         }
     }
 
@@ -61,13 +71,25 @@ impl Control {
         });
         let version = engine.holds().map_or(0, |holds| holds.version());
         if self.hold_status_version.replace(version) != Some(version) {
-            let holds = engine.holds().map(|holds| holds.hold_status()).unwrap_or_default();
-            let output = self.tell(ControlStatus { holds, ..ControlStatus::default() });
+            let holds = engine
+                .holds()
+                .map(|holds| holds.hold_status())
+                .unwrap_or_default();
+            let output = self.tell(ControlStatus {
+                holds,
+                ..ControlStatus::default()
+            });
             self.unsaved.push_back((output, version));
         }
         // A dry run has no Lease, and nothing to protect from a crash.
-        let stored = if self.output.is_closed() { u64::MAX } else { input.version };
-        while let Some((_, hold_status)) = self.unsaved.pop_front_if(|(output, _)| *output <= stored) {
+        let stored = if self.output.is_closed() {
+            u64::MAX
+        } else {
+            input.version
+        };
+        while let Some((_, hold_status)) =
+            self.unsaved.pop_front_if(|(output, _)| *output <= stored)
+        {
             engine.hold_status_saved(hold_status);
         }
     }
@@ -75,14 +97,22 @@ impl Control {
     /// For the release of the Lease to carry, if this process has come as far as to work.
     pub fn tell_last(&mut self, engine: &mut Engine) {
         if self.hold_status_version.is_some() {
-            let (holds, handover) =
-                (engine.holds().map(|holds| holds.hold_status()).unwrap_or_default(), engine.hand_over());
-            self.output.send_modify(|output| (output.status.holds, output.handover) = (holds, Some(handover)));
+            let (holds, handover) = (
+                engine
+                    .holds()
+                    .map(|holds| holds.hold_status())
+                    .unwrap_or_default(),
+                engine.hand_over(),
+            );
+            self.output.send_modify(|output| {
+                (output.status.holds, output.handover) = (holds, Some(handover))
+            });
         }
     }
 
     fn tell(&mut self, status: ControlStatus) -> u64 {
-        self.output.send_modify(|output| (output.version, output.status) = (output.version + 1, status));
+        self.output
+            .send_modify(|output| (output.version, output.status) = (output.version + 1, status));
         self.output.borrow().version
     }
 }

@@ -64,14 +64,22 @@ pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
     let stop = stop_on_signal().map_err(Error::Signals)?;
     let metrics = Arc::new(Metrics::default());
     let health = Arc::new(Health::new(&metrics));
-    metrics.resync_interval.set(config.engine.resync_interval.unwrap_or_default().as_secs_f64());
+    metrics.resync_interval.set(
+        config
+            .engine
+            .resync_interval
+            .unwrap_or_default()
+            .as_secs_f64(),
+    );
     let cluster = Cluster::new(&config.cluster, OnThrottling::Fail).await?;
     let connection = cloud::connect(&config.cloud, config.pacing, &metrics).await?;
     for (address, router) in [
         (config.status_address, http::status(health.clone())),
         (config.metrics_address, http::metrics(metrics.clone())),
     ] {
-        let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        let listener = TcpListener::bind(address)
+            .await
+            .map_err(|error| Error::Listen(address, error))?;
         tokio::spawn(http::serve(listener, router));
     }
     tracing::info!(
@@ -85,7 +93,11 @@ pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
     config.settings.gcp_project = cloud::default_project(&config.cloud).await;
 
     let serve_webhook = |options: admission::Options| {
-        let (address, settings, scope) = (options.address, config.settings.clone(), config.scope.clone());
+        let (address, settings, scope) = (
+            options.address,
+            config.settings.clone(),
+            config.scope.clone(),
+        );
         let setup = admission::WebhookSetup {
             settings,
             scope,
@@ -98,8 +110,11 @@ pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
     let webhook = config.webhook.map(serve_webhook).transpose()?;
 
     let deadline = watch::Sender::new(None);
-    let lease_guard =
-        if config.lease.is_some() { LeaseGuard::Leased(deadline.subscribe()) } else { LeaseGuard::Always };
+    let lease_guard = if config.lease.is_some() {
+        LeaseGuard::Leased(deadline.subscribe())
+    } else {
+        LeaseGuard::Always
+    };
     let (hear, input) = watch::channel(ControlInput::default());
     let (tell, output) = watch::channel(ControlOutput::default());
     let worker = Worker::spawn(worker::Setup {
@@ -108,7 +123,11 @@ pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
         engine: config.engine,
         hold_changes: config.hold_changes,
         control: Control::new(input, tell),
-        events_from: config.lease.as_ref().filter(|_| config.events).map(|lease| lease.identity.clone()),
+        events_from: config
+            .lease
+            .as_ref()
+            .filter(|_| config.events)
+            .map(|lease| lease.identity.clone()),
         webhook,
         cluster: cluster.clone(),
         dispatcher: Dispatcher::new(connection.drivers, connection.rate_limits, lease_guard),
@@ -118,7 +137,9 @@ pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
     })
     .map_err(Error::Thread)?;
 
-    let mut election = config.lease.map(|lease| Election::new(&cluster, lease, output, hear));
+    let mut election = config
+        .lease
+        .map(|lease| Election::new(&cluster, lease, output, hear));
     let has_drained = worker.has_drained.clone();
     let lead = async {
         worker.synced().await;
@@ -162,7 +183,10 @@ pub async fn run(mut config: ControllerConfig) -> Result<(), Error> {
 
 /// A second signal does not wait for the drain.
 fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let stop = CancellationToken::new();
     let trigger = stop.clone();
     tokio::spawn(async move {

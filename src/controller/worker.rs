@@ -61,7 +61,9 @@ pub struct Worker {
 
 impl Worker {
     pub fn spawn(setup: Setup) -> std::io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let (end, ended) = oneshot::channel();
         let worker = Self {
             has_synced: CancellationToken::new(),
@@ -69,13 +71,17 @@ impl Worker {
             has_drained: CancellationToken::new(),
             ended,
         };
-        let (has_synced, has_drained) = (worker.has_synced.clone(), worker.has_drained.clone().drop_guard());
+        let (has_synced, has_drained) = (
+            worker.has_synced.clone(),
+            worker.has_drained.clone().drop_guard(),
+        );
         let leadership = worker.leadership.subscribe();
         let life = move || {
             runtime.block_on(async {
                 let stop = setup.stop.clone();
                 let mut controller = Controller::new(setup);
-                stop.run_until_cancelled(controller.run(has_synced, leadership)).await;
+                stop.run_until_cancelled(controller.run(has_synced, leadership))
+                    .await;
                 let events = controller.drain().await;
                 drop(has_drained);
                 if let Some(events) = events {
@@ -84,7 +90,10 @@ impl Worker {
                 _ = end.send(());
             });
         };
-        std::thread::Builder::new().name("planning".to_owned()).stack_size(STACK_BYTES).spawn(life)?;
+        std::thread::Builder::new()
+            .name("planning".to_owned())
+            .stack_size(STACK_BYTES)
+            .spawn(life)?;
         Ok(worker)
     }
 
@@ -118,24 +127,49 @@ struct Controller {
 
 impl Controller {
     fn new(setup: Setup) -> Self {
-        let Setup { settings, scope, dispatcher, metrics, health, .. } = setup;
+        let Setup {
+            settings,
+            scope,
+            dispatcher,
+            metrics,
+            health,
+            ..
+        } = setup;
         // The Lease keeps the main thread's connections to itself.
         let cluster = setup.cluster.reconnected();
         let is_dry_run = setup.engine.record_mode == RecordMode::DryRun;
-        let watches = Watcher { cluster: cluster.clone(), settings: Arc::new(settings.clone()) }.spawn(&scope, &health);
+        let watches = Watcher {
+            cluster: cluster.clone(),
+            settings: Arc::new(settings.clone()),
+        }
+        .spawn(&scope, &health);
         let (findings, found) = watch::channel(Vec::new());
         if !is_dry_run {
-            tokio::spawn(policy_status::publish(cluster.clone(), found, health.clone()));
+            tokio::spawn(policy_status::publish(
+                cluster.clone(),
+                found,
+                health.clone(),
+            ));
         }
-        let events = setup.events_from.map(|instance| Events::spawn(&cluster, &instance, health.clone()));
+        let events = setup
+            .events_from
+            .map(|instance| Events::spawn(&cluster, &instance, health.clone()));
         let store = Arc::new(Annotations::new(&cluster, &settings.annotations.owned));
         let lease_guard = dispatcher.lease_guard().clone();
         let applied = AppliedAnnotation::new(&cluster, &settings.annotations.applied);
         Self {
-            annotator: settings.annotates_claims.then(|| Annotator::new(applied, lease_guard.clone(), health.clone())),
+            annotator: settings
+                .annotates_claims
+                .then(|| Annotator::new(applied, lease_guard.clone(), health.clone())),
             lease_guard,
             service: settings.cloud.main_kind().service(),
-            engine: Engine::new(Index::default(), Planner::new(settings), dispatcher, store, setup.engine),
+            engine: Engine::new(
+                Index::default(),
+                Planner::new(settings),
+                dispatcher,
+                store,
+                setup.engine,
+            ),
             reporter: Reporter::new(metrics.clone(), health.clone(), events, is_dry_run),
             watches,
             webhook: setup.webhook,
@@ -154,7 +188,11 @@ impl Controller {
     }
 
     /// Returns when the permit runs out.
-    async fn run(&mut self, has_synced: CancellationToken, mut leadership: watch::Receiver<Option<Takeover>>) {
+    async fn run(
+        &mut self,
+        has_synced: CancellationToken,
+        mut leadership: watch::Receiver<Option<Takeover>>,
+    ) {
         self.sync().await;
         self.health.set_readiness(Readiness::Ready);
         tracing::info!("The caches have synced");
@@ -193,10 +231,19 @@ impl Controller {
             self.apply(Update::Watch(watch_id, WatchEvent::Syncing));
         }
         while let Some(update) = self.watches.updates.recv().await {
-            let ends_list = matches!(update, Update::Watch(_, WatchEvent::Listed(_) | WatchEvent::Unavailable));
+            let ends_list = matches!(
+                update,
+                Update::Watch(_, WatchEvent::Listed(_) | WatchEvent::Unavailable)
+            );
             self.apply(update);
             let index = self.engine.index();
-            if ends_list && !index.is_syncing() && self.essential.iter().all(|watch_id| index.is_live(watch_id)) {
+            if ends_list
+                && !index.is_syncing()
+                && self
+                    .essential
+                    .iter()
+                    .all(|watch_id| index.is_live(watch_id))
+            {
                 return;
             }
         }
@@ -213,11 +260,12 @@ impl Controller {
         self.engine.apply(update);
         if is_essential && self.health.readiness() != Readiness::Syncing {
             let is_unavailable = |watch_id: &WatchId| self.engine.index().is_unavailable(watch_id);
-            self.health.set_readiness(if self.essential.iter().any(is_unavailable) {
-                Readiness::Unavailable
-            } else {
-                Readiness::Ready
-            });
+            self.health
+                .set_readiness(if self.essential.iter().any(is_unavailable) {
+                    Readiness::Unavailable
+                } else {
+                    Readiness::Ready
+                });
         }
     }
 
@@ -251,7 +299,9 @@ impl Controller {
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while self.lease_guard.is_valid() && self.control.pause().is_none() {
             for _ in 0..UPDATE_BUFFER {
-                let Ok(update) = self.watches.updates.try_recv() else { break };
+                let Ok(update) = self.watches.updates.try_recv() else {
+                    break;
+                };
                 self.apply(update);
             }
             self.engine.work();
@@ -274,7 +324,8 @@ impl Controller {
 
     /// Waits for the calls under way and reports what they wrote. Returns the Events that are still to be sent.
     async fn drain(mut self) -> Option<Events> {
-        if self.lease_guard.is_valid() && timeout(DRAIN_TIMEOUT, self.engine.drain()).await.is_err() {
+        if self.lease_guard.is_valid() && timeout(DRAIN_TIMEOUT, self.engine.drain()).await.is_err()
+        {
             tracing::warn!("Stopping with calls under way");
         }
         self.control.tell_last(&mut self.engine);
@@ -289,14 +340,17 @@ impl Controller {
     }
 
     fn set_held(&self, volumes: usize) {
-        self.metrics.held_changes.set(volumes.try_into().unwrap_or(i64::MAX));
+        self.metrics
+            .held_changes
+            .set(volumes.try_into().unwrap_or(i64::MAX));
     }
 
     fn publish_reports(&mut self) {
         let reports = self.engine.take_reports();
         if !reports.is_empty() {
             for report in reports {
-                if let (Report::Settled(outcome), Some(annotator)) = (&report, &mut self.annotator) {
+                if let (Report::Settled(outcome), Some(annotator)) = (&report, &mut self.annotator)
+                {
                     annotator.follow(outcome);
                 }
                 self.reporter.report(report);
@@ -307,7 +361,8 @@ impl Controller {
 
     fn publish_findings(&mut self) {
         self.reporter.set_depth(self.engine.depth());
-        self.reporter.set_unsupported(self.engine.count_unsupported());
+        self.reporter
+            .set_unsupported(self.engine.count_unsupported());
         // Only an installation that sees every namespace can count.
         let can_count = self.scope.namespaces.is_empty() && self.reporter.has_resynced;
         let (held, is_paused) = (self.control.held(), self.control.pause().is_some());
@@ -316,11 +371,16 @@ impl Controller {
                 policy: policy.id.clone(),
                 generation: policy.generation,
                 faults: policy.faults.iter().map(ToString::to_string).collect(),
-                held: held.iter().filter(|held| held.is_caused_by(policy, self.service)).cloned().collect(),
+                held: held
+                    .iter()
+                    .filter(|held| held.is_caused_by(policy, self.service))
+                    .cloned()
+                    .collect(),
                 is_paused,
                 counts: can_count.then(|| self.reporter.counts(&policy.id)),
             })
             .collect();
-        self.findings.send_if_modified(|published| std::mem::replace(published, findings) != *published);
+        self.findings
+            .send_if_modified(|published| std::mem::replace(published, findings) != *published);
     }
 }

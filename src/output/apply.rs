@@ -44,25 +44,57 @@ pub fn print_result(diff: &Diff, applied: Option<&Applied>, format: Format) -> R
     match (format, applied) {
         (Format::Table, Some(applied)) => page(diff, applied).print(),
         (Format::Table, None) => Ok(()),
-        (Format::Json, _) => {
-            json::print(&ApplyDocument { plan: diff.document(), applied: applied.unwrap_or(&Applied::default()) })
-        }
+        (Format::Json, _) => json::print(&ApplyDocument {
+            plan: diff.document(),
+            applied: applied.unwrap_or(&Applied::default()),
+        }),
     }
 }
 
-fn page(diff: &Diff, Applied { applied, adopted, failures, unconfirmed }: &Applied) -> Page {
+fn page(
+    diff: &Diff,
+    Applied {
+        applied,
+        adopted,
+        failures,
+        unconfirmed,
+    }: &Applied,
+) -> Page {
     let mut page = Page::default();
     for ClaimProblem { subject, problem } in failures {
-        page.line(RED, format!("! {}/{}: {}", subject.namespace, subject.claim, problem.message));
+        page.line(
+            RED,
+            format!(
+                "! {}/{}: {}",
+                subject.namespace, subject.claim, problem.message
+            ),
+        );
     }
-    for Subject { namespace, claim, resource } in unconfirmed {
+    for Subject {
+        namespace,
+        claim,
+        resource,
+    } in unconfirmed
+    {
         let resource = resource.as_deref().unwrap_or_default();
-        page.line(YELLOW, format!("! {namespace}/{claim}: A second look at {resource} did not confirm every change."));
+        page.line(
+            YELLOW,
+            format!(
+                "! {namespace}/{claim}: A second look at {resource} did not confirm every change."
+            ),
+        );
     }
     let mut summary = format!("Applied to {}", count(*applied, "resource"));
     let failed = diff.changes.len() - applied - unconfirmed.len();
     for (number, what) in [
-        (*adopted, if *adopted == 1 { "tag adopted" } else { "tags adopted" }),
+        (
+            *adopted,
+            if *adopted == 1 {
+                "tag adopted"
+            } else {
+                "tags adopted"
+            },
+        ),
         (failed, "failed"),
         (unconfirmed.len(), "not confirmed"),
         (diff.unknown, "unreadable"),

@@ -13,9 +13,26 @@ use super::page::{Page, count};
 use super::terminal::PLAIN;
 use super::{Detail, Error, csv, json};
 
-const COVERAGE_COLUMNS: [&str; 6] = ["NAMESPACE", "VOLUMES", "COVERED", "UNKNOWN", "GiB", "COVERED GiB"];
-const FINDING_COLUMNS: [&str; 10] =
-    ["kind", "resource", "namespace", "claim", "volume", "gib", "key", "detail", "since", "attachedTo"];
+const COVERAGE_COLUMNS: [&str; 6] = [
+    "NAMESPACE",
+    "VOLUMES",
+    "COVERED",
+    "UNKNOWN",
+    "GiB",
+    "COVERED GiB",
+];
+const FINDING_COLUMNS: [&str; 10] = [
+    "kind",
+    "resource",
+    "namespace",
+    "claim",
+    "volume",
+    "gib",
+    "key",
+    "detail",
+    "since",
+    "attachedTo",
+];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -45,7 +62,11 @@ pub enum FindingKind {
 impl FindingKind {
     /// The kind that users know this one by.
     pub fn as_shown(self) -> Self {
-        if self == Self::Surplus { Self::Drift } else { self }
+        if self == Self::Surplus {
+            Self::Drift
+        } else {
+            self
+        }
     }
 
     fn name(self) -> &'static str {
@@ -117,7 +138,11 @@ struct FindingSubject<'a> {
 impl Audit {
     pub fn new(coverage: Vec<Coverage>, mut findings: Vec<Finding>) -> Self {
         findings.sort_by_key(|finding| finding.kind);
-        Self { coverage, totals: totals::of(&findings), findings }
+        Self {
+            coverage,
+            totals: totals::of(&findings),
+            findings,
+        }
     }
 
     pub fn print(&self, format: Format, detail: Detail) -> Result<(), Error> {
@@ -138,7 +163,10 @@ impl Audit {
             let kind = group.lines[0].kind.name();
             match group.subjects[..] {
                 [subject] => page.heading(format!("{kind}  {subject}").trim_end()),
-                _ => page.heading(format!("{kind}  {}", count(group.subjects.len(), "resource"))),
+                _ => page.heading(format!(
+                    "{kind}  {}",
+                    count(group.subjects.len(), "resource")
+                )),
             }
             page.group(&group, |_| PLAIN);
         }
@@ -147,18 +175,35 @@ impl Audit {
             page.table(totals::COLUMNS, self.totals.iter().map(FindingTotal::row));
         }
         let volumes = self.coverage.iter().map(|coverage| coverage.volumes).sum();
-        page.heading(format!("{}; {} with a claim.", count(self.findings.len(), "finding"), count(volumes, "volume")));
+        page.heading(format!(
+            "{}; {} with a claim.",
+            count(self.findings.len(), "finding"),
+            count(volumes, "volume")
+        ));
         page
     }
 
     fn groups(&self, detail: Detail) -> Vec<Group<FindingSubject<'_>, FindingKind>> {
         if detail == Detail::Grouped {
-            return groups::group(self.findings.iter().map(|finding| (finding.subject(), finding.statement())));
+            return groups::group(
+                self.findings
+                    .iter()
+                    .map(|finding| (finding.subject(), finding.statement())),
+            );
         }
         let mut groups = Vec::new();
-        for findings in self.findings.chunk_by(|a, b| a.kind == b.kind && a.subject() == b.subject()) {
-            let lines = findings.iter().map(|finding| Line::from(finding.statement())).collect();
-            groups.push(Group { subjects: vec![findings[0].subject()], lines });
+        for findings in self
+            .findings
+            .chunk_by(|a, b| a.kind == b.kind && a.subject() == b.subject())
+        {
+            let lines = findings
+                .iter()
+                .map(|finding| Line::from(finding.statement()))
+                .collect();
+            groups.push(Group {
+                subjects: vec![findings[0].subject()],
+                lines,
+            });
         }
         groups
     }
@@ -192,12 +237,23 @@ impl Finding {
     }
 
     fn subject(&self) -> FindingSubject<'_> {
-        FindingSubject { namespace: self.namespace.as_deref(), claim: self.claim.as_deref(), resource: &self.resource }
+        FindingSubject {
+            namespace: self.namespace.as_deref(),
+            claim: self.claim.as_deref(),
+            resource: &self.resource,
+        }
     }
 
     fn statement(&self) -> Statement<FindingKind> {
-        let topic = self.key.as_ref().map_or_else(|| "Details".to_owned(), |key| format!("Tag {}", quoted(key)));
-        Statement { kind: self.kind, topic, text: self.detail.clone() }
+        let topic = self.key.as_ref().map_or_else(
+            || "Details".to_owned(),
+            |key| format!("Tag {}", quoted(key)),
+        );
+        Statement {
+            kind: self.kind,
+            topic,
+            text: self.detail.clone(),
+        }
     }
 
     fn row(&self) -> [String; 10] {

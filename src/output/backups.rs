@@ -53,7 +53,11 @@ impl Backup {
 
     /// The plans, or else the state.
     pub fn summary(&self) -> String {
-        if self.plans.is_empty() { self.state.name().to_owned() } else { self.plans.join(", ") }
+        if self.plans.is_empty() {
+            self.state.name().to_owned()
+        } else {
+            self.plans.join(", ")
+        }
     }
 
     pub fn last_snapshot_day(&self) -> Option<&str> {
@@ -73,27 +77,42 @@ pub fn sentences(effects: &[BackupEffect]) -> Vec<(bool, String)> {
         }
     }
     let doing = |volumes: usize, verb: &str| {
-        format!("{} {verb}{}", count(volumes, "volume"), if volumes == 1 { "s" } else { "" })
+        format!(
+            "{} {verb}{}",
+            count(volumes, "volume"),
+            if volumes == 1 { "s" } else { "" }
+        )
     };
     let mut sentences = Vec::new();
     for (plan, effects) in leaving {
         let mut sentence = format!("{} the backup plan {plan}", doing(effects.len(), "leave"));
-        for (state, verb) in [(BackupState::Uncovered, "would"), (BackupState::Unknown, "may")] {
-            match effects.iter().filter(|effect| effect.state == state).count() {
+        for (state, verb) in [
+            (BackupState::Uncovered, "would"),
+            (BackupState::Unknown, "may"),
+        ] {
+            match effects
+                .iter()
+                .filter(|effect| effect.state == state)
+                .count()
+            {
                 0 => {}
                 volumes => sentence += &format!("; {volumes} {verb} have none"),
             }
         }
-        if effects.iter().any(|effect| effect.keeps_snapshots.contains(plan)) {
+        if effects
+            .iter()
+            .any(|effect| effect.keeps_snapshots.contains(plan))
+        {
             sentence += ". Data Lifecycle Manager would also stop deleting their old snapshots";
         }
         sentences.push((true, sentence + "."));
     }
-    sentences.extend(
-        joining
-            .into_iter()
-            .map(|(plan, volumes)| (false, format!("{} the backup plan {plan}.", doing(volumes, "join")))),
-    );
+    sentences.extend(joining.into_iter().map(|(plan, volumes)| {
+        (
+            false,
+            format!("{} the backup plan {plan}.", doing(volumes, "join")),
+        )
+    }));
     sentences
 }
 

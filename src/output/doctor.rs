@@ -59,17 +59,28 @@ impl Check {
     }
 
     pub fn failed(self, detail: impl ToString, lost: &'static str) -> Self {
-        Self { result: CheckResult::Failed, detail: Some(detail.to_string()), lost: Some(lost), ..self }
+        Self {
+            result: CheckResult::Failed,
+            detail: Some(detail.to_string()),
+            lost: Some(lost),
+            ..self
+        }
     }
 
     /// It passes, with something that its reader should know.
     pub fn noting(self, detail: impl ToString) -> Self {
-        Self { detail: Some(detail.to_string()), ..self }
+        Self {
+            detail: Some(detail.to_string()),
+            ..self
+        }
     }
 
     /// If it has failed, this is what does not work.
     pub fn losing(self, lost: &'static str) -> Self {
-        Self { lost: self.lost.and(Some(lost)), ..self }
+        Self {
+            lost: self.lost.and(Some(lost)),
+            ..self
+        }
     }
 
     pub fn of_writers(self, is_writers: bool) -> Self {
@@ -78,20 +89,36 @@ impl Check {
 
     /// A writer's right that a reader lacks is no failure. The cloud's credentials are always the caller's own.
     pub fn for_reader(self, are_cluster_rights_own: bool) -> Self {
-        if self.is_writers && self.result == CheckResult::Failed && (self.area == Area::Cloud || are_cluster_rights_own)
+        if self.is_writers
+            && self.result == CheckResult::Failed
+            && (self.area == Area::Cloud || are_cluster_rights_own)
         {
-            let detail = Some("not allowed, and only the controller, `apply` and `untag` need it".to_owned());
-            return Self { result: CheckResult::Ok, detail, lost: None, ..self };
+            let detail = Some(
+                "not allowed, and only the controller, `apply` and `untag` need it".to_owned(),
+            );
+            return Self {
+                result: CheckResult::Ok,
+                detail,
+                lost: None,
+                ..self
+            };
         }
         self
     }
 
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 
     pub fn unchecked(self, why: impl ToString) -> Self {
-        Self { result: CheckResult::Unchecked, detail: Some(why.to_string()), ..self }
+        Self {
+            result: CheckResult::Unchecked,
+            detail: Some(why.to_string()),
+            ..self
+        }
     }
 
     fn write(&self, page: &mut Page) {
@@ -118,7 +145,10 @@ impl Check {
 
 impl Checkup {
     pub fn total(&self, verdict: CheckResult) -> usize {
-        self.checks.iter().filter(|check| check.result == verdict).count()
+        self.checks
+            .iter()
+            .filter(|check| check.result == verdict)
+            .count()
     }
 
     pub fn print(&self, format: Format) -> Result<(), Error> {
@@ -139,7 +169,9 @@ impl Checkup {
         let checks = count(self.checks.len(), "check");
         let failed = self.total(CheckResult::Failed);
         let unchecked = self.total(CheckResult::Unchecked);
-        page.heading(format!("{checks}: {failed} failed, {unchecked} not checked."));
+        page.heading(format!(
+            "{checks}: {failed} failed, {unchecked} not checked."
+        ));
         page
     }
 

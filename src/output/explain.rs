@@ -100,10 +100,21 @@ impl Explanation {
             tag.write(&mut page);
         }
         page.section("Dropped", RED, self.dropped.iter().map(DroppedTag::line));
-        page.section("Other tags on the resource", PLAIN, self.others.iter().map(OtherTag::line));
+        page.section(
+            "Other tags on the resource",
+            PLAIN,
+            self.others.iter().map(OtherTag::line),
+        );
         page.section("Backups", PLAIN, self.backup_details.clone());
-        let problems = self.problems.iter().filter(|problem| !self.is_shown_as_dropped(problem));
-        page.section("Problems", RED, problems.map(|problem| problem.message.clone()));
+        let problems = self
+            .problems
+            .iter()
+            .filter(|problem| !self.is_shown_as_dropped(problem));
+        page.section(
+            "Problems",
+            RED,
+            problems.map(|problem| problem.message.clone()),
+        );
         page
     }
 
@@ -125,20 +136,29 @@ impl Explanation {
             Some(why) if self.tags.is_empty() || self.resource.is_none() => {
                 page.line(YELLOW, format!("Not handled: {why}."))
             }
-            Some(why) => page.line(YELLOW, format!("Not handled, but for enforced tags: {why}.")),
+            Some(why) => page.line(
+                YELLOW,
+                format!("Not handled, but for enforced tags: {why}."),
+            ),
             None if self.tags.is_empty() => page.line(DIM, "No source gives it a tag."),
             None => {}
         }
     }
 
     fn is_shown_as_dropped(&self, problem: &ReportedProblem) -> bool {
-        self.dropped.iter().any(|tag| problem.key.as_ref() == Some(&tag.key) && problem.message.contains(&tag.why))
+        self.dropped
+            .iter()
+            .any(|tag| problem.key.as_ref() == Some(&tag.key) && problem.message.contains(&tag.why))
     }
 }
 
 impl ExplainedTag {
     fn write(&self, page: &mut Page) {
-        page.heading(format!("{} = {}", self.key, self.value.as_deref().unwrap_or("(no usable value)")));
+        page.heading(format!(
+            "{} = {}",
+            self.key,
+            self.value.as_deref().unwrap_or("(no usable value)")
+        ));
         page.line(PLAIN, format!("  source    {}", self.source));
         if let Some(template) = &self.template {
             page.line(PLAIN, format!("  template  {template}"));
@@ -155,7 +175,9 @@ impl ExplainedTag {
             TagState::Missing => page.line(YELLOW, "  cloud     absent; to be added"),
             TagState::Different => page.line(YELLOW, format!("  cloud     {found}; to be changed")),
             TagState::Held => page.line(RED, format!("  cloud     {found}; left so")),
-            TagState::Pending => page.line(YELLOW, "  cloud     to be added once there is a volume"),
+            TagState::Pending => {
+                page.line(YELLOW, "  cloud     to be added once there is a volume")
+            }
             TagState::Unknown => page.line(RED, "  cloud     unknown"),
         }
         for remark in self.marks.remarks() {
@@ -173,7 +195,13 @@ impl DroppedTag {
 impl OtherTag {
     /// A tag of a volume that has no claim.
     pub fn unclaimed(key: &str, value: &str) -> Self {
-        Self { key: key.to_owned(), value: value.to_owned(), owned: false, remove: false, marks: Remarks::default() }
+        Self {
+            key: key.to_owned(),
+            value: value.to_owned(),
+            owned: false,
+            remove: false,
+            marks: Remarks::default(),
+        }
     }
 
     fn line(&self) -> String {
@@ -184,6 +212,11 @@ impl OtherTag {
             (false, true) => "owned; kept",
             (false, false) => "not ours; never touched",
         };
-        format!("{} = {} ({remark}){}", self.key, self.value, self.marks.suffix())
+        format!(
+            "{} = {} ({remark}){}",
+            self.key,
+            self.value,
+            self.marks.suffix()
+        )
     }
 }

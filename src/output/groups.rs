@@ -43,14 +43,22 @@ pub struct Line<Kind> {
 
 impl<Kind> From<Statement<Kind>> for Line<Kind> {
     fn from(Statement { kind, text, .. }: Statement<Kind>) -> Self {
-        Self { kind, text, examples: Vec::new() }
+        Self {
+            kind,
+            text,
+            examples: Vec::new(),
+        }
     }
 }
 
 impl<Subject, Kind> Group<Subject, Kind> {
     /// The subjects to name, and how many more there are.
     pub fn sample(&self) -> (&[Subject], usize) {
-        let named = if self.subjects.len() <= MAX_NAMED { self.subjects.len() } else { EXAMPLES };
+        let named = if self.subjects.len() <= MAX_NAMED {
+            self.subjects.len()
+        } else {
+            EXAMPLES
+        };
         (&self.subjects[..named], self.subjects.len() - named)
     }
 }
@@ -64,7 +72,10 @@ pub fn arrange<Subject: Ord + Copy, Kind: Ord + Copy>(
         Detail::Grouped => group(statements),
         Detail::Wide => {
             statements.sort_by_key(|(subject, statement)| (*subject, statement.kind));
-            let alone = |(subject, statement)| Group { subjects: vec![subject], lines: vec![Line::from(statement)] };
+            let alone = |(subject, statement)| Group {
+                subjects: vec![subject],
+                lines: vec![Line::from(statement)],
+            };
             statements.into_iter().map(alone).collect()
         }
     };
@@ -84,7 +95,12 @@ pub fn group<Subject: Ord + Copy, Kind: Ord + Copy>(
 ) -> Vec<Group<Subject, Kind>> {
     let mut topics: BTreeMap<(Kind, String), BTreeMap<String, Vec<Subject>>> = BTreeMap::new();
     for (subject, Statement { kind, topic, text }) in statements {
-        topics.entry((kind, topic)).or_default().entry(text).or_default().push(subject);
+        topics
+            .entry((kind, topic))
+            .or_default()
+            .entry(text)
+            .or_default()
+            .push(subject);
     }
 
     let mut groups: BTreeMap<_, Vec<Line<Kind>>> = BTreeMap::new();
@@ -92,10 +108,16 @@ pub fn group<Subject: Ord + Copy, Kind: Ord + Copy>(
         for (line, mut subjects) in lines_of_topic(kind, &topic, variants) {
             subjects.sort();
             subjects.dedup();
-            groups.entry((kind, Reverse(subjects.len()), subjects)).or_default().push(line);
+            groups
+                .entry((kind, Reverse(subjects.len()), subjects))
+                .or_default()
+                .push(line);
         }
     }
-    groups.into_iter().map(|((_, _, subjects), lines)| Group { subjects, lines }).collect()
+    groups
+        .into_iter()
+        .map(|((_, _, subjects), lines)| Group { subjects, lines })
+        .collect()
 }
 
 /// `variants` has the subjects of each text.
@@ -105,31 +127,73 @@ fn lines_of_topic<Subject, Kind: Copy>(
     variants: BTreeMap<String, Vec<Subject>>,
 ) -> Vec<(Line<Kind>, Vec<Subject>)> {
     if variants.len() <= MAX_VARIANTS {
-        let line = |(text, subjects)| (Line { kind, text, examples: Vec::new() }, subjects);
+        let line = |(text, subjects)| {
+            (
+                Line {
+                    kind,
+                    text,
+                    examples: Vec::new(),
+                },
+                subjects,
+            )
+        };
         return variants.into_iter().map(line).collect();
     }
     let mut commonest: Vec<_> = variants.iter().collect();
     commonest.sort_by_key(|(_, subjects)| Reverse(subjects.len()));
-    let examples = commonest.into_iter().take(EXAMPLES).map(|(text, _)| text.clone()).collect();
+    let examples = commonest
+        .into_iter()
+        .take(EXAMPLES)
+        .map(|(text, _)| text.clone())
+        .collect();
     let text = format!("{topic}: {} variants, such as", variants.len());
-    vec![(Line { kind, text, examples }, variants.into_values().flatten().collect())]
+    vec![(
+        Line {
+            kind,
+            text,
+            examples,
+        },
+        variants.into_values().flatten().collect(),
+    )]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn shown(statements: impl IntoIterator<Item = (usize, u8, &'static str, String)>) -> Vec<(usize, Vec<String>)> {
-        let statement = |(subject, kind, topic, text)| (subject, Statement { kind, topic: String::from(topic), text });
+    fn shown(
+        statements: impl IntoIterator<Item = (usize, u8, &'static str, String)>,
+    ) -> Vec<(usize, Vec<String>)> {
+        let statement = |(subject, kind, topic, text)| {
+            (
+                subject,
+                Statement {
+                    kind,
+                    topic: String::from(topic),
+                    text,
+                },
+            )
+        };
         let groups = group(statements.into_iter().map(statement));
         let texts = |lines: Vec<Line<u8>>| lines.into_iter().map(|line| line.text).collect();
-        groups.into_iter().map(|group| (group.subjects.len(), texts(group.lines))).collect()
+        groups
+            .into_iter()
+            .map(|group| (group.subjects.len(), texts(group.lines)))
+            .collect()
     }
 
     #[test]
     fn a_value_that_differs_everywhere_does_not_split_the_group() {
-        let of = |volume| [(volume, 0, "env", "env=prod".to_owned()), (volume, 0, "name", format!("name={volume}"))];
-        let lines = vec!["env=prod".to_owned(), "name: 300 variants, such as".to_owned()];
+        let of = |volume| {
+            [
+                (volume, 0, "env", "env=prod".to_owned()),
+                (volume, 0, "name", format!("name={volume}")),
+            ]
+        };
+        let lines = vec![
+            "env=prod".to_owned(),
+            "name: 300 variants, such as".to_owned(),
+        ];
         assert_eq!(shown((0..300).flat_map(of)), [(300, lines)]);
     }
 
@@ -138,6 +202,9 @@ mod tests {
         let teams = (0..10).map(|volume| (volume, 1, "team", format!("team={}", volume / 7)));
         let groups = shown(teams.chain([(9, 0, "backup", "no backup".to_owned())]));
         let expected = [(1, "no backup"), (7, "team=0"), (3, "team=1")];
-        assert_eq!(groups, expected.map(|(count, text)| (count, vec![text.to_owned()])));
+        assert_eq!(
+            groups,
+            expected.map(|(count, text)| (count, vec![text.to_owned()]))
+        );
     }
 }

@@ -53,7 +53,13 @@ pub enum VolumeState {
 }
 
 impl VolumeState {
-    const ALL: [Self; 5] = [Self::InUse, Self::Unused, Self::Released, Self::Orphan, Self::Unknown];
+    const ALL: [Self; 5] = [
+        Self::InUse,
+        Self::Unused,
+        Self::Released,
+        Self::Orphan,
+        Self::Unknown,
+    ];
 
     pub fn name(self) -> &'static str {
         self.into()
@@ -148,7 +154,13 @@ pub struct Inventory {
 impl Inventory {
     pub fn new(mut resources: Vec<Row>, group_by: Vec<GroupKey>, context: ReportContext) -> Self {
         resources.sort_by(|a, b| a.order().cmp(&b.order()));
-        let ReportContext { currency, price_source, place, as_of, caveats: mut notes } = context;
+        let ReportContext {
+            currency,
+            price_source,
+            place,
+            as_of,
+            caveats: mut notes,
+        } = context;
         notes.extend(totals::backed_up_without_claim(&resources));
         Self {
             as_of: as_of.to_string(),
@@ -165,7 +177,12 @@ impl Inventory {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.notes.iter().cloned().chain(grouping::unused_keys(self)).chain(grouping::differing_in_case(self)).collect()
+        self.notes
+            .iter()
+            .cloned()
+            .chain(grouping::unused_keys(self))
+            .chain(grouping::differing_in_case(self))
+            .collect()
     }
 
     fn day(&self) -> String {
@@ -174,11 +191,15 @@ impl Inventory {
 
     /// Whether the backups of any volume are known.
     fn knows_backups(&self) -> bool {
-        self.resources.iter().any(|row| row.backup.state != BackupState::Unknown || row.backup.last_snapshot.is_some())
+        self.resources.iter().any(|row| {
+            row.backup.state != BackupState::Unknown || row.backup.last_snapshot.is_some()
+        })
     }
 
     fn has_several_clusters(&self) -> bool {
-        self.resources.windows(2).any(|pair| pair[0].cluster != pair[1].cluster)
+        self.resources
+            .windows(2)
+            .any(|pair| pair[0].cluster != pair[1].cluster)
     }
 
     pub fn print(&self, format: Format, layout: Layout) -> Result<(), Error> {
@@ -195,7 +216,11 @@ impl Inventory {
 impl Row {
     /// A volume that a machine has is in use, whatever its PersistentVolumes say.
     pub fn use_state(&self) -> VolumeState {
-        if self.attached == Some(true) && self.state.is_idle() { VolumeState::InUse } else { self.state }
+        if self.attached == Some(true) && self.state.is_idle() {
+            VolumeState::InUse
+        } else {
+            self.state
+        }
     }
 
     fn has_claim(&self) -> bool {
@@ -204,7 +229,12 @@ impl Row {
     }
 
     fn order(&self) -> impl Ord {
-        (Reverse(self.monthly_cost), &self.namespace, &self.claim, &self.resource)
+        (
+            Reverse(self.monthly_cost),
+            &self.namespace,
+            &self.claim,
+            &self.resource,
+        )
     }
 
     /// `namespace/name`, or nothing.

@@ -36,7 +36,10 @@ mod tests {
 
     #[test]
     fn nothing_in_a_value_is_markup() {
-        assert_eq!(code("cost-center = 47/11"), "<code>cost-center = 47/11</code>");
+        assert_eq!(
+            code("cost-center = 47/11"),
+            "<code>cost-center = 47/11</code>"
+        );
         assert_eq!(
             code("</code>|`[a](http://www.b)\n@c &lt;"),
             "<code>&lt;/code&gt;&#124;&#96;&#91;a&#93;(http&#58;//www&#46;b)&#92;n&#64;c &amp;lt;</code>"

@@ -22,7 +22,8 @@ enum Block {
 
 impl Page {
     pub fn line(&mut self, style: Style, text: impl AsRef<str>) {
-        self.0.push(Block::Line(style, printable(text.as_ref()).into_owned()));
+        self.0
+            .push(Block::Line(style, printable(text.as_ref()).into_owned()));
     }
 
     /// A page never starts with a blank line.
@@ -50,7 +51,11 @@ impl Page {
     }
 
     /// The lines of `group` and, if it has several subjects, some of those. A single one belongs in the heading.
-    pub fn group<Subject: Display, Kind: Copy>(&mut self, group: &Group<Subject, Kind>, style: fn(Kind) -> Style) {
+    pub fn group<Subject: Display, Kind: Copy>(
+        &mut self,
+        group: &Group<Subject, Kind>,
+        style: fn(Kind) -> Style,
+    ) {
         for line in &group.lines {
             self.line(style(line.kind), format!("  {}", line.text));
             for example in &line.examples {
@@ -69,7 +74,11 @@ impl Page {
         }
     }
 
-    pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    pub fn table<const N: usize>(
+        &mut self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
         self.table_of(header, rows.into_iter().map(Vec::from));
     }
 
@@ -79,9 +88,18 @@ impl Page {
         header: impl IntoIterator<Item = &'a str>,
         rows: impl IntoIterator<Item = Vec<String>>,
     ) {
-        let mut table = vec![header.into_iter().map(|title| printable(title).into_owned()).collect()];
+        let mut table = vec![
+            header
+                .into_iter()
+                .map(|title| printable(title).into_owned())
+                .collect(),
+        ];
         for row in rows {
-            table.push(row.iter().map(|cell| printable(cell).into_owned()).collect());
+            table.push(
+                row.iter()
+                    .map(|cell| printable(cell).into_owned())
+                    .collect(),
+            );
         }
         self.0.push(Block::Table(table));
     }

@@ -172,7 +172,10 @@ impl Diff {
     }
 
     pub(super) fn document(&self) -> PlanDocument<'_> {
-        PlanDocument { diff: self, totals: self.totals() }
+        PlanDocument {
+            diff: self,
+            totals: self.totals(),
+        }
     }
 
     /// Shows the table on stderr.
@@ -182,7 +185,11 @@ impl Diff {
 
     /// Whether any problem is more than advice.
     pub fn has_mistakes(&self) -> bool {
-        !self.manifest_problems.is_empty() || self.problems.iter().any(|each| !each.problem.reason.is_advice())
+        !self.manifest_problems.is_empty()
+            || self
+                .problems
+                .iter()
+                .any(|each| !each.problem.reason.is_advice())
     }
 
     pub fn problem_count(&self) -> usize {
@@ -191,16 +198,26 @@ impl Diff {
 
     /// How many tags are taken for ours.
     pub fn adopted(&self) -> usize {
-        self.marks.iter().filter(|marked| marked.marks.adopted).count()
+        self.marks
+            .iter()
+            .filter(|marked| marked.marks.adopted)
+            .count()
     }
 
     /// How many changes of single tags are held, or would be.
     pub fn held(&self) -> usize {
-        self.marks.iter().filter(|marked| marked.marks.hold.is_some()).count()
+        self.marks
+            .iter()
+            .filter(|marked| marked.marks.hold.is_some())
+            .count()
     }
 }
 
 /// Quotes a value whose ends could not be seen otherwise.
 pub(super) fn shown(value: &str) -> String {
-    if value.is_empty() || value.trim() != value { format!("\"{value}\"") } else { value.to_owned() }
+    if value.is_empty() || value.trim() != value {
+        format!("\"{value}\"")
+    } else {
+        value.to_owned()
+    }
 }

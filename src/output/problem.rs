@@ -14,7 +14,12 @@ pub struct ReportedProblem {
 
 impl ReportedProblem {
     pub fn new(reason: Reason, message: String) -> Self {
-        Self { reason, object: None, key: None, message }
+        Self {
+            reason,
+            object: None,
+            key: None,
+            message,
+        }
     }
 }
 

@@ -43,11 +43,14 @@ impl Remarks {
     }
 
     fn adoption(&self) -> Option<String> {
-        self.adopted.then(|| "adopted, so it goes once no source names it".to_owned())
+        self.adopted
+            .then(|| "adopted, so it goes once no source names it".to_owned())
     }
 
     fn key_rule(&self) -> Option<String> {
-        self.retired_by.as_ref().map(|policy| format!("by {policy}"))
+        self.retired_by
+            .as_ref()
+            .map(|policy| format!("by {policy}"))
     }
 
     /// The remarks, to follow a line about the key.
@@ -58,8 +61,12 @@ impl Remarks {
     /// The same, for a line that stands for many values.
     pub(super) fn suffix_without_values(&self) -> String {
         let remarks = [
-            self.overwritten.is_some().then(|| "overwrites values, which will be given back".to_owned()),
-            self.restored.is_some().then(|| "gives back values".to_owned()),
+            self.overwritten
+                .is_some()
+                .then(|| "overwrites values, which will be given back".to_owned()),
+            self.restored
+                .is_some()
+                .then(|| "gives back values".to_owned()),
             self.adoption(),
             self.key_rule(),
             self.hold.as_ref().map(HoldRemark::remark),
@@ -78,5 +85,9 @@ impl HoldRemark {
 }
 
 fn bracketed(remarks: &[String]) -> String {
-    if remarks.is_empty() { String::new() } else { format!(" [{}]", remarks.join("; ")) }
+    if remarks.is_empty() {
+        String::new()
+    } else {
+        format!(" [{}]", remarks.join("; "))
+    }
 }

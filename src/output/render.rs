@@ -56,12 +56,24 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(format: Format) -> Self {
-        Self { format, has_claims: false, rows: Vec::new(), messages: Vec::new() }
+        Self {
+            format,
+            has_claims: false,
+            rows: Vec::new(),
+            messages: Vec::new(),
+        }
     }
 
     pub fn claim(&mut self, claim: RenderedClaim) -> Result<(), Error> {
         if self.format == Format::Json {
-            print_item(if self.has_claims { "," } else { "{\n  \"claims\": [" }, &claim)?;
+            print_item(
+                if self.has_claims {
+                    ","
+                } else {
+                    "{\n  \"claims\": ["
+                },
+                &claim,
+            )?;
         } else {
             if self.format == Format::Table {
                 self.make_room()?;
@@ -77,7 +89,10 @@ impl Printer {
     }
 
     /// Ends with the mistakes in other objects that no claim in the input runs into.
-    pub fn finish(mut self, mut problems: impl Iterator<Item = PlacedProblem>) -> Result<(), Error> {
+    pub fn finish(
+        mut self,
+        mut problems: impl Iterator<Item = PlacedProblem>,
+    ) -> Result<(), Error> {
         if self.format != Format::Json {
             for problem in problems {
                 self.make_room()?;
@@ -85,7 +100,11 @@ impl Printer {
             }
             return self.print_page();
         }
-        terminal::print(if self.has_claims { "\n  ]" } else { "{\n  \"claims\": []" })?;
+        terminal::print(if self.has_claims {
+            "\n  ]"
+        } else {
+            "{\n  \"claims\": []"
+        })?;
         if let Some(first) = problems.next() {
             print_item(",\n  \"problems\": [", &first)?;
             problems.try_for_each(|problem| print_item(",", &problem))?;
@@ -94,11 +113,23 @@ impl Printer {
         terminal::print("\n}\n")
     }
 
-    fn tell(&mut self, subject: &str, PlacedProblem { problem, file, line }: &PlacedProblem) -> Result<(), Error> {
+    fn tell(
+        &mut self,
+        subject: &str,
+        PlacedProblem {
+            problem,
+            file,
+            line,
+        }: &PlacedProblem,
+    ) -> Result<(), Error> {
         let message = format!("{subject}{}", problem.message);
         if self.format == Format::Github {
             let title = problem.reason.name();
-            let severity = if problem.reason.is_advice() { Severity::Warning } else { Severity::Error };
+            let severity = if problem.reason.is_advice() {
+                Severity::Warning
+            } else {
+                Severity::Error
+            };
             return github::print(severity, Some(file), Some(*line), title, &message);
         }
         self.messages.push(format!("! {message} ({file}:{line})"));
@@ -131,7 +162,10 @@ impl Printer {
 /// Prints `before`, and then an item of one of the JSON's lists.
 fn print_item(before: &str, item: &impl Serialize) -> Result<(), Error> {
     const NEW_LINE: &str = "\n    ";
-    terminal::print(&format!("{before}{NEW_LINE}{}", json::text(item)?.replace('\n', NEW_LINE)))
+    terminal::print(&format!(
+        "{before}{NEW_LINE}{}",
+        json::text(item)?.replace('\n', NEW_LINE)
+    ))
 }
 
 /// Says that something was not looked at.
@@ -159,7 +193,11 @@ impl RenderedClaim {
         }
         let mut rows = Vec::new();
         for (key, value) in self.tags.iter() {
-            let claim = if rows.is_empty() { name.clone() } else { String::new() };
+            let claim = if rows.is_empty() {
+                name.clone()
+            } else {
+                String::new()
+            };
             let source = self.sources.get(key).cloned().unwrap_or_default();
             rows.push([claim, key.to_owned(), value.to_owned(), source]);
         }

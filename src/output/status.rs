@@ -32,7 +32,12 @@ struct Held<'a> {
 impl<'a> Overview<'a> {
     pub fn of(lease: &'a LeaseView) -> Self {
         let held = lease.status.holds.held.iter().map(Held::of).collect();
-        Self { leader: lease.leader.as_deref(), paused: lease.is_paused(), held, lease }
+        Self {
+            leader: lease.leader.as_deref(),
+            paused: lease.is_paused(),
+            held,
+            lease,
+        }
     }
 
     pub fn print(&self, format: Format) -> Result<(), Error> {
@@ -48,16 +53,28 @@ impl<'a> Overview<'a> {
         page.line(PLAIN, format!("Leader  {}", self.leader.unwrap_or("none")));
         match (self.paused, &self.lease.orders.pause) {
             (true, _) => page.line(YELLOW, "Paused  yes, until `pvc-tagger resume`"),
-            (false, Some(_)) => page.line(YELLOW, "Paused  ordered, but the leader has not confirmed it"),
+            (false, Some(_)) => page.line(
+                YELLOW,
+                "Paused  ordered, but the leader has not confirmed it",
+            ),
             (false, None) => page.line(PLAIN, "Paused  no"),
         }
-        page.line(PLAIN, format!("Held    {}", count(self.held.len(), "change")));
+        page.line(
+            PLAIN,
+            format!("Held    {}", count(self.held.len(), "change")),
+        );
         for held in &self.held {
             held.write(&mut page);
             if self.lease.orders.approved.iter().any(|id| id == held.id) {
                 page.line(DIM, "  It is approved, and waits for the leader.");
             } else {
-                page.line(DIM, format!("  Put its cause right, or run `pvc-tagger approve {}`.", held.id));
+                page.line(
+                    DIM,
+                    format!(
+                        "  Put its cause right, or run `pvc-tagger approve {}`.",
+                        held.id
+                    ),
+                );
             }
         }
         page
@@ -75,21 +92,55 @@ pub fn held_changes<'a>(changes: impl Iterator<Item = &'a HeldChange>) -> Page {
 
 impl<'a> Held<'a> {
     fn of(change: &'a HeldChange) -> Self {
-        let HeldChange { id, key, cause, samples, .. } = change;
-        let since = i64::try_from(change.since).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
-        Self { id, key, volumes: change.volumes, cause, since: since.map(|time| time.to_string()), samples }
+        let HeldChange {
+            id,
+            key,
+            cause,
+            samples,
+            ..
+        } = change;
+        let since = i64::try_from(change.since)
+            .ok()
+            .and_then(|seconds| Timestamp::from_second(seconds).ok());
+        Self {
+            id,
+            key,
+            volumes: change.volumes,
+            cause,
+            since: since.map(|time| time.to_string()),
+            samples,
+        }
     }
 
     fn write(&self, page: &mut Page) {
-        page.heading(format!("{}  {} on {}", self.id, self.key, count(self.volumes, "volume")));
+        page.heading(format!(
+            "{}  {} on {}",
+            self.id,
+            self.key,
+            count(self.volumes, "volume")
+        ));
         page.line(PLAIN, format!("  cause   {}", self.cause));
         if let Some(since) = &self.since {
             page.line(PLAIN, format!("  since   {since}"));
         }
-        for Sample { namespace, claim, from, to, .. } in self.samples {
-            let from = from.as_ref().map_or_else(|| "unknown".to_owned(), |value| format!("\"{value}\""));
-            let to = to.as_ref().map_or_else(|| "removed".to_owned(), |value| format!("\"{value}\""));
-            page.line(PLAIN, format!("  sample  {namespace}/{claim}: {from} -> {to}"));
+        for Sample {
+            namespace,
+            claim,
+            from,
+            to,
+            ..
+        } in self.samples
+        {
+            let from = from
+                .as_ref()
+                .map_or_else(|| "unknown".to_owned(), |value| format!("\"{value}\""));
+            let to = to
+                .as_ref()
+                .map_or_else(|| "removed".to_owned(), |value| format!("\"{value}\""));
+            page.line(
+                PLAIN,
+                format!("  sample  {namespace}/{claim}: {from} -> {to}"),
+            );
         }
     }
 }

@@ -23,7 +23,10 @@ pub struct Error(#[from] io::Error);
 /// Colour is dropped unless stdout is a terminal and `NO_COLOR` is unset.
 pub fn print(text: &str) -> Result<(), Error> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         // A reader such as `head` may stop early.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),
@@ -45,20 +48,34 @@ pub fn note(text: &str) {
 fn labelled(label: &str, colour: Style, text: &str) {
     let style = colour.bold();
     let lines = wrap(&format!("{label}: {}", printable(text)), stderr_width());
-    let lines = lines.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n");
-    let rest = lines.strip_prefix(label).and_then(|rest| rest.strip_prefix(':')).unwrap_or(&lines);
+    let lines = lines
+        .iter()
+        .map(|line| inert(line))
+        .collect::<Vec<_>>()
+        .join("\n");
+    let rest = lines
+        .strip_prefix(label)
+        .and_then(|rest| rest.strip_prefix(':'))
+        .unwrap_or(&lines);
     _ = writeln!(anstream::stderr(), "{style}{label}:{style:#}{rest}");
 }
 
 /// GitHub Actions takes a line that starts with `::` for a command, however far it is indented.
 pub fn inert(line: &str) -> String {
-    if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.to_owned() }
+    if line.trim_start().starts_with("::") {
+        line.replacen("::", "\\::", 1)
+    } else {
+        line.to_owned()
+    }
 }
 
 /// Prints a message about the arguments, which has its own label and may have several lines.
 pub fn explain_usage(message: &str) {
     let width = stderr_width();
-    for line in message.lines().flat_map(|line| wrap(&printable(line), width)) {
+    for line in message
+        .lines()
+        .flat_map(|line| wrap(&printable(line), width))
+    {
         _ = writeln!(io::stderr(), "{}", inert(&line));
     }
 }
@@ -79,12 +96,20 @@ fn width(table: &Table) -> Option<usize> {
 
 /// Drawn only if stderr is a terminal, and cleared when dropped.
 pub fn progress(what: &'static str, total: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("the template is valid");
-    ProgressBar::new(total as u64).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear)
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
+        .expect("the template is valid");
+    ProgressBar::new(total as u64)
+        .with_style(style)
+        .with_message(what)
+        .with_finish(ProgressFinish::AndClear)
 }
 
 /// Like [`progress`], where the total is not known.
 pub fn counter(what: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {spinner} {human_pos}").expect("the template is valid");
-    ProgressBar::no_length().with_style(style).with_message(what).with_finish(ProgressFinish::AndClear)
+    let style =
+        ProgressStyle::with_template("{msg} {spinner} {human_pos}").expect("the template is valid");
+    ProgressBar::no_length()
+        .with_style(style)
+        .with_message(what)
+        .with_finish(ProgressFinish::AndClear)
 }

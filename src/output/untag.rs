@@ -15,7 +15,8 @@ use super::terminal::{BOLD, DIM, RED, YELLOW};
 use super::{Error, Format, ReportedProblem, json};
 
 /// No record tells of these.
-const ALWAYS_LEFT: &str = "any renames and removals of other tools' keys, and any tags on other tools' snapshots";
+const ALWAYS_LEFT: &str =
+    "any renames and removals of other tools' keys, and any tags on other tools' snapshots";
 
 #[derive(Default, Serialize)]
 pub struct UntagPlan {
@@ -105,9 +106,10 @@ impl UntagPlan {
         match (format, undone) {
             (Format::Table, Some(undone)) => undone.page().print(),
             (Format::Table, None) => Ok(()),
-            (Format::Json, _) => {
-                json::print(&UntagDocument { undoing: self, undone: undone.unwrap_or(&UntagResult::default()) })
-            }
+            (Format::Json, _) => json::print(&UntagDocument {
+                undoing: self,
+                undone: undone.unwrap_or(&UntagResult::default()),
+            }),
         }
     }
 
@@ -119,10 +121,22 @@ impl UntagPlan {
             statements.push((change.subject.title(), change.statements()));
         }
         for UntagProblem { subject, problem } in &self.problems {
-            let (topic, text) = (format!("! {}", problem.reason), format!("! {}", problem.message));
-            statements.push((subject.title(), vec![Statement { kind: UntagEffect::Problem, topic, text }]));
+            let (topic, text) = (
+                format!("! {}", problem.reason),
+                format!("! {}", problem.message),
+            );
+            statements.push((
+                subject.title(),
+                vec![Statement {
+                    kind: UntagEffect::Problem,
+                    topic,
+                    text,
+                }],
+            ));
         }
-        let each = statements.iter().flat_map(|(title, lines)| lines.iter().map(move |line| (title, line.clone())));
+        let each = statements
+            .iter()
+            .flat_map(|(title, lines)| lines.iter().map(move |line| (title, line.clone())));
         for group in groups::arrange(each.collect(), detail) {
             page.heading(if let [title] = group.subjects[..] {
                 title.clone()
@@ -134,14 +148,21 @@ impl UntagPlan {
 
         let mut totals: BTreeMap<&str, [usize; 2]> = BTreeMap::new();
         for change in &self.changes {
-            for (column, key) in
-                change.remove.iter().map(|key| (0, key.as_str())).chain(change.set.keys().map(|key| (1, key)))
+            for (column, key) in change
+                .remove
+                .iter()
+                .map(|key| (0, key.as_str()))
+                .chain(change.set.keys().map(|key| (1, key)))
             {
                 totals.entry(key).or_default()[column] += 1;
             }
         }
         let always_left = (!self.changes.is_empty()).then(|| ALWAYS_LEFT.to_owned());
-        page.section("Left behind", DIM, self.left.iter().cloned().chain(always_left));
+        page.section(
+            "Left behind",
+            DIM,
+            self.left.iter().cloned().chain(always_left),
+        );
         if !totals.is_empty() {
             page.blank();
             let row = |(key, [removed, given_back]): (&str, [usize; 2])| {
@@ -166,8 +187,10 @@ impl UntagPlan {
             ),
         };
         if self.annotations > 0 {
-            summary +=
-                &format!("; the annotation that shows their tags goes from {}", count(self.annotations, "claim"));
+            summary += &format!(
+                "; the annotation that shows their tags goes from {}",
+                count(self.annotations, "claim")
+            );
         }
         if !self.problems.is_empty() {
             summary += &format!("; {}", count(self.problems.len(), "problem"));
@@ -184,7 +207,10 @@ impl UntagResult {
         }
         let mut summary = format!("Untagged {}", count(self.applied, "resource"));
         if !self.failures.is_empty() {
-            summary += &format!("; {}, whose records stay for another run", count(self.failures.len(), "failure"));
+            summary += &format!(
+                "; {}, whose records stay for another run",
+                count(self.failures.len(), "failure")
+            );
         }
         page.line(BOLD, summary + ".");
         page
@@ -193,8 +219,15 @@ impl UntagResult {
 
 impl UntagSubject {
     pub fn as_claim(&self) -> plan::Subject {
-        let claim = self.claim.clone().unwrap_or_else(|| self.holder.as_str().into());
-        plan::Subject { namespace: self.namespace.clone().unwrap_or_default(), claim, resource: self.resource.clone() }
+        let claim = self
+            .claim
+            .clone()
+            .unwrap_or_else(|| self.holder.as_str().into());
+        plan::Subject {
+            namespace: self.namespace.clone().unwrap_or_default(),
+            claim,
+            resource: self.resource.clone(),
+        }
     }
 
     fn title(&self) -> String {
@@ -214,7 +247,12 @@ impl UntagChange {
     fn statements(&self) -> Vec<Statement<UntagEffect>> {
         let say = |kind, topic: String, text: String| Statement { kind, topic, text };
         let remark = |text: &str| say(UntagEffect::Remark, text.to_owned(), text.to_owned());
-        let was = |key: &str| self.previous.get(key).map(|old| format!(" (was {})", shown(old))).unwrap_or_default();
+        let was = |key: &str| {
+            self.previous
+                .get(key)
+                .map(|old| format!(" (was {})", shown(old)))
+                .unwrap_or_default()
+        };
         let given_back = self.set.iter().map(|(key, value)| {
             say(
                 UntagEffect::GiveBack,
@@ -222,12 +260,21 @@ impl UntagChange {
                 format!("~ {key} = {}{} [given back]", shown(value), was(key)),
             )
         });
-        let removed =
-            self.remove.iter().map(|key| say(UntagEffect::Remove, format!("- {key}"), format!("- {key}{}", was(key))));
+        let removed = self.remove.iter().map(|key| {
+            say(
+                UntagEffect::Remove,
+                format!("- {key}"),
+                format!("- {key}{}", was(key)),
+            )
+        });
         let basis = match self.basis {
-            Basis::Tags if self.set.is_empty() && self.remove.is_empty() => Some(remark("Only the record is deleted.")),
+            Basis::Tags if self.set.is_empty() && self.remove.is_empty() => {
+                Some(remark("Only the record is deleted."))
+            }
             Basis::Tags => None,
-            Basis::Record => Some(remark("Its tags may not be read, so this goes by the record.")),
+            Basis::Record => Some(remark(
+                "Its tags may not be read, so this goes by the record.",
+            )),
             Basis::Gone => Some(remark("It does not exist in this account and region.")),
         };
         removed.chain(given_back).chain(basis).collect()

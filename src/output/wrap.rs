@@ -8,20 +8,29 @@ const MAX_LABEL_WIDTH: usize = 16;
 
 /// `line` as lines of at most `width` columns. Only a word that is longer than that sticks out.
 pub fn wrap(line: &str, width: Option<usize>) -> Vec<String> {
-    let Some(width) = width.filter(|width| display_width(line) > *width) else { return vec![line.to_owned()] };
+    let Some(width) = width.filter(|width| display_width(line) > *width) else {
+        return vec![line.to_owned()];
+    };
     let indent = hanging_indent(line);
     let room = width.saturating_sub(indent);
     let words = words(line, room);
 
     let mut lines = Vec::new();
     for words in wrap_first_fit(&words, &[width as f64, room as f64]) {
-        let text: String = words.iter().flat_map(|word| [word.word, word.whitespace]).collect();
+        let text: String = words
+            .iter()
+            .flat_map(|word| [word.word, word.whitespace])
+            .collect();
         let text = text.trim_end();
         if text.is_empty() {
             continue;
         }
         // A long word gives up its indent if that keeps it whole.
-        let indent = if lines.is_empty() { 0 } else { indent.min(width.saturating_sub(display_width(text))) };
+        let indent = if lines.is_empty() {
+            0
+        } else {
+            indent.min(width.saturating_sub(display_width(text)))
+        };
         lines.push(format!("{:indent$}{text}", ""));
     }
     lines
@@ -43,8 +52,12 @@ fn words(line: &str, room: usize) -> Vec<Word<'_>> {
 /// Where the later lines start: under the text that follows a label, or else a little further in than the first.
 fn hanging_indent(line: &str) -> usize {
     let margin = line.len() - line.trim_start_matches(' ').len();
-    let after_label = line[margin..].split_once("  ").map(|(_, rest)| line.len() - rest.trim_start_matches(' ').len());
-    after_label.filter(|column| *column <= MAX_LABEL_WIDTH).unwrap_or(margin + 2)
+    let after_label = line[margin..]
+        .split_once("  ")
+        .map(|(_, rest)| line.len() - rest.trim_start_matches(' ').len());
+    after_label
+        .filter(|column| *column <= MAX_LABEL_WIDTH)
+        .unwrap_or(margin + 2)
 }
 
 #[cfg(test)]
@@ -53,14 +66,26 @@ mod tests {
 
     #[test]
     fn later_lines_start_under_the_text_and_hyphens_do_not_break() {
-        assert_eq!(wrap("  source  one two cost-center", Some(24)), ["  source  one two", "          cost-center"]);
-        assert_eq!(wrap("  + key = some long value", Some(16)), ["  + key = some", "    long value"]);
+        assert_eq!(
+            wrap("  source  one two cost-center", Some(24)),
+            ["  source  one two", "          cost-center"]
+        );
+        assert_eq!(
+            wrap("  + key = some long value", Some(16)),
+            ["  + key = some", "    long value"]
+        );
     }
 
     #[test]
     fn only_a_word_that_cannot_fit_is_broken_and_then_after_a_slash() {
-        assert_eq!(wrap("the claim shop/data", Some(16)), ["the claim", "  shop/data"]);
-        assert_eq!(wrap("id /groups/prod/disks/data", Some(16)), ["id /groups/prod/", "  disks/data"]);
+        assert_eq!(
+            wrap("the claim shop/data", Some(16)),
+            ["the claim", "  shop/data"]
+        );
+        assert_eq!(
+            wrap("id /groups/prod/disks/data", Some(16)),
+            ["id /groups/prod/", "  disks/data"]
+        );
         assert_eq!(wrap("a 0123456789", Some(8)), ["a", "0123456789"]);
     }
 

@@ -39,8 +39,13 @@ fn scalar(value: &Value) -> Result<String, Error> {
     const NOT_TEXT: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let is_word = |text: &&str| {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
             && !NOT_TEXT.contains(&text.to_lowercase().as_str())
     };
-    value.as_str().filter(is_word).map_or_else(|| json::text(value), |word| Ok(word.to_owned()))
+    value
+        .as_str()
+        .filter(is_word)
+        .map_or_else(|| json::text(value), |word| Ok(word.to_owned()))
 }

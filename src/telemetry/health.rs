@@ -68,11 +68,15 @@ impl Capability {
     pub fn loss(self) -> &'static str {
         match self {
             Self::CloudRead => "drift is not repaired, and each start writes every volume once",
-            Self::Record => "ownership is kept in memory, so a key removed during a restart stays on the volume",
+            Self::Record => {
+                "ownership is kept in memory, so a key removed during a restart stays on the volume"
+            }
             Self::Events => "problems appear only in the log",
             Self::Claims => "the claims there are not tagged",
             Self::Volumes => "nothing is tagged",
-            Self::Namespaces => "nothing is inherited from Namespaces, and policies cannot select by them",
+            Self::Namespaces => {
+                "nothing is inherited from Namespaces, and policies cannot select by them"
+            }
             Self::StorageClasses => "nothing is inherited from StorageClasses",
             Self::StatefulSets => "nothing is inherited from StatefulSets",
             Self::Owners => "nothing is inherited from owners of that kind",
@@ -103,9 +107,16 @@ pub struct Health {
 impl Health {
     pub fn new(metrics: &Metrics) -> Self {
         for capability in Capability::ALL {
-            metrics.degraded.with_label_values(&[capability.name()]).set(0);
+            metrics
+                .degraded
+                .with_label_values(&[capability.name()])
+                .set(0);
         }
-        Self { gauge: metrics.degraded.clone(), missing: Mutex::default(), readiness: Mutex::new(Readiness::Syncing) }
+        Self {
+            gauge: metrics.degraded.clone(),
+            missing: Mutex::default(),
+            readiness: Mutex::new(Readiness::Syncing),
+        }
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -133,7 +144,9 @@ impl Health {
 
     pub fn restore(&self, capability: Capability, scope: &str) {
         let mut missing = lock(&self.missing);
-        if missing.remove(&(capability, scope.to_owned())) && !missing.iter().any(|(other, _)| *other == capability) {
+        if missing.remove(&(capability, scope.to_owned()))
+            && !missing.iter().any(|(other, _)| *other == capability)
+        {
             self.gauge.with_label_values(&[capability.name()]).set(0);
             tracing::info!(capability = capability.name(), "No longer degraded");
         }

@@ -22,8 +22,14 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 pub fn status(health: Arc<Health>) -> Router {
     let ready = async move || match health.readiness() {
         Readiness::Ready => (StatusCode::OK, "OK"),
-        Readiness::Syncing => (StatusCode::SERVICE_UNAVAILABLE, "the caches have not synced"),
-        Readiness::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "the claims or the volumes cannot be watched"),
+        Readiness::Syncing => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the caches have not synced",
+        ),
+        Readiness::Unavailable => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the claims or the volumes cannot be watched",
+        ),
     };
     let not_implemented = async || StatusCode::NOT_IMPLEMENTED;
     Router::new()
@@ -34,7 +40,13 @@ pub fn status(health: Arc<Health>) -> Router {
 
 pub fn metrics(metrics: Arc<Metrics>) -> Router {
     let encode = async move || match metrics.encode() {
-        Ok(text) => Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)),
+        Ok(text) => Ok((
+            [(
+                header::CONTENT_TYPE,
+                "text/plain; version=0.0.4; charset=utf-8",
+            )],
+            text,
+        )),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
     };
     Router::new().route("/metrics", get(encode))

@@ -48,17 +48,30 @@ impl Log {
 }
 
 pub(super) fn dropped_lines() -> u64 {
-    DROPPED.get().map_or(0, |counter| counter.dropped_lines() as u64)
+    DROPPED
+        .get()
+        .map_or(0, |counter| counter.dropped_lines() as u64)
 }
 
 pub fn init(format: LogFormat, level: Level) -> Log {
     // Libraries repeat what we report once, and at debug level they may print credentials.
-    let libraries = if level == Level::DEBUG { LevelFilter::WARN } else { LevelFilter::OFF };
-    let targets = Targets::new().with_default(libraries).with_target(env!("CARGO_CRATE_NAME"), level);
-    let buffer = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(BUFFERED_LINES);
+    let libraries = if level == Level::DEBUG {
+        LevelFilter::WARN
+    } else {
+        LevelFilter::OFF
+    };
+    let targets = Targets::new()
+        .with_default(libraries)
+        .with_target(env!("CARGO_CRATE_NAME"), level);
+    let buffer = NonBlockingBuilder::default()
+        .lossy(true)
+        .buffered_lines_limit(BUFFERED_LINES);
     let (writer, guard) = buffer.thread_name("log").finish(std::io::stderr());
     DROPPED.get_or_init(|| writer.error_counter());
-    tracing_subscriber::registry().with(targets).with(LogLines { format, writer }).init();
+    tracing_subscriber::registry()
+        .with(targets)
+        .with(LogLines { format, writer })
+        .init();
     Log { _guard: guard }
 }
 
@@ -98,7 +111,11 @@ impl LogFields {
         match format {
             LogFormat::Json => {
                 let json = |text: &str| serde_json::Value::from(text).to_string();
-                _ = write!(line, r#"{{"time":"{time}","level":"{level}","msg":{}"#, json(&self.message));
+                _ = write!(
+                    line,
+                    r#"{{"time":"{time}","level":"{level}","msg":{}"#,
+                    json(&self.message)
+                );
                 for (name, value) in &self.others {
                     _ = match name.strip_prefix(JSON_FIELD) {
                         Some(name) => write!(line, r#","{name}":{value}"#),
@@ -111,9 +128,15 @@ impl LogFields {
                 _ = write!(line, "{time} {level:7} {}", printable(&self.message));
                 for (name, value) in &self.others {
                     let name = name.trim_start_matches(JSON_FIELD);
-                    let bare =
-                        !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
-                    _ = if bare { write!(line, " {name}={value}") } else { write!(line, " {name}={value:?}") };
+                    let bare = !value.is_empty()
+                        && value
+                            .chars()
+                            .all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
+                    _ = if bare {
+                        write!(line, " {name}={value}")
+                    } else {
+                        write!(line, " {name}={value:?}")
+                    };
                 }
             }
         }
@@ -140,8 +163,14 @@ mod tests {
 
     #[test]
     fn a_tag_cannot_forge_a_line() {
-        let fields = LogFields { message: "a\nb".into(), others: vec![("set", "x\"\n\u{1b}".into())] };
-        assert_eq!(fields.line(LogFormat::Text, "info", "T"), "T info    a\\nb set=\"x\\\"\\n\\u{1b}\"\n");
+        let fields = LogFields {
+            message: "a\nb".into(),
+            others: vec![("set", "x\"\n\u{1b}".into())],
+        };
+        assert_eq!(
+            fields.line(LogFormat::Text, "info", "T"),
+            "T info    a\\nb set=\"x\\\"\\n\\u{1b}\"\n"
+        );
         assert_eq!(
             fields.line(LogFormat::Json, "info", "T"),
             "{\"time\":\"T\",\"level\":\"info\",\"msg\":\"a\\nb\",\"set\":\"x\\\"\\n\\u001b\"}\n"

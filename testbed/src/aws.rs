@@ -38,7 +38,10 @@ pub struct FakeAws {
 impl FakeAws {
     pub fn start() -> Self {
         let gateway = Arc::new(Gateway::default());
-        Self { server: Server::start(gateway.clone().router()), gateway }
+        Self {
+            server: Server::start(gateway.clone().router()),
+            gateway,
+        }
     }
 
     pub fn url(&self) -> String {
@@ -52,24 +55,37 @@ impl FakeAws {
     /// Creates a resource if need be, and sets tags on it as another program would. Its id decides its kind; an
     /// `fs-` id is known to both EFS and FSx.
     pub fn add(&self, id: &str, pairs: Pairs) {
-        self.account().resources.entry(id.to_owned()).or_default().extend(tags(pairs));
+        self.account()
+            .resources
+            .entry(id.to_owned())
+            .or_default()
+            .extend(tags(pairs));
     }
 
     /// As [`Self::add`], for an access point that `DescribeAccessPoints` lists under `file_system`.
     pub fn add_access_point(&self, file_system: &str, id: &str, pairs: Pairs) {
         self.add(id, pairs);
-        self.account().access_points.entry(file_system.to_owned()).or_default().insert(id.to_owned());
+        self.account()
+            .access_points
+            .entry(file_system.to_owned())
+            .or_default()
+            .insert(id.to_owned());
     }
 
     /// As [`Self::add`], for a snapshot that was taken from `volume`.
     pub fn add_snapshot(&self, volume: &str, id: &str, pairs: Pairs) {
         self.add(id, pairs);
-        self.account().parents.insert(id.to_owned(), volume.to_owned());
+        self.account()
+            .parents
+            .insert(id.to_owned(), volume.to_owned());
     }
 
     /// Removes a tag as another program would.
     pub fn remove_tag(&self, id: &str, key: &str) {
-        self.account().resources.get_mut(id).and_then(|tags| tags.remove(key));
+        self.account()
+            .resources
+            .get_mut(id)
+            .and_then(|tags| tags.remove(key));
     }
 
     pub fn delete(&self, id: &str) {
@@ -113,22 +129,35 @@ impl FakeAws {
     /// Waits until the resource holds exactly these tags.
     #[track_caller]
     pub fn expect_tags(&self, id: &str, expected: Pairs) {
-        wait::until_eq(&format!("the tags of {id}"), tags(expected), || self.tags(id));
+        wait::until_eq(&format!("the tags of {id}"), tags(expected), || {
+            self.tags(id)
+        });
     }
 
     /// The matching calls so far, refused ones included, in order of arrival.
     pub fn calls(&self, which: &Calls) -> Vec<Call> {
-        self.account().log.iter().filter(|call| which.matches(call)).cloned().collect()
+        self.account()
+            .log
+            .iter()
+            .filter(|call| which.matches(call))
+            .cloned()
+            .collect()
     }
 
     pub fn count(&self, which: &Calls) -> usize {
-        self.account().log.iter().filter(|call| which.matches(call)).count()
+        self.account()
+            .log
+            .iter()
+            .filter(|call| which.matches(call))
+            .count()
     }
 
     /// Waits until at least `count` matching calls have arrived.
     #[track_caller]
     pub fn expect_calls(&self, which: &Calls, count: usize) {
-        wait::until_eq(&format!("calls like {which:?}"), count, || self.count(which).min(count));
+        wait::until_eq(&format!("calls like {which:?}"), count, || {
+            self.count(which).min(count)
+        });
     }
 
     /// The resources that have had two writes under way at once. [`Self::set_latency`] gives that time to show.

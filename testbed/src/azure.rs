@@ -33,8 +33,12 @@ pub type FakeAzure = Fake<ResourceManager>;
 
 /// A new id in `disks` or `snapshots`, in the mixed case that AKS uses.
 pub fn id_in(collection: &str) -> String {
-    let group = "/subscriptions/33333333-3333-3333-3333-333333333333/resourceGroups/MC_shop_westeurope";
-    format!("{group}/providers/Microsoft.Compute/{collection}/{}", unique_name("pvc"))
+    let group =
+        "/subscriptions/33333333-3333-3333-3333-333333333333/resourceGroups/MC_shop_westeurope";
+    format!(
+        "{group}/providers/Microsoft.Compute/{collection}/{}",
+        unique_name("pvc")
+    )
 }
 
 pub fn disk_id() -> String {
@@ -60,13 +64,19 @@ pub struct ResourceManager {
 
 impl FakeAzure {
     pub fn with_secret(&self, launch: Launch) -> Launch {
-        launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_CLIENT_SECRET", SECRET)
+        launch
+            .env("AZURE_TENANT_ID", TENANT)
+            .env("AZURE_CLIENT_ID", CLIENT)
+            .env("AZURE_CLIENT_SECRET", SECRET)
     }
 
     /// `pem` is the content of the certificate's file, which is the same file each time.
     pub fn with_certificate(&self, launch: Launch, pem: &str) -> Launch {
         let file = self.file("client.pem", pem);
-        launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_CLIENT_CERTIFICATE_PATH", file)
+        launch
+            .env("AZURE_TENANT_ID", TENANT)
+            .env("AZURE_CLIENT_ID", CLIENT)
+            .env("AZURE_CLIENT_CERTIFICATE_PATH", file)
     }
 
     /// Makes a new certificate the only one that the application has.
@@ -78,7 +88,10 @@ impl FakeAzure {
 
     pub fn with_workload_identity(&self, launch: Launch) -> Launch {
         let file = self.file("federated-token", ASSERTION);
-        launch.env("AZURE_TENANT_ID", TENANT).env("AZURE_CLIENT_ID", CLIENT).env("AZURE_FEDERATED_TOKEN_FILE", file)
+        launch
+            .env("AZURE_TENANT_ID", TENANT)
+            .env("AZURE_CLIENT_ID", CLIENT)
+            .env("AZURE_FEDERATED_TOKEN_FILE", file)
     }
 
     /// A token such as the Azure CLI would have.
@@ -98,21 +111,32 @@ impl Cloud for ResourceManager {
     /// The tagger gets a managed identity.
     fn sign_in_at(fake: &FakeAzure, launch: Launch) -> Launch {
         (launch.env("AZURE_AUTHORITY_HOST", fake.url()))
-            .env("IDENTITY_ENDPOINT", format!("{}/identity", fake.plain_url()))
+            .env(
+                "IDENTITY_ENDPOINT",
+                format!("{}/identity", fake.plain_url()),
+            )
             .env("IDENTITY_HEADER", IDENTITY_HEADER)
     }
 
     fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply> {
         let sign_in = match request.path.as_str() {
             "/identity" => managed_identity(request),
-            path if path.ends_with("/oauth2/v2.0/token") => application(request, self.certificate.as_ref()),
+            path if path.ends_with("/oauth2/v2.0/token") => {
+                application(request, self.certificate.as_ref())
+            }
             _ => return None,
         };
         let Some(sign_in) = sign_in.filter(|_| !account.sign_in_refused) else {
-            let why = "AADSTS7000215: Invalid credentials provided.\r\nTrace ID: 4711\r\nTimestamp: now";
-            return Some(Reply::json(401, &json!({"error": "invalid_client", "error_description": why})));
+            let why =
+                "AADSTS7000215: Invalid credentials provided.\r\nTrace ID: 4711\r\nTimestamp: now";
+            return Some(Reply::json(
+                401,
+                &json!({"error": "invalid_client", "error_description": why}),
+            ));
         };
-        let expiry = (SystemTime::now() + account.token_lifetime).duration_since(UNIX_EPOCH).ok()?;
+        let expiry = (SystemTime::now() + account.token_lifetime)
+            .duration_since(UNIX_EPOCH)
+            .ok()?;
         let token = json!({
             "access_token": account.issue_token(),
             "token_type": "Bearer",
@@ -132,7 +156,9 @@ impl Cloud for ResourceManager {
         if path.ends_with("/providers/microsoft.compute/disks") {
             return (request.method == "GET").then_some((LIST_DISKS, path));
         }
-        let id = path.strip_suffix("/providers/microsoft.resources/tags/default")?.to_owned();
+        let id = path
+            .strip_suffix("/providers/microsoft.resources/tags/default")?
+            .to_owned();
         match request.method.as_str() {
             "GET" => Some(("Microsoft.Resources/tags/read", id)),
             "PATCH" => Some(("Microsoft.Resources/tags/write", id)),
@@ -141,8 +167,16 @@ impl Cloud for ResourceManager {
     }
 
     fn serve(&mut self, account: &mut Account, call: &Call, request: &Request) -> Reply {
-        if request.query.get("api-version").is_none_or(|version| version.as_str() < "2019-10-01") {
-            return error(400, "InvalidApiVersionParameter", "The api-version is missing or invalid.");
+        if request
+            .query
+            .get("api-version")
+            .is_none_or(|version| version.as_str() < "2019-10-01")
+        {
+            return error(
+                400,
+                "InvalidApiVersionParameter",
+                "The api-version is missing or invalid.",
+            );
         }
         if call.action == LIST {
             return self.lists.page(&account.resources, &call.resource, request);
@@ -150,7 +184,9 @@ impl Cloud for ResourceManager {
         if call.action == LIST_DISKS {
             return self.lists.disks(&account.resources, &call.resource);
         }
-        let Some(tags) = account.resources.get_mut(&call.resource) else { return Self::refuse(Refusal::NotFound) };
+        let Some(tags) = account.resources.get_mut(&call.resource) else {
+            return Self::refuse(Refusal::NotFound);
+        };
         if call.is_write {
             return self.writes.accept(tags, call, request);
         }
@@ -161,10 +197,22 @@ impl Cloud for ResourceManager {
 
     fn refuse(refusal: Refusal) -> Reply {
         match refusal {
-            Refusal::Unauthenticated => error(401, "ExpiredAuthenticationToken", "The access token has expired."),
-            Refusal::Denied(action) => error(403, "AuthorizationFailed", &format!("The client may not '{action}'.")),
+            Refusal::Unauthenticated => error(
+                401,
+                "ExpiredAuthenticationToken",
+                "The access token has expired.",
+            ),
+            Refusal::Denied(action) => error(
+                403,
+                "AuthorizationFailed",
+                &format!("The client may not '{action}'."),
+            ),
             Refusal::Throttled => error(429, "TooManyRequests", "The request is being throttled."),
-            Refusal::Busy(code) => error(409, code, "Another operation on this resource is in progress."),
+            Refusal::Busy(code) => error(
+                409,
+                code,
+                "Another operation on this resource is in progress.",
+            ),
             Refusal::Outage => error(503, "ServiceUnavailable", "The service is unavailable."),
             Refusal::NotFound => error(404, "ResourceNotFound", "The resource was not found."),
         }
@@ -176,8 +224,15 @@ impl Cloud for ResourceManager {
 }
 
 fn managed_identity(request: &Request) -> Option<SignIn> {
-    let (client, audience) = (request.query.get("client_id").cloned(), request.query.get("resource")?.clone());
-    (request.header("x-identity-header") == IDENTITY_HEADER).then_some(SignIn { method: "managed", client, audience })
+    let (client, audience) = (
+        request.query.get("client_id").cloned(),
+        request.query.get("resource")?.clone(),
+    );
+    (request.header("x-identity-header") == IDENTITY_HEADER).then_some(SignIn {
+        method: "managed",
+        client,
+        audience,
+    })
 }
 
 fn application(request: &Request, certificate: Option<&ClientCertificate>) -> Option<SignIn> {
@@ -198,14 +253,28 @@ fn application(request: &Request, certificate: Option<&ClientCertificate>) -> Op
     (request.path.starts_with(&format!("/{TENANT}/"))
         && has("client_id", CLIENT)
         && has("grant_type", "client_credentials"))
-    .then(|| SignIn { method, client: Some(CLIENT.to_owned()), audience })
+    .then(|| SignIn {
+        method,
+        client: Some(CLIENT.to_owned()),
+        audience,
+    })
 }
 
 fn describe(tags: &Tags) -> Reply {
-    let properties = if tags.is_empty() { json!({}) } else { json!({"tags": tags}) };
-    Reply::json(200, &json!({"name": "default", "type": "Microsoft.Resources/tags", "properties": properties}))
+    let properties = if tags.is_empty() {
+        json!({})
+    } else {
+        json!({"tags": tags})
+    };
+    Reply::json(
+        200,
+        &json!({"name": "default", "type": "Microsoft.Resources/tags", "properties": properties}),
+    )
 }
 
 fn error(status: u16, code: &str, message: &str) -> Reply {
-    Reply::json(status, &json!({"error": {"code": code, "message": message}}))
+    Reply::json(
+        status,
+        &json!({"error": {"code": code, "message": message}}),
+    )
 }

@@ -47,23 +47,45 @@ addEventListener("load", () => setTimeout(() => {{
     fs::write(&file, watched).expect("the scratch directory is writable");
 
     let url = format!("file://{}", file.display());
-    let output = chromium().args(["--virtual-time-budget=1000", "--dump-dom", &url]).run().expect_code(0);
-    let encoded = output.stdout.split_once(MARKER).and_then(|(_, rest)| rest.split_once('"'));
-    let Some((encoded, _)) = encoded else { panic!("the script did not run:\n{}", output.stderr) };
-    let text: String = form_urlencoded::parse(encoded.as_bytes()).map(|(text, _)| text).collect();
+    let output = chromium()
+        .args(["--virtual-time-budget=1000", "--dump-dom", &url])
+        .run()
+        .expect_code(0);
+    let encoded = output
+        .stdout
+        .split_once(MARKER)
+        .and_then(|(_, rest)| rest.split_once('"'));
+    let Some((encoded, _)) = encoded else {
+        panic!("the script did not run:\n{}", output.stderr)
+    };
+    let text: String = form_urlencoded::parse(encoded.as_bytes())
+        .map(|(text, _)| text)
+        .collect();
     let mut outcome: Value = serde_json::from_str(&text).expect("the outcome is JSON");
-    assert_eq!(outcome["troubles"], Value::Array(Vec::new()), "the page threw errors or made requests");
+    assert_eq!(
+        outcome["troubles"],
+        Value::Array(Vec::new()),
+        "the page threw errors or made requests"
+    );
     outcome["result"].take()
 }
 
 fn chromium() -> Launch {
     let found = tools::chromium().unwrap_or_else(|error| panic!("{error:#}"));
-    let mut launch = Launch::new(found.program).args(SWITCHES).env("PATH", "/usr/bin:/bin");
+    let mut launch = Launch::new(found.program)
+        .args(SWITCHES)
+        .env("PATH", "/usr/bin:/bin");
     // It would look for the desktop's services otherwise.
-    launch = launch.env("DBUS_SYSTEM_BUS_ADDRESS", "disabled:").env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
+    launch = launch
+        .env("DBUS_SYSTEM_BUS_ADDRESS", "disabled:")
+        .env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
     for (name, value) in found.environment {
         launch = launch.env(name, value);
     }
     // Chromium does not start as root with its sandbox.
-    if rustix::process::geteuid().is_root() { launch.arg("--no-sandbox") } else { launch }
+    if rustix::process::geteuid().is_root() {
+        launch.arg("--no-sandbox")
+    } else {
+        launch
+    }
 }

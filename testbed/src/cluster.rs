@@ -49,8 +49,12 @@ pub struct Cluster {
 impl Cluster {
     /// The cluster that the tests of one process share. Only namespaced changes are private in it.
     pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Result<Arc<Cluster>>> = LazyLock::new(|| Cluster::start().map(Arc::new));
-        SHARED.as_ref().unwrap_or_else(|error| panic!("{error:#}")).clone()
+        static SHARED: LazyLock<Result<Arc<Cluster>>> =
+            LazyLock::new(|| Cluster::start().map(Arc::new));
+        SHARED
+            .as_ref()
+            .unwrap_or_else(|error| panic!("{error:#}"))
+            .clone()
     }
 
     pub fn start() -> Result<Self> {
@@ -59,15 +63,20 @@ impl Cluster {
         let tls = LoopbackTls::generate()?;
         let signer = rcgen::KeyPair::generate()?;
         // Any local user can reach the port, so the token must not be guessable.
-        let token: String =
-            rcgen::KeyPair::generate()?.public_key_raw()[1..17].iter().map(|b| format!("{b:02x}")).collect();
+        let token: String = rcgen::KeyPair::generate()?.public_key_raw()[1..17]
+            .iter()
+            .map(|b| format!("{b:02x}"))
+            .collect();
         for (name, contents) in [
             ("ca.crt", &tls.authority),
             ("server.crt", &tls.certificate),
             ("server.key", &tls.key),
             ("signer.key", &signer.serialize_pem()),
             ("signer.pub", &signer.public_key_pem()),
-            ("tokens.csv", &format!("{token},admin,admin,system:masters\n")),
+            (
+                "tokens.csv",
+                &format!("{token},admin,admin,system:masters\n"),
+            ),
         ] {
             fs::write(dir.path().join(name), contents)?;
         }
@@ -88,7 +97,10 @@ impl Cluster {
 
     /// Kills the API server. The data stays in etcd.
     pub fn stop_apiserver(&self) {
-        *self.apiserver.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self
+            .apiserver
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     pub fn back_up_etcd(&self) -> Result<()> {
@@ -105,9 +117,16 @@ impl Cluster {
         let mut etcd = self.etcd.lock().unwrap_or_else(PoisonError::into_inner);
         *etcd = None;
         _ = fs::remove_dir_all(self.dir.path().join(to));
-        let copied = Command::new("cp").args(["-a", from, to]).current_dir(self.dir.path()).status()?;
+        let copied = Command::new("cp")
+            .args(["-a", from, to])
+            .current_dir(self.dir.path())
+            .status()?;
         anyhow::ensure!(copied.success(), "cannot copy {from}");
-        *etcd = Some(start_etcd(self.dir.path(), &self.etcd_port, &self.etcd_peer_port)?);
+        *etcd = Some(start_etcd(
+            self.dir.path(),
+            &self.etcd_port,
+            &self.etcd_peer_port,
+        )?);
         self.start_apiserver()
     }
 
@@ -115,7 +134,10 @@ impl Cluster {
     pub fn start_apiserver(&self) -> Result<()> {
         let mut command = Command::new(tools::KUBE_APISERVER.path()?);
         command.env_clear().current_dir(self.dir.path());
-        command.arg(format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port));
+        command.arg(format!(
+            "--etcd-servers=http://127.0.0.1:{}",
+            self.etcd_port
+        ));
         command.arg(format!("--secure-port={}", self.port));
         command.args([
             "--bind-address=127.0.0.1",
@@ -135,16 +157,28 @@ impl Cluster {
         ]);
         let log = self.dir.path().join("apiserver.log");
         let mut process = Process::spawn_logged(&mut command, &log)?;
-        let answers = |path| self.api.try_request(Method::GET, path, None).is_ok_and(|reply| reply.status == 200);
+        let answers = |path| {
+            self.api
+                .try_request(Method::GET, path, None)
+                .is_ok_and(|reply| reply.status == 200)
+        };
         let ready = wait::poll(START_PATIENCE, || match process.status() {
             Some(_) => Ok(false),
-            None => (answers("/readyz") && answers("/api/v1/namespaces/default")).then_some(true).ok_or(()),
+            None => (answers("/readyz") && answers("/api/v1/namespaces/default"))
+                .then_some(true)
+                .ok_or(()),
         });
         if ready != Ok(true) {
             let etcd = log_tail(&self.dir.path().join("etcd.log"), 5);
-            return Err(anyhow!("kube-apiserver did not start:\n{}etcd said:\n{etcd}", log_tail(&log, 10)));
+            return Err(anyhow!(
+                "kube-apiserver did not start:\n{}etcd said:\n{etcd}",
+                log_tail(&log, 10)
+            ));
         }
-        *self.apiserver.lock().unwrap_or_else(PoisonError::into_inner) = Some(process);
+        *self
+            .apiserver
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(process);
         Ok(())
     }
 
@@ -156,7 +190,8 @@ impl Cluster {
     }
 
     pub fn create_namespace(&self, name: &str) {
-        self.api.create("/api/v1/namespaces", json!({"metadata": {"name": name}}));
+        self.api
+            .create("/api/v1/namespaces", json!({"metadata": {"name": name}}));
     }
 
     /// The user with every right.
@@ -167,7 +202,10 @@ impl Cluster {
     /// A new user with `rules` in the whole cluster.
     pub fn user(&self, rules: &[Rule]) -> User {
         let name = unique_name("user");
-        self.api.create("/api/v1/namespaces/default/serviceaccounts", json!({"metadata": {"name": name}}));
+        self.api.create(
+            "/api/v1/namespaces/default/serviceaccounts",
+            json!({"metadata": {"name": name}}),
+        );
         let user = self.service_account("default", &name);
         user.grant(rules);
         user
@@ -176,9 +214,17 @@ impl Cluster {
     /// The user behind an existing ServiceAccount.
     pub fn service_account(&self, namespace: &str, name: &str) -> User {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
-        let issued = self.api.create(&path, json!({"spec": {"expirationSeconds": 7 * 24 * 3600}}));
-        let token = issued["status"]["token"].as_str().expect("a token is issued");
-        User::new(self, &format!("system:serviceaccount:{namespace}:{name}"), token)
+        let issued = self
+            .api
+            .create(&path, json!({"spec": {"expirationSeconds": 7 * 24 * 3600}}));
+        let token = issued["status"]["token"]
+            .as_str()
+            .expect("a token is issued");
+        User::new(
+            self,
+            &format!("system:serviceaccount:{namespace}:{name}"),
+            token,
+        )
     }
 
     /// Writes a kubeconfig whose current context, `testbed`, uses `token`.
@@ -203,7 +249,10 @@ impl Cluster {
 }
 
 fn start_etcd(dir: &Path, port: &Port, peer_port: &Port) -> Result<Process> {
-    let (client, peer) = (format!("http://127.0.0.1:{port}"), format!("http://127.0.0.1:{peer_port}"));
+    let (client, peer) = (
+        format!("http://127.0.0.1:{port}"),
+        format!("http://127.0.0.1:{peer_port}"),
+    );
     let mut command = Command::new(tools::ETCD.path()?);
     command.env_clear().current_dir(dir).args([
         "--data-dir=etcd",

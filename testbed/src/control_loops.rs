@@ -39,17 +39,27 @@ impl ControlLoop {
     fn start(tool: Tool, cluster: &Cluster, arguments: &[&str]) -> Self {
         let dir = scratch_dir();
         let mut command = Command::new(tool.path().unwrap_or_else(|error| panic!("{error:#}")));
-        command.env_clear().current_dir(dir.path()).args(["--secure-port=0", "--leader-elect=false"]).args(arguments);
+        command
+            .env_clear()
+            .current_dir(dir.path())
+            .args(["--secure-port=0", "--leader-elect=false"])
+            .args(arguments);
         command.arg("--kubeconfig").arg(cluster.admin().kubeconfig);
         let process = Process::spawn_logged(&mut command, &dir.path().join("log"));
-        Self { _process: process.unwrap_or_else(|error| panic!("{error:#}")), dir }
+        Self {
+            _process: process.unwrap_or_else(|error| panic!("{error:#}")),
+            dir,
+        }
     }
 }
 
 impl Drop for ControlLoop {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("The log of a control loop ends:\n{}", log_tail(&self.dir.path().join("log"), 10));
+            eprintln!(
+                "The log of a control loop ends:\n{}",
+                log_tail(&self.dir.path().join("log"), 10)
+            );
         }
     }
 }
@@ -60,9 +70,15 @@ pub fn add_node(api: &Api, name: &str, labels: Pairs, taints: &Value) {
     labels.insert("kubernetes.io/hostname".to_owned(), name.to_owned());
     let room = json!({"cpu": "8", "memory": "32Gi", "pods": "110"});
     let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
-    api.create("/api/v1/nodes", json!({"metadata": {"name": name, "labels": labels}, "status": status}));
+    api.create(
+        "/api/v1/nodes",
+        json!({"metadata": {"name": name, "labels": labels}, "status": status}),
+    );
     // This also drops the not-ready taint that admission gives every new node.
-    api.patch(&format!("/api/v1/nodes/{name}"), json!({"spec": {"taints": taints}}));
+    api.patch(
+        &format!("/api/v1/nodes/{name}"),
+        json!({"spec": {"taints": taints}}),
+    );
 }
 
 /// Does once what kubelets would: reports scheduled pods as ready, and finishes deletions. Returns the live pods.
@@ -71,10 +87,17 @@ pub fn run_kubelets(api: &Api, namespace: &str) -> Vec<Value> {
     let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
     let mut live = Vec::new();
     for pod in api.list(&collection) {
-        let path = format!("{collection}/{}", pod["metadata"]["name"].as_str().unwrap_or_default());
+        let path = format!(
+            "{collection}/{}",
+            pod["metadata"]["name"].as_str().unwrap_or_default()
+        );
         // The pod may have gone since the list, and the next round repeats whatever else failed.
         if pod["metadata"]["deletionTimestamp"].is_string() {
-            let _ = api.try_request(Method::DELETE, &format!("{path}?gracePeriodSeconds=0"), None);
+            let _ = api.try_request(
+                Method::DELETE,
+                &format!("{path}?gracePeriodSeconds=0"),
+                None,
+            );
             continue;
         }
         if pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending" {

@@ -40,7 +40,11 @@ pub fn steps() -> Vec<Step> {
         let heading = section.lines().next().unwrap_or_default();
         for block in section.split("```").skip(1).step_by(2) {
             match (block.split_once('\n'), steps.last_mut()) {
-                (Some(("sh", commands)), _) => steps.push(Step { heading, commands, shown: "" }),
+                (Some(("sh", commands)), _) => steps.push(Step {
+                    heading,
+                    commands,
+                    shown: "",
+                }),
                 (Some(("text", shown)), Some(last)) => last.shown = shown,
                 _ => {}
             }
@@ -55,12 +59,21 @@ impl Demo {
         for namespace in ["shop", "search", CONTROLLER_NAMESPACE] {
             cluster.create_namespace(namespace);
         }
-        cluster.api.patch("/api/v1/namespaces/search", json!({"metadata": {"annotations": {TAGS: "team=search"}}}));
+        cluster.api.patch(
+            "/api/v1/namespaces/search",
+            json!({"metadata": {"annotations": {TAGS: "team=search"}}}),
+        );
         aws.add_backup_plan_by_tag("daily", "backup", "daily");
         let bind = |namespace: &str, name: &str, gib| {
             let spec = ClaimSpec::new(namespace).name(name);
             aws.add(spec.resource(), &[]);
-            aws.set_disk(spec.resource(), Disk { gib, ..Disk::default() });
+            aws.set_disk(
+                spec.resource(),
+                Disk {
+                    gib,
+                    ..Disk::default()
+                },
+            );
             spec.create(&cluster.api)
         };
         for number in 0..24 {
@@ -75,20 +88,35 @@ impl Demo {
 
         // There are no nodes, so this Deployment only tells the commands how the controller is set.
         let labels = json!({"app": "pvc-tagger"});
-        let container = json!({"name": "pvc-tagger", "image": "pvc-tagger", "args": [DEFAULT_TAGS]});
+        let container =
+            json!({"name": "pvc-tagger", "image": "pvc-tagger", "args": [DEFAULT_TAGS]});
         let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}});
         let deployments = format!("/apis/apps/v1/namespaces/{CONTROLLER_NAMESPACE}/deployments");
-        cluster.api.create(&deployments, json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": spec}));
+        cluster.api.create(
+            &deployments,
+            json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": spec}),
+        );
         cluster.api.create(
             &format!("/api/v1/namespaces/{CONTROLLER_NAMESPACE}/serviceaccounts"),
             json!({"metadata": {"name": "default"}}),
         );
         let user = cluster.service_account(CONTROLLER_NAMESPACE, "default");
         user.grant(&rbac::full());
-        let controller = Launch::new(binary).aws(&aws.url()).user(&user).arg(DEFAULT_TAGS);
-        let controller = controller.flag("lease-lock-namespace", CONTROLLER_NAMESPACE).start();
+        let controller = Launch::new(binary)
+            .aws(&aws.url())
+            .user(&user)
+            .arg(DEFAULT_TAGS);
+        let controller = controller
+            .flag("lease-lock-namespace", CONTROLLER_NAMESPACE)
+            .start();
         controller.expect_metric("resources", &[("state", "synced")], 27);
-        Ok(Self { controller, directory: tempfile::tempdir()?, binary: binary.to_owned(), aws, cluster })
+        Ok(Self {
+            controller,
+            directory: tempfile::tempdir()?,
+            binary: binary.to_owned(),
+            aws,
+            cluster,
+        })
     }
 
     pub fn directory(&self) -> &Path {
@@ -98,9 +126,13 @@ impl Demo {
     /// The variables that point `kubectl` and `pvc-tagger` at the demo. `path` is the rest of `PATH`.
     pub fn environment(&self, path: &str) -> Result<BTreeMap<&'static str, String>> {
         let kubectl = tools::KUBECTL.path()?;
-        let [tagger, kubectl] = [&self.binary, &kubectl].map(|program| program.parent().unwrap_or(program).display());
+        let [tagger, kubectl] =
+            [&self.binary, &kubectl].map(|program| program.parent().unwrap_or(program).display());
         Ok(BTreeMap::from([
-            ("KUBECONFIG", self.cluster.admin().kubeconfig.display().to_string()),
+            (
+                "KUBECONFIG",
+                self.cluster.admin().kubeconfig.display().to_string(),
+            ),
             ("AWS_ENDPOINT_URL", self.aws.url()),
             ("AWS_REGION", aws::REGION.to_owned()),
             ("AWS_ACCESS_KEY_ID", "demo".to_owned()),
@@ -113,8 +145,14 @@ impl Demo {
     /// Repeats the step until its output has every line that the tutorial shows, since the controller takes a moment.
     /// A `…` stands for any text.
     pub fn run(&self, step: &Step) -> Result<String> {
-        let script = format!("cd '{}' && exec 2>&1\n{}", self.directory().display(), step.commands);
-        let mut shell = Launch::new("/bin/sh").args(["-c", &script]).env("PVC_TAGGER_FROM_DEPLOYMENT", "");
+        let script = format!(
+            "cd '{}' && exec 2>&1\n{}",
+            self.directory().display(),
+            step.commands
+        );
+        let mut shell = Launch::new("/bin/sh")
+            .args(["-c", &script])
+            .env("PVC_TAGGER_FROM_DEPLOYMENT", "");
         for (name, value) in self.environment("/usr/bin:/bin")? {
             shell = shell.env(name, value);
         }

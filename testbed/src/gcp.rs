@@ -74,7 +74,10 @@ impl FakeGcp {
             "private_key": rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).expect("a key").serialize_pem(),
             "token_uri": format!("{}/token", self.url()),
         });
-        launch.env("GOOGLE_APPLICATION_CREDENTIALS", self.file("key.json", &key.to_string()))
+        launch.env(
+            "GOOGLE_APPLICATION_CREDENTIALS",
+            self.file("key.json", &key.to_string()),
+        )
     }
 
     /// Gives the tagger a home directory in which `gcloud auth application-default login` has been run.
@@ -90,7 +93,9 @@ impl FakeGcp {
         let home = file.with_file_name("home");
         let directory = home.join(".config/gcloud");
         std::fs::create_dir_all(&directory)
-            .and_then(|()| std::fs::rename(file, directory.join("application_default_credentials.json")))
+            .and_then(|()| {
+                std::fs::rename(file, directory.join("application_default_credentials.json"))
+            })
             .expect("the scratch directory is writable");
         launch.env("HOME", home)
     }
@@ -107,7 +112,10 @@ impl FakeGcp {
 
     /// `time` is in RFC 3339.
     pub fn detach_disk(&self, id: &str, time: &str) {
-        self.state().cloud.detached.insert(id.to_owned(), time.to_owned());
+        self.state()
+            .cloud
+            .detached
+            .insert(id.to_owned(), time.to_owned());
     }
 
     pub fn attach_disk(&self, id: &str) {
@@ -115,15 +123,24 @@ impl FakeGcp {
     }
 
     pub fn describe_disk(&self, id: &str, description: &str) {
-        self.state().cloud.descriptions.insert(id.to_owned(), description.to_owned());
+        self.state()
+            .cloud
+            .descriptions
+            .insert(id.to_owned(), description.to_owned());
     }
 
     pub fn fail_next_operation(&self, status: u16, code: &'static str) {
-        self.state().cloud.mishaps.push_back(Mishap::Fail(status, code));
+        self.state()
+            .cloud
+            .mishaps
+            .push_back(Mishap::Fail(status, code));
     }
 
     pub fn overtake_next_operation(&self, labels: Pairs) {
-        self.state().cloud.mishaps.push_back(Mishap::Overtaken(tags(labels)));
+        self.state()
+            .cloud
+            .mishaps
+            .push_back(Mishap::Overtaken(tags(labels)));
     }
 }
 
@@ -132,7 +149,10 @@ impl Cloud for Compute {
     const BUSY_CODES: &[&str] = &["resourceNotReady"];
 
     fn sign_in_at(fake: &FakeGcp, launch: Launch) -> Launch {
-        launch.env("GCE_METADATA_HOST", fake.plain_url().trim_start_matches("http://"))
+        launch.env(
+            "GCE_METADATA_HOST",
+            fake.plain_url().trim_start_matches("http://"),
+        )
     }
 
     fn sign_in(&mut self, account: &mut Account, request: &Request) -> Option<Reply> {
@@ -145,7 +165,9 @@ impl Cloud for Compute {
         }
         let scopes = request.query.get("scopes").map_or("", String::as_str);
         let reply = match request.path.strip_prefix("/computeMetadata/v1/")? {
-            _ if request.header("metadata-flavor") != "Google" => Reply::text(403, "Missing Metadata-Flavor header"),
+            _ if request.header("metadata-flavor") != "Google" => {
+                Reply::text(403, "Missing Metadata-Flavor header")
+            }
             "project/project-id" if self.project_refusals > 0 => {
                 self.project_refusals -= 1;
                 Reply::text(503, "The metadata server is starting")
@@ -154,9 +176,14 @@ impl Cloud for Compute {
             "instance/service-accounts/default/token" if account.sign_in_refused => {
                 Reply::text(403, "Unable to generate access token")
             }
-            "instance/service-accounts/default/token" if scopes.ends_with("/auth/cloud-platform") => {
+            "instance/service-accounts/default/token"
+                if scopes.ends_with("/auth/cloud-platform") =>
+            {
                 let (token, seconds) = (account.issue_token(), account.token_lifetime.as_secs());
-                Reply::json(200, &json!({"access_token": token, "expires_in": seconds, "token_type": "Bearer"}))
+                Reply::json(
+                    200,
+                    &json!({"access_token": token, "expires_in": seconds, "token_type": "Bearer"}),
+                )
             }
             _ => Reply::text(404, "Not Found"),
         };
@@ -165,18 +192,33 @@ impl Cloud for Compute {
 
     fn identify(&self, request: &Request) -> Option<(&'static str, String)> {
         let path = request.path.strip_prefix("/compute/v1/")?;
-        let id = if request.method == Method::GET { path } else { path.strip_suffix("/setLabels")? };
+        let id = if request.method == Method::GET {
+            path
+        } else {
+            path.strip_suffix("/setLabels")?
+        };
         let segments: Vec<_> = id.strip_prefix("projects/")?.split('/').skip(1).collect();
         let operation = |action| {
             let operation = self.operations.get(operation_number(id)?)?;
             let (scope, _) = id.rsplit_once("operations/")?;
-            operation.resource.starts_with(scope).then(|| (action, operation.resource.clone()))
+            operation
+                .resource
+                .starts_with(scope)
+                .then(|| (action, operation.resource.clone()))
         };
         let action = match (request.method.as_str(), segments.as_slice()) {
-            ("GET", ["zones", _, "operations", _]) => return operation("compute.zoneOperations.get"),
-            ("GET", ["regions", _, "operations", _]) => return operation("compute.regionOperations.get"),
-            ("GET", ["global", "operations", _]) => return operation("compute.globalOperations.get"),
-            ("GET", ["aggregated", "disks"] | ["zones" | "regions", _, "disks"]) => "compute.disks.list",
+            ("GET", ["zones", _, "operations", _]) => {
+                return operation("compute.zoneOperations.get");
+            }
+            ("GET", ["regions", _, "operations", _]) => {
+                return operation("compute.regionOperations.get");
+            }
+            ("GET", ["global", "operations", _]) => {
+                return operation("compute.globalOperations.get");
+            }
+            ("GET", ["aggregated", "disks"] | ["zones" | "regions", _, "disks"]) => {
+                "compute.disks.list"
+            }
             ("GET", ["zones" | "regions", _, "disks", _]) => "compute.disks.get",
             ("POST", ["zones" | "regions", _, "disks", _]) => "compute.disks.setLabels",
             ("GET", ["global", "snapshots", _]) => "compute.snapshots.get",
@@ -191,7 +233,10 @@ impl Cloud for Compute {
     fn serve(&mut self, account: &mut Account, call: &Call, request: &Request) -> Reply {
         if call.resource.ends_with("/aggregated/disks") {
             if !self.unreachables.is_empty()
-                && request.query.get("returnPartialSuccess").is_none_or(|value| value != "true")
+                && request
+                    .query
+                    .get("returnPartialSuccess")
+                    .is_none_or(|value| value != "true")
             {
                 return error(503, "backendError", "A zone is unreachable.");
             }
@@ -201,16 +246,22 @@ impl Cloud for Compute {
         if call.action == "compute.disks.list" {
             return list(self, account, call, request);
         }
-        let Some(labels) = account.resources.get_mut(&call.resource) else { return Self::refuse(Refusal::NotFound) };
+        let Some(labels) = account.resources.get_mut(&call.resource) else {
+            return Self::refuse(Refusal::NotFound);
+        };
         if call.is_write {
             return self.set_labels(labels, call);
         }
-        let running = self.operations.iter_mut().filter(|each| each.resource == call.resource && each.end.is_none());
+        let running = self
+            .operations
+            .iter_mut()
+            .filter(|each| each.resource == call.resource && each.end.is_none());
         running.for_each(|operation| operation.finish(labels));
         if let Some(number) = operation_number(&request.path) {
             return self.describe(number);
         }
-        let mut resource = json!({"selfLink": call.resource, "labelFingerprint": fingerprint(labels)});
+        let mut resource =
+            json!({"selfLink": call.resource, "labelFingerprint": fingerprint(labels)});
         if !labels.is_empty() {
             resource["labels"] = json!(labels);
         }
@@ -221,7 +272,9 @@ impl Cloud for Compute {
     fn refuse(refusal: Refusal) -> Reply {
         match refusal {
             Refusal::Unauthenticated => error(401, "authError", "Invalid Credentials"),
-            Refusal::Denied(action) => error(403, "forbidden", &format!("Required '{action}' permission")),
+            Refusal::Denied(action) => {
+                error(403, "forbidden", &format!("Required '{action}' permission"))
+            }
             Refusal::Throttled => error(403, "rateLimitExceeded", "Rate Limit Exceeded"),
             Refusal::Busy(code) => error(400, code, "The resource is not ready"),
             Refusal::Outage => error(503, "backendError", "Internal error. Please try again."),
@@ -238,14 +291,19 @@ impl Compute {
         }
         let project = call.resource.trim_end_matches("aggregated/disks");
 
-        let mut disks = account
-            .resources
-            .iter()
-            .filter_map(|(id, labels)| Some((id, id.strip_prefix(project)?.split_once("/disks/")?, labels)));
-        let number: usize = request.query.get("pageToken").and_then(|token| token.parse().ok()).unwrap_or(0);
-        let mut page = json!({"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}});
+        let mut disks = account.resources.iter().filter_map(|(id, labels)| {
+            Some((id, id.strip_prefix(project)?.split_once("/disks/")?, labels))
+        });
+        let number: usize = request
+            .query
+            .get("pageToken")
+            .and_then(|token| token.parse().ok())
+            .unwrap_or(0);
+        let mut page =
+            json!({"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}});
         if let Some((id, (scope, name), labels)) = disks.nth(number) {
-            let mut disk = json!({"name": name, "labels": labels, "labelFingerprint": fingerprint(labels)});
+            let mut disk =
+                json!({"name": name, "labels": labels, "labelFingerprint": fingerprint(labels)});
             self.add_disk_fields(id, &mut disk);
             page["items"][scope] = json!({"disks": [disk]});
             page["nextPageToken"] = Value::from((number + 1).to_string());
@@ -265,26 +323,43 @@ impl Compute {
         if let Some(time) = self.detached.get(id) {
             resource["lastDetachTimestamp"] = json!(time);
         } else if id.contains("/disks/") {
-            resource["users"] = json!([format!("projects/{PROJECT}/zones/europe-west1-b/instances/node")]);
+            resource["users"] = json!([format!(
+                "projects/{PROJECT}/zones/europe-west1-b/instances/node"
+            )]);
         }
     }
 
     fn set_labels(&mut self, current: &Tags, call: &Call) -> Reply {
-        static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$"));
+        static KEY: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$"));
         static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$"));
         let Ok(labels) = serde_json::from_value::<Option<Tags>>(call.body["labels"].clone()) else {
             return error(400, "parseError", "Invalid JSON payload received.");
         };
         let labels = labels.unwrap_or_default();
-        if labels.len() > 64 || !labels.iter().all(|(key, value)| KEY.is_match(key) && VALUE.is_match(value)) {
+        if labels.len() > 64
+            || !labels
+                .iter()
+                .all(|(key, value)| KEY.is_match(key) && VALUE.is_match(value))
+        {
             return error(400, "invalid", "Invalid value for field 'labels'.");
         }
         let fingerprint = fingerprint(current);
         if call.body["labelFingerprint"] != fingerprint {
-            return error(412, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed");
+            return error(
+                412,
+                "conditionNotMet",
+                "Labels fingerprint either invalid or resource labels have changed",
+            );
         }
         let (resource, mishap) = (call.resource.clone(), self.mishaps.pop_front());
-        self.operations.push(Operation { resource, labels, fingerprint, mishap, end: None });
+        self.operations.push(Operation {
+            resource,
+            labels,
+            fingerprint,
+            mishap,
+            end: None,
+        });
         self.describe(self.operations.len() - 1)
     }
 
@@ -293,7 +368,8 @@ impl Compute {
         let mut operation = json!({"name": format!("operation-{number}"), "status": end.map_or("RUNNING", |_| "DONE")});
         if let Some(Err((status, code))) = end {
             operation["httpErrorStatusCode"] = json!(status);
-            operation["error"] = json!({"errors": [{"code": code, "message": "The operation failed."}]});
+            operation["error"] =
+                json!({"errors": [{"code": code, "message": "The operation failed."}]});
         }
         Reply::json(200, &operation)
     }
@@ -317,25 +393,49 @@ impl Operation {
 
 /// The disks of a zone or region by name, with only the fields that are asked for.
 fn list(compute: &Compute, account: &Account, call: &Call, request: &Request) -> Reply {
-    static FIELDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^items\(([A-Za-z,]+)\)(,nextPageToken)?$"));
-    let size = request.query.get("maxResults").map_or(Ok(PAGE_SIZE), |size| size.parse());
-    let Ok(size @ 1..=PAGE_SIZE) = size else { return error(400, "invalid", "Invalid value for field 'maxResults'.") };
+    static FIELDS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^items\(([A-Za-z,]+)\)(,nextPageToken)?$"));
+    let size = request
+        .query
+        .get("maxResults")
+        .map_or(Ok(PAGE_SIZE), |size| size.parse());
+    let Ok(size @ 1..=PAGE_SIZE) = size else {
+        return error(400, "invalid", "Invalid value for field 'maxResults'.");
+    };
     // Compute Engine would send whole disks, which the tagger must not ask for.
-    let Some(fields) = request.query.get("fields").and_then(|fields| FIELDS.captures(fields)) else {
+    let Some(fields) = request
+        .query
+        .get("fields")
+        .and_then(|fields| FIELDS.captures(fields))
+    else {
         return error(400, "invalidParameter", "Invalid field selection");
     };
     let prefix = format!("{}/", call.resource);
-    let first = format!("{prefix}{}", request.query.get("pageToken").map_or("", String::as_str));
-    let mut disks =
-        account.resources.range(first..).map_while(|(id, labels)| Some((id.strip_prefix(&prefix)?, labels)));
+    let first = format!(
+        "{prefix}{}",
+        request.query.get("pageToken").map_or("", String::as_str)
+    );
+    let mut disks = account
+        .resources
+        .range(first..)
+        .map_while(|(id, labels)| Some((id.strip_prefix(&prefix)?, labels)));
     let describe = |(name, labels): (&str, &Tags)| {
-        let mut whole = json!({"name": name, "labels": labels, "labelFingerprint": fingerprint(labels)});
+        let mut whole =
+            json!({"name": name, "labels": labels, "labelFingerprint": fingerprint(labels)});
         compute.add_disk_fields(&format!("{prefix}{name}"), &mut whole);
-        let shown = fields[1].split(',').filter(|field| *field != "labels" || !labels.is_empty());
-        shown.filter_map(|field| Some((field, whole.get(field)?.clone()))).collect::<Value>()
+        let shown = fields[1]
+            .split(',')
+            .filter(|field| *field != "labels" || !labels.is_empty());
+        shown
+            .filter_map(|field| Some((field, whole.get(field)?.clone())))
+            .collect::<Value>()
     };
     let items: Vec<Value> = disks.by_ref().take(size).map(describe).collect();
-    let mut page = if items.is_empty() { json!({}) } else { json!({"items": items}) };
+    let mut page = if items.is_empty() {
+        json!({})
+    } else {
+        json!({"items": items})
+    };
     if let Some((next, _)) = disks.next().filter(|_| fields.get(2).is_some()) {
         page["nextPageToken"] = json!(next);
     }
@@ -345,14 +445,29 @@ fn list(compute: &Compute, account: &Account, call: &Call, request: &Request) ->
 /// An aggregated list with one disk to a page, after a first page that has none.
 fn search(account: &Account, call: &Call, request: &Request, unreachables: &[String]) -> Reply {
     static FILTER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^name ?= ?"([a-z0-9-]+)"$"#));
-    let Some(filter) = request.query.get("filter").and_then(|filter| FILTER.captures(filter)) else {
+    let Some(filter) = request
+        .query
+        .get("filter")
+        .and_then(|filter| FILTER.captures(filter))
+    else {
         return error(400, "invalid", "Invalid list filter expression.");
     };
-    let (project, ending) = (call.resource.trim_end_matches("aggregated/disks"), format!("/disks/{}", &filter[1]));
-    let scopes: Vec<_> =
-        account.resources.keys().filter_map(|id| id.strip_prefix(project)?.strip_suffix(&ending)).collect();
-    let number: usize = request.query.get("pageToken").and_then(|token| token.parse().ok()).unwrap_or(0);
-    let mut page = json!({"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}});
+    let (project, ending) = (
+        call.resource.trim_end_matches("aggregated/disks"),
+        format!("/disks/{}", &filter[1]),
+    );
+    let scopes: Vec<_> = account
+        .resources
+        .keys()
+        .filter_map(|id| id.strip_prefix(project)?.strip_suffix(&ending))
+        .collect();
+    let number: usize = request
+        .query
+        .get("pageToken")
+        .and_then(|token| token.parse().ok())
+        .unwrap_or(0);
+    let mut page =
+        json!({"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}});
     if let Some(scope) = number.checked_sub(1).and_then(|at| scopes.get(at)) {
         page["items"][scope] = json!({"disks": [{"name": &filter[1]}]});
     }
@@ -381,5 +496,8 @@ fn pattern(source: &str) -> Regex {
 
 fn error(status: u16, reason: &str, message: &str) -> Reply {
     let causes = json!([{"domain": "global", "reason": reason, "message": message}]);
-    Reply::json(status, &json!({"error": {"code": status, "message": message, "errors": causes}}))
+    Reply::json(
+        status,
+        &json!({"error": {"code": status, "message": message, "errors": causes}}),
+    )
 }

@@ -11,7 +11,11 @@ use crate::tools;
 
 /// Helm in a cleared environment, so that it knows no cluster but the one it is given.
 pub fn helm() -> Launch {
-    Launch::new(tools::HELM.path().unwrap_or_else(|error| panic!("{error:#}")))
+    Launch::new(
+        tools::HELM
+            .path()
+            .unwrap_or_else(|error| panic!("{error:#}")),
+    )
 }
 
 /// A release of a chart. Values are YAML or JSON text.
@@ -23,18 +27,28 @@ pub struct Release {
 
 impl Release {
     pub fn new(chart: impl AsRef<Path>, name: &str, namespace: &str) -> Self {
-        Self { chart: chart.as_ref().to_owned(), name: name.to_owned(), namespace: namespace.to_owned() }
+        Self {
+            chart: chart.as_ref().to_owned(),
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+        }
     }
 
     /// `helm VERB RELEASE`, in the release's namespace.
     pub fn command(&self, verb: &str, cluster: &Cluster) -> Launch {
-        helm().args([verb, &self.name]).flag("namespace", &self.namespace).user(&cluster.admin())
+        helm()
+            .args([verb, &self.name])
+            .flag("namespace", &self.namespace)
+            .user(&cluster.admin())
     }
 
     /// `helm template`, for the Kubernetes version of the testbed.
     pub fn template(&self, values: &str) -> Launch {
-        let launch = helm().args(["template", &self.name]).flag("namespace", &self.namespace);
-        self.with_chart(launch, values).flag("kube-version", "1.34.0")
+        let launch = helm()
+            .args(["template", &self.name])
+            .flag("namespace", &self.namespace);
+        self.with_chart(launch, values)
+            .flag("kube-version", "1.34.0")
     }
 
     #[track_caller]
@@ -45,7 +59,10 @@ impl Release {
     /// Installs or upgrades the release. The output holds the chart's notes and the server's warnings.
     #[track_caller]
     pub fn apply(&self, cluster: &Cluster, values: &str) -> Output {
-        self.with_chart(self.command("upgrade", cluster), values).arg("--install").run().expect_code(0)
+        self.with_chart(self.command("upgrade", cluster), values)
+            .arg("--install")
+            .run()
+            .expect_code(0)
     }
 
     fn with_chart(&self, launch: Launch, values: &str) -> Launch {
@@ -68,7 +85,10 @@ impl From<Output> for Manifests {
 
 impl Manifests {
     pub fn all(&self, kind: &str) -> Vec<&Value> {
-        self.0.iter().filter(|object| object["kind"] == kind).collect()
+        self.0
+            .iter()
+            .filter(|object| object["kind"] == kind)
+            .collect()
     }
 
     #[track_caller]
@@ -92,7 +112,9 @@ impl Manifests {
 
     #[track_caller]
     pub fn args(&self) -> Vec<&str> {
-        items(&self.container()["args"]).filter_map(Value::as_str).collect()
+        items(&self.container()["args"])
+            .filter_map(Value::as_str)
+            .collect()
     }
 }
 
@@ -103,7 +125,9 @@ pub fn as_pod(mut launch: Launch, deployment: &Value, pod: &str) -> Launch {
     for argument in items(&container["args"]).filter_map(Value::as_str) {
         launch = launch.arg(expand(argument, &environment));
     }
-    environment.iter().fold(launch, |launch, (name, value)| launch.env(name, value))
+    environment
+        .iter()
+        .fold(launch, |launch, (name, value)| launch.env(name, value))
 }
 
 /// The container's environment. As in a kubelet, each value can use only the variables before it.
@@ -117,13 +141,20 @@ pub fn pod_environment(deployment: &Value, pod: &str) -> BTreeMap<String, String
             None => variable["value"].as_str(),
         };
         let value = expand(value.unwrap_or_default(), &environment);
-        environment.insert(variable["name"].as_str().unwrap_or_default().to_owned(), value);
+        environment.insert(
+            variable["name"].as_str().unwrap_or_default().to_owned(),
+            value,
+        );
     }
     environment
 }
 
 fn expand(text: &str, environment: &BTreeMap<String, String>) -> String {
-    environment.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("$({name})"), value))
+    environment
+        .iter()
+        .fold(text.to_owned(), |text, (name, value)| {
+            text.replace(&format!("$({name})"), value)
+        })
 }
 
 /// The items of a JSON array; none if it is absent.

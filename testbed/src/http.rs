@@ -29,13 +29,21 @@ pub fn client() -> &'static Client {
 
 /// A client that ignores the machine's proxy settings and trusts only `authority`.
 pub fn client_trusting(authority: Option<Certificate>) -> Client {
-    Client::builder().no_proxy().tls_certs_only(authority).timeout(PATIENCE).build().expect("an HTTP client")
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only(authority)
+        .timeout(PATIENCE)
+        .build()
+        .expect("an HTTP client")
 }
 
 pub fn send(request: RequestBuilder) -> reqwest::Result<Reply> {
     block_on(async {
         let response = request.send().await?;
-        Ok(Reply { status: response.status().as_u16(), body: response.text().await? })
+        Ok(Reply {
+            status: response.status().as_u16(),
+            body: response.text().await?,
+        })
     })
 }
 
@@ -51,9 +59,13 @@ pub struct Server {
 
 impl Server {
     pub fn start(router: Router) -> Self {
-        let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a loopback port");
+        let listener =
+            block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a loopback port");
         let address = listener.local_addr().expect("a bound address");
-        Self { address, task: runtime().spawn(accept(listener, router)) }
+        Self {
+            address,
+            task: runtime().spawn(accept(listener, router)),
+        }
     }
 
     pub fn url(&self) -> String {
@@ -70,14 +82,20 @@ impl Drop for Server {
 async fn accept(listener: TcpListener, router: Router) {
     let mut connections = JoinSet::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else { continue };
+        let Ok((stream, _)) = listener.accept().await else {
+            continue;
+        };
         let _ = stream.set_nodelay(true);
         let router = TowerToHyperService::new(router.clone());
         let service = service_fn(move |request| {
             let response = router.call(request);
             async {
                 let Ok(response) = response.await;
-                if response.extensions().get::<HangUp>().is_some() { Err("hung up") } else { Ok(response) }
+                if response.extensions().get::<HangUp>().is_some() {
+                    Err("hung up")
+                } else {
+                    Ok(response)
+                }
             }
         });
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));

@@ -62,11 +62,21 @@ pub struct Role(pub Vec<Value>);
 
 impl Role {
     pub fn with(policies: &[Value]) -> Self {
-        Self(policies.iter().flat_map(|policy| items(&policy["Statement"])).cloned().collect())
+        Self(
+            policies
+                .iter()
+                .flat_map(|policy| items(&policy["Statement"]))
+                .cloned()
+                .collect(),
+        )
     }
 
     pub fn allows(&self, request: &Request) -> bool {
-        let any = |effect| self.0.iter().any(|statement| statement["Effect"] == effect && applies(statement, request));
+        let any = |effect| {
+            self.0
+                .iter()
+                .any(|statement| statement["Effect"] == effect && applies(statement, request))
+        };
         any("Allow") && !any("Deny")
     }
 }
@@ -74,7 +84,11 @@ impl Role {
 /// Whether a statement speaks of this request, whatever its effect.
 pub fn applies(statement: &Value, request: &Request) -> bool {
     let known = ["Sid", "Effect", "Action", "Resource", "Condition"];
-    assert!(statement.as_object().is_some_and(|fields| fields.keys().all(|field| known.contains(&field.as_str()))));
+    assert!(
+        statement
+            .as_object()
+            .is_some_and(|fields| fields.keys().all(|field| known.contains(&field.as_str())))
+    );
     let mut conditions = statement["Condition"].as_object().into_iter().flatten();
     strings(&statement["Action"]).any(|pattern| like(pattern, &request.action))
         && strings(&statement["Resource"]).any(|pattern| like(pattern, &request.resource))
@@ -83,12 +97,21 @@ pub fn applies(statement: &Value, request: &Request) -> bool {
 
 fn holds(operator: &str, operands: &Value, keys: &[String]) -> bool {
     let values = &operands["aws:TagKeys"];
-    assert_eq!(operands, &json!({"aws:TagKeys": values}), "only aws:TagKeys is understood");
-    let any = |matches: fn(&str, &str) -> bool| keys.iter().any(|key| strings(values).any(|value| matches(value, key)));
+    assert_eq!(
+        operands,
+        &json!({"aws:TagKeys": values}),
+        "only aws:TagKeys is understood"
+    );
+    let any = |matches: fn(&str, &str) -> bool| {
+        keys.iter()
+            .any(|key| strings(values).any(|value| matches(value, key)))
+    };
     match operator {
         "ForAnyValue:StringLike" => any(like),
         "ForAnyValue:StringEqualsIgnoreCase" => any(str::eq_ignore_ascii_case),
-        "ForAllValues:StringEquals" => keys.iter().all(|key| strings(values).any(|value| value == key)),
+        "ForAllValues:StringEquals" => keys
+            .iter()
+            .all(|key| strings(values).any(|value| value == key)),
         "Null" => keys.is_empty() == (values == "true"),
         _ => panic!("the operator {operator} is not understood"),
     }
@@ -96,12 +119,19 @@ fn holds(operator: &str, operands: &Value, keys: &[String]) -> bool {
 
 /// A policy's field, which holds one string or a list of them.
 pub fn strings(field: &Value) -> impl Iterator<Item = &str> {
-    field.as_str().into_iter().chain(items(field).filter_map(Value::as_str))
+    field
+        .as_str()
+        .into_iter()
+        .chain(items(field).filter_map(Value::as_str))
 }
 
 fn like(pattern: &str, text: &str) -> bool {
-    let pattern = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
-    Regex::new(&format!("^{pattern}$")).expect("an escaped pattern").is_match(text)
+    let pattern = regex::escape(pattern)
+        .replace(r"\*", ".*")
+        .replace(r"\?", ".");
+    Regex::new(&format!("^{pattern}$"))
+        .expect("an escaped pattern")
+        .is_match(text)
 }
 
 const EXPIRY: &str = "2100-01-01T00:00:00Z";
@@ -109,7 +139,9 @@ const EXPIRY: &str = "2100-01-01T00:00:00Z";
 /// An STS that exchanges the web identity `token` for the access key `key`.
 pub fn web_identity(token: &'static str, key: &'static str) -> Server {
     Server::start(Router::new().fallback(move |body: Bytes| async move {
-        let sent = |name, value| url::form_urlencoded::parse(&body).any(|pair| pair.0 == name && pair.1 == value);
+        let sent = |name, value| {
+            url::form_urlencoded::parse(&body).any(|pair| pair.0 == name && pair.1 == value)
+        };
         if !sent("Action", "AssumeRoleWithWebIdentity") || !sent("WebIdentityToken", token) {
             return Err(StatusCode::FORBIDDEN);
         }

@@ -12,7 +12,10 @@ pub struct UnreadPipe {
 impl UnreadPipe {
     pub fn open() -> Self {
         let (reader, writer) = io::pipe().expect("a pipe");
-        Self { _reader: reader, writer }
+        Self {
+            _reader: reader,
+            writer,
+        }
     }
 
     pub(crate) fn writer(&self) -> PipeWriter {

@@ -28,7 +28,10 @@ impl Overlaps {
                 state.overlapped.insert(id.clone());
             }
         }
-        Write { overlaps: self, resources }
+        Write {
+            overlaps: self,
+            resources,
+        }
     }
 
     /// The resources that have had more than one write under way.

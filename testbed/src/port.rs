@@ -22,13 +22,19 @@ impl Port {
             let offset = start.wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
             (RANGE.start + offset % (RANGE.end - RANGE.start)) as u16
         });
-        candidates.into_iter().find_map(Self::try_reserve).expect("a free loopback port")
+        candidates
+            .into_iter()
+            .find_map(Self::try_reserve)
+            .expect("a free loopback port")
     }
 
     fn try_reserve(number: u16) -> Option<Self> {
         let reservation = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
         TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-        Some(Self { number, _reservation: reservation })
+        Some(Self {
+            number,
+            _reservation: reservation,
+        })
     }
 
     pub fn number(&self) -> u16 {

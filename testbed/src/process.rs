@@ -19,15 +19,23 @@ pub struct Process {
 impl Process {
     /// Starts `command` with the input and output it has been given.
     pub fn spawn(command: &mut Command) -> Result<Self> {
-        let child =
-            reaper::spawn(command).with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        Ok(Self { child, status: None })
+        let child = reaper::spawn(command)
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Self {
+            child,
+            status: None,
+        })
     }
 
     /// Starts `command` with no input, appending its output to `log`.
     pub fn spawn_logged(command: &mut Command, log: &Path) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log)?;
-        Self::spawn(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log))
+        Self::spawn(
+            command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log),
+        )
     }
 
     pub fn id(&self) -> u32 {
@@ -68,7 +76,10 @@ impl Process {
     /// The most memory the process has held, in MiB. Linux only.
     pub fn peak_rss_mib(&self) -> Result<f64> {
         let status = self.proc_file("status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .context("the process has ended")?;
         Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
@@ -76,13 +87,21 @@ impl Process {
     pub fn cpu_seconds(&self) -> Result<f64> {
         let stat = self.proc_file("stat")?;
         // The command's name comes before the numbers and may hold spaces.
-        let (_, numbers) = stat.rsplit_once(')').context("unreadable process statistics")?;
-        let ticks: Result<f64, _> = numbers.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum();
+        let (_, numbers) = stat
+            .rsplit_once(')')
+            .context("unreadable process statistics")?;
+        let ticks: Result<f64, _> = numbers
+            .split_whitespace()
+            .skip(11)
+            .take(2)
+            .map(str::parse::<f64>)
+            .sum();
         Ok(ticks? / rustix::param::clock_ticks_per_second() as f64)
     }
 
     fn proc_file(&self, name: &str) -> Result<String> {
-        fs::read_to_string(format!("/proc/{}/{name}", self.id())).context("measuring a process needs Linux's /proc")
+        fs::read_to_string(format!("/proc/{}/{name}", self.id()))
+            .context("measuring a process needs Linux's /proc")
     }
 }
 
@@ -97,5 +116,8 @@ pub fn log_tail(log: &Path, lines: usize) -> String {
     let bytes = fs::read(log).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     let skipped = text.lines().count().saturating_sub(lines);
-    text.lines().skip(skipped).map(|line| format!("  {line:.600}\n")).collect()
+    text.lines()
+        .skip(skipped)
+        .map(|line| format!("  {line:.600}\n"))
+        .collect()
 }

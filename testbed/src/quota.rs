@@ -17,7 +17,10 @@ pub(crate) struct Bucket {
 impl Default for Bucket {
     /// Full, whatever its quota turns out to be.
     fn default() -> Self {
-        Self { tokens: f64::INFINITY, refilled: Instant::now() }
+        Self {
+            tokens: f64::INFINITY,
+            refilled: Instant::now(),
+        }
     }
 }
 
@@ -25,7 +28,9 @@ impl Bucket {
     /// Spends a token if there is one.
     pub fn take(&mut self, quota: Quota) -> bool {
         let now = Instant::now();
-        self.tokens = quota.burst.min(self.tokens + (now - self.refilled).as_secs_f64() * quota.per_second);
+        self.tokens = quota
+            .burst
+            .min(self.tokens + (now - self.refilled).as_secs_f64() * quota.per_second);
         self.refilled = now;
         let available = self.tokens >= 1.0;
         if available {

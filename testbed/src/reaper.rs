@@ -26,7 +26,11 @@ struct Reaper {
 }
 
 static REAPER: LazyLock<Mutex<Reaper>> = LazyLock::new(|| {
-    let scratch = tempfile::Builder::new().prefix("pvc-tagger-").tempdir().expect("a temporary directory").keep();
+    let scratch = tempfile::Builder::new()
+        .prefix("pvc-tagger-")
+        .tempdir()
+        .expect("a temporary directory")
+        .keep();
     let shell = Command::new("/bin/sh")
         .args(["-c", SCRIPT, "reaper"])
         .arg(&scratch)
@@ -34,7 +38,11 @@ static REAPER: LazyLock<Mutex<Reaper>> = LazyLock::new(|| {
         .process_group(0)
         .spawn()
         .expect("/bin/sh starts");
-    Mutex::new(Reaper { shell, scratch, children: HashSet::new() })
+    Mutex::new(Reaper {
+        shell,
+        scratch,
+        children: HashSet::new(),
+    })
 });
 
 fn reaper() -> MutexGuard<'static, Reaper> {
@@ -44,7 +52,9 @@ fn reaper() -> MutexGuard<'static, Reaper> {
 impl Reaper {
     fn tell(&mut self, verb: &str, pid: u32) {
         if let Some(input) = &mut self.shell.stdin {
-            input.write_all(format!("{verb} {pid}\n").as_bytes()).expect("the reaper listens");
+            input
+                .write_all(format!("{verb} {pid}\n").as_bytes())
+                .expect("the reaper listens");
         }
     }
 }
@@ -92,7 +102,10 @@ fn exit(code: i32, error: Option<anyhow::Error>) -> ! {
     if reaper.shell.wait().is_ok() {
         // A large process takes a moment to die. Its status is left for the thread that owns it.
         for &child in &reaper.children {
-            let _ = waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            let _ = waitid(
+                WaitId::Pid(child),
+                WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+            );
         }
     }
     std::process::exit(code)

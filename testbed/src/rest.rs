@@ -68,16 +68,31 @@ pub struct Fake<C> {
 
 impl<C: Cloud> Fake<C> {
     pub fn start() -> Self {
-        let state = Arc::new(Mutex::new(State { account: Account::default(), cloud: C::default() }));
+        let state = Arc::new(Mutex::new(State {
+            account: Account::default(),
+            cloud: C::default(),
+        }));
         let overlaps = Arc::new(Overlaps::default());
         let shared = (state.clone(), overlaps.clone());
-        let plain = Server::start(Router::new().fallback(move |method, uri: Uri, headers, body| {
-            let (state, overlaps) = shared.clone();
-            async move { answer(&state, &overlaps, Request::new(method, &uri, headers, body)).await }
-        }));
+        let plain =
+            Server::start(
+                Router::new().fallback(move |method, uri: Uri, headers, body| {
+                    let (state, overlaps) = shared.clone();
+                    async move {
+                        answer(&state, &overlaps, Request::new(method, &uri, headers, body)).await
+                    }
+                }),
+            );
         let certificates = LoopbackTls::generate().expect("certificates");
-        let tls = Tunnel::tls(&certificates, plain.url().trim_start_matches("http://")).expect("a TLS server");
-        let fake = Self { state, overlaps, plain, tls, dir: scratch_dir() };
+        let tls = Tunnel::tls(&certificates, plain.url().trim_start_matches("http://"))
+            .expect("a TLS server");
+        let fake = Self {
+            state,
+            overlaps,
+            plain,
+            tls,
+            dir: scratch_dir(),
+        };
         fake.file("authority.pem", &certificates.authority);
         fake
     }
@@ -104,8 +119,13 @@ impl<C: Cloud> Fake<C> {
 
     /// Points the tagger at this fake, for its calls and its credentials. It trusts no other certificate.
     pub fn attach(&self, launch: Launch) -> Launch {
-        let launch = launch.flag("cloud", C::NAME).flag(&format!("{}-endpoint", C::NAME), self.url());
-        C::sign_in_at(self, launch.env("SSL_CERT_FILE", self.dir.path().join("authority.pem")))
+        let launch = launch
+            .flag("cloud", C::NAME)
+            .flag(&format!("{}-endpoint", C::NAME), self.url());
+        C::sign_in_at(
+            self,
+            launch.env("SSL_CERT_FILE", self.dir.path().join("authority.pem")),
+        )
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State<C>> {
@@ -114,12 +134,20 @@ impl<C: Cloud> Fake<C> {
 
     /// Creates a resource if need be, and sets tags on it as another program would.
     pub fn add(&self, id: &str, pairs: Pairs) {
-        self.state().account.resources.entry(C::canonical(id)).or_default().extend(tags(pairs));
+        self.state()
+            .account
+            .resources
+            .entry(C::canonical(id))
+            .or_default()
+            .extend(tags(pairs));
     }
 
     /// Has another program set these tags just as the next write to the resource arrives.
     pub fn race_next_write(&self, id: &str, pairs: Pairs) {
-        self.state().account.races.push((C::canonical(id), tags(pairs)));
+        self.state()
+            .account
+            .races
+            .push((C::canonical(id), tags(pairs)));
     }
 
     pub fn delete(&self, id: &str) {
@@ -128,19 +156,32 @@ impl<C: Cloud> Fake<C> {
 
     #[track_caller]
     pub fn tags(&self, id: &str) -> Tags {
-        let found = self.state().account.resources.get(&C::canonical(id)).cloned();
+        let found = self
+            .state()
+            .account
+            .resources
+            .get(&C::canonical(id))
+            .cloned();
         found.unwrap_or_else(|| panic!("{id} does not exist"))
     }
 
     /// Waits until the resource holds exactly these tags.
     #[track_caller]
     pub fn expect_tags(&self, id: &str, expected: Pairs) {
-        wait::until_eq(&format!("the tags of {id}"), tags(expected), || self.tags(id));
+        wait::until_eq(&format!("the tags of {id}"), tags(expected), || {
+            self.tags(id)
+        });
     }
 
     /// The matching API calls so far, refused ones included, in order of arrival.
     pub fn calls(&self, which: &Calls) -> Vec<Call> {
-        self.state().account.log.iter().filter(|call| which.matches(call)).cloned().collect()
+        self.state()
+            .account
+            .log
+            .iter()
+            .filter(|call| which.matches(call))
+            .cloned()
+            .collect()
     }
 
     pub fn count(&self, which: &Calls) -> usize {
@@ -191,7 +232,12 @@ impl<C: Cloud> Fake<C> {
 
     /// Ends the life of the first `count` tokens.
     pub fn expire_tokens(&self, count: usize) {
-        self.state().account.tokens.iter_mut().take(count).for_each(|expiry| *expiry = std::time::Instant::now());
+        self.state()
+            .account
+            .tokens
+            .iter_mut()
+            .take(count)
+            .for_each(|expiry| *expiry = std::time::Instant::now());
     }
 }
 
@@ -199,8 +245,15 @@ fn lock<C>(state: &Mutex<State<C>>) -> MutexGuard<'_, State<C>> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-async fn answer<C: Cloud>(state: &Mutex<State<C>>, overlaps: &Overlaps, request: Request) -> Response {
-    let written = lock(state).cloud.identify(&request).filter(|_| request.method != Method::GET);
+async fn answer<C: Cloud>(
+    state: &Mutex<State<C>>,
+    overlaps: &Overlaps,
+    request: Request,
+) -> Response {
+    let written = lock(state)
+        .cloud
+        .identify(&request)
+        .filter(|_| request.method != Method::GET);
     let _under_way = written.map(|(_, resource)| overlaps.begin(vec![resource]));
     let latency = lock(state).account.latency;
     if !latency.is_zero() {

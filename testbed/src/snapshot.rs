@@ -10,7 +10,12 @@ const GROUP: &str = "snapshot.storage.k8s.io";
 impl World {
     /// Creates the content of a ready snapshot, installing its CRD if need be, and returns its path.
     /// `source` is its `spec.source`, such as `{"volumeHandle": "vol-…"}`.
-    pub fn snapshot_content(&self, driver: &str, source: Value, snapshot_handle: Option<&str>) -> String {
+    pub fn snapshot_content(
+        &self,
+        driver: &str,
+        source: Value,
+        snapshot_handle: Option<&str>,
+    ) -> String {
         self.api.install_crd(&content_crd());
         let name = unique_name("snapshot");
         let content = json!({

@@ -40,9 +40,16 @@ impl Launch {
         let binary = std::path::absolute(binary).expect("the binary has a path");
         let (flags, environment) = Default::default();
         // A variable rather than a flag, which other taggers would refuse.
-        Self { binary, arguments: Vec::new(), flags, environment, input: Vec::new(), log_pipe: None }
-            .env("PVC_TAGGER_BIND_ADDRESS", "127.0.0.1")
-            .env("AWS_EC2_METADATA_DISABLED", "true")
+        Self {
+            binary,
+            arguments: Vec::new(),
+            flags,
+            environment,
+            input: Vec::new(),
+            log_pipe: None,
+        }
+        .env("PVC_TAGGER_BIND_ADDRESS", "127.0.0.1")
+        .env("AWS_EC2_METADATA_DISABLED", "true")
     }
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -56,7 +63,8 @@ impl Launch {
 
     /// Sets `--name=value`, replacing an earlier one. Flags follow the plain arguments.
     pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.flags.insert(name.to_owned(), value.as_ref().to_owned());
+        self.flags
+            .insert(name.to_owned(), value.as_ref().to_owned());
         self
     }
 
@@ -66,7 +74,8 @@ impl Launch {
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.environment.insert(name.to_owned(), value.as_ref().to_owned());
+        self.environment
+            .insert(name.to_owned(), value.as_ref().to_owned());
         self
     }
 
@@ -76,20 +85,28 @@ impl Launch {
     }
 
     pub fn stdin(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     /// Sends stderr down `pipe`, which leaves [`Tagger::log`] empty.
     pub fn log_to(self, pipe: &UnreadPipe) -> Self {
-        Self { log_pipe: Some(Arc::new(pipe.writer())), ..self }
+        Self {
+            log_pipe: Some(Arc::new(pipe.writer())),
+            ..self
+        }
     }
 
     /// Gives the program a terminal, at which its input is typed. Everything it prints arrives as stdout.
     pub fn in_terminal(mut self) -> Self {
         let python = crate::tools::python().unwrap_or_else(|error| panic!("{error:#}"));
-        let script = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+        let script =
+            "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
         let binary = std::mem::replace(&mut self.binary, python);
-        self.arguments.splice(..0, ["-c".into(), script.into(), binary.into()]);
+        self.arguments
+            .splice(..0, ["-c".into(), script.into(), binary.into()]);
         self.env("TERM", "xterm")
     }
 
@@ -97,7 +114,8 @@ impl Launch {
     pub fn in_terminal_of(mut self, columns: u16) -> Self {
         let script = format!(r#"stty cols {columns} rows 24 && exec "$0" "$@""#);
         let binary = std::mem::replace(&mut self.binary, "/bin/sh".into());
-        self.arguments.splice(..0, ["-c".into(), script.into(), binary.into()]);
+        self.arguments
+            .splice(..0, ["-c".into(), script.into(), binary.into()]);
         self.in_terminal()
     }
 
@@ -118,15 +136,28 @@ impl Launch {
         let home = dir.join("home");
         let files = fs::create_dir_all(&home).and_then(|()| {
             fs::write(dir.join("stdin"), &self.input)?;
-            Ok((File::open(dir.join("stdin"))?, File::create(dir.join("stdout"))?, File::create(dir.join("stderr"))?))
+            Ok((
+                File::open(dir.join("stdin"))?,
+                File::create(dir.join("stdout"))?,
+                File::create(dir.join("stderr"))?,
+            ))
         });
         let (stdin, stdout, stderr) = files.expect("the scratch directory is writable");
         let mut command = Command::new(&self.binary);
         // Tests share a cluster, and must not find each other's Deployments.
-        command.env_clear().env("PVC_TAGGER_FROM_DEPLOYMENT", "none");
-        command.env("HOME", &home).envs(&self.environment).current_dir(&home).args(&self.arguments);
+        command
+            .env_clear()
+            .env("PVC_TAGGER_FROM_DEPLOYMENT", "none");
+        command
+            .env("HOME", &home)
+            .envs(&self.environment)
+            .current_dir(&home)
+            .args(&self.arguments);
         for (name, value) in &self.flags {
-            command.arg(OsString::from_iter([format!("--{name}=").as_ref(), value.as_os_str()]));
+            command.arg(OsString::from_iter([
+                format!("--{name}=").as_ref(),
+                value.as_os_str(),
+            ]));
         }
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         if let Some(pipe) = &self.log_pipe {
@@ -145,21 +176,40 @@ impl Launch {
     #[track_caller]
     pub fn run_within(&self, limit: Duration) -> Output {
         let dir = scratch_dir();
-        let mut process = Process::spawn(&mut self.command(dir.path())).unwrap_or_else(|error| panic!("{error:#}"));
+        let mut process = Process::spawn(&mut self.command(dir.path()))
+            .unwrap_or_else(|error| panic!("{error:#}"));
         let status = process.wait(limit);
-        let (stdout, stderr) = (read(&dir.path().join("stdout")), read(&dir.path().join("stderr")));
+        let (stdout, stderr) = (
+            read(&dir.path().join("stdout")),
+            read(&dir.path().join("stderr")),
+        );
         match status.and_then(|status| status.code()) {
-            Some(code) => Output { code, stdout, stderr },
-            None => panic!("{:?} hung or crashed ({status:?}):\n{stdout}\n{stderr}", self.arguments),
+            Some(code) => Output {
+                code,
+                stdout,
+                stderr,
+            },
+            None => panic!(
+                "{:?} hung or crashed ({status:?}):\n{stdout}\n{stderr}",
+                self.arguments
+            ),
         }
     }
 
     /// Starts the controller on ports of its own, without waiting for it.
     pub fn spawn(self) -> Tagger {
         let (dir, status_port, metrics_port) = (scratch_dir(), Port::reserve(), Port::reserve());
-        let launch = self.flag("status-port", status_port.to_string()).flag("metrics-port", metrics_port.to_string());
-        let process = Process::spawn(&mut launch.command(dir.path())).unwrap_or_else(|error| panic!("{error:#}"));
-        Tagger { process, status_port, metrics_port, dir }
+        let launch = self
+            .flag("status-port", status_port.to_string())
+            .flag("metrics-port", metrics_port.to_string());
+        let process = Process::spawn(&mut launch.command(dir.path()))
+            .unwrap_or_else(|error| panic!("{error:#}"));
+        Tagger {
+            process,
+            status_port,
+            metrics_port,
+            dir,
+        }
     }
 
     /// Starts `inventory --listen`, and waits until it answers.
@@ -167,9 +217,17 @@ impl Launch {
     pub fn start_exporter(self) -> Tagger {
         let (dir, status_port, metrics_port) = (scratch_dir(), Port::reserve(), Port::reserve());
         let launch = self.flag("listen", format!("127.0.0.1:{metrics_port}"));
-        let process = Process::spawn(&mut launch.command(dir.path())).unwrap_or_else(|error| panic!("{error:#}"));
-        let exporter = Tagger { process, status_port, metrics_port, dir };
-        wait::until("the exporter to answer", || send(client().get(exporter.metrics_url())).is_ok());
+        let process = Process::spawn(&mut launch.command(dir.path()))
+            .unwrap_or_else(|error| panic!("{error:#}"));
+        let exporter = Tagger {
+            process,
+            status_port,
+            metrics_port,
+            dir,
+        };
+        wait::until("the exporter to answer", || {
+            send(client().get(exporter.metrics_url())).is_ok()
+        });
         exporter
     }
 
@@ -178,7 +236,11 @@ impl Launch {
     pub fn start(self) -> Tagger {
         let mut tagger = self.spawn();
         wait::until("the tagger to be ready", || {
-            assert_eq!(tagger.process.status(), None, "the tagger ended before it was ready");
+            assert_eq!(
+                tagger.process.status(),
+                None,
+                "the tagger ended before it was ready"
+            );
             tagger.get("/readyz").is_ok_and(|reply| reply.status == 200)
         });
         tagger
@@ -210,7 +272,8 @@ impl Output {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("stdout is not JSON ({error}): {self:#?}"))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("stdout is not JSON ({error}): {self:#?}"))
     }
 }
 
@@ -249,14 +312,18 @@ impl Tagger {
     /// The sum of the series `k8s_pvc_tagger_<name>` with these labels; 0 if there is none.
     #[track_caller]
     pub fn metric(&self, name: &str, labels: Pairs) -> f64 {
-        self.metrics().sum(&format!("k8s_pvc_tagger_{name}"), labels).unwrap_or(0.0)
+        self.metrics()
+            .sum(&format!("k8s_pvc_tagger_{name}"), labels)
+            .unwrap_or(0.0)
     }
 
     /// Waits until the series `k8s_pvc_tagger_<name>` with these labels exist and add up to `value`.
     #[track_caller]
     pub fn expect_metric(&self, name: &str, labels: Pairs, value: u32) {
         let name = format!("k8s_pvc_tagger_{name}");
-        wait::until_eq(&format!("{name}{labels:?}"), Some(value.into()), || self.metrics().sum(&name, labels));
+        wait::until_eq(&format!("{name}{labels:?}"), Some(value.into()), || {
+            self.metrics().sum(&name, labels)
+        });
     }
 
     /// Waits until a whole resync has begun and ended.
@@ -265,7 +332,9 @@ impl Tagger {
         // The first pass to end may have begun before this call.
         for _ in 0..2 {
             let last = self.metric("last_resync_timestamp_seconds", &[]);
-            wait::until("a resync", || self.metric("last_resync_timestamp_seconds", &[]) > last);
+            wait::until("a resync", || {
+                self.metric("last_resync_timestamp_seconds", &[]) > last
+            });
         }
     }
 
@@ -283,7 +352,10 @@ impl Tagger {
     /// The log as JSON; panics on any other line.
     #[track_caller]
     pub fn log_entries(&self) -> Vec<Value> {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("this log line is not JSON: {line}"));
+        let parse = |line| {
+            serde_json::from_str(line)
+                .unwrap_or_else(|_| panic!("this log line is not JSON: {line}"))
+        };
         self.log().lines().map(parse).collect()
     }
 
@@ -292,8 +364,11 @@ impl Tagger {
     pub fn expect_log(&self, words: &[&str]) -> String {
         wait::for_ok(&format!("a log line with {words:?}"), || {
             let log = self.log();
-            let line = log.lines().find(|line| words.iter().all(|word| line.contains(word)));
-            line.map(str::to_owned).ok_or_else(|| "there is none".to_owned())
+            let line = log
+                .lines()
+                .find(|line| words.iter().all(|word| line.contains(word)));
+            line.map(str::to_owned)
+                .ok_or_else(|| "there is none".to_owned())
         })
     }
 
@@ -306,7 +381,11 @@ impl Tagger {
     #[track_caller]
     pub fn stop(mut self) {
         self.process.signal(Signal::TERM);
-        assert_eq!(self.wait_for_exit().code(), Some(0), "exit status after SIGTERM");
+        assert_eq!(
+            self.wait_for_exit().code(),
+            Some(0),
+            "exit status after SIGTERM"
+        );
     }
 
     /// `kill -9`.
@@ -318,7 +397,11 @@ impl Tagger {
 impl Drop for Tagger {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("The log of tagger {} ends:\n{}", self.process.id(), log_tail(&self.log_path(), 30));
+            eprintln!(
+                "The log of tagger {} ends:\n{}",
+                self.process.id(),
+                log_tail(&self.log_path(), 30)
+            );
         }
     }
 }

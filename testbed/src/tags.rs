@@ -8,5 +8,8 @@ pub type Tags = BTreeMap<String, String>;
 pub type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 pub fn tags(pairs: Pairs) -> Tags {
-    pairs.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect()
+    pairs
+        .iter()
+        .map(|&(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
 }

@@ -13,7 +13,10 @@ pub fn poll<T, E>(patience: Duration, mut probe: impl FnMut() -> Result<T, E>) -
     loop {
         match probe() {
             Err(_) if started.elapsed() < patience => {
-                sleep((started.elapsed() / 8).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+                sleep(
+                    (started.elapsed() / 8)
+                        .clamp(Duration::from_millis(10), Duration::from_millis(250)),
+                );
             }
             outcome => return outcome,
         }
@@ -32,7 +35,11 @@ pub fn for_ok<T>(what: &str, probe: impl FnMut() -> Result<T, String>) -> T {
 /// Waits until `holds` is true.
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    for_ok(what, || holds().then_some(()).ok_or_else(|| "it did not happen".to_owned()));
+    for_ok(what, || {
+        holds()
+            .then_some(())
+            .ok_or_else(|| "it did not happen".to_owned())
+    });
 }
 
 /// Waits until `probe` returns `expected`.

@@ -23,7 +23,12 @@ impl Webhook {
     pub fn with_certificate() -> Self {
         let directory = tempfile::tempdir().expect("a temporary directory");
         let (authority, client) = issue(directory.path());
-        Self { port: Port::reserve(), directory, authority, client }
+        Self {
+            port: Port::reserve(),
+            directory,
+            authority,
+            client,
+        }
     }
 
     /// Replaces the files with those of another authority, and trusts only that one.
@@ -36,7 +41,9 @@ impl Webhook {
     }
 
     pub fn attach(&self, launch: Launch) -> Launch {
-        launch.flag("webhook-port", self.port.number().to_string()).flag("webhook-cert-dir", self.directory())
+        launch
+            .flag("webhook-port", self.port.number().to_string())
+            .flag("webhook-cert-dir", self.directory())
     }
 
     pub fn url(&self) -> String {
@@ -45,7 +52,12 @@ impl Webhook {
 
     /// Asks as the API server would, without it.
     pub fn post(&self, body: impl Into<reqwest::Body>) -> reqwest::Result<Reply> {
-        send(self.client.post(self.url()).header("content-type", "application/json").body(body))
+        send(
+            self.client
+                .post(self.url())
+                .header("content-type", "application/json")
+                .body(body),
+        )
     }
 }
 
@@ -68,5 +80,6 @@ pub fn review_of_claim(namespace: &str, claim: &Value) -> String {
         "userInfo": {"username": "developer"},
         "object": claim,
     });
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+        .to_string()
 }

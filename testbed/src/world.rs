@@ -31,7 +31,10 @@ impl World {
 
     /// A world with a control plane of its own, which takes seconds to start.
     pub fn private(binary: impl AsRef<Path>) -> Self {
-        Self::in_cluster(binary, Arc::new(Cluster::start().unwrap_or_else(|error| panic!("{error:#}"))))
+        Self::in_cluster(
+            binary,
+            Arc::new(Cluster::start().unwrap_or_else(|error| panic!("{error:#}"))),
+        )
     }
 
     pub fn in_cluster(binary: impl AsRef<Path>, cluster: Arc<Cluster>) -> Self {
@@ -51,7 +54,9 @@ impl World {
     /// Creates a namespace whose volumes are deleted with this world.
     pub fn another_namespace(&self) -> String {
         let namespace = self.cluster.namespace();
-        self.delete_at_end(format!("/api/v1/persistentvolumes?labelSelector=testbed/namespace={namespace}"));
+        self.delete_at_end(format!(
+            "/api/v1/persistentvolumes?labelSelector=testbed/namespace={namespace}"
+        ));
         namespace
     }
 
@@ -63,13 +68,19 @@ impl World {
     #[track_caller]
     pub fn create(&self, collection: &str, object: Value) -> String {
         let created = self.api.create(collection, object);
-        let path = format!("{collection}/{}", created["metadata"]["name"].as_str().unwrap_or_default());
+        let path = format!(
+            "{collection}/{}",
+            created["metadata"]["name"].as_str().unwrap_or_default()
+        );
         self.delete_at_end(path.clone());
         path
     }
 
     fn delete_at_end(&self, path: String) {
-        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+        self.leftovers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(path);
     }
 
     /// A claim to pass to [`Self::bind`].
@@ -95,8 +106,11 @@ impl World {
 
     /// The controller, watching this world's namespace with the rights of [`rbac::full`].
     pub fn controller(&self) -> Launch {
-        let user = self.controller_user.get_or_init(|| self.cluster.user(&rbac::full()));
-        self.launch(user).flag("lease-lock-namespace", &self.namespace)
+        let user = self
+            .controller_user
+            .get_or_init(|| self.cluster.user(&rbac::full()));
+        self.launch(user)
+            .flag("lease-lock-namespace", &self.namespace)
     }
 
     /// A subcommand, run by the cluster's administrator on this world's namespace.
@@ -105,7 +119,10 @@ impl World {
     }
 
     fn launch(&self, user: &User) -> Launch {
-        Launch::new(&self.binary).aws(&self.aws.url()).user(user).flag("watch-namespace", &self.namespace)
+        Launch::new(&self.binary)
+            .aws(&self.aws.url())
+            .user(user)
+            .flag("watch-namespace", &self.namespace)
     }
 
     /// Waits until the claim's resource holds exactly these tags.
@@ -117,7 +134,12 @@ impl World {
     /// Asserts that the claim's resource holds exactly these tags now.
     #[track_caller]
     pub fn assert_tags(&self, claim: &Claim, expected: Pairs) {
-        assert_eq!(self.aws.tags(&claim.resource), tags(expected), "the tags of {}", claim.resource);
+        assert_eq!(
+            self.aws.tags(&claim.resource),
+            tags(expected),
+            "the tags of {}",
+            claim.resource
+        );
     }
 
     /// Waits until the tagger has dealt with every earlier change to claims and volumes, so that a test can
@@ -125,7 +147,9 @@ impl World {
     #[track_caller]
     pub fn settle(&self, tagger: &Tagger) {
         let probe = self.claim(&[("probe", "1")]);
-        wait::until("a later claim to be tagged", || self.aws.tags(&probe.resource).contains_key("probe"));
+        wait::until("a later claim to be tagged", || {
+            self.aws.tags(&probe.resource).contains_key("probe")
+        });
         tagger.expect_metric("resources", &[("state", "pending")], 0);
         tagger.expect_metric("queue_depth", &[("priority", "urgent")], 0);
         tagger.expect_metric("queue_depth", &[("priority", "background")], 0);
@@ -135,13 +159,23 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         // Every later tagger in a shared cluster would have to list these.
-        for path in self.leftovers.get_mut().unwrap_or_else(PoisonError::into_inner) {
+        for path in self
+            .leftovers
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+        {
             let _ = self.api.try_request(Method::DELETE, path, None);
         }
         if !std::thread::panicking() {
             let deletions = self.aws.calls(&Calls::action("DeleteTags"));
-            let keyless: Vec<_> = deletions.iter().filter(|call| call.removed.is_empty()).collect();
-            assert!(keyless.is_empty(), "DeleteTags without keys wipes every tag: {keyless:?}");
+            let keyless: Vec<_> = deletions
+                .iter()
+                .filter(|call| call.removed.is_empty())
+                .collect();
+            assert!(
+                keyless.is_empty(),
+                "DeleteTags without keys wipes every tag: {keyless:?}"
+            );
         }
     }
 }

@@ -21,12 +21,18 @@ impl Aks {
     fn claim(&self, wanted: Pairs) -> Claim {
         let id = disk_id();
         self.cloud.add(&id, &[]);
-        self.world.spec().csi(DRIVER, &id).tags(wanted).create(&self.world.api)
+        self.world
+            .spec()
+            .csi(DRIVER, &id)
+            .tags(wanted)
+            .create(&self.world.api)
     }
 
     #[track_caller]
     fn apply(&self) {
-        self.command(&["apply", "--yes", "--prune"]).run().expect_code(0);
+        self.command(&["apply", "--yes", "--prune"])
+            .run()
+            .expect_code(0);
     }
 }
 
@@ -35,42 +41,75 @@ fn in_tree_disks_are_tagged_and_unmanaged_ones_reported() {
     let aks = Aks::new();
     let in_tree = |uri: &str, kind: &str| {
         let source = json!({"azureDisk": {"diskName": "a", "diskURI": uri, "kind": kind}});
-        aks.world.spec().source(uri, source).tags(&[("team", "a")]).create(&aks.world.api)
+        aks.world
+            .spec()
+            .source(uri, source)
+            .tags(&[("team", "a")])
+            .create(&aks.world.api)
     };
     let disk = disk_id();
     aks.cloud.add(&disk, &[]);
-    in_tree(&disk.replace("resourceGroups/MC_shop", "resourcegroups/mc_SHOP"), "Managed");
+    in_tree(
+        &disk.replace("resourceGroups/MC_shop", "resourcegroups/mc_SHOP"),
+        "Managed",
+    );
     let unmanaged = in_tree(&format!("{}/vhds/a.vhd", aks.cloud.url()), "Shared");
     let tagger = aks.controller().start();
     aks.cloud.expect_tags(&disk, &[("team", "a")]);
     unmanaged.expect_event("UnsupportedVolume", &["unmanaged"]);
-    tagger.expect_metric("cloud_calls_total", &[("action", "tags/write"), ("result", "success")], 1);
-    assert_eq!(aks.cloud.count(&Calls::all()), aks.cloud.count(&Calls::all().to(&disk)));
+    tagger.expect_metric(
+        "cloud_calls_total",
+        &[("action", "tags/write"), ("result", "success")],
+        1,
+    );
+    assert_eq!(
+        aks.cloud.count(&Calls::all()),
+        aks.cloud.count(&Calls::all().to(&disk))
+    );
 }
 
 #[test]
 fn keys_are_compared_and_removed_ignoring_case() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a"), ("env", "prod")]);
-    aks.cloud.add(&claim.resource, &[("TEAM", "A"), ("Env", "prod")]);
-    aks.command(&["apply", "--yes", "--adopt"]).run().expect_code(0);
-    assert_eq!(aks.cloud.tags(&claim.resource), tags(&[("TEAM", "a"), ("Env", "prod")]));
+    aks.cloud
+        .add(&claim.resource, &[("TEAM", "A"), ("Env", "prod")]);
+    aks.command(&["apply", "--yes", "--adopt"])
+        .run()
+        .expect_code(0);
+    assert_eq!(
+        aks.cloud.tags(&claim.resource),
+        tags(&[("TEAM", "a"), ("Env", "prod")])
+    );
     claim.set_tags(&[("Team", "a")]);
     aks.apply();
     assert_eq!(aks.cloud.tags(&claim.resource), tags(&[("TEAM", "a")]));
-    let bodies: Vec<_> = aks.cloud.calls(&Calls::writes()).into_iter().map(|call| call.body).collect();
+    let bodies: Vec<_> = aks
+        .cloud
+        .calls(&Calls::writes())
+        .into_iter()
+        .map(|call| call.body)
+        .collect();
     let merge = json!({"operation": "Merge", "properties": {"tags": {"team": "a"}}});
-    assert_eq!(bodies, [merge, json!({"operation": "Delete", "properties": {"tags": {"Env": "prod"}}})]);
+    assert_eq!(
+        bodies,
+        [
+            merge,
+            json!({"operation": "Delete", "properties": {"tags": {"Env": "prod"}}})
+        ]
+    );
 }
 
 #[test]
 fn another_programs_edits_neither_get_lost_nor_stop_a_removal() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a")]);
-    aks.cloud.race_next_write(&claim.resource, &[("foreign", "1")]);
+    aks.cloud
+        .race_next_write(&claim.resource, &[("foreign", "1")]);
     aks.apply();
     claim.set_tags(&[]);
-    aks.cloud.race_next_write(&claim.resource, &[("team", "edited")]);
+    aks.cloud
+        .race_next_write(&claim.resource, &[("team", "edited")]);
     aks.apply();
     assert_eq!(aks.cloud.tags(&claim.resource), tags(&[("foreign", "1")]));
 }
@@ -78,13 +117,20 @@ fn another_programs_edits_neither_get_lost_nor_stop_a_removal() {
 #[test]
 fn a_202_is_awaited_without_visiting_its_location() {
     let (aks, elsewhere) = (Aks::new(), FakeAzure::start());
-    aks.cloud.defer_writes(&format!("{}/operation", elsewhere.plain_url()));
+    aks.cloud
+        .defer_writes(&format!("{}/operation", elsewhere.plain_url()));
     let claim = aks.claim(&[("team", "a"), ("old", "1")]);
     aks.apply();
     claim.set_tags(&[("team", "b")]);
     aks.apply();
     assert_eq!(aks.cloud.tags(&claim.resource), tags(&[("team", "b")]));
-    assert_eq!((aks.cloud.count(&Calls::writes().answered(202)), elsewhere.count(&Calls::all())), (3, 0));
+    assert_eq!(
+        (
+            aks.cloud.count(&Calls::writes().answered(202)),
+            elsewhere.count(&Calls::all())
+        ),
+        (3, 0)
+    );
 }
 
 #[test]
@@ -96,18 +142,35 @@ fn no_call_is_repeated_before_retry_after() {
     let tagger = aks.controller().start();
     aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
     aks.expect_synced_without_failure(&tagger, 1);
-    tagger.expect_metric("cloud_calls_total", &[("service", "azure"), ("result", "throttled")], 2);
-    assert!(aks.cloud.calls(&Calls::all()).iter().all(|call| !call.too_early));
+    tagger.expect_metric(
+        "cloud_calls_total",
+        &[("service", "azure"), ("result", "throttled")],
+        2,
+    );
+    assert!(
+        aks.cloud
+            .calls(&Calls::all())
+            .iter()
+            .all(|call| !call.too_early)
+    );
 }
 
 #[test]
 fn a_backfill_gets_through_a_bucket_smaller_than_its_burst() {
     let aks = Aks::new();
-    aks.cloud.set_write_quota(Quota { burst: 3.0, per_second: 2.0 });
+    aks.cloud.set_write_quota(Quota {
+        burst: 3.0,
+        per_second: 2.0,
+    });
     let claims: Vec<_> = (0..8).map(|_| aks.claim(&[("team", "a")])).collect();
     let _tagger = aks.controller().start();
-    claims.iter().for_each(|claim| aks.cloud.expect_tags(&claim.resource, &[("team", "a")]));
-    assert_eq!(aks.cloud.count(&Calls::writes().answered(200)), claims.len());
+    claims
+        .iter()
+        .for_each(|claim| aks.cloud.expect_tags(&claim.resource, &[("team", "a")]));
+    assert_eq!(
+        aks.cloud.count(&Calls::writes().answered(200)),
+        claims.len()
+    );
 }
 
 #[test]
@@ -115,7 +178,10 @@ fn an_answer_without_properties_is_not_a_disk_without_tags() {
     let aks = Aks::new();
     aks.claim(&[("team", "a")]);
     aks.cloud.inject(Fault::Intercept, Calls::reads());
-    assert_mentions(&aks.doctor().run().expect_code(1).stdout, &["not from Azure"]);
+    assert_mentions(
+        &aks.doctor().run().expect_code(1).stdout,
+        &["not from Azure"],
+    );
 }
 
 #[test]
@@ -124,11 +190,25 @@ fn render_plan_and_explain_show_the_keys_that_apply_writes_and_removes() {
     let rewritten = [("dom.tld_key", "a/b"), ("R_D_", "<Jane@Example.com>")];
     let claim = aks.claim(&[("dom.tld/key", "a/b"), ("R&D?", "<Jane@Example.com>")]);
     let manifest = aks.world.api.get(&claim.path()).to_string();
-    let rendered = aks.cloud.attach(offline(&["render", "-f", "-", "--output=json"])).stdin(manifest).run();
-    assert_eq!(rendered.expect_code(0).json()["claims"][0]["tags"], json!(tags(&rewritten)));
-    let plan = aks.command(&["plan", "--output=json"]).run().expect_code(1).json();
+    let rendered = aks
+        .cloud
+        .attach(offline(&["render", "-f", "-", "--output=json"]))
+        .stdin(manifest)
+        .run();
+    assert_eq!(
+        rendered.expect_code(0).json()["claims"][0]["tags"],
+        json!(tags(&rewritten))
+    );
+    let plan = aks
+        .command(&["plan", "--output=json"])
+        .run()
+        .expect_code(1)
+        .json();
     assert_eq!(plan["changes"][0]["set"], json!(tags(&rewritten)));
-    let explained = aks.command(&["explain", &format!("{}/{}", claim.namespace, claim.name)]).run().stdout;
+    let explained = aks
+        .command(&["explain", &format!("{}/{}", claim.namespace, claim.name)])
+        .run()
+        .stdout;
     assert_mentions(&explained, &["dom.tld_key", "R_D_"]);
 
     aks.apply();
@@ -144,8 +224,18 @@ fn doctor_names_a_missing_permission_and_writes_nothing() {
     let aks = Aks::new();
     aks.claim(&[("team", "a")]);
     let healthy = aks.doctor().run().expect_code(0).stdout;
-    assert_mentions(&healthy, &[&aks.cloud.url(), "managed identity", "Microsoft.Resources/tags/write"]);
+    assert_mentions(
+        &healthy,
+        &[
+            &aks.cloud.url(),
+            "managed identity",
+            "Microsoft.Resources/tags/write",
+        ],
+    );
     aks.cloud.inject(Fault::Deny, Calls::reads());
-    assert_mentions(&aks.doctor().run().expect_code(1).stdout, &["allow Microsoft.Resources/tags/read"]);
+    assert_mentions(
+        &aks.doctor().run().expect_code(1).stdout,
+        &["allow Microsoft.Resources/tags/read"],
+    );
     assert_eq!(aks.cloud.count(&Calls::writes()), 0);
 }

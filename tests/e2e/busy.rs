@@ -17,12 +17,20 @@ const WANTED: Pairs = &[("team", "a"), ("tier", "gold")];
 #[track_caller]
 fn assert_counted_as_busy(tagger: &Tagger, refusals: usize) {
     let counted = |result| tagger.metric("cloud_calls_total", &[("result", result)]) as usize;
-    assert_eq!(["busy", "throttled", "invalid"].map(counted), [refusals, 0, 0], "busy, throttled and invalid calls");
+    assert_eq!(
+        ["busy", "throttled", "invalid"].map(counted),
+        [refusals, 0, 0],
+        "busy, throttled and invalid calls"
+    );
 }
 
 #[track_caller]
 fn assert_never_warned(claim: &Claim) {
-    let warnings: Vec<_> = claim.events().into_iter().filter(|event| event.warning).collect();
+    let warnings: Vec<_> = claim
+        .events()
+        .into_iter()
+        .filter(|event| event.warning)
+        .collect();
     assert!(warnings.is_empty(), "{warnings:#?}");
 }
 
@@ -32,7 +40,11 @@ fn busy_disks_back_off_alone<C: Cloud>(driver: &str, new_id: fn() -> String) {
     let new_claim = || {
         let id = new_id();
         cloud.add(&id, &[]);
-        world.spec().source(&id, csi(driver, &id)).tags(WANTED).create(&world.api)
+        world
+            .spec()
+            .source(&id, csi(driver, &id))
+            .tags(WANTED)
+            .create(&world.api)
     };
     let writes_to = |claim: &Claim| rest::Calls::writes().to(&claim.resource);
     let mut busy = Vec::new();
@@ -42,7 +54,9 @@ fn busy_disks_back_off_alone<C: Cloud>(driver: &str, new_id: fn() -> String) {
         busy.push(claim);
     }
     let tagger = hosted.controller().start();
-    wait::until("a second try of each busy disk", || busy.iter().all(|claim| cloud.count(&writes_to(claim)) >= 2));
+    wait::until("a second try of each busy disk", || {
+        busy.iter().all(|claim| cloud.count(&writes_to(claim)) >= 2)
+    });
 
     let neighbour = new_claim();
     cloud.expect_tags(&neighbour.resource, WANTED);
@@ -51,7 +65,11 @@ fn busy_disks_back_off_alone<C: Cloud>(driver: &str, new_id: fn() -> String) {
         cloud.expect_tags(&claim.resource, WANTED);
     }
     tagger.expect_metric("resources", &[("state", "synced")], busy.len() as u32 + 1);
-    let refusals = cloud.calls(&rest::Calls::writes()).iter().filter(|call| call.status >= 400).count();
+    let refusals = cloud
+        .calls(&rest::Calls::writes())
+        .iter()
+        .filter(|call| call.status >= 400)
+        .count();
     assert_counted_as_busy(&tagger, refusals);
     assert_never_warned(&neighbour);
 }
@@ -71,7 +89,9 @@ fn a_busy_ebs_volume_does_not_hold_back_the_rest_of_its_batch() {
     let world = world();
     let busy = world.claim(WANTED);
     let neighbours = [(); 5].map(|()| world.claim(WANTED));
-    world.aws.inject(aws::Fault::Busy, aws::Calls::writes().to(&busy.resource));
+    world
+        .aws
+        .inject(aws::Fault::Busy, aws::Calls::writes().to(&busy.resource));
     let tagger = world.controller().start();
     for claim in &neighbours {
         world.expect_tags(claim, WANTED);

@@ -50,7 +50,12 @@ fn release(world: &World) -> Release {
 
 /// Packages the chart into `directory`, and returns the archive.
 fn package(directory: &Path) -> PathBuf {
-    helm().arg("package").arg(path("helm")).flag("destination", directory).run().expect_code(0);
+    helm()
+        .arg("package")
+        .arg(path("helm"))
+        .flag("destination", directory)
+        .run()
+        .expect_code(0);
     directory.join(concat!("pvc-tagger-", env!("CARGO_PKG_VERSION"), ".tgz"))
 }
 
@@ -64,7 +69,11 @@ fn full_name(release: &Release) -> String {
 }
 
 fn deployment_path(release: &Release) -> String {
-    format!("/apis/apps/v1/namespaces/{}/deployments/{}", release.namespace, full_name(release))
+    format!(
+        "/apis/apps/v1/namespaces/{}/deployments/{}",
+        release.namespace,
+        full_name(release)
+    )
 }
 
 /// The binary as a kubelet would run the installed Deployment: with its arguments, environment and account.
@@ -73,10 +82,18 @@ fn installed(world: &World, release: &Release) -> Launch {
 }
 
 fn pod_of(world: &World, deployment: &Value) -> Launch {
-    let namespace = deployment["metadata"]["namespace"].as_str().expect("a namespace");
-    let account = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str().expect("an account");
+    let namespace = deployment["metadata"]["namespace"]
+        .as_str()
+        .expect("a namespace");
+    let account = deployment["spec"]["template"]["spec"]["serviceAccountName"]
+        .as_str()
+        .expect("an account");
     let user = world.cluster.service_account(namespace, account);
-    as_pod(Launch::new(BINARY).aws(&world.aws.url()).user(&user), deployment, "pod-1")
+    as_pod(
+        Launch::new(BINARY).aws(&world.aws.url()).user(&user),
+        deployment,
+        "pod-1",
+    )
 }
 
 const POLICY: &str = "/apis/pvc-tagger.io/v1alpha1/tagpolicies/all";
@@ -84,9 +101,12 @@ const POLICY: &str = "/apis/pvc-tagger.io/v1alpha1/tagpolicies/all";
 /// Waits, because a new CRD takes a moment to be served.
 fn create_policy(world: &World) {
     let spec = json!({"enforced": {"policy": "yes"}});
-    let policy =
-        json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": "all"}, "spec": spec});
+    let policy = json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": "all"}, "spec": spec});
     wait::until_eq("the policy to be created", 201, || {
-        world.api.try_request(Method::POST, POLICY.trim_end_matches("/all"), Some(&policy)).unwrap().status
+        world
+            .api
+            .try_request(Method::POST, POLICY.trim_end_matches("/all"), Some(&policy))
+            .unwrap()
+            .status
     });
 }

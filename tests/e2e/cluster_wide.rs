@@ -20,7 +20,10 @@ fn crds_installed_later_need_no_restart() {
     policies::create(&world, "late", json!({"defaults": {"backup": "daily"}}));
     let snapshot = snapshot_of(&world, &claim);
     world.expect_tags(&claim, &[("team", "a"), ("backup", "daily")]);
-    world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a"), ("backup", "daily")]);
+    world.aws.expect_tags(
+        &snapshot.id,
+        &[DRIVER_TAG, ("team", "a"), ("backup", "daily")],
+    );
     tagger.expect_metric("degraded", &[], 0);
 }
 
@@ -33,13 +36,23 @@ fn only_an_installation_that_watches_everything_counts_claims_and_nobody_rewrite
     let unmatched = world.bind(ClaimSpec::new(&world.another_namespace()).tags(&[("a", "1")]));
     let counts = || {
         let status = &world.api.get(&policy)["status"];
-        (status["matchedClaims"].as_u64(), status["compliantClaims"].as_u64())
+        (
+            status["matchedClaims"].as_u64(),
+            status["compliantClaims"].as_u64(),
+        )
     };
-    let partial = world.controller().args(["--lease-lock-name=partial", "--resync-interval=1s"]).start();
+    let partial = world
+        .controller()
+        .args(["--lease-lock-name=partial", "--resync-interval=1s"])
+        .start();
     policies::expect_ready(&world, &policy, "True");
     assert_eq!(counts(), (None, None));
 
-    let whole = world.controller().without_flag("watch-namespace").arg("--resync-interval=1s").start();
+    let whole = world
+        .controller()
+        .without_flag("watch-namespace")
+        .arg("--resync-interval=1s")
+        .start();
     world.expect_tags(&unmatched, &[("a", "1")]);
     wait::until_eq("the counts", (Some(2), Some(1)), counts);
     lacking.set_tags(&[("owner", "ops")]);
@@ -54,10 +67,16 @@ fn only_an_installation_that_watches_everything_counts_claims_and_nobody_rewrite
 #[test]
 fn changes_missed_while_the_api_server_restarts_are_not_lost() {
     let world = private_world();
-    world.api.annotate(&world.namespace_path(), TAGS, Some("unit=retail"));
+    world
+        .api
+        .annotate(&world.namespace_path(), TAGS, Some("unit=retail"));
     let [edited, deleted, untouched] = [(); 3].map(|()| world.claim(&[("a", "1")]));
     let patient = ["--lease-duration=20m", "--lease-renew-deadline=10m"];
-    let mut tagger = world.controller().without_flag("watch-namespace").args(patient).start();
+    let mut tagger = world
+        .controller()
+        .without_flag("watch-namespace")
+        .args(patient)
+        .start();
     tagger.expect_metric("resources", &[("state", "synced")], 3);
 
     // The first restart cuts the paused tagger's watches. The second makes the server forget the changes that

@@ -23,7 +23,11 @@ fn adds_changes_repairs_and_removes_only_its_own_tags(kind: Kind) {
 
     let (apply, writes) = (subject.command(&["apply", "--yes"]), subject.writes());
     apply.run().expect_code(0);
-    assert_eq!(subject.writes(), writes, "tags that are right are not written again");
+    assert_eq!(
+        subject.writes(),
+        writes,
+        "tags that are right are not written again"
+    );
     subject.add(&[("team", "drifted")]);
     apply.run().expect_code(0);
     assert_eq!(subject.tags(), tags(&[FOREIGN, ("team", "b")]));
@@ -39,13 +43,21 @@ fn tells_absence_denial_and_throttling_apart_and_recovers(kind: Kind) {
     subject.add(&[]);
     subject.claim.set_tags(&[("team", "b")]);
     tagger.expect_metric("problems", &[("reason", "CloudAccessDenied")], 1);
-    tagger.expect_metric("cloud_calls_total", &[("service", subject.service), ("result", "throttled")], 1);
+    tagger.expect_metric(
+        "cloud_calls_total",
+        &[("service", subject.service), ("result", "throttled")],
+        1,
+    );
     assert_eq!(subject.tags(), tags(&[]));
 
     subject.heal();
     subject.claim.set_tags(&[("team", "c")]);
     subject.expect_tags(&[("team", "c")]);
-    tagger.expect_metric("resources", &[("service", subject.service), ("state", "failing")], 0);
+    tagger.expect_metric(
+        "resources",
+        &[("service", subject.service), ("state", "failing")],
+        0,
+    );
 }
 
 fn a_write_whose_answer_is_lost_leaves_nothing_behind(kind: Kind) {
@@ -57,7 +69,11 @@ fn a_write_whose_answer_is_lost_leaves_nothing_behind(kind: Kind) {
     wait::until("the first write", || subject.writes() > 0);
     subject.claim.set_tags(&[("team", "a")]);
     subject.expect_tags(&[FOREIGN, ("team", "a")]);
-    tagger.expect_metric("cloud_calls_total", &[("service", subject.service), ("result", "error")], 2);
+    tagger.expect_metric(
+        "cloud_calls_total",
+        &[("service", subject.service), ("result", "error")],
+        2,
+    );
 }
 
 fn fills_the_last_place_and_reports_the_rest(kind: Kind) {
@@ -82,7 +98,11 @@ fn never_has_two_writes_under_way(kind: Kind) {
     subject.expect_tags(&wanted);
     subject.claim.set_tags(&[("d", "1")]);
     subject.expect_tags(&[("d", "1")]);
-    assert_eq!(subject.overlapped(), [""; 0], "resources that had two writes under way");
+    assert_eq!(
+        subject.overlapped(),
+        [""; 0],
+        "resources that had two writes under way"
+    );
 }
 
 fn passes_the_write_test_and_is_left_as_it_was(kind: Kind) {
@@ -95,13 +115,21 @@ fn passes_the_write_test_and_is_left_as_it_was(kind: Kind) {
     assert!(subject.writes() >= 3, "a tag is added, changed and removed");
 
     let checks = report["checks"].as_array().unwrap();
-    let of_cloud = checks.iter().filter(|check| check["area"] == "cloud" || check["area"] == "write-test");
+    let of_cloud = checks
+        .iter()
+        .filter(|check| check["area"] == "cloud" || check["area"] == "write-test");
     for check in of_cloud {
         assert!(check["result"] == "ok" && check["fix"].is_null(), "{check}");
     }
-    let is_listed = matches!(kind, Kind::EfsAccessPoint | Kind::FsxFileSystem | Kind::GcpDisk | Kind::AzureDisk);
-    let timed =
-        checks.iter().filter(|check| check["detail"].as_str().is_some_and(|text| text.contains("showed after")));
+    let is_listed = matches!(
+        kind,
+        Kind::EfsAccessPoint | Kind::FsxFileSystem | Kind::GcpDisk | Kind::AzureDisk
+    );
+    let timed = checks.iter().filter(|check| {
+        check["detail"]
+            .as_str()
+            .is_some_and(|text| text.contains("showed after"))
+    });
     assert_eq!(timed.count(), if is_listed { 4 } else { 3 }, "{report:#}");
 }
 

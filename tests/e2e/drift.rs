@@ -9,18 +9,31 @@ use crate::world;
 fn a_resync_repairs_changed_and_deleted_tags_and_then_writes_no_more() {
     let world = world();
     let wanted = [("changed", "1"), ("deleted", "1")];
-    let specs =
-        [world.spec(), world.spec().access_point(&aws_id("fsap")), world.spec().csi("fsx.csi.aws.com", &aws_id("fs"))];
+    let specs = [
+        world.spec(),
+        world.spec().access_point(&aws_id("fsap")),
+        world.spec().csi("fsx.csi.aws.com", &aws_id("fs")),
+    ];
     let claims = specs.map(|spec| world.bind(spec.tags(&wanted)));
     let tagger = world.controller().arg("--resync-interval=1s").start();
     tagger.expect_metric("resources", &[("state", "synced")], 3);
     assert_eq!(tagger.metric("drift_repaired_total", &[]), 0.0);
 
     let repaired = [("changed", "1"), ("deleted", "1"), ("foreign", "1")];
-    claims.iter().for_each(|claim| world.aws.add(&claim.resource, &[("changed", "2"), ("foreign", "1")]));
-    claims.iter().for_each(|claim| world.expect_tags(claim, &repaired));
-    claims.iter().for_each(|claim| world.aws.remove_tag(&claim.resource, "deleted"));
-    claims.iter().for_each(|claim| world.expect_tags(claim, &repaired));
+    claims.iter().for_each(|claim| {
+        world
+            .aws
+            .add(&claim.resource, &[("changed", "2"), ("foreign", "1")])
+    });
+    claims
+        .iter()
+        .for_each(|claim| world.expect_tags(claim, &repaired));
+    claims
+        .iter()
+        .for_each(|claim| world.aws.remove_tag(&claim.resource, "deleted"));
+    claims
+        .iter()
+        .for_each(|claim| world.expect_tags(claim, &repaired));
     for service in ["ec2", "efs", "fsx"] {
         tagger.expect_metric("drift_repaired_total", &[("service", service)], 2);
     }

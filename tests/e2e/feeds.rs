@@ -26,8 +26,12 @@ fn a_standby_whose_watches_went_silent_takes_over_from_the_present() {
     let leader = world.controller().flag("lease-id", "leader").start();
     world.expect_tags(&claim, &[("team", "old"), ("handed-over", "ours")]);
     let user = proxy.route(&world.cluster.user(&rbac::full()));
-    let standby =
-        world.controller().user(&user).flag("lease-id", "standby").env("AWS_ACCESS_KEY_ID", "standby").start();
+    let standby = world
+        .controller()
+        .user(&user)
+        .flag("lease-id", "standby")
+        .env("AWS_ACCESS_KEY_ID", "standby")
+        .start();
     proxy.expect_watches(&[CLAIMS, VOLUMES]);
     proxy.silence_watches();
 
@@ -39,8 +43,14 @@ fn a_standby_whose_watches_went_silent_takes_over_from_the_present() {
 
     // Only a standby that has caught up knows of this claim.
     let later = world.claim(&[("later", "1")]);
-    let stale_writes = || world.aws.calls(&Calls::writes().by("standby").to(&claim.resource));
-    wait::until("the standby to write", || !stale_writes().is_empty() || !world.aws.tags(&later.resource).is_empty());
+    let stale_writes = || {
+        world
+            .aws
+            .calls(&Calls::writes().by("standby").to(&claim.resource))
+    };
+    wait::until("the standby to write", || {
+        !stale_writes().is_empty() || !world.aws.tags(&later.resource).is_empty()
+    });
     assert!(stale_writes().is_empty(), "{:#?}", stale_writes());
     world.settle(&standby);
     assert!(stale_writes().is_empty(), "{:#?}", stale_writes());
@@ -67,7 +77,11 @@ fn a_lost_right_shows_until_it_is_granted_again(resource: &str, capability: &str
     tagger.expect_metric("degraded", &[("capability", capability)], 0);
     world.expect_tags(&missed, &[("team", "b")]);
     world.settle(&tagger);
-    assert_eq!(world.aws.count(&Calls::writes().to(&claim.resource)), 1, "a claim that never changed was rewritten");
+    assert_eq!(
+        world.aws.count(&Calls::writes().to(&claim.resource)),
+        1,
+        "a claim that never changed was rewritten"
+    );
 }
 
 #[test]
@@ -96,22 +110,43 @@ impl Sharing {
     fn new() -> Self {
         let world = world();
         let (elsewhere, access_point) = (world.another_namespace(), aws_id("fsap"));
-        world.bind(ClaimSpec::new(&elsewhere).access_point(&access_point).tags(MERGED));
+        world.bind(
+            ClaimSpec::new(&elsewhere)
+                .access_point(&access_point)
+                .tags(MERGED),
+        );
         // Creation times have whole seconds.
         sleep(Duration::from_secs(1));
-        let newer = world.bind(world.spec().access_point(&access_point).tags(&[("team", "newer")]));
+        let newer = world.bind(
+            world
+                .spec()
+                .access_point(&access_point)
+                .tags(&[("team", "newer")]),
+        );
         let user = world.cluster.user(&rbac::full_without(CLAIMS));
         user.grant_in(&world.namespace, &rbac::only(CLAIMS));
         let right_to_older = user.grant_in(&elsewhere, &rbac::only(CLAIMS));
         let both = format!("{},{elsewhere}", world.namespace);
         let controller = world.controller().user(&user).flag("watch-namespace", both);
-        Self { world, newer, user, right_to_older, controller }
+        Self {
+            world,
+            newer,
+            user,
+            right_to_older,
+            controller,
+        }
     }
 }
 
 #[test]
 fn a_claim_that_cannot_be_listed_at_the_start_keeps_its_values_on_a_shared_access_point() {
-    let Sharing { world, newer, user, right_to_older, controller } = Sharing::new();
+    let Sharing {
+        world,
+        newer,
+        user,
+        right_to_older,
+        controller,
+    } = Sharing::new();
     let tagger = controller.clone().start();
     world.expect_tags(&newer, MERGED);
     world.settle(&tagger);
@@ -126,7 +161,13 @@ fn a_claim_that_cannot_be_listed_at_the_start_keeps_its_values_on_a_shared_acces
 
 #[test]
 fn a_claim_that_can_no_longer_be_listed_keeps_its_values_on_a_shared_access_point() {
-    let Sharing { world, newer, user, right_to_older, controller } = Sharing::new();
+    let Sharing {
+        world,
+        newer,
+        user,
+        right_to_older,
+        controller,
+    } = Sharing::new();
     let proxy = Proxy::start(&world.cluster);
     let tagger = controller.user(&proxy.route(&user)).start();
     world.expect_tags(&newer, MERGED);
@@ -146,9 +187,17 @@ fn one_refusal_after_an_outage_does_not_suspend_enforcement() {
     // Writing the status of another test's policy would use up the one refusal.
     let world = private_world();
     let proxy = Proxy::start(&world.cluster);
-    let policy = policies::create(&world, "billing", json!({"enforced": {"payer": "operator"}}));
+    let policy = policies::create(
+        &world,
+        "billing",
+        json!({"enforced": {"payer": "operator"}}),
+    );
     let user = proxy.route(&world.cluster.user(&rbac::full()));
-    let tagger = world.controller().user(&user).args(["--lease-duration=20m", "--lease-renew-deadline=10m"]).start();
+    let tagger = world
+        .controller()
+        .user(&user)
+        .args(["--lease-duration=20m", "--lease-renew-deadline=10m"])
+        .start();
     world.settle(&tagger);
     policies::expect_ready(&world, &policy, "True");
     proxy.expect_watches(&["tagpolicies"]);
@@ -164,8 +213,13 @@ fn one_refusal_after_an_outage_does_not_suspend_enforcement() {
 
     let claim = world.claim(&[("payer", "tenant")]);
     world.expect_tags(&claim, &[("payer", "operator")]);
-    let writes = world.aws.calls(&Calls::writes().to(&claim.resource).with_key("payer"));
-    let values: Vec<_> = writes.iter().map(|call| call.set.get("payer").map(String::as_str)).collect();
+    let writes = world
+        .aws
+        .calls(&Calls::writes().to(&claim.resource).with_key("payer"));
+    let values: Vec<_> = writes
+        .iter()
+        .map(|call| call.set.get("payer").map(String::as_str))
+        .collect();
     assert_eq!(values, [Some("operator")]);
 }
 
@@ -182,7 +236,10 @@ fn the_right_to_list_without_the_right_to_watch_is_warned_of_once() {
     let watches = Requests::to("storageclasses").verb("watch");
     proxy.expect_requests(watches, proxy.count(watches) + 2);
     world.settle(&tagger);
-    assert_eq!(tagger.metric("degraded", &[("capability", "storageclasses")]), 1.0);
+    assert_eq!(
+        tagger.metric("degraded", &[("capability", "storageclasses")]),
+        1.0
+    );
     let mut mentions = tagger.log_entries();
     mentions.retain(|entry| entry.to_string().contains("storageclasses"));
     let levels: Vec<_> = mentions.iter().map(|entry| &entry["level"]).collect();
@@ -193,7 +250,10 @@ fn the_right_to_list_without_the_right_to_watch_is_warned_of_once() {
 fn a_leader_that_outlives_a_restore_of_etcd_goes_by_the_restored_cluster() {
     let world = private_world();
     let claim = world.claim(&[("team", "old")]);
-    let _tagger = world.controller().args(["--lease-renew-deadline=10m", "--lease-duration=11m"]).start();
+    let _tagger = world
+        .controller()
+        .args(["--lease-renew-deadline=10m", "--lease-duration=11m"])
+        .start();
     world.expect_tags(&claim, &[("team", "old")]);
     world.cluster.back_up_etcd().unwrap();
     for round in 0..300 {

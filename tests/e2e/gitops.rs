@@ -13,14 +13,24 @@ use crate::{assert_mentions, offline, policies, private_world, world};
 fn directory(manifests: &[Value]) -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     for (number, manifest) in manifests.iter().enumerate() {
-        fs::write(directory.path().join(format!("{number}.json")), manifest.to_string()).unwrap();
+        fs::write(
+            directory.path().join(format!("{number}.json")),
+            manifest.to_string(),
+        )
+        .unwrap();
     }
     directory
 }
 
 fn condition(world: &World, policy: &str, kind: &str) -> Value {
     let conditions = world.api.get(policy)["status"]["conditions"].take();
-    conditions.as_array().into_iter().flatten().find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+    conditions
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|condition| condition["type"] == kind)
+        .cloned()
+        .unwrap_or_default()
 }
 
 #[test]
@@ -30,7 +40,11 @@ fn with_a_base_only_the_change_is_shown() {
         ("kept", json!({"defaults": {"a": "1", "dropped": "1"}})),
         ("deleted", json!({"defaults": {"backup": "daily"}})),
     ];
-    let base = directory(&specs.clone().map(|(name, spec)| policies::manifest(&world, name, spec)));
+    let base = directory(
+        &specs
+            .clone()
+            .map(|(name, spec)| policies::manifest(&world, name, spec)),
+    );
     for (name, spec) in specs {
         policies::create(&world, name, spec);
     }
@@ -39,20 +53,43 @@ fn with_a_base_only_the_change_is_shown() {
     claim.set_tags(&[("due", "anyway")]);
     world.bind(world.spec().annotation(TAGS, "{an old mistake"));
     let plan = |head: &TempDir| {
-        world.command(&["plan", "-o", "json", "--base"]).arg(base.path()).arg("-f").arg(head.path()).run()
+        world
+            .command(&["plan", "-o", "json", "--base"])
+            .arg(base.path())
+            .arg("-f")
+            .arg(head.path())
+            .run()
     };
 
-    assert_mentions(&plan(&base).expect_code(0).stderr, &["left out", "1 problem"]);
-    let changed =
-        plan(&directory(&[policies::manifest(&world, "kept", json!({"defaults": {"a": "1"}}))])).expect_code(1).json();
-    assert_eq!(changed["changes"].as_array().unwrap().len(), 1, "{changed:#}");
+    assert_mentions(
+        &plan(&base).expect_code(0).stderr,
+        &["left out", "1 problem"],
+    );
+    let changed = plan(&directory(&[policies::manifest(
+        &world,
+        "kept",
+        json!({"defaults": {"a": "1"}}),
+    )]))
+    .expect_code(1)
+    .json();
     assert_eq!(
-        (&changed["changes"][0]["set"], &changed["changes"][0]["remove"]),
+        changed["changes"].as_array().unwrap().len(),
+        1,
+        "{changed:#}"
+    );
+    assert_eq!(
+        (
+            &changed["changes"][0]["set"],
+            &changed["changes"][0]["remove"]
+        ),
         (&json!({}), &json!(["backup", "dropped"]))
     );
 
     fs::write(base.path().join("broken.yaml"), "kind: [").unwrap();
-    assert_mentions(&plan(&directory(&[])).expect_code(1).stderr, &["broken.yaml", "has a mistake"]);
+    assert_mentions(
+        &plan(&directory(&[])).expect_code(1).stderr,
+        &["broken.yaml", "has a mistake"],
+    );
 }
 
 #[test]
@@ -61,11 +98,18 @@ fn notes_tell_of_a_policy_that_selects_nothing_and_of_released_volumes_that_keep
     world.claim(&[]);
     world.bind_with(world.spec(), &[("old", "1")]).delete();
     let head = directory(&[
-        policies::manifest(&world, "typo", json!({"storageClassNames": ["databse"], "enforced": {"a": "1"}})),
+        policies::manifest(
+            &world,
+            "typo",
+            json!({"storageClassNames": ["databse"], "enforced": {"a": "1"}}),
+        ),
         policies::manifest(&world, "tidy", json!({"rename": {"old": "new"}})),
     ]);
     let notes = world.command(&["plan", "-f"]).arg(head.path()).run().stderr;
-    assert_mentions(&notes, &["typo: selects none", "\"old\" on 1 released volume"]);
+    assert_mentions(
+        &notes,
+        &["typo: selects none", "\"old\" on 1 released volume"],
+    );
 }
 
 #[test]
@@ -82,12 +126,25 @@ fn render_and_plan_take_the_same_files_and_check_the_tags_inside_other_objects()
         (claim(json!({"generateName": "data-"})), 0),
         (claim(json!({"name": "${APP}"})), 0),
         (claim(json!({})), 2),
-        (json!({"apiVersion": "apps/v1beta1", "kind": "StatefulSet", "metadata": {"name": "db"}}), 0),
-        (json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicies", "metadata": {"name": "p"}}), 2),
+        (
+            json!({"apiVersion": "apps/v1beta1", "kind": "StatefulSet", "metadata": {"name": "db"}}),
+            0,
+        ),
+        (
+            json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicies", "metadata": {"name": "p"}}),
+            2,
+        ),
     ] {
         let files = directory(&[policy.clone(), manifest]);
-        offline(&["render", "--strict", "-f"]).arg(files.path()).run().expect_code(code);
-        world.command(&["plan", "-n", &world.namespace, "-f"]).arg(files.path()).run().expect_code(code);
+        offline(&["render", "--strict", "-f"])
+            .arg(files.path())
+            .run()
+            .expect_code(code);
+        world
+            .command(&["plan", "-n", &world.namespace, "-f"])
+            .arg(files.path())
+            .run()
+            .expect_code(code);
     }
 }
 
@@ -95,10 +152,18 @@ fn render_and_plan_take_the_same_files_and_check_the_tags_inside_other_objects()
 fn no_tag_starts_a_workflow_command() {
     let world = world();
     world.claim(&[("::error::forged", "x")]);
-    for command in [&["plan"][..], &["plan", "-o", "markdown"], &["audit"], &["audit", "-o", "csv"]] {
+    for command in [
+        &["plan"][..],
+        &["plan", "-o", "markdown"],
+        &["audit"],
+        &["audit", "-o", "csv"],
+    ] {
         let output = world.command(command).run().stdout;
         assert!(
-            output.contains("forged") && !output.lines().any(|line| line.trim_start().starts_with("::")),
+            output.contains("forged")
+                && !output
+                    .lines()
+                    .any(|line| line.trim_start().starts_with("::")),
             "{output}"
         );
     }
@@ -108,16 +173,37 @@ fn no_tag_starts_a_workflow_command() {
 fn helm_waits_for_a_good_policy_and_fails_on_a_broken_one() {
     let (world, chart) = (private_world(), tempfile::tempdir().unwrap());
     fs::create_dir(chart.path().join("templates")).unwrap();
-    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: rules, version: 0.0.1}").unwrap();
+    fs::write(
+        chart.path().join("Chart.yaml"),
+        "{apiVersion: v2, name: rules, version: 0.0.1}",
+    )
+    .unwrap();
     // This installs the CRD.
     policies::create(&world, "first", json!({}));
     let deploys = |pattern: &str, timeout: &str| {
-        let policy = policies::manifest(&world, "codes", json!({"rules": {"code": {"pattern": pattern}}}));
-        fs::write(chart.path().join("templates/policy.yaml"), policy.to_string()).unwrap();
-        let upgrade = Release::new(chart.path(), "rules", &world.namespace).command("upgrade", &world.cluster);
-        upgrade.arg(chart.path()).args(["--install", "--wait", "--timeout", timeout]).run().code == 0
+        let policy = policies::manifest(
+            &world,
+            "codes",
+            json!({"rules": {"code": {"pattern": pattern}}}),
+        );
+        fs::write(
+            chart.path().join("templates/policy.yaml"),
+            policy.to_string(),
+        )
+        .unwrap();
+        let upgrade = Release::new(chart.path(), "rules", &world.namespace)
+            .command("upgrade", &world.cluster);
+        upgrade
+            .arg(chart.path())
+            .args(["--install", "--wait", "--timeout", timeout])
+            .run()
+            .code
+            == 0
     };
-    assert!(!deploys("[0-9", "2s"), "a policy that nothing has judged counts as ready");
+    assert!(
+        !deploys("[0-9", "2s"),
+        "a policy that nothing has judged counts as ready"
+    );
     let _tagger = world.controller().start();
     assert!(deploys("[0-9]+", "25s"));
     assert!(!deploys("[a-z", "4s"));
@@ -126,7 +212,11 @@ fn helm_waits_for_a_good_policy_and_fails_on_a_broken_one() {
 #[test]
 fn a_policys_status_tells_of_holds_pauses_and_claims_that_do_not_comply() {
     let world = private_world();
-    let policy = policies::create(&world, "backup", json!({"enforced": {"backup": "daily"}, "required": ["team"]}));
+    let policy = policies::create(
+        &world,
+        "backup",
+        json!({"enforced": {"backup": "daily"}, "required": ["team"]}),
+    );
     let claims = [&[("team", "a")][..], &[]].map(|tags| world.claim(tags));
     let _tagger = world
         .controller()
@@ -135,38 +225,65 @@ fn a_policys_status_tells_of_holds_pauses_and_claims_that_do_not_comply() {
         .flag("hold-changes", "1")
         .start();
     let named = json!([format!("{}/{}", world.namespace, claims[1].name)]);
-    wait::until_eq("the claim to be named", named, || world.api.get(&policy)["status"]["nonCompliantClaims"].take());
+    wait::until_eq("the claim to be named", named, || {
+        world.api.get(&policy)["status"]["nonCompliantClaims"].take()
+    });
 
-    world.api.patch(&policy, json!({"spec": {"enforced": {"backup": "dialy"}}}));
-    wait::until("the hold to show", || condition(&world, &policy, "Held")["status"] == "True");
+    world
+        .api
+        .patch(&policy, json!({"spec": {"enforced": {"backup": "dialy"}}}));
+    wait::until("the hold to show", || {
+        condition(&world, &policy, "Held")["status"] == "True"
+    });
     assert_mentions(
-        condition(&world, &policy, "Held")["message"].as_str().unwrap(),
+        condition(&world, &policy, "Held")["message"]
+            .as_str()
+            .unwrap(),
         &["backup", "pvc-tagger approve "],
     );
-    world.command(&["pause", "--lease-lock-namespace", &world.namespace]).run().expect_code(0);
-    wait::until("the pause to show", || condition(&world, &policy, "Paused")["status"] == "True");
+    world
+        .command(&["pause", "--lease-lock-namespace", &world.namespace])
+        .run()
+        .expect_code(0);
+    wait::until("the pause to show", || {
+        condition(&world, &policy, "Paused")["status"] == "True"
+    });
 }
 
 #[test]
 fn an_imported_table_keeps_its_text_and_an_imported_ban_allows_nothing() {
-    let table =
-        offline(&["import-table", "-", "--name=codes"]).stdin("team;code\nno;0420\n").run().expect_code(0).stdout;
+    let table = offline(&["import-table", "-", "--name=codes"])
+        .stdin("team;code\nno;0420\n")
+        .run()
+        .expect_code(0)
+        .stdout;
     assert_mentions(&table, &["\"no\": \"0420\""]);
-    offline(&["render", "--strict", "-f", "-"]).stdin(table).run().expect_code(0);
+    offline(&["render", "--strict", "-f", "-"])
+        .stdin(table)
+        .run()
+        .expect_code(0);
 
     let tags = json!({"tags": {
         "colour": {"tag_value": []},
         "name": {"tag_key": "Name", "report_required_tag_for": ["ec2:volume"]},
     }});
-    let imported = offline(&["import-tag-policy", "-"]).stdin(tags.to_string()).run().expect_code(0);
+    let imported = offline(&["import-tag-policy", "-"])
+        .stdin(tags.to_string())
+        .run()
+        .expect_code(0);
     assert_mentions(&imported.stderr, &["no value", "not of EFS", "restricted"]);
-    let claim =
-        json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "data", "annotations": {TAGS: "colour=red"}}});
-    let rendered =
-        offline(&["render", "-f", "-"]).stdin(format!("{}---\n{claim}", imported.stdout)).run().expect_code(1);
+    let claim = json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "data", "annotations": {TAGS: "colour=red"}}});
+    let rendered = offline(&["render", "-f", "-"])
+        .stdin(format!("{}---\n{claim}", imported.stdout))
+        .run()
+        .expect_code(1);
     assert_mentions(&rendered.stdout, &["\"colour\"", "allows only"]);
     assert_mentions(
-        &offline(&["import-tag-policy", "-"]).stdin(" ".repeat(2 << 20)).run().expect_code(2).stderr,
+        &offline(&["import-tag-policy", "-"])
+            .stdin(" ".repeat(2 << 20))
+            .run()
+            .expect_code(2)
+            .stderr,
         &["1 MiB"],
     );
 }

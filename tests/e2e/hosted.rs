@@ -13,7 +13,10 @@ pub struct Hosted<C> {
 
 impl<C: Cloud> Hosted<C> {
     pub fn new() -> Self {
-        Self { world: world(), cloud: Fake::start() }
+        Self {
+            world: world(),
+            cloud: Fake::start(),
+        }
     }
 
     pub fn controller(&self) -> Launch {
@@ -30,7 +33,11 @@ impl<C: Cloud> Hosted<C> {
 
     #[track_caller]
     pub fn expect_synced_without_failure(&self, tagger: &Tagger, resources: u32) {
-        tagger.expect_metric("resources", &[("service", C::NAME), ("state", "synced")], resources);
+        tagger.expect_metric(
+            "resources",
+            &[("service", C::NAME), ("state", "synced")],
+            resources,
+        );
         assert_eq!(tagger.metric("actions_total", &[("status", "error")]), 0.0);
     }
 }

@@ -23,8 +23,16 @@ fn alias_bomb() -> String {
 fn huge_and_deep_annotations_are_reported_and_keep_the_tags() {
     let world = world();
     let tagger = world.controller().start();
-    let texts =
-        [fill("["), fill("{\"a\":"), fill("- "), fill("\""), fill("{{"), fill("é"), fill("\u{1b}"), alias_bomb()];
+    let texts = [
+        fill("["),
+        fill("{\"a\":"),
+        fill("- "),
+        fill("\""),
+        fill("{{"),
+        fill("é"),
+        fill("\u{1b}"),
+        alias_bomb(),
+    ];
     let claims = texts.each_ref().map(|_| world.claim(&[("kept", "1")]));
     world.settle(&tagger);
     for (claim, text) in claims.iter().zip(&texts) {
@@ -34,8 +42,13 @@ fn huge_and_deep_annotations_are_reported_and_keep_the_tags() {
         claim.expect_event("UnreadableTags", &[TAGS]);
     }
     world.settle(&tagger);
-    claims.iter().for_each(|claim| world.assert_tags(claim, &[("kept", "1")]));
-    assert!(tagger.log().lines().all(|line| line.len() < 8 * 1024), "the log repeats the input");
+    claims
+        .iter()
+        .for_each(|claim| world.assert_tags(claim, &[("kept", "1")]));
+    assert!(
+        tagger.log().lines().all(|line| line.len() < 8 * 1024),
+        "the log repeats the input"
+    );
     #[cfg(target_os = "linux")]
     assert!(tagger.process.peak_rss_mib().unwrap() < 250.0);
     tagger.stop();
@@ -45,7 +58,8 @@ fn huge_and_deep_annotations_are_reported_and_keep_the_tags() {
 fn runaway_templates_cost_only_their_own_key() {
     let world = world();
     let tagger = world.controller().start();
-    let nested = |open: &str, close: &str, depth| format!("{}x{}", open.repeat(depth), close.repeat(depth));
+    let nested =
+        |open: &str, close: &str, depth| format!("{}x{}", open.repeat(depth), close.repeat(depth));
     let templates = [
         format!("{{{{ {} }}}}", nested("(", ")", 600)),
         nested("{{range $.Labels}}", "{{end}}", 10),
@@ -54,13 +68,23 @@ fn runaway_templates_cost_only_their_own_key() {
         r#"{{ printf "%0999999d" 1 }}"#.to_owned(),
         r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#.to_owned(),
         r#"{{#*inline "a"}}{{> a}}{{/inline}}{{> a}}"#.to_owned(),
-        format!(r#"{{{{ "aaaaaaaa"{} }}}}"#, r#" | replace "a" "aaaaaaaa""#.repeat(12)),
+        format!(
+            r#"{{{{ "aaaaaaaa"{} }}}}"#,
+            r#" | replace "a" "aaaaaaaa""#.repeat(12)
+        ),
     ];
     for template in &templates {
-        let spec = (0..20).fold(world.spec(), |spec, index| spec.label(&format!("label{index}"), "x"));
+        let spec = (0..20).fold(world.spec(), |spec, index| {
+            spec.label(&format!("label{index}"), "x")
+        });
         let claim = world.bind(spec.tags(&[("runaway", template), ("fine", "1")]));
         world.expect_tags(&claim, &[("fine", "1")]);
-        wait::until("a Warning", || claim.events().iter().any(|event| event.warning && event.note.contains("runaway")));
+        wait::until("a Warning", || {
+            claim
+                .events()
+                .iter()
+                .any(|event| event.warning && event.note.contains("runaway"))
+        });
     }
     #[cfg(target_os = "linux")]
     assert!(tagger.process.peak_rss_mib().unwrap() < 250.0);
@@ -72,11 +96,19 @@ fn hundreds_of_bad_keys_make_few_events() {
     let world = world();
     let tagger = world.controller().start();
     // One more entry, and the whole annotation would be refused with a single Warning.
-    let entries: Vec<_> = (0..MAX_ENTRIES).map(|index| format!("aws:k{index}=v")).collect();
+    let entries: Vec<_> = (0..MAX_ENTRIES)
+        .map(|index| format!("aws:k{index}=v"))
+        .collect();
     let claim = world.bind(world.spec().annotation(TAGS, &entries.join(",")));
     claim.expect_event("InvalidTag", &["aws:k"]);
     world.settle(&tagger);
     // The Events of one namespace are sent in order, so this one follows all of the first claim's.
-    world.claim(&[("aws:last", "v")]).expect_event("InvalidTag", &["aws:last"]);
-    assert!(claim.events().len() <= 20, "{} Events", claim.events().len());
+    world
+        .claim(&[("aws:last", "v")])
+        .expect_event("InvalidTag", &["aws:last"]);
+    assert!(
+        claim.events().len() <= 20,
+        "{} Events",
+        claim.events().len()
+    );
 }

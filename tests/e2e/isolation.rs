@@ -15,7 +15,9 @@ use crate::{policies, private_world, world};
 #[track_caller]
 fn assert_answers_probes(tagger: &Tagger) {
     for path in ["/healthz", "/readyz"] {
-        let reply = tagger.get(path).unwrap_or_else(|error| panic!("{path} got no answer: {error:?}"));
+        let reply = tagger
+            .get(path)
+            .unwrap_or_else(|error| panic!("{path} got no answer: {error:?}"));
         assert_eq!(reply.status, 200, "{path}");
     }
 }
@@ -25,8 +27,10 @@ fn a_costly_template_stops_neither_the_probes_nor_other_claims() {
     let world = world();
     let tagger = world.controller().start();
     // Short, shallow and without output, but gigabytes pass through its functions.
-    let costly =
-        format!(r#"{{{{ range 999 }}}}{{{{ $unused := printf "%3900d" 7{} }}}}{{{{ end }}}}"#, " | js".repeat(700));
+    let costly = format!(
+        r#"{{{{ range 999 }}}}{{{{ $unused := printf "%3900d" 7{} }}}}{{{{ end }}}}"#,
+        " | js".repeat(700)
+    );
     let tenants = [(); 3].map(|()| world.claim(&[("costly", &costly), ("plain", "1")]));
 
     let neighbour = world.claim(&[("team", "a")]);
@@ -36,7 +40,12 @@ fn a_costly_template_stops_neither_the_probes_nor_other_claims() {
     });
     for claim in &tenants {
         world.expect_tags(claim, &[("plain", "1")]);
-        wait::until("a Warning", || claim.events().iter().any(|event| event.warning && event.note.contains("costly")));
+        wait::until("a Warning", || {
+            claim
+                .events()
+                .iter()
+                .any(|event| event.warning && event.note.contains("costly"))
+        });
     }
     tagger.stop();
 }
@@ -79,11 +88,17 @@ fn a_trickle_of_new_claims_causes_few_status_patches() {
         .collect();
     let expect_matched = |claims: usize| {
         for path in &paths {
-            wait::until_eq(path, json!(claims), || world.api.get(path)["status"]["matchedClaims"].take());
+            wait::until_eq(path, json!(claims), || {
+                world.api.get(path)["status"]["matchedClaims"].take()
+            });
         }
     };
     let user = proxy.route(&world.cluster.user(&rbac::full()));
-    let _tagger = world.controller().user(&user).without_flag("watch-namespace").start();
+    let _tagger = world
+        .controller()
+        .user(&user)
+        .without_flag("watch-namespace")
+        .start();
     expect_matched(0);
 
     let patches = Requests::to("tagpolicies/status").verb("patch");

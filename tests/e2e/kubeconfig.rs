@@ -27,7 +27,10 @@ impl Laptop {
     fn new() -> Self {
         let world = world();
         world.claim(&[("a", "1")]);
-        Self { world, dir: scratch_dir() }
+        Self {
+            world,
+            dir: scratch_dir(),
+        }
     }
 
     fn file(&self, name: &str, content: &str) -> PathBuf {
@@ -38,7 +41,9 @@ impl Laptop {
 
     /// The administrator's kubeconfig, edited.
     fn kubeconfig(&self, edit: impl FnOnce(&mut Value)) -> PathBuf {
-        let mut config = serde_json::from_slice(&fs::read(self.world.cluster.admin().kubeconfig).unwrap()).unwrap();
+        let mut config =
+            serde_json::from_slice(&fs::read(self.world.cluster.admin().kubeconfig).unwrap())
+                .unwrap();
         edit(&mut config);
         self.file("config", &config.to_string())
     }
@@ -69,7 +74,9 @@ fn exec_user(mut exec: Value) -> Value {
 }
 
 fn kubectl(kubeconfig: &Path, arguments: &[&str]) -> String {
-    let kubectl = Launch::new(KUBECTL.path().unwrap()).args(arguments).flag("kubeconfig", kubeconfig);
+    let kubectl = Launch::new(KUBECTL.path().unwrap())
+        .args(arguments)
+        .flag("kubeconfig", kubeconfig);
     kubectl.run().expect_code(0).stdout
 }
 
@@ -92,15 +99,43 @@ fn the_files_of_the_variable_are_merged_as_kubectl_merges_them() {
     let laptop = Laptop::new();
     let plan = |files: &[&Path]| {
         let plan = laptop.world.command(&["plan"]).without_flag("kubeconfig");
-        plan.env("KUBECONFIG", std::env::join_paths(files).unwrap()).run()
+        plan.env("KUBECONFIG", std::env::join_paths(files).unwrap())
+            .run()
     };
     let (good, absent) = (laptop.kubeconfig(|_| {}), laptop.dir.path().join("absent"));
-    let without_context = laptop.file("other", "apiVersion: v1\nkind: Config\nclusters: null\ncurrent-context: \"\"\n");
-    plan(&[&absent, Path::new(""), &laptop.file("empty", ""), &without_context, &good, &absent]).expect_code(1);
+    let without_context = laptop.file(
+        "other",
+        "apiVersion: v1\nkind: Config\nclusters: null\ncurrent-context: \"\"\n",
+    );
+    plan(&[
+        &absent,
+        Path::new(""),
+        &laptop.file("empty", ""),
+        &without_context,
+        &good,
+        &absent,
+    ])
+    .expect_code(1);
 
-    assert_mentions(&plan(&[&absent]).expect_code(2).stderr, &["absent", "no file in KUBECONFIG exists"]);
-    assert_mentions(&plan(&[&good, &laptop.file("damaged", "users: [")]).expect_code(2).stderr, &["damaged"]);
-    assert_mentions(&laptop.plan(&absent).env("KUBECONFIG", &good).run().expect_code(2).stderr, &["absent"]);
+    assert_mentions(
+        &plan(&[&absent]).expect_code(2).stderr,
+        &["absent", "no file in KUBECONFIG exists"],
+    );
+    assert_mentions(
+        &plan(&[&good, &laptop.file("damaged", "users: [")])
+            .expect_code(2)
+            .stderr,
+        &["damaged"],
+    );
+    assert_mentions(
+        &laptop
+            .plan(&absent)
+            .env("KUBECONFIG", &good)
+            .run()
+            .expect_code(2)
+            .stderr,
+        &["absent"],
+    );
 }
 
 #[test]
@@ -108,8 +143,14 @@ fn a_command_comes_back_when_the_server_says_when() {
     let world = world();
     let claim = world.claim(&[("a", "1")]);
     let proxy = Proxy::start(&world.cluster);
-    let apply = world.command(&["apply", "--yes"]).user(&proxy.route(&world.cluster.admin()));
-    for which in [Requests::to(""), Requests::to("persistentvolumeclaims"), Requests::all().verb("patch")] {
+    let apply = world
+        .command(&["apply", "--yes"])
+        .user(&proxy.route(&world.cluster.admin()));
+    for which in [
+        Requests::to(""),
+        Requests::to("persistentvolumeclaims"),
+        Requests::all().verb("patch"),
+    ] {
         proxy.refuse_times(StatusCode::TOO_MANY_REQUESTS, which, 1);
     }
     apply.run().expect_code(0);
@@ -118,7 +159,10 @@ fn a_command_comes_back_when_the_server_says_when() {
     assert_eq!(claim.sources(), json!({"a": "claim"}));
 
     proxy.refuse(StatusCode::SERVICE_UNAVAILABLE, Requests::all());
-    assert_mentions(&apply.run().expect_code(2).stderr, &["the proxy answered 503"]);
+    assert_mentions(
+        &apply.run().expect_code(2).stderr,
+        &["the proxy answered 503"],
+    );
     assert_eq!(proxy.count(Requests::all().refused_with(503)), 1);
 }
 
@@ -126,9 +170,13 @@ fn a_command_comes_back_when_the_server_says_when() {
 fn an_exec_plugin_runs_once() {
     let laptop = Laptop::new();
     let runs = laptop.file("runs", "");
-    let status = json!({"token": laptop.world.api.token(), "expirationTimestamp": "2200-01-01T00:00:00Z"});
+    let status =
+        json!({"token": laptop.world.api.token(), "expirationTimestamp": "2200-01-01T00:00:00Z"});
     let answer = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
-    let kubeconfig = laptop.plugin(&format!("echo ran >> '{}'\necho '{answer}'", runs.display()));
+    let kubeconfig = laptop.plugin(&format!(
+        "echo ran >> '{}'\necho '{answer}'",
+        runs.display()
+    ));
     laptop.plan(&kubeconfig).run().expect_code(1);
     assert_eq!(fs::read_to_string(runs).unwrap(), "ran\n");
 }
@@ -136,13 +184,28 @@ fn an_exec_plugin_runs_once() {
 #[test]
 fn an_exec_plugin_that_is_missing_or_fails_is_named() {
     let laptop = Laptop::new();
-    let missing =
-        exec_user(json!({"command": "absent-auth-plugin", "installHint": "Install it with\n  your tools.\n"}));
-    let stderr = laptop.plan(&laptop.kubeconfig_of(missing)).run().expect_code(2).stderr;
-    assert_mentions(&stderr, &["absent-auth-plugin is not installed: Install it with your tools."]);
+    let missing = exec_user(
+        json!({"command": "absent-auth-plugin", "installHint": "Install it with\n  your tools.\n"}),
+    );
+    let stderr = laptop
+        .plan(&laptop.kubeconfig_of(missing))
+        .run()
+        .expect_code(2)
+        .stderr;
+    assert_mentions(
+        &stderr,
+        &["absent-auth-plugin is not installed: Install it with your tools."],
+    );
 
-    for (script, cause) in [("echo 'Sign in first' >&2; exit 3", "Sign in first"), ("exit 0", "no ExecCredential")] {
-        let stderr = laptop.plan(&laptop.plugin(&format!("echo hidden-token; {script}"))).run().expect_code(2).stderr;
+    for (script, cause) in [
+        ("echo 'Sign in first' >&2; exit 3", "Sign in first"),
+        ("exit 0", "no ExecCredential"),
+    ] {
+        let stderr = laptop
+            .plan(&laptop.plugin(&format!("echo hidden-token; {script}")))
+            .run()
+            .expect_code(2)
+            .stderr;
         assert_mentions(&stderr, &["/plugin", cause]);
         assert!(!stderr.contains("hidden-token"), "{stderr}");
     }
@@ -153,21 +216,32 @@ fn an_expired_oidc_token_is_renewed_once_and_saved_for_kubectl() {
     let laptop = Laptop::new();
     for secret in [Secret::InHeader, Secret::InForm, Secret::None] {
         let issuer = laptop.issuer(secret);
-        let bystander =
-            json!({"name": "0123", "user": {"username": "no", "password": "1e3", "token": "x y ".repeat(40)}});
+        let bystander = json!({"name": "0123", "user": {"username": "no", "password": "1e3", "token": "x y ".repeat(40)}});
         let file = laptop.kubeconfig(|config| {
-            config["users"] = json!([{"name": "testbed", "user": issuer.expired_user()}, bystander]);
+            config["users"] =
+                json!([{"name": "testbed", "user": issuer.expired_user()}, bystander]);
         });
         fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
         let link = laptop.dir.path().join(format!("{secret:?}"));
         symlink(&file, &link).unwrap();
-        let view = || serde_json::from_str::<Value>(&kubectl(&file, &["config", "view", "--raw", "-ojson"])).unwrap();
+        let view = || {
+            serde_json::from_str::<Value>(&kubectl(&file, &["config", "view", "--raw", "-ojson"]))
+                .unwrap()
+        };
         let mut expected = view();
 
         for _ in 0..2 {
             laptop.plan(&link).run().expect_code(1);
         }
-        kubectl(&link, &["get", "persistentvolumeclaims", "-n", &laptop.world.namespace]);
+        kubectl(
+            &link,
+            &[
+                "get",
+                "persistentvolumeclaims",
+                "-n",
+                &laptop.world.namespace,
+            ],
+        );
         assert_eq!(issuer.renewals(), 1, "{secret:?}");
 
         // kubectl sorts the users by name.
@@ -176,7 +250,10 @@ fn an_expired_oidc_token_is_renewed_once_and_saved_for_kubectl() {
         tokens["id-token"] = saved.pointer(provider).unwrap()["id-token"].clone();
         tokens["refresh-token"] = issuer.refresh_token().into();
         assert_eq!(saved, expected);
-        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+        assert_eq!(
+            fs::metadata(&file).unwrap().permissions().mode() & 0o777,
+            0o640
+        );
     }
 }
 
@@ -191,13 +268,23 @@ fn an_oidc_token_that_cannot_be_renewed_or_saved_says_why() {
     ] {
         let mut user = issuer.expired_user();
         user["auth-provider"]["config"][name] = value.into();
-        assert_mentions(&laptop.plan(&laptop.kubeconfig_of(user)).run().expect_code(2).stderr, &["OIDC", cause]);
+        assert_mentions(
+            &laptop
+                .plan(&laptop.kubeconfig_of(user))
+                .run()
+                .expect_code(2)
+                .stderr,
+            &["OIDC", cause],
+        );
     }
     assert_eq!(issuer.renewals(), 0);
 
     let read_only = laptop.kubeconfig_of(issuer.expired_user());
     fs::set_permissions(&read_only, Permissions::from_mode(0o400)).unwrap();
-    assert_mentions(&laptop.plan(&read_only).run().expect_code(2).stderr, &["cannot be saved", "/config"]);
+    assert_mentions(
+        &laptop.plan(&read_only).run().expect_code(2).stderr,
+        &["cannot be saved", "/config"],
+    );
 }
 
 #[test]
@@ -205,6 +292,12 @@ fn the_controller_shares_one_oidc_token_among_its_clients() {
     let laptop = Laptop::new();
     let issuer = laptop.issuer(Secret::None);
     let kubeconfig = laptop.kubeconfig_of(issuer.expired_user());
-    laptop.world.settle(&laptop.world.controller().flag("kubeconfig", kubeconfig).start());
+    laptop.world.settle(
+        &laptop
+            .world
+            .controller()
+            .flag("kubeconfig", kubeconfig)
+            .start(),
+    );
     assert_eq!(issuer.renewals(), 1);
 }

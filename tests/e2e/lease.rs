@@ -16,7 +16,10 @@ use crate::world;
 const A_POLL: Duration = Duration::from_secs(3);
 
 fn collection(world: &World) -> String {
-    format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", world.namespace)
+    format!(
+        "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
+        world.namespace
+    )
 }
 
 pub fn path(world: &World) -> String {
@@ -26,31 +29,46 @@ pub fn path(world: &World) -> String {
 /// As k8s-pvc-tagger leaves it when it stops.
 pub fn leave_as_the_old_tool(world: &World) {
     let spec = json!({"holderIdentity": "", "leaseDurationSeconds": 1});
-    world.api.create(&collection(world), json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": spec}));
+    world.api.create(
+        &collection(world),
+        json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": spec}),
+    );
 }
 
 fn spec(world: &World) -> Value {
-    world.api.find(&path(world)).map_or(Value::Null, |lease| lease["spec"].clone())
+    world
+        .api
+        .find(&path(world))
+        .map_or(Value::Null, |lease| lease["spec"].clone())
 }
 
 fn expect_holder(world: &World, holder: &str) {
-    wait::until_eq("the Lease's holder", json!(holder), || spec(world)["holderIdentity"].clone());
+    wait::until_eq("the Lease's holder", json!(holder), || {
+        spec(world)["holderIdentity"].clone()
+    });
 }
 
 /// A replica whose cloud calls can be told from the others'.
 fn replica(world: &World, name: &str) -> Launch {
-    world.controller().flag("lease-id", name).env("AWS_ACCESS_KEY_ID", name)
+    world
+        .controller()
+        .flag("lease-id", name)
+        .env("AWS_ACCESS_KEY_ID", name)
 }
 
 #[test]
 fn the_lease_is_written_renewed_and_released_as_client_go_does() {
     let world = world();
-    let mut tagger = replica(&world, "pod-a").user(&world.cluster.user(&rbac::old_chart())).start();
+    let mut tagger = replica(&world, "pod-a")
+        .user(&world.cluster.user(&rbac::old_chart()))
+        .start();
     expect_holder(&world, "pod-a");
     let acquired = spec(&world);
     assert_eq!(acquired["leaseDurationSeconds"], 60);
 
-    wait::until("a renewal", || spec(&world)["renewTime"] != acquired["renewTime"]);
+    wait::until("a renewal", || {
+        spec(&world)["renewTime"] != acquired["renewTime"]
+    });
     let renewed = spec(&world);
     assert_eq!(renewed["acquireTime"], acquired["acquireTime"]);
     assert_eq!(renewed["leaseTransitions"], acquired["leaseTransitions"]);
@@ -74,20 +92,32 @@ fn a_held_lease_expires_by_its_own_duration_and_never_by_its_clock() {
         "renewTime": long_ago,
         "leaseTransitions": 7,
     });
-    world.api.create(&collection(&world), json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": held}));
+    world.api.create(
+        &collection(&world),
+        json!({"metadata": {"name": "k8s-pvc-tagger"}, "spec": held}),
+    );
     let claim = world.claim(&[("a", "1")]);
     let tagger = replica(&world, "new-pod").start();
     sleep(A_POLL);
     assert_eq!(spec(&world), held);
     assert_eq!(world.aws.count(&Calls::writes()), 0);
     assert_eq!(tagger.get("/healthz").unwrap().status, 200);
-    assert_eq!((tagger.metric("leader", &[]), tagger.metric("resources", &[])), (0.0, 0.0));
+    assert_eq!(
+        (
+            tagger.metric("leader", &[]),
+            tagger.metric("resources", &[])
+        ),
+        (0.0, 0.0)
+    );
 
     let far_ahead = json!({"leaseDurationSeconds": 1, "renewTime": "2201-01-01T00:00:00.000000Z"});
     world.api.patch(&path(&world), json!({"spec": far_ahead}));
     world.expect_tags(&claim, &[("a", "1")]);
     let taken = spec(&world);
-    assert_eq!((&taken["holderIdentity"], &taken["leaseTransitions"]), (&json!("new-pod"), &json!(8)));
+    assert_eq!(
+        (&taken["holderIdentity"], &taken["leaseTransitions"]),
+        (&json!("new-pod"), &json!(8))
+    );
     assert_ne!(taken["acquireTime"], long_ago);
 }
 
@@ -125,10 +155,16 @@ fn a_leader_that_cannot_renew_stops_writing_before_the_standby_starts() {
     let user = world.cluster.user(&rbac::full_without("leases"));
     let leases = user.grant_in(&world.namespace, &rbac::old_chart());
     let claim = world.claim(&[("a", "1")]);
-    let hurried = ["--lease-duration=14s", "--lease-renew-deadline=9s", "--resync-interval=1s"];
+    let hurried = [
+        "--lease-duration=14s",
+        "--lease-renew-deadline=9s",
+        "--resync-interval=1s",
+    ];
     let mut leader = replica(&world, "leader").user(&user).args(hurried).start();
     world.expect_tags(&claim, &[("a", "1")]);
-    let _standby = replica(&world, "standby").arg("--resync-interval=1s").start();
+    let _standby = replica(&world, "standby")
+        .arg("--resync-interval=1s")
+        .start();
 
     user.revoke(leases);
     // Constant drift gives whoever thinks it leads a reason to write.
@@ -136,8 +172,19 @@ fn a_leader_that_cannot_renew_stops_writing_before_the_standby_starts() {
         world.aws.remove_tag(&claim.resource, "a");
         world.aws.count(&Calls::writes().by("standby")) >= 2
     });
-    let writers: Vec<_> = world.aws.calls(&Calls::writes()).into_iter().map(|call| call.caller).collect();
-    assert!(writers.iter().skip_while(|writer| *writer == "leader").all(|writer| writer == "standby"), "{writers:?}");
+    let writers: Vec<_> = world
+        .aws
+        .calls(&Calls::writes())
+        .into_iter()
+        .map(|call| call.caller)
+        .collect();
+    assert!(
+        writers
+            .iter()
+            .skip_while(|writer| *writer == "leader")
+            .all(|writer| writer == "standby"),
+        "{writers:?}"
+    );
     assert_eq!(leader.wait_for_exit().code(), Some(0));
 }
 
@@ -146,7 +193,10 @@ fn a_leader_whose_lease_is_taken_exits_0_without_releasing_it() {
     let world = world();
     let mut tagger = replica(&world, "loser").start();
     expect_holder(&world, "loser");
-    world.api.patch(&path(&world), json!({"spec": {"holderIdentity": "winner", "leaseDurationSeconds": 3600}}));
+    world.api.patch(
+        &path(&world),
+        json!({"spec": {"holderIdentity": "winner", "leaseDurationSeconds": 3600}}),
+    );
     assert_eq!(tagger.wait_for_exit().code(), Some(0));
     assert_eq!(spec(&world)["holderIdentity"], "winner");
 }
@@ -160,11 +210,18 @@ fn sigterm_finishes_the_call_in_flight_and_then_releases_the_lease() {
     world.aws.expect_calls(&Calls::writes(), 1);
 
     tagger.process.signal(Signal::TERM);
-    assert_eq!(tagger.process.wait(Duration::from_secs(1)), None, "it left a call unanswered");
+    assert_eq!(
+        tagger.process.wait(Duration::from_secs(1)),
+        None,
+        "it left a call unanswered"
+    );
     assert_eq!(spec(&world)["holderIdentity"], "leader");
     world.aws.heal();
     assert_eq!(tagger.wait_for_exit().code(), Some(0));
-    assert_eq!(spec(&world)["holderIdentity"].as_str().unwrap_or_default(), "");
+    assert_eq!(
+        spec(&world)["holderIdentity"].as_str().unwrap_or_default(),
+        ""
+    );
 }
 
 #[test]

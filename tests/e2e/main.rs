@@ -80,6 +80,9 @@ fn offline(arguments: &[&str]) -> Launch {
 #[track_caller]
 fn assert_mentions(text: &str, words: &[&str]) {
     for word in words {
-        assert!(text.contains(word), "{word:?} is missing from:\n{text:.6000}");
+        assert!(
+            text.contains(word),
+            "{word:?} is missing from:\n{text:.6000}"
+        );
     }
 }

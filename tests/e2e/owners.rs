@@ -16,7 +16,10 @@ struct Operator<'a> {
 
 impl<'a> Operator<'a> {
     fn absent(world: &'a World) -> Self {
-        Self { world, group: format!("{}.example.com", world.namespace) }
+        Self {
+            world,
+            group: format!("{}.example.com", world.namespace),
+        }
     }
 
     fn installed(world: &'a World) -> Self {
@@ -30,7 +33,9 @@ impl<'a> Operator<'a> {
         let version = json!({"name": "v1beta2", "served": true, "storage": true, "schema": schema});
         let names = json!({"kind": "Db", "plural": "databases"});
         let spec = json!({"group": self.group, "scope": "Namespaced", "names": names, "versions": [version]});
-        self.world.api.install_crd(&json!({"metadata": {"name": self.kind()}, "spec": spec}));
+        self.world
+            .api
+            .install_crd(&json!({"metadata": {"name": self.kind()}, "spec": spec}));
     }
 
     fn kind(&self) -> String {
@@ -42,7 +47,10 @@ impl<'a> Operator<'a> {
     }
 
     fn controller(&self) -> Launch {
-        self.world.controller().arg(self.flag()).user(&self.world.cluster.admin())
+        self.world
+            .controller()
+            .arg(self.flag())
+            .user(&self.world.cluster.admin())
     }
 
     fn manifest(&self, name: &str, tags: &str) -> Value {
@@ -53,8 +61,13 @@ impl<'a> Operator<'a> {
 
     /// Returns its path.
     fn create(&self, name: &str, tags: &str) -> String {
-        let collection = format!("/apis/{}/v1beta2/namespaces/{}/databases", self.group, self.world.namespace);
-        self.world.api.create(&collection, self.manifest(name, tags));
+        let collection = format!(
+            "/apis/{}/v1beta2/namespaces/{}/databases",
+            self.group, self.world.namespace
+        );
+        self.world
+            .api
+            .create(&collection, self.manifest(name, tags));
         format!("{collection}/{name}")
     }
 }
@@ -62,8 +75,11 @@ impl<'a> Operator<'a> {
 fn adopt(world: &World, owner: &str, dependent: &str) {
     let owner = world.api.get(owner);
     let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-    let link = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
-    world.api.patch(dependent, json!({"metadata": {"ownerReferences": [link]}}));
+    let link =
+        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
+    world
+        .api
+        .patch(dependent, json!({"metadata": {"ownerReferences": [link]}}));
 }
 
 fn owned_claim(world: &World, owner: &str) -> Claim {
@@ -74,7 +90,8 @@ fn owned_claim(world: &World, owner: &str) -> Claim {
 
 /// Creates the set `pg` with the claim template `data`, and returns its path.
 fn stateful_set(world: &World, metadata: Value, template_tags: &str) -> String {
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
     let mut set = json!({
         "metadata": metadata,
         "spec": {
@@ -84,7 +101,10 @@ fn stateful_set(world: &World, metadata: Value, template_tags: &str) -> String {
         },
     });
     set["metadata"]["name"] = json!("pg");
-    world.create(&format!("/apis/apps/v1/namespaces/{}/statefulsets", world.namespace), set)
+    world.create(
+        &format!("/apis/apps/v1/namespaces/{}/statefulsets", world.namespace),
+        set,
+    )
 }
 
 #[test]
@@ -97,13 +117,32 @@ fn tags_follow_a_chain_of_owners_and_outlast_them() {
     let claim = owned_claim(&world, &inner);
     let controller = operator.controller().arg("--copy-owner-labels=app");
     let tagger = controller.clone().start();
-    world.expect_tags(&claim, &[("app", "outer"), ("of", "Db/outer"), ("team", "a"), ("tier", "inner")]);
+    world.expect_tags(
+        &claim,
+        &[
+            ("app", "outer"),
+            ("of", "Db/outer"),
+            ("team", "a"),
+            ("tier", "inner"),
+        ],
+    );
     assert_eq!(claim.sources()["tier"], "owner");
 
     world.api.annotate(&outer, TAGS, Some("{broken"));
-    assert_eq!(world.api.expect_event(&world.namespace, "outer", "UnreadableTags", &["Db outer"]).kind, "Db");
+    assert_eq!(
+        world
+            .api
+            .expect_event(&world.namespace, "outer", "UnreadableTags", &["Db outer"])
+            .kind,
+        "Db"
+    );
     world.api.annotate(&outer, TAGS, Some("team=b"));
-    let last = [("app", "outer"), ("of", "Db/outer"), ("team", "b"), ("tier", "inner")];
+    let last = [
+        ("app", "outer"),
+        ("of", "Db/outer"),
+        ("team", "b"),
+        ("tier", "inner"),
+    ];
     world.expect_tags(&claim, &last);
     tagger.expect_log(&[&format!("Db/{}/outer", world.namespace)]);
 
@@ -140,10 +179,20 @@ fn a_kind_may_be_installed_later_and_reaches_claims_through_their_statefulset() 
 fn a_forbidden_kind_freezes_its_tags_until_it_is_granted() {
     let world = world();
     let owner = json!({"metadata": {"name": "orders", "annotations": {TAGS: "team=a"}}});
-    let owner = world.create(&format!("/api/v1/namespaces/{}/configmaps", world.namespace), owner);
+    let owner = world.create(
+        &format!("/api/v1/namespaces/{}/configmaps", world.namespace),
+        owner,
+    );
     let claim = owned_claim(&world, &owner);
-    let flags = ["--owner-kinds=configmaps", "--default-tags=team=flag,of={{ .Owner.Name }}"];
-    let tagger = world.controller().args(flags).user(&world.cluster.admin()).start();
+    let flags = [
+        "--owner-kinds=configmaps",
+        "--default-tags=team=flag,of={{ .Owner.Name }}",
+    ];
+    let tagger = world
+        .controller()
+        .args(flags)
+        .user(&world.cluster.admin())
+        .start();
     world.expect_tags(&claim, &[("of", "orders"), ("team", "a")]);
     tagger.stop();
 
@@ -153,7 +202,13 @@ fn a_forbidden_kind_freezes_its_tags_until_it_is_granted() {
     tagger.expect_metric("degraded", &[("capability", "owners")], 1);
     world.settle(&tagger);
     world.assert_tags(&claim, &[("of", "orders"), ("team", "a")]);
-    let checkup = world.command(&["doctor"]).args(flags).user(&user).run().expect_code(1).stdout;
+    let checkup = world
+        .command(&["doctor"])
+        .args(flags)
+        .user(&user)
+        .run()
+        .expect_code(1)
+        .stdout;
     assert_mentions(&checkup, &["resources: [configmaps]"]);
 
     user.grant(&[Rule::new("", "configmaps", &["list", "watch"])]);
@@ -164,25 +219,51 @@ fn a_forbidden_kind_freezes_its_tags_until_it_is_granted() {
 fn commands_show_the_chain_and_preview_an_owners_manifest() {
     let world = world();
     let operator = Operator::installed(&world);
-    let (outer, inner) = (operator.create("outer", "team=a"), operator.create("inner", "{}"));
+    let (outer, inner) = (
+        operator.create("outer", "team=a"),
+        operator.create("inner", "{}"),
+    );
     adopt(&world, &outer, &inner);
     let claim = owned_claim(&world, &inner);
     let name = format!("{}/{}", claim.namespace, claim.name);
     let explain = world.command(&["explain", &name, &operator.flag()]);
-    assert_mentions(&explain.run().expect_code(0).stdout, &["Db inner, owned by Db outer", "team = a"]);
+    assert_mentions(
+        &explain.run().expect_code(0).stdout,
+        &["Db inner, owned by Db outer", "team = a"],
+    );
 
     let edit = operator.manifest("outer", "team=proposed").to_string();
-    let plan = world.command(&["plan", &operator.flag(), "-f", "-"]).stdin(edit).run();
+    let plan = world
+        .command(&["plan", &operator.flag(), "-f", "-"])
+        .stdin(edit)
+        .run();
     assert_mentions(&plan.stdout, &["team", "proposed"]);
 
     world.api.delete(&outer);
     let explained = explain.arg("--output=json").run().expect_code(0).json();
-    assert_eq!(explained["owners"], json!([{"kind": "Db", "name": "inner"}]));
+    assert_eq!(
+        explained["owners"],
+        json!([{"kind": "Db", "name": "inner"}])
+    );
     assert_eq!(explained["ownersIncomplete"], "Db outer is gone");
 
-    let kinds = format!("--owner-kinds=database.{},nodes,things.absent.example.com", operator.group);
-    let checkup = world.command(&["doctor", &kinds]).run().expect_code(1).stdout;
-    assert_mentions(&checkup, &["[databases]", "claim's namespace", "absent.example.com is not installed"]);
+    let kinds = format!(
+        "--owner-kinds=database.{},nodes,things.absent.example.com",
+        operator.group
+    );
+    let checkup = world
+        .command(&["doctor", &kinds])
+        .run()
+        .expect_code(1)
+        .stdout;
+    assert_mentions(
+        &checkup,
+        &[
+            "[databases]",
+            "claim's namespace",
+            "absent.example.com is not installed",
+        ],
+    );
 }
 
 #[test]
@@ -203,26 +284,51 @@ spec:
   volumeClaimTemplate:
     metadata: {annotations: {k8s-pvc-tagger/tags: own=1}}
 ";
-    let render = |input: &str| offline(&["render", "--owner-kinds=proxies.example.com", "-f", "-"]).stdin(input);
-    let claims = render(input).arg("--output=json").run().expect_code(0).json()["claims"].take();
+    let render = |input: &str| {
+        offline(&["render", "--owner-kinds=proxies.example.com", "-f", "-"]).stdin(input)
+    };
+    let claims = render(input)
+        .arg("--output=json")
+        .run()
+        .expect_code(0)
+        .json()["claims"]
+        .take();
     assert_eq!(
         [&claims[0]["tags"], &claims[1]["tags"]],
-        [&json!({"of": "orders"}), &json!({"of": "orders", "own": "1"})]
+        [
+            &json!({"of": "orders"}),
+            &json!({"of": "orders", "own": "1"})
+        ]
     );
 
-    let mistyped = render(&input.replace(".Owner.Name", ".Owner.Nmae")).run().expect_code(1);
+    let mistyped = render(&input.replace(".Owner.Name", ".Owner.Nmae"))
+        .run()
+        .expect_code(1);
     assert_mentions(&mistyped.stdout, &["Proxy orders", ".Nmae"]);
     let (claim_alone, _) = input.split_once("---").unwrap();
     assert_mentions(
-        &render(claim_alone).arg("--strict").run().expect_code(1).stderr,
+        &render(claim_alone)
+            .arg("--strict")
+            .run()
+            .expect_code(1)
+            .stderr,
         &["lacks owners", "Proxy orders"],
     );
 }
 
 #[test]
 fn what_cannot_be_a_kind_is_refused() {
-    for kind in ["Cluster.postgresql.cnpg.io", "postgresql.cnpg.io/v1", "*", "clusters..io"] {
-        let refusal = offline(&["render", "-f", "-"]).flag("owner-kinds", kind).run().expect_code(2).stderr;
+    for kind in [
+        "Cluster.postgresql.cnpg.io",
+        "postgresql.cnpg.io/v1",
+        "*",
+        "clusters..io",
+    ] {
+        let refusal = offline(&["render", "-f", "-"])
+            .flag("owner-kinds", kind)
+            .run()
+            .expect_code(2)
+            .stderr;
         assert_mentions(&refusal, &[kind, "clusters.postgresql.cnpg.io"]);
     }
 }
@@ -231,14 +337,31 @@ fn what_cannot_be_a_kind_is_refused() {
 fn a_statefulset_is_warned_of_its_template_and_can_override_it() {
     const OVERRIDE: &str = "k8s-pvc-tagger/override-claim-templates";
     let world = world();
-    let set = stateful_set(&world, json!({"annotations": {TAGS: "team=new"}}), "team=old,tier=gold");
-    let copy = world.bind(world.spec().name("data-pg-0").annotation(TAGS, "team=old,tier=gold"));
+    let set = stateful_set(
+        &world,
+        json!({"annotations": {TAGS: "team=new"}}),
+        "team=old,tier=gold",
+    );
+    let copy = world.bind(
+        world
+            .spec()
+            .name("data-pg-0")
+            .annotation(TAGS, "team=old,tier=gold"),
+    );
     let edited = world.bind(world.spec().name("data-pg-1").annotation(TAGS, "team=mine"));
     let tagger = world.controller().start();
     world.expect_tags(&copy, &[("team", "old"), ("tier", "gold")]);
-    world.api.expect_event(&world.namespace, "pg", "ClaimTemplateWins", &["team", OVERRIDE]);
+    world.api.expect_event(
+        &world.namespace,
+        "pg",
+        "ClaimTemplateWins",
+        &["team", OVERRIDE],
+    );
     world.settle(&tagger);
-    assert_mentions(&world.command(&["plan"]).run().expect_code(0).stdout, &[OVERRIDE]);
+    assert_mentions(
+        &world.command(&["plan"]).run().expect_code(0).stdout,
+        &[OVERRIDE],
+    );
     world.command(&["audit"]).run().expect_code(0);
 
     world.api.annotate(&set, OVERRIDE, Some("true"));
@@ -261,7 +384,10 @@ fn a_claim_may_have_both_an_owner_and_an_unused_condition() {
     unmarked.stop();
 
     world.aws.remove_tag(&claim.resource, "team");
-    let tagger = operator.controller().args(["--lifecycle-tags", "--unused-after=0s"]).start();
+    let tagger = operator
+        .controller()
+        .args(["--lifecycle-tags", "--unused-after=0s"])
+        .start();
     tagger.expect_log(&["Changed tags", "pvc-tagger-unused-since"]);
     claim.set_unused(false, "2020-01-02T00:00:00Z");
     world.expect_tags(&claim, &[("team", "a")]);

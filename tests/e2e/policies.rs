@@ -12,11 +12,13 @@ use crate::{assert_mentions, offline, world};
 
 pub const POLICIES: &str = "/apis/pvc-tagger.io/v1alpha1/tagpolicies";
 
-static CRD: LazyLock<Value> =
-    LazyLock::new(|| serde_saphyr::from_str(&offline(&["crd"]).run().expect_code(0).stdout).unwrap());
+static CRD: LazyLock<Value> = LazyLock::new(|| {
+    serde_saphyr::from_str(&offline(&["crd"]).run().expect_code(0).stdout).unwrap()
+});
 
 pub fn manifest(world: &World, name: &str, mut spec: Value) -> Value {
-    spec["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"] = json!(world.namespace);
+    spec["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"] =
+        json!(world.namespace);
     let metadata = json!({"name": format!("{}-{name}", world.namespace)});
     json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": metadata, "spec": spec})
 }
@@ -37,22 +39,45 @@ pub fn expect_ready(world: &World, path: &str, status: &str) -> String {
                 && condition["status"] == status
                 && condition["observedGeneration"] == policy["metadata"]["generation"]
         };
-        let ready = policy["status"]["conditions"].as_array().into_iter().flatten().find(current);
-        ready.map(|ready| ready["message"].to_string()).ok_or_else(|| policy["status"].to_string())
+        let ready = policy["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(current);
+        ready
+            .map(|ready| ready["message"].to_string())
+            .ok_or_else(|| policy["status"].to_string())
     })
 }
 
 #[test]
 fn enforced_tags_beat_the_claim_and_go_with_the_policy() {
     let world = world();
-    world.api.label(&world.namespace_path(), "cost-center", Some("42"));
-    let enforced = json!({"cost-center": r#"{{ index .NamespaceLabels "cost-center" }}"#, "audited": "yes"});
-    let policy =
-        create(&world, "billing", json!({"defaults": {"backup": "daily", "tier": "basic"}, "enforced": enforced}));
+    world
+        .api
+        .label(&world.namespace_path(), "cost-center", Some("42"));
+    let enforced =
+        json!({"cost-center": r#"{{ index .NamespaceLabels "cost-center" }}"#, "audited": "yes"});
+    let policy = create(
+        &world,
+        "billing",
+        json!({"defaults": {"backup": "daily", "tier": "basic"}, "enforced": enforced}),
+    );
     let claim = world.claim(&[("cost-center", "0"), ("tier", "gold")]);
     let _tagger = world.controller().start();
-    world.expect_tags(&claim, &[("cost-center", "42"), ("audited", "yes"), ("backup", "daily"), ("tier", "gold")]);
-    claim.expect_event("TagOverridden", &["cost-center", &format!("{}-billing", world.namespace)]);
+    world.expect_tags(
+        &claim,
+        &[
+            ("cost-center", "42"),
+            ("audited", "yes"),
+            ("backup", "daily"),
+            ("tier", "gold"),
+        ],
+    );
+    claim.expect_event(
+        "TagOverridden",
+        &["cost-center", &format!("{}-billing", world.namespace)],
+    );
     expect_ready(&world, &policy, "True");
 
     world.api.delete(&policy);
@@ -64,25 +89,35 @@ fn neither_ignore_nor_garbage_nor_filler_escapes_enforcement() {
     let world = world();
     let filler = keys("filler", 50);
     let ignoring = world.bind(world.spec().annotation(IGNORE, ""));
-    let (garbled, filled) = (world.claim(&[("payer", "nobody")]), world.claim(&valued(&filler)));
+    let (garbled, filled) = (
+        world.claim(&[("payer", "nobody")]),
+        world.claim(&valued(&filler)),
+    );
     let tagger = world.controller().start();
     world.settle(&tagger);
     garbled.annotate(TAGS, Some("{broken"));
     garbled.expect_event("UnreadableTags", &[]);
     tagger.stop();
 
-    create(&world, "billing", json!({"defaults": {"backup": "daily"}, "enforced": {"payer": "platform"}}));
+    create(
+        &world,
+        "billing",
+        json!({"defaults": {"backup": "daily"}, "enforced": {"payer": "platform"}}),
+    );
     let _tagger = world.controller().start();
     world.expect_tags(&ignoring, &[("payer", "platform")]);
     world.expect_tags(&garbled, &[("payer", "platform"), ("backup", "daily")]);
-    wait::until("the enforced tag to find room", || world.aws.tags(&filled.resource).contains_key("payer"));
+    wait::until("the enforced tag to find room", || {
+        world.aws.tags(&filled.resource).contains_key("payer")
+    });
     assert_eq!(world.aws.tags(&filled.resource).len(), 50);
 }
 
 #[test]
 fn selectors_choose_the_claims_and_are_followed_as_labels_change() {
     let world = world();
-    let in_stage = json!({"matchExpressions": [{"key": "stage", "operator": "NotIn", "values": ["dev"]}]});
+    let in_stage =
+        json!({"matchExpressions": [{"key": "stage", "operator": "NotIn", "values": ["dev"]}]});
     let spec = json!({
         "namespaceSelector": in_stage,
         "claimSelector": {"matchLabels": {"app": "db"}},
@@ -98,19 +133,31 @@ fn selectors_choose_the_claims_and_are_followed_as_labels_change() {
     let tagger = world.controller().flag("watch-namespace", both).start();
     world.settle(&tagger);
     world.assert_tags(&selected, &[("backup", "daily")]);
-    [&other_app, &other_class, &other_namespace].into_iter().for_each(|claim| world.assert_tags(claim, &[]));
+    [&other_app, &other_class, &other_namespace]
+        .into_iter()
+        .for_each(|claim| world.assert_tags(claim, &[]));
 
     other_app.label("app", Some("db"));
     world.expect_tags(&other_app, &[("backup", "daily")]);
-    world.api.label(&world.namespace_path(), "stage", Some("dev"));
+    world
+        .api
+        .label(&world.namespace_path(), "stage", Some("dev"));
     world.expect_tags(&selected, &[]);
 }
 
 #[test]
 fn the_higher_priority_wins_whatever_the_names() {
     let world = world();
-    create(&world, "a", json!({"priority": 1, "enforced": {"winner": "a"}}));
-    let middle = create(&world, "m", json!({"priority": 2, "enforced": {"winner": "m"}}));
+    create(
+        &world,
+        "a",
+        json!({"priority": 1, "enforced": {"winner": "a"}}),
+    );
+    let middle = create(
+        &world,
+        "m",
+        json!({"priority": 2, "enforced": {"winner": "m"}}),
+    );
     create(&world, "z", json!({"enforced": {"winner": "z"}}));
     let claim = world.claim(&[]);
     let _tagger = world.controller().start();
@@ -143,9 +190,14 @@ fn a_broken_policy_says_why_removes_nothing_and_stalls_no_other() {
     let tagger = world.controller().start();
     world.expect_tags(&claim, &[("payer", "platform"), ("backup", "daily")]);
 
-    world.api.patch(&broken, json!({"spec": {"defaults": {"payer": "{{ if }}"}}}));
+    world.api.patch(
+        &broken,
+        json!({"spec": {"defaults": {"payer": "{{ if }}"}}}),
+    );
     assert_mentions(&expect_ready(&world, &broken, "False"), &["payer"]);
-    world.api.patch(&sound, json!({"spec": {"defaults": {"backup": "weekly"}}}));
+    world
+        .api
+        .patch(&sound, json!({"spec": {"defaults": {"backup": "weekly"}}}));
     world.expect_tags(&claim, &[("payer", "platform"), ("backup", "weekly")]);
     world.settle(&tagger);
     assert_eq!(world.aws.count(&Calls::action("DeleteTags")), 0);
@@ -154,14 +206,21 @@ fn a_broken_policy_says_why_removes_nothing_and_stalls_no_other() {
 #[test]
 fn policies_that_cannot_be_read_keep_their_tags() {
     let world = world();
-    create(&world, "billing", json!({"enforced": {"payer": "platform"}}));
+    create(
+        &world,
+        "billing",
+        json!({"enforced": {"payer": "platform"}}),
+    );
     let claim = world.claim(&[]);
     let tagger = world.controller().start();
     world.expect_tags(&claim, &[("payer", "platform")]);
     tagger.stop();
 
     claim.set_tags(&[("payer", "nobody"), ("later", "1")]);
-    let tagger = world.controller().user(&world.cluster.user(&rbac::full_without("tagpolicies"))).start();
+    let tagger = world
+        .controller()
+        .user(&world.cluster.user(&rbac::full_without("tagpolicies")))
+        .start();
     tagger.expect_metric("degraded", &[("capability", "policies")], 1);
     world.settle(&tagger);
     world.assert_tags(&claim, &[("payer", "platform"), ("later", "1")]);
@@ -170,11 +229,24 @@ fn policies_that_cannot_be_read_keep_their_tags() {
 #[test]
 fn explain_and_plan_name_the_policy() {
     let world = world();
-    create(&world, "billing", json!({"enforced": {"payer": "platform"}}));
+    create(
+        &world,
+        "billing",
+        json!({"enforced": {"payer": "platform"}}),
+    );
     let claim = world.claim(&[("payer", "nobody")]);
     let policy = format!("{}-billing", world.namespace);
-    for (command, code) in [(&["explain", &format!("{}/{}", claim.namespace, claim.name)][..], 0), (&["plan"], 1)] {
-        assert_mentions(&world.command(command).run().expect_code(code).stdout, &["payer", "platform", &policy]);
+    for (command, code) in [
+        (
+            &["explain", &format!("{}/{}", claim.namespace, claim.name)][..],
+            0,
+        ),
+        (&["plan"], 1),
+    ] {
+        assert_mentions(
+            &world.command(command).run().expect_code(code).stdout,
+            &["payer", "platform", &policy],
+        );
     }
 }
 
@@ -184,10 +256,21 @@ fn the_crd_refuses_malformed_policies() {
     world.api.install_crd(&CRD);
     let status = |spec| {
         let policy = manifest(&world, "tried", spec);
-        world.api.try_request(http::Method::POST, &format!("{POLICIES}?dryRun=All"), Some(&policy)).unwrap().status
+        world
+            .api
+            .try_request(
+                http::Method::POST,
+                &format!("{POLICIES}?dryRun=All"),
+                Some(&policy),
+            )
+            .unwrap()
+            .status
     };
     assert_eq!(status(json!({"priority": 1})), 201);
     assert_eq!(status(json!({"priority": "high"})), 422);
     assert_eq!(status(json!({"enforced": {"payer": ["a"]}})), 422);
-    assert_eq!(status(json!({"claimSelector": {"matchExpressions": [{"key": "a", "operator": "Like"}]}})), 422);
+    assert_eq!(
+        status(json!({"claimSelector": {"matchExpressions": [{"key": "a", "operator": "Like"}]}})),
+        422
+    );
 }

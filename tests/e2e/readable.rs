@@ -12,7 +12,10 @@ fn words(text: &str) -> Vec<&str> {
 
 #[track_caller]
 fn assert_has_row(text: &str, row: &str) {
-    assert!(text.lines().any(|line| words(line) == words(row)), "{row:?} is missing from:\n{text}");
+    assert!(
+        text.lines().any(|line| words(line) == words(row)),
+        "{row:?} is missing from:\n{text}"
+    );
 }
 
 #[test]
@@ -26,14 +29,31 @@ fn plan_shows_equal_changes_once_with_losses_first_and_totals_last() {
 
     let plan = world.command(&["plan", "--default-tags=env=prod,claim={{ .Name }}"]);
     let text = plan.run().expect_code(1).stdout;
-    let order = ["- stale", "overwrites \"theirs\"", "20 resources", "19 resources", "+ env = prod", "KEY", "Plan:"];
-    assert!(order.map(|part| text.find(part).expect(part)).is_sorted(), "{text}");
-    assert!(text.lines().count() < 35 && text.matches("+ env = prod").count() == 1, "{text}");
+    let order = [
+        "- stale",
+        "overwrites \"theirs\"",
+        "20 resources",
+        "19 resources",
+        "+ env = prod",
+        "KEY",
+        "Plan:",
+    ];
+    assert!(
+        order.map(|part| text.find(part).expect(part)).is_sorted(),
+        "{text}"
+    );
+    assert!(
+        text.lines().count() < 35 && text.matches("+ env = prod").count() == 1,
+        "{text}"
+    );
     assert_has_row(&text, "env 19 1 0 1 0");
 
     let wide = plan.arg("--wide").run().expect_code(1).stdout;
     for claim in claims {
-        assert_mentions(&wide, &[&claim.resource, &format!("+ claim = {}", claim.name)]);
+        assert_mentions(
+            &wide,
+            &[&claim.resource, &format!("+ claim = {}", claim.name)],
+        );
     }
 }
 
@@ -43,16 +63,33 @@ fn markdown_keeps_users_text_as_text_and_fits_a_comment() {
     world.claim(&[("a|b", "<img src=x> @all [a](http://b) `c`")]);
     let plan = world.command(&["plan", "--output=markdown"]);
     let text = plan.run().expect_code(1).stdout;
-    assert_mentions(&text, &["| <code>a&#124;b</code> | 1 | 0 |", "&lt;img src=x&gt;"]);
-    assert!(["<img", "@all", "](", "`"].iter().all(|markup| !text.contains(markup)), "{text}");
+    assert_mentions(
+        &text,
+        &["| <code>a&#124;b</code> | 1 | 0 |", "&lt;img src=x&gt;"],
+    );
+    assert!(
+        ["<img", "@all", "](", "`"]
+            .iter()
+            .all(|markup| !text.contains(markup)),
+        "{text}"
+    );
 
     for claim in 0..8 {
         let keys: Vec<String> = (0..40).map(|key| format!("key-{claim}-{key}")).collect();
         let value = "v".repeat(250);
-        world.claim(&keys.iter().map(|key| (key.as_str(), value.as_str())).collect::<Vec<_>>());
+        world.claim(
+            &keys
+                .iter()
+                .map(|key| (key.as_str(), value.as_str()))
+                .collect::<Vec<_>>(),
+        );
     }
     let text = plan.run().expect_code(1).stdout;
-    assert!(text.len() < 65_536 && text.contains("left out"), "{}", text.len());
+    assert!(
+        text.len() < 65_536 && text.contains("left out"),
+        "{}",
+        text.len()
+    );
     assert!(plan.arg("--wide").run().stdout.len() > 65_536);
 }
 
@@ -61,12 +98,25 @@ fn removals_for_want_of_the_controllers_flags_are_pointed_out() {
     let world = world();
     let claim = world.bind(world.spec().label("app", "db").tags(&[("own", "1")]));
     let flags = ["--default-tags=env=prod", "--copy-labels=app"];
-    world.command(&["apply", "--yes"]).args(flags).run().expect_code(0);
+    world
+        .command(&["apply", "--yes"])
+        .args(flags)
+        .run()
+        .expect_code(0);
     claim.annotate(TAGS, None);
 
-    assert_mentions(&world.command(&["plan"]).run().expect_code(1).stderr, &["2 tags", "--from-deployment"]);
-    assert_mentions(&world.command(&["plan", "-o=markdown"]).run().stdout, &["--from-deployment"]);
-    let meant = world.command(&["plan", "--default-tags=tier=a", "--copy-labels=team"]).run().expect_code(1);
+    assert_mentions(
+        &world.command(&["plan"]).run().expect_code(1).stderr,
+        &["2 tags", "--from-deployment"],
+    );
+    assert_mentions(
+        &world.command(&["plan", "-o=markdown"]).run().stdout,
+        &["--from-deployment"],
+    );
+    let meant = world
+        .command(&["plan", "--default-tags=tier=a", "--copy-labels=team"])
+        .run()
+        .expect_code(1);
     assert!(!meant.stderr.contains("--from-deployment"), "{meant:?}");
 }
 
@@ -81,32 +131,73 @@ fn audit_groups_its_findings_totals_them_and_takes_only_some() {
     assert_has_row(&text, "missing-tag 24 12 120");
     assert_has_row(&text, "gone 1 1 10");
     let wide = audit.clone().arg("--wide").run().stdout;
-    assert!(claims.iter().all(|claim| wide.contains(&claim.resource)), "{wide}");
+    assert!(
+        claims.iter().all(|claim| wide.contains(&claim.resource)),
+        "{wide}"
+    );
 
-    let only = audit.clone().args(["--only=gone,drift", "-o=json"]).run().expect_code(1).json();
-    assert_eq!(only["totals"], json!([{"kind": "gone", "findings": 1, "volumes": 1, "gib": 10.0}]));
+    let only = audit
+        .clone()
+        .args(["--only=gone,drift", "-o=json"])
+        .run()
+        .expect_code(1)
+        .json();
+    assert_eq!(
+        only["totals"],
+        json!([{"kind": "gone", "findings": 1, "volumes": 1, "gib": 10.0}])
+    );
     assert_eq!(only["findings"][0]["resource"], gone.resource);
     audit.clone().arg("--only=released").run().expect_code(0);
-    assert_mentions(&audit.clone().arg("--only=orphan").run().expect_code(2).stderr, &["--cluster-name"]);
+    assert_mentions(
+        &audit
+            .clone()
+            .arg("--only=orphan")
+            .run()
+            .expect_code(2)
+            .stderr,
+        &["--cluster-name"],
+    );
 
     world.aws.inject(Fault::Deny, Calls::reads());
-    assert_mentions(&audit.arg("--only=missing-tag").run().expect_code(2).stderr, &["--only=unknown"]);
+    assert_mentions(
+        &audit.arg("--only=missing-tag").run().expect_code(2).stderr,
+        &["--only=unknown"],
+    );
 }
 
 #[test]
 fn audit_warns_of_a_required_item_or_a_cluster_name_that_can_match_nothing() {
     let world = world();
-    world.bind_with(world.spec(), &[("KubernetesCluster", "prod"), ("CSIVolumeName", "pv"), ("cost center", "1")]);
-    let slips = world.command(&["audit", "--require=team=a,aws:b", "--cluster-name=prdo"]).run();
+    world.bind_with(
+        world.spec(),
+        &[
+            ("KubernetesCluster", "prod"),
+            ("CSIVolumeName", "pv"),
+            ("cost center", "1"),
+        ],
+    );
+    let slips = world
+        .command(&["audit", "--require=team=a,aws:b", "--cluster-name=prdo"])
+        .run();
     assert_mentions(&slips.stderr, &["\"team=a\"", "\"aws:b\"", "\"prdo\""]);
-    let sound = world.command(&["audit", "--require=cost center", "--cluster-name=prod"]).run().expect_code(0);
+    let sound = world
+        .command(&["audit", "--require=cost center", "--cluster-name=prod"])
+        .run()
+        .expect_code(0);
     assert_eq!(sound.stderr, "");
 }
 
 #[test]
 fn an_item_of_a_copy_list_that_cannot_be_a_key_gets_a_warning() {
-    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}});
-    let stderr = |flag| offline(&["render", "-f", "-", flag]).stdin(claim.to_string()).run().expect_code(0).stderr;
+    let claim =
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}});
+    let stderr = |flag| {
+        offline(&["render", "-f", "-", flag])
+            .stdin(claim.to_string())
+            .run()
+            .expect_code(0)
+            .stderr
+    };
     for (flag, item) in [
         ("--copy-labels=app, team", "\" team\""),
         ("--copy-labels=app,*", "\"*\""),
@@ -115,7 +206,10 @@ fn an_item_of_a_copy_list_that_cannot_be_a_key_gets_a_warning() {
     ] {
         assert_mentions(&stderr(flag), &["cannot be a key", item]);
     }
-    for flag in ["--copy-labels=*", "--copy-labels=app.kubernetes.io/name,Cost_Center"] {
+    for flag in [
+        "--copy-labels=*",
+        "--copy-labels=app.kubernetes.io/name,Cost_Center",
+    ] {
         assert!(!stderr(flag).contains("cannot be a key"), "{flag}");
     }
 }
@@ -123,8 +217,12 @@ fn an_item_of_a_copy_list_that_cannot_be_a_key_gets_a_warning() {
 #[test]
 fn no_command_breaks_a_word_at_80_columns() {
     let world = world();
-    let sentence = "a value of so many words that no line of a narrow terminal could hold it with its key";
-    let claim = world.bind_with(world.spec().tags(&[("purpose", sentence), ("Name", "x")]), &[("purpose", "old")]);
+    let sentence =
+        "a value of so many words that no line of a narrow terminal could hold it with its key";
+    let claim = world.bind_with(
+        world.spec().tags(&[("purpose", sentence), ("Name", "x")]),
+        &[("purpose", "old")],
+    );
     let manifest = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&manifest, world.api.get(&claim.path()).to_string()).unwrap();
     let commands: [&[&str]; 8] = [
@@ -138,16 +236,35 @@ fn no_command_breaks_a_word_at_80_columns() {
         &["plan", "--without=a-kind-that-nobody-has-heard-of/name"],
     ];
     for arguments in commands {
-        let command = world.command(arguments).env("NO_COLOR", "1").flag("lease-lock-namespace", &world.namespace);
+        let command = world
+            .command(arguments)
+            .env("NO_COLOR", "1")
+            .flag("lease-lock-namespace", &world.namespace);
         let piped = command.run();
         let shown = command.in_terminal_of(80).run().stdout;
         // What precedes the last carriage return of a line is a progress bar.
-        let lines: Vec<&str> = shown.lines().filter_map(|line| line.rsplit(['\r']).next()).collect();
-        let lines: Vec<&str> = lines.iter().filter_map(|line| line.rsplit("\u{1b}[2K").next()).collect();
-        assert!(lines.iter().all(|line| line.chars().count() <= 80), "{arguments:?}:\n{shown}");
+        let lines: Vec<&str> = shown
+            .lines()
+            .filter_map(|line| line.rsplit(['\r']).next())
+            .collect();
+        let lines: Vec<&str> = lines
+            .iter()
+            .filter_map(|line| line.rsplit("\u{1b}[2K").next())
+            .collect();
+        assert!(
+            lines.iter().all(|line| line.chars().count() <= 80),
+            "{arguments:?}:\n{shown}"
+        );
         let shown_words: Vec<&str> = lines.iter().flat_map(|line| words(line)).collect();
-        for word in words(&piped.stdout).into_iter().chain(words(&piped.stderr)).filter(|word| word.len() < 60) {
-            assert!(shown_words.contains(&word), "{word:?} is broken in:\n{shown}");
+        for word in words(&piped.stdout)
+            .into_iter()
+            .chain(words(&piped.stderr))
+            .filter(|word| word.len() < 60)
+        {
+            assert!(
+                shown_words.contains(&word),
+                "{word:?} is broken in:\n{shown}"
+            );
         }
     }
 }

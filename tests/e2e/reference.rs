@@ -14,14 +14,19 @@ use crate::chart::{parse, read};
 fn rows(page: &str) -> BTreeMap<String, Vec<String>> {
     let row = |line: &str| {
         let (key, rest) = line.strip_prefix("| `")?.split_once("` |")?;
-        Some((key.to_owned(), rest.split('|').map(|cell| cell.trim().to_owned()).collect()))
+        Some((
+            key.to_owned(),
+            rest.split('|').map(|cell| cell.trim().to_owned()).collect(),
+        ))
     };
     page.lines().filter_map(row).collect()
 }
 
 /// The part of a page between a second-level heading and the next.
 fn section<'a>(page: &'a str, heading: &str) -> &'a str {
-    let (_, rest) = page.split_once(&format!("\n## {heading}\n")).unwrap_or_else(|| panic!("no section {heading}"));
+    let (_, rest) = page
+        .split_once(&format!("\n## {heading}\n"))
+        .unwrap_or_else(|| panic!("no section {heading}"));
     rest.split("\n## ").next().unwrap_or_default()
 }
 
@@ -45,13 +50,26 @@ fn settable(prefix: &str, schema: &Value, defaults: &Value, found: &mut BTreeMap
 #[test]
 fn the_values_table_and_the_schema_match_values_yaml() {
     let mut values = BTreeMap::new();
-    settable("", &parse("helm/values.schema.json"), &parse("helm/values.yaml"), &mut values);
+    settable(
+        "",
+        &parse("helm/values.schema.json"),
+        &parse("helm/values.yaml"),
+        &mut values,
+    );
     let page = read("helm/README.md");
     let documented = rows(page.split("## Templates in values").next().unwrap());
-    assert_eq!(documented.keys().collect::<Vec<_>>(), values.keys().collect::<Vec<_>>());
-    for (name, cells) in documented.iter().filter(|(name, _)| *name != "networkPolicy.egress") {
+    assert_eq!(
+        documented.keys().collect::<Vec<_>>(),
+        values.keys().collect::<Vec<_>>()
+    );
+    for (name, cells) in documented
+        .iter()
+        .filter(|(name, _)| *name != "networkPolicy.egress")
+    {
         assert_eq!(
-            serde_json::from_str::<Value>(cells[0].trim_matches('`')).ok().as_ref(),
+            serde_json::from_str::<Value>(cells[0].trim_matches('`'))
+                .ok()
+                .as_ref(),
             Some(&values[name]),
             "{name}"
         );
@@ -78,8 +96,12 @@ fn the_chart_and_the_image_carry_the_crates_version() {
 
 #[test]
 fn troubleshooting_explains_every_event_reason() {
-    let documented: BTreeSet<_> =
-        rows(section(&read("docs/reference/troubleshooting.md"), "By Event reason")).into_keys().collect();
+    let documented: BTreeSet<_> = rows(section(
+        &read("docs/reference/troubleshooting.md"),
+        "By Event reason",
+    ))
+    .into_keys()
+    .collect();
     let reasons = Reason::ALL
         .into_iter()
         .map(Reason::name)
@@ -90,19 +112,31 @@ fn troubleshooting_explains_every_event_reason() {
 
 #[test]
 fn the_flags_page_says_what_help_says() {
-    let (help, page) = (crate::offline(&["--help"]).run().expect_code(0).stdout, read("docs/reference/flags.md"));
+    let (help, page) = (
+        crate::offline(&["--help"]).run().expect_code(0).stdout,
+        read("docs/reference/flags.md"),
+    );
     let mut listed = 0;
     // Each flag has a paragraph of its own, and so has its default.
-    let help = help.replace("\n\n      --", "\n      --").replace("\n          \n", "\n");
-    for (heading, entries) in help.split("\n\n").filter_map(|group| group.split_once(":\n      --")) {
+    let help = help
+        .replace("\n\n      --", "\n      --")
+        .replace("\n          \n", "\n");
+    for (heading, entries) in help
+        .split("\n\n")
+        .filter_map(|group| group.split_once(":\n      --"))
+    {
         let row = |entry: &str| {
             let entry = entry.replace('\n', "  ");
             let (usage, meaning) = entry.split_once("  ").unwrap();
-            (format!("--{usage}"), meaning.split_whitespace().collect::<Vec<_>>().join(" "))
+            (
+                format!("--{usage}"),
+                meaning.split_whitespace().collect::<Vec<_>>().join(" "),
+            )
         };
         let expected: BTreeMap<_, _> = entries.split("\n      --").map(row).collect();
-        let documented =
-            rows(section(&page, heading)).into_iter().map(|(flag, cells)| (flag, cells[0].replace('\\', "")));
+        let documented = rows(section(&page, heading))
+            .into_iter()
+            .map(|(flag, cells)| (flag, cells[0].replace('\\', "")));
         assert_eq!(
             documented.collect::<BTreeMap<_, _>>(),
             expected,
@@ -110,7 +144,11 @@ fn the_flags_page_says_what_help_says() {
         );
         listed += expected.len();
     }
-    assert_eq!(rows(&page).len(), listed, "docs/reference/flags.md has flags that --help lacks");
+    assert_eq!(
+        rows(&page).len(),
+        listed,
+        "docs/reference/flags.md has flags that --help lacks"
+    );
 }
 
 #[test]
@@ -119,23 +157,48 @@ fn the_metrics_table_matches_what_the_controller_exposes() {
     let world = crate::world();
     let claim = world.claim(&[("team", "a"), ("Name", "db")]);
     world.bind(world.spec().annotation(IGNORE, ""));
-    let tagger = world.controller().flag("resync-interval", "1s").arg("--lifecycle-tags").start();
+    let tagger = world
+        .controller()
+        .flag("resync-interval", "1s")
+        .arg("--lifecycle-tags")
+        .start();
     world.expect_tags(&claim, &[("team", "a")]);
     world.aws.remove_tag(&claim.resource, "team");
     tagger.expect_metric("drift_repaired_total", &[], 1);
     tagger.expect_metric("pvc_ignored_total", &[], 1);
 
     let (text, page) = (tagger.metrics_text(), read("docs/reference/monitoring.md"));
-    let (samples, documented) = (Metrics::parse(&text).samples, rows(section(&page, "Metrics")));
-    let types = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-    let exposed: BTreeMap<_, _> = types.filter(|(name, _)| !name.starts_with("process_")).collect();
-    assert_eq!(documented.iter().map(|(name, cells)| (&**name, &*cells[0])).collect::<BTreeMap<_, _>>(), exposed);
+    let (samples, documented) = (
+        Metrics::parse(&text).samples,
+        rows(section(&page, "Metrics")),
+    );
+    let types = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
+    let exposed: BTreeMap<_, _> = types
+        .filter(|(name, _)| !name.starts_with("process_"))
+        .collect();
+    assert_eq!(
+        documented
+            .iter()
+            .map(|(name, cells)| (&**name, &*cells[0]))
+            .collect::<BTreeMap<_, _>>(),
+        exposed
+    );
 
     let label_values = rows(section(&page, "Labels"));
-    for sample in samples.iter().filter(|sample| documented.contains_key(sample.name.trim_end_matches("_count"))) {
+    for sample in samples
+        .iter()
+        .filter(|sample| documented.contains_key(sample.name.trim_end_matches("_count")))
+    {
         let labels = &documented[sample.name.trim_end_matches("_count")][1];
         let labels: BTreeSet<_> = labels.split('`').skip(1).step_by(2).collect();
-        assert_eq!(labels, sample.labels.keys().map(String::as_str).collect(), "the labels of {}", sample.name);
+        assert_eq!(
+            labels,
+            sample.labels.keys().map(String::as_str).collect(),
+            "the labels of {}",
+            sample.name
+        );
         for (label, value) in &sample.labels {
             let listed = match label.as_str() {
                 "action" | "reason" | "storageclass" | "version" => continue,

@@ -43,27 +43,40 @@ fn claim_json(name: &str, annotation: &str) -> Value {
 }
 
 fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("{object}\n---\n")).collect()
+    objects
+        .iter()
+        .map(|object| format!("{object}\n---\n"))
+        .collect()
 }
 
 /// Those of the claims, and then those of other objects.
 fn problems(report: &Value) -> impl Iterator<Item = &Value> {
     let holders = report["claims"].as_array().unwrap().iter().chain([report]);
-    holders.filter_map(|holder| holder["problems"].as_array()).flatten()
+    holders
+        .filter_map(|holder| holder["problems"].as_array())
+        .flatten()
 }
 
 fn reasons(report: &Value) -> Vec<&str> {
-    problems(report).map(|problem| problem["reason"].as_str().unwrap()).collect()
+    problems(report)
+        .map(|problem| problem["reason"].as_str().unwrap())
+        .collect()
 }
 
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(to_bytes)
+        .collect()
 }
 
 #[test]
 fn it_prints_a_table_or_json_using_the_controllers_flags() {
     let launch = render(CLAIM).args(["--default-tags=env=prod", "--copy-labels=app"]);
-    assert_mentions(&launch.run().expect_code(0).stdout, &["shop", "data", "team", "café", "env", "prod"]);
+    assert_mentions(
+        &launch.run().expect_code(0).stdout,
+        &["shop", "data", "team", "café", "env", "prod"],
+    );
     let tags = json!({"team": "café", "claim": "shop/data", "env": "prod", "app": "db"});
     assert_eq!(
         as_json(launch, 0),
@@ -75,7 +88,9 @@ fn it_prints_a_table_or_json_using_the_controllers_flags() {
 fn manifests_saved_in_any_usual_way_give_the_same_result() {
     let expected = as_json(render(CLAIM), 0);
     let windows = CLAIM.replace('\n', "\r\n");
-    let padded = format!("# Source: chart\n---\n---\n# empty\n---\n{CLAIM}---\napiVersion: v1\nkind: ConfigMap\n...\n");
+    let padded = format!(
+        "# Source: chart\n---\n---\n# empty\n---\n{CLAIM}---\napiVersion: v1\nkind: ConfigMap\n...\n"
+    );
     let savings = [
         format!("\u{feff}{windows}").into_bytes(),
         utf16(&windows, u16::to_le_bytes),
@@ -95,8 +110,14 @@ fn manifests_saved_in_any_usual_way_give_the_same_result() {
 fn json_and_lists_are_read() {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": [claim_json("a", "n=1"), claim_json("b", "n=2")]});
     let claims = &as_json(render(format!("{list:#}")), 0)["claims"];
-    assert_eq!((&claims[0]["tags"], &claims[1]["tags"]), (&json!({"n": "1"}), &json!({"n": "2"})));
-    assert_eq!(as_json(render(claim_json("a", "n=1").to_string()), 0)["claims"][0], claims[0]);
+    assert_eq!(
+        (&claims[0]["tags"], &claims[1]["tags"]),
+        (&json!({"n": "1"}), &json!({"n": "2"}))
+    );
+    assert_eq!(
+        as_json(render(claim_json("a", "n=1").to_string()), 0)["claims"][0],
+        claims[0]
+    );
 }
 
 #[test]
@@ -109,7 +130,12 @@ fn repeated_keys_and_much_used_anchors_are_read_as_kubectl_reads_them() {
         );
     }
     let report = as_json(render(list), 0);
-    let tags: Vec<&Value> = report["claims"].as_array().unwrap().iter().map(|claim| &claim["tags"]).collect();
+    let tags: Vec<&Value> = report["claims"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|claim| &claim["tags"])
+        .collect();
     assert_eq!(tags, [&json!({"a": "2"}); 150]);
 }
 
@@ -129,7 +155,10 @@ spec:
         annotations: {k8s-pvc-tagger/tags: 'tier=template,claim={{ .Name }}'}
 ";
     let claim = &as_json(render(set), 0)["claims"][0];
-    assert_eq!(claim["tags"], json!({"team": "set", "tier": "template", "claim": "wal-pg-0"}));
+    assert_eq!(
+        claim["tags"],
+        json!({"team": "set", "tier": "template", "claim": "wal-pg-0"})
+    );
     assert_eq!(claim["problems"][0]["reason"], "ClaimTemplateWins");
 }
 
@@ -152,45 +181,93 @@ spec:
   enforced: {cost-center: '{{ index .NamespaceLabels \"cost-center\" }}'}
 ";
     let tags = json!({"team": "café", "claim": "shop/data", "unit": "retail", "tier": "fast", "cost-center": "42"});
-    assert_eq!(as_json(render(format!("{CLAIM}---\n{sources}")), 0)["claims"][0]["tags"], tags);
+    assert_eq!(
+        as_json(render(format!("{CLAIM}---\n{sources}")), 0)["claims"][0]["tags"],
+        tags
+    );
 }
 
 #[test]
 fn problems_exit_1_and_leave_the_good_tags() {
-    let input = format!("{}\n---\n{}", claim_json("typo", "{team:a,env:prod}"), claim_json("mixed", "Name=x,ok=1"));
+    let input = format!(
+        "{}\n---\n{}",
+        claim_json("typo", "{team:a,env:prod}"),
+        claim_json("mixed", "Name=x,ok=1")
+    );
     let report = as_json(render(input.clone()), 1);
-    let claim = |name: &str| report["claims"].as_array().unwrap().iter().find(|claim| claim["name"] == name).unwrap();
-    assert_eq!((&claim("typo")["tags"], &claim("mixed")["tags"]), (&json!({}), &json!({"ok": "1"})));
-    assert_mentions(&claim("typo")["problems"].to_string(), &["k8s-pvc-tagger/tags"]);
-    assert_mentions(&render(input).run().expect_code(1).stdout, &["Name", "restricted"]);
+    let claim = |name: &str| {
+        report["claims"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|claim| claim["name"] == name)
+            .unwrap()
+    };
+    assert_eq!(
+        (&claim("typo")["tags"], &claim("mixed")["tags"]),
+        (&json!({}), &json!({"ok": "1"}))
+    );
+    assert_mentions(
+        &claim("typo")["problems"].to_string(),
+        &["k8s-pvc-tagger/tags"],
+    );
+    assert_mentions(
+        &render(input).run().expect_code(1).stdout,
+        &["Name", "restricted"],
+    );
 }
 
 #[test]
 fn input_that_cannot_be_read_exits_2_and_names_the_cause() {
     let failures = [
         (offline(&["render", "-f", "absent.yaml"]), "absent.yaml"),
-        (render("kind: PersistentVolumeClaim\nmetadata: {name: [\n"), "line"),
-        (render(&b"kind: PersistentVolumeClaim\n# caf\xe9\n"[..]), "UTF-8"),
+        (
+            render("kind: PersistentVolumeClaim\nmetadata: {name: [\n"),
+            "line",
+        ),
+        (
+            render(&b"kind: PersistentVolumeClaim\n# caf\xe9\n"[..]),
+            "UTF-8",
+        ),
         (render(CLAIM).arg("--default-tags={broken"), "default-tags"),
-        (render("kind: persistentvolumeclaim\nmetadata: {name: data}\n"), "misspelt"),
-        (render("kind: PersistentVolumeClaim.\nmetadata: {name: data}\n"), "misspelt"),
-        (render("kind: TagPolicy\nmetadata: {name: a}\nspec: {enforce: {a: b}}\n"), "spec.enforce"),
-        (render("kind: TagPolicy\nmetadata: {name: a}\nspec: {claimSelector: {a: b}}\n"), "spec.claimSelector.a"),
+        (
+            render("kind: persistentvolumeclaim\nmetadata: {name: data}\n"),
+            "misspelt",
+        ),
+        (
+            render("kind: PersistentVolumeClaim.\nmetadata: {name: data}\n"),
+            "misspelt",
+        ),
+        (
+            render("kind: TagPolicy\nmetadata: {name: a}\nspec: {enforce: {a: b}}\n"),
+            "spec.enforce",
+        ),
+        (
+            render("kind: TagPolicy\nmetadata: {name: a}\nspec: {claimSelector: {a: b}}\n"),
+            "spec.claimSelector.a",
+        ),
         (render("[".repeat(200_000)), ""),
     ];
     for (launch, cause) in failures {
         let output = launch.run().expect_code(2);
         assert_mentions(&output.stderr, &[cause]);
-        assert!(output.stdout.is_empty() && !output.stderr.is_empty() && output.stderr.len() < 2000, "{output:?}");
+        assert!(
+            output.stdout.is_empty() && !output.stderr.is_empty() && output.stderr.len() < 2000,
+            "{output:?}"
+        );
     }
 }
 
 #[test]
 fn keys_are_shown_as_each_cloud_rewrites_them() {
     let input = claim_json("data", "Dom.tld/Key=Cost Center").to_string();
-    for (cloud, tags) in
-        [("gcp", json!({"dom-tld_key": "cost-center"})), ("azure", json!({"Dom.tld_Key": "Cost Center"}))]
-    {
-        assert_eq!(as_json(render(input.clone()).flag("cloud", cloud), 0)["claims"][0]["tags"], tags);
+    for (cloud, tags) in [
+        ("gcp", json!({"dom-tld_key": "cost-center"})),
+        ("azure", json!({"Dom.tld_Key": "Cost Center"})),
+    ] {
+        assert_eq!(
+            as_json(render(input.clone()).flag("cloud", cloud), 0)["claims"][0]["tags"],
+            tags
+        );
     }
 }

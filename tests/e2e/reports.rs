@@ -20,11 +20,17 @@ fn a_write_that_ends_during_shutdown_is_logged() {
     world.aws.expect_calls(&Calls::writes(), 1);
 
     tagger.process.signal(Signal::TERM);
-    assert_eq!(tagger.process.wait(Duration::from_secs(1)), None, "it left a call unanswered");
+    assert_eq!(
+        tagger.process.wait(Duration::from_secs(1)),
+        None,
+        "it left a call unanswered"
+    );
     world.aws.heal();
     assert_eq!(tagger.wait_for_exit().code(), Some(0));
     let mut changes = tagger.log_entries();
-    changes.retain(|entry| entry["msg"] == "Changed tags" && entry["resource"] == claim.resource.as_str());
+    changes.retain(|entry| {
+        entry["msg"] == "Changed tags" && entry["resource"] == claim.resource.as_str()
+    });
     assert_eq!(changes.len(), 1, "lines about the write");
 }
 
@@ -50,7 +56,8 @@ fn the_record_is_no_longer_degraded_once_allowed_though_an_unrecorded_claim_is_g
 fn an_unsupported_volume_is_a_problem_for_as_long_as_its_claim_lasts() {
     let world = world();
     let tagger = world.controller().arg("--resync-interval=1s").start();
-    let [first, second] = [(); 2].map(|()| world.bind(world.spec().csi(EFS, &aws_id("fs")).tags(&[("team", "a")])));
+    let [first, second] =
+        [(); 2].map(|()| world.bind(world.spec().csi(EFS, &aws_id("fs")).tags(&[("team", "a")])));
     let counted = || tagger.metric("problems", &[("reason", "UnsupportedVolume")]);
     first.expect_event("UnsupportedVolume", &[]);
     wait::until_eq("the unsupported volumes", 2.0, counted);
@@ -72,14 +79,27 @@ fn a_slow_apply_beside_a_controller_leaves_no_tag_without_an_owner() {
 
     // The controller resyncs several times between the record of `extra` and its write.
     let slowly = ["--cloud-write-rate=0.7", "--cloud-burst=1"];
-    world.command(&["apply", "--yes", "--default-tags=extra={{ .Name }}"]).args(slowly).run().expect_code(0);
+    world
+        .command(&["apply", "--yes", "--default-tags=extra={{ .Name }}"])
+        .args(slowly)
+        .run()
+        .expect_code(0);
     for claim in &claims {
-        assert!(world.aws.count(&Calls::writes().to(&claim.resource).with_key("extra")) > 0, "apply wrote nothing");
+        assert!(
+            world
+                .aws
+                .count(&Calls::writes().to(&claim.resource).with_key("extra"))
+                > 0,
+            "apply wrote nothing"
+        );
     }
     tagger.wait_for_resync();
 
     let is_orphaned = |claim: &&Claim| {
-        world.aws.tags(&claim.resource).contains_key("extra") && !claim.record().to_string().contains("\"extra\"")
+        world.aws.tags(&claim.resource).contains_key("extra")
+            && !claim.record().to_string().contains("\"extra\"")
     };
-    wait::until_eq("the tags without an owner", 0, || claims.iter().filter(is_orphaned).count());
+    wait::until_eq("the tags without an owner", 0, || {
+        claims.iter().filter(is_orphaned).count()
+    });
 }

@@ -17,7 +17,10 @@ fn a_denial_is_reported_and_retried_without_spinning_until_it_ends() {
     let _tagger = world.controller().start();
     let started = Instant::now();
     let claim = world.bind(spec);
-    claim.expect_event("CloudAccessDenied", &["UnauthorizedOperation", "ec2:CreateTags", &claim.resource]);
+    claim.expect_event(
+        "CloudAccessDenied",
+        &["UnauthorizedOperation", "ec2:CreateTags", &claim.resource],
+    );
     world.aws.expect_calls(&attempts, 3);
     // A bound on the rate, which a slow machine can only loosen.
     assert!(world.aws.count(&attempts) as u64 <= 4 + 2 * started.elapsed().as_secs());
@@ -47,10 +50,15 @@ fn an_outage_is_reported_causes_no_splitting_and_is_recovered_from() {
     tagger.expect_metric("resources", &[("state", "failing")], 40);
     claims[0].expect_event("CloudError", &["Unavailable"]);
     let calls = world.aws.count(&Calls::writes()) as u64;
-    assert!(calls <= 20 + 10 * started.elapsed().as_secs(), "{calls} calls");
+    assert!(
+        calls <= 20 + 10 * started.elapsed().as_secs(),
+        "{calls} calls"
+    );
 
     world.aws.heal();
-    claims.iter().for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    claims
+        .iter()
+        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
 }
 
 #[test]
@@ -59,7 +67,9 @@ fn a_throttled_batch_is_retried_whole() {
     let claims: Vec<_> = (0..20).map(|_| world.claim(&[("a", "1")])).collect();
     world.aws.inject_times(Fault::Throttle, Calls::writes(), 3);
     let tagger = world.controller().start();
-    claims.iter().for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    claims
+        .iter()
+        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
     let calls = world.aws.count(&Calls::writes());
     assert!(calls < claims.len(), "{calls} calls");
     assert!(tagger.metric("cloud_calls_total", &[("result", "throttled")]) >= 1.0);
@@ -69,7 +79,9 @@ fn a_throttled_batch_is_retried_whole() {
 fn a_write_whose_reply_is_lost_is_not_forgotten() {
     let world = world();
     let tagger = world.controller().start();
-    world.aws.inject(Fault::LoseReply, Calls::writes().with_key("unacknowledged"));
+    world
+        .aws
+        .inject(Fault::LoseReply, Calls::writes().with_key("unacknowledged"));
     let claim = world.claim(&[("unacknowledged", "1")]);
     world.expect_tags(&claim, &[("unacknowledged", "1")]);
     claim.set_tags(&[("next", "1")]);
@@ -99,23 +111,34 @@ fn missing_denied_and_full_volumes_do_not_sink_their_batch() {
     let mut claims: Vec<_> = (0..24).map(|_| world.claim(&[("a", "1")])).collect();
     let [missing, denied, full] = [20, 11, 3].map(|index| claims.remove(index));
     world.aws.delete(&missing.resource);
-    world.aws.inject(Fault::Deny, Calls::writes().to(&denied.resource));
+    world
+        .aws
+        .inject(Fault::Deny, Calls::writes().to(&denied.resource));
     world.aws.add(&full.resource, &valued(&keys("foreign", 50)));
     // Without reads, only the refused write can show which volume is at fault.
     world.aws.inject(Fault::Deny, Calls::reads());
     let _tagger = world.controller().start();
 
-    claims.iter().for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    claims
+        .iter()
+        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
     missing.expect_event("ResourceNotFound", &[&missing.resource]);
     denied.expect_event("CloudAccessDenied", &[&denied.resource]);
     full.expect_event("TagLimitReached", &[]);
-    assert!(claims.iter().flat_map(|claim| claim.events()).all(|event| !event.warning));
+    assert!(
+        claims
+            .iter()
+            .flat_map(|claim| claim.events())
+            .all(|event| !event.warning)
+    );
 }
 
 #[test]
 fn a_key_that_iam_denies_costs_only_itself() {
     let world = world();
-    world.aws.inject(Fault::Deny, Calls::writes().with_key("forbidden"));
+    world
+        .aws
+        .inject(Fault::Deny, Calls::writes().with_key("forbidden"));
     let _tagger = world.controller().start();
     for spec in [world.spec(), world.spec().access_point(&aws_id("fsap"))] {
         let claim = world.bind(spec.tags(&[("a", "1"), ("forbidden", "1"), ("z", "1")]));
@@ -139,8 +162,11 @@ fn a_denial_of_everything_is_not_split_down_to_every_volume_and_key() {
     let tagger = world.controller().start();
     tagger.expect_metric("resources", &[("state", "failing")], fleet);
     let calls = world.aws.calls(&Calls::writes());
-    let mut tried_alone: Vec<_> =
-        calls.iter().filter(|call| call.resources.len() == 1).map(|call| &call.resources).collect();
+    let mut tried_alone: Vec<_> = calls
+        .iter()
+        .filter(|call| call.resources.len() == 1)
+        .map(|call| &call.resources)
+        .collect();
     tried_alone.sort();
     tried_alone.dedup();
     assert!(

@@ -17,7 +17,10 @@ pub struct Snapshot {
 pub fn snapshot_of(world: &World, claim: &Claim) -> Snapshot {
     let id = aws_id("snap");
     world.aws.add(&id, &[DRIVER_TAG]);
-    Snapshot { content: world.snapshot_content(EBS, json!({"volumeHandle": claim.resource}), Some(&id)), id }
+    Snapshot {
+        content: world.snapshot_content(EBS, json!({"volumeHandle": claim.resource}), Some(&id)),
+        id,
+    }
 }
 
 pub const DRIVER_TAG: (&str, &str) = ("CSIVolumeSnapshotName", "snapshot");
@@ -30,13 +33,24 @@ fn snapshots_follow_their_claim_with_a_record_on_the_content() {
     let _tagger = world.controller().arg("--tag-snapshots").start();
     let snapshots = [earlier, snapshot_of(&world, &claim)];
     for snapshot in &snapshots {
-        world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a"), ("old", "1")]);
+        world
+            .aws
+            .expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a"), ("old", "1")]);
         let content = world.api.get(&snapshot.content);
-        let record: Value = serde_json::from_str(content["metadata"]["annotations"][OWNED].as_str().unwrap()).unwrap();
-        assert_eq!((&record["resource"], &record["keys"]["team"]["ours"]), (&json!(snapshot.id), &json!(["a"])));
+        let record: Value =
+            serde_json::from_str(content["metadata"]["annotations"][OWNED].as_str().unwrap())
+                .unwrap();
+        assert_eq!(
+            (&record["resource"], &record["keys"]["team"]["ours"]),
+            (&json!(snapshot.id), &json!(["a"]))
+        );
     }
     claim.set_tags(&[("team", "b")]);
-    snapshots.iter().for_each(|snapshot| world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "b")]));
+    snapshots.iter().for_each(|snapshot| {
+        world
+            .aws
+            .expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "b")])
+    });
 }
 
 #[test]
@@ -52,12 +66,16 @@ fn a_snapshot_is_tagged_once_it_has_an_id_and_an_imported_one_never() {
     let world = world();
     let claim = world.claim(&[("team", "a")]);
     let (slow, imported) = (aws_id("snap"), aws_id("snap"));
-    [&slow, &imported].into_iter().for_each(|id| world.aws.add(id, &[]));
+    [&slow, &imported]
+        .into_iter()
+        .for_each(|id| world.aws.add(id, &[]));
     world.snapshot_content(EBS, json!({"snapshotHandle": imported}), Some(&imported));
     let content = world.snapshot_content(EBS, json!({"volumeHandle": claim.resource}), None);
     let tagger = world.controller().arg("--tag-snapshots").start();
     world.settle(&tagger);
-    world.api.patch(&content, json!({"status": {"snapshotHandle": slow}}));
+    world
+        .api
+        .patch(&content, json!({"status": {"snapshotHandle": slow}}));
     world.aws.expect_tags(&slow, &[("team", "a")]);
     assert_eq!(world.aws.count(&Calls::writes().to(&imported)), 0);
 }
@@ -69,7 +87,9 @@ fn a_snapshot_keeps_its_tags_when_the_claim_is_gone() {
     let snapshot = snapshot_of(&world, &claim);
     let controller = world.controller().arg("--tag-snapshots");
     let tagger = controller.clone().start();
-    world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a")]);
+    world
+        .aws
+        .expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a")]);
     claim.delete();
     world.api.delete(&claim.volume_path());
     world.bind(world.spec().name(&claim.name).tags(&[("team", "namesake")]));
@@ -83,18 +103,39 @@ fn a_snapshot_keeps_its_tags_when_the_claim_is_gone() {
 fn plan_and_apply_cover_snapshots() {
     let world = world();
     let snapshot = snapshot_of(&world, &world.claim(&[("team", "a")]));
-    assert_mentions(&world.command(&["plan", "--tag-snapshots"]).run().expect_code(1).stdout, &[&snapshot.id]);
-    world.command(&["apply", "--yes", "--tag-snapshots"]).run().expect_code(0);
-    world.aws.expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a")]);
-    world.command(&["plan", "--tag-snapshots"]).run().expect_code(0);
+    assert_mentions(
+        &world
+            .command(&["plan", "--tag-snapshots"])
+            .run()
+            .expect_code(1)
+            .stdout,
+        &[&snapshot.id],
+    );
+    world
+        .command(&["apply", "--yes", "--tag-snapshots"])
+        .run()
+        .expect_code(0);
+    world
+        .aws
+        .expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "a")]);
+    world
+        .command(&["plan", "--tag-snapshots"])
+        .run()
+        .expect_code(0);
 }
 
 #[test]
 fn forbidden_snapshots_do_not_stop_volumes() {
     let world = world();
     let claim = world.claim(&[("team", "a")]);
-    let user = world.cluster.user(&rbac::full_without("volumesnapshotcontents"));
-    let tagger = world.controller().user(&user).arg("--tag-snapshots").start();
+    let user = world
+        .cluster
+        .user(&rbac::full_without("volumesnapshotcontents"));
+    let tagger = world
+        .controller()
+        .user(&user)
+        .arg("--tag-snapshots")
+        .start();
     world.expect_tags(&claim, &[("team", "a")]);
     tagger.expect_metric("degraded", &[("capability", "snapshots")], 1);
 }

@@ -37,28 +37,42 @@ fn assert_untagged(world: &World, claim: &Claim) {
 #[test]
 fn it_needs_a_pause_and_leaves_no_trace_on_volumes_or_snapshots() {
     let world = world();
-    let [live, released] = [(); 2].map(|()| world.bind_with(world.spec().tags(&TAGGED[..2]), AS_FOUND));
+    let [live, released] =
+        [(); 2].map(|()| world.bind_with(world.spec().tags(&TAGGED[..2]), AS_FOUND));
     let snapshot = aws_id("snap");
     world.aws.add(&snapshot, &[]);
-    let content = world.snapshot_content(EBS, json!({"volumeHandle": live.resource}), Some(&snapshot));
+    let content =
+        world.snapshot_content(EBS, json!({"volumeHandle": live.resource}), Some(&snapshot));
     let _tagger = holding(&world).arg("--tag-snapshots").start();
     world.expect_tags(&live, TAGGED);
     world.expect_tags(&released, TAGGED);
     world.aws.expect_tags(&snapshot, &TAGGED[..2]);
     released.delete();
 
-    assert_mentions(&untag(&world).run().expect_code(2).stderr, &["pvc-tagger pause"]);
+    assert_mentions(
+        &untag(&world).run().expect_code(2).stderr,
+        &["pvc-tagger pause"],
+    );
     world.assert_tags(&live, TAGGED);
     command(&world, &["pause"]).run().expect_code(0);
     let claim = world.api.get(&live.path());
     world.aws.detach(&released.resource);
-    assert_mentions(&untag(&world).run().expect_code(0).stdout, &[&released.resource, "terraform", &snapshot]);
+    assert_mentions(
+        &untag(&world).run().expect_code(0).stdout,
+        &[&released.resource, "terraform", &snapshot],
+    );
     assert_untagged(&world, &live);
     assert_untagged(&world, &released);
     assert!(world.aws.tags(&snapshot).is_empty());
-    assert_eq!(world.api.get(&content)["metadata"]["annotations"][OWNED], Value::Null);
+    assert_eq!(
+        world.api.get(&content)["metadata"]["annotations"][OWNED],
+        Value::Null
+    );
     assert_eq!(world.api.get(&live.path()), claim);
-    assert_mentions(&untag(&world).run().expect_code(0).stdout, &["Nothing to untag"]);
+    assert_mentions(
+        &untag(&world).run().expect_code(0).stdout,
+        &["Nothing to untag"],
+    );
 
     command(&world, &["resume"]).run().expect_code(0);
     world.expect_tags(&live, TAGGED);
@@ -71,14 +85,31 @@ fn it_asks_first_and_reads_again_after_the_prompt() {
     let claim = tagged(&world, world.spec());
     let asking = command(&world, &["untag"]);
     assert_mentions(&asking.run().expect_code(2).stderr, &["--yes"]);
-    asking.clone().in_terminal().stdin("n\n").run().expect_code(1);
+    asking
+        .clone()
+        .in_terminal()
+        .stdin("n\n")
+        .run()
+        .expect_code(1);
     untag(&world).arg("--dry-run").run().expect_code(1);
     let may_not_see_the_lease = world.cluster.user(&rbac::full_without("leases"));
-    assert_mentions(&untag(&world).user(&may_not_see_the_lease).run().expect_code(2).stderr, &["cannot tell"]);
+    assert_mentions(
+        &untag(&world)
+            .user(&may_not_see_the_lease)
+            .run()
+            .expect_code(2)
+            .stderr,
+        &["cannot tell"],
+    );
     assert_eq!(world.aws.count(&Calls::writes()), 0);
 
     let reads = world.aws.count(&Calls::reads());
-    asking.arg("--backups=false").in_terminal().stdin("y\n").run().expect_code(0);
+    asking
+        .arg("--backups=false")
+        .in_terminal()
+        .stdin("y\n")
+        .run()
+        .expect_code(0);
     assert_eq!(world.aws.count(&Calls::reads()), reads + 2);
     assert_untagged(&world, &claim);
 }
@@ -87,9 +118,15 @@ fn it_asks_first_and_reads_again_after_the_prompt() {
 fn it_batches_and_keeps_the_record_of_a_volume_that_failed() {
     let world = world();
     let claims = [(); 5].map(|()| tagged(&world, world.spec()));
-    world.aws.inject(Fault::Deny, Calls::action("DeleteTags").to(&claims[0].resource));
+    world.aws.inject(
+        Fault::Deny,
+        Calls::action("DeleteTags").to(&claims[0].resource),
+    );
     let result = untag(&world).arg("-o=json").run().expect_code(2).json();
-    assert_eq!((&result["applied"], &result["failures"][0]["resource"]), (&json!(4), &json!(claims[0].resource)));
+    assert_eq!(
+        (&result["applied"], &result["failures"][0]["resource"]),
+        (&json!(4), &json!(claims[0].resource))
+    );
     assert_eq!(world.aws.count(&Calls::action("CreateTags")), 1);
     assert_ne!(claims[0].record(), Value::Null);
 
@@ -104,15 +141,22 @@ fn it_batches_and_keeps_the_record_of_a_volume_that_failed() {
 fn records_that_cannot_be_read_stay_and_that_of_a_deleted_volume_goes() {
     let world = world();
     let texts = [r#"{"v": 99}"#, "{broken"];
-    let unreadable = texts.map(|text| world.bind_with(world.spec().volume_annotation(OWNED, text), TAGGED));
+    let unreadable =
+        texts.map(|text| world.bind_with(world.spec().volume_annotation(OWNED, text), TAGGED));
     let (gone, healthy) = (tagged(&world, world.spec()), tagged(&world, world.spec()));
     world.aws.delete(&gone.resource);
-    assert_mentions(&untag(&world).run().expect_code(2).stdout, &["newer", "damaged", "does not exist"]);
+    assert_mentions(
+        &untag(&world).run().expect_code(2).stdout,
+        &["newer", "damaged", "does not exist"],
+    );
     assert_untagged(&world, &healthy);
     assert_eq!(gone.record(), Value::Null);
     for (claim, text) in unreadable.iter().zip(texts) {
         world.assert_tags(claim, TAGGED);
-        assert_eq!(world.api.get(&claim.volume_path())["metadata"]["annotations"][OWNED], text);
+        assert_eq!(
+            world.api.get(&claim.volume_path())["metadata"]["annotations"][OWNED],
+            text
+        );
     }
 }
 
@@ -130,10 +174,16 @@ fn keys_that_an_unselected_sharer_owns_stay() {
     let world = world();
     let selected = tagged(&world, world.spec().label("app", "db"));
     let record = json!({"v": 1, "resource": selected.resource, "keys": {"a": "claim"}});
-    let sharer = world.spec().csi(EBS, &selected.resource).volume_annotation(OWNED, &record.to_string());
+    let sharer = world
+        .spec()
+        .csi(EBS, &selected.resource)
+        .volume_annotation(OWNED, &record.to_string());
     let sharer = sharer.create(&world.api);
     untag(&world).args(["-l", "app=db"]).run().expect_code(0);
-    world.assert_tags(&selected, &[("a", "1"), ("owner", "terraform"), ("foreign", "1")]);
+    world.assert_tags(
+        &selected,
+        &[("a", "1"), ("owner", "terraform"), ("foreign", "1")],
+    );
     assert_eq!((selected.record(), sharer.record()), (Value::Null, record));
 }
 
@@ -146,6 +196,9 @@ fn it_goes_by_the_record_if_reading_is_denied_but_not_if_it_fails() {
     assert_eq!(world.aws.count(&Calls::writes()), 0);
     world.aws.heal();
     world.aws.inject(Fault::Deny, Calls::reads());
-    assert_mentions(&untag(&world).run().expect_code(0).stdout, &["goes by the record"]);
+    assert_mentions(
+        &untag(&world).run().expect_code(0).stdout,
+        &["goes by the record"],
+    );
     assert_untagged(&world, &claim);
 }

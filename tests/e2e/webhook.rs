@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::chart::render;
 use crate::private_world;
 
-const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+const CONFIGURATIONS: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
 /// A cluster of its own, since the webhook sees every StorageClass and TagPolicy.
 struct Guarded {
@@ -32,26 +33,42 @@ impl Guarded {
         let webhook = Webhook::with_certificate();
         let tagger = webhook.attach(world.controller()).start();
         let values = json!({"webhook": {"enabled": true, "secretName": "tls", "caBundle": webhook.authority}});
-        let mut configuration = render(&values.to_string()).one("ValidatingWebhookConfiguration").clone();
+        let mut configuration = render(&values.to_string())
+            .one("ValidatingWebhookConfiguration")
+            .clone();
         let hook = &mut configuration["webhooks"][0];
-        hook["clientConfig"] = json!({"url": webhook.url(), "caBundle": hook["clientConfig"]["caBundle"]});
+        hook["clientConfig"] =
+            json!({"url": webhook.url(), "caBundle": hook["clientConfig"]["caBundle"]});
         // On a busy machine the chart's timeout would admit what a test expects to be refused.
         hook["timeoutSeconds"] = json!(30);
         world.create(CONFIGURATIONS, configuration);
 
-        let guarded = Self { tagger, webhook, world };
-        wait::until("the webhook to be asked", || guarded.try_out(&claim("probe", "{")).stderr.contains("Cannot read"));
+        let guarded = Self {
+            tagger,
+            webhook,
+            world,
+        };
+        wait::until("the webhook to be asked", || {
+            guarded
+                .try_out(&claim("probe", "{"))
+                .stderr
+                .contains("Cannot read")
+        });
         guarded
     }
 
     fn kubectl(&self, arguments: &[&str]) -> Launch {
         let kubectl = Launch::new(tools::KUBECTL.path().unwrap()).user(&self.world.cluster.admin());
-        kubectl.flag("namespace", &self.world.namespace).args(arguments)
+        kubectl
+            .flag("namespace", &self.world.namespace)
+            .args(arguments)
     }
 
     /// Applies `object` as a dry run.
     fn try_out(&self, object: &Value) -> Output {
-        self.kubectl(&["apply", "--dry-run=server", "--validate=false", "-f", "-"]).stdin(object.to_string()).run()
+        self.kubectl(&["apply", "--dry-run=server", "--validate=false", "-f", "-"])
+            .stdin(object.to_string())
+            .run()
     }
 
     /// What kubectl warns of as it admits `object`.

@@ -31,12 +31,27 @@ impl Account for AwsAccount {
 
     async fn identity(&self) -> Result<AccountIdentity, CloudError> {
         let sts = aws_sdk_sts::Client::new(&self.config);
-        let caller = sts.get_caller_identity().send().await.map_err(|error| classify(IDENTITY, &error))?;
-        let id = caller
-            .account()
-            .ok_or_else(|| CloudError::new(ErrorKind::Invalid, IDENTITY, "Malformed", "it names no account"))?;
-        let partition = caller.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws");
-        Ok(AccountIdentity { id: id.to_owned(), partition: partition.to_owned() })
+        let caller = sts
+            .get_caller_identity()
+            .send()
+            .await
+            .map_err(|error| classify(IDENTITY, &error))?;
+        let id = caller.account().ok_or_else(|| {
+            CloudError::new(
+                ErrorKind::Invalid,
+                IDENTITY,
+                "Malformed",
+                "it names no account",
+            )
+        })?;
+        let partition = caller
+            .arn()
+            .and_then(|arn| arn.split(':').nth(1))
+            .unwrap_or("aws");
+        Ok(AccountIdentity {
+            id: id.to_owned(),
+            partition: partition.to_owned(),
+        })
     }
 
     async fn backup_plans(&self) -> (BackupPlans, Option<CloudError>) {
@@ -49,24 +64,41 @@ impl Account for AwsAccount {
         on_page: &(dyn Fn(usize) + Sync),
     ) -> Result<HashMap<ResourceId, i64>, CloudError> {
         let wanted: HashSet<&str> = volumes.iter().map(|id| id.as_str()).collect();
-        let mut request = self.ec2.describe_snapshots().owner_ids("self").max_results(SNAPSHOTS_PER_PAGE);
+        let mut request = self
+            .ec2
+            .describe_snapshots()
+            .owner_ids("self")
+            .max_results(SNAPSHOTS_PER_PAGE);
         // EC2 may go through the whole account for each filter, so several would be slower than none.
         if wanted.len() <= MAX_FILTER_VALUES {
             let ids = wanted.iter().map(ToString::to_string).collect();
-            request = request.filters(Filter::builder().name("volume-id").set_values(Some(ids)).build());
+            request = request.filters(
+                Filter::builder()
+                    .name("volume-id")
+                    .set_values(Some(ids))
+                    .build(),
+            );
         }
         let (mut newest, mut token) = (HashMap::new(), None);
         loop {
             self.meter.pace(Operation::Read).await;
-            let page = retry_throttled(SNAPSHOTS, || request.clone().set_next_token(token.clone()).send()).await?;
+            let page = retry_throttled(SNAPSHOTS, || {
+                request.clone().set_next_token(token.clone()).send()
+            })
+            .await?;
             on_page(page.snapshots().len());
-            for snapshot in
-                page.snapshots().iter().filter(|snapshot| snapshot.state() == Some(&SnapshotState::Completed))
+            for snapshot in page
+                .snapshots()
+                .iter()
+                .filter(|snapshot| snapshot.state() == Some(&SnapshotState::Completed))
             {
-                if let (Some(volume), Some(time)) =
-                    (snapshot.volume_id().filter(|id| wanted.contains(id)), snapshot.start_time())
-                {
-                    let last: &mut i64 = newest.entry(ResourceId::new(Kind::EbsVolume, volume)).or_default();
+                if let (Some(volume), Some(time)) = (
+                    snapshot.volume_id().filter(|id| wanted.contains(id)),
+                    snapshot.start_time(),
+                ) {
+                    let last: &mut i64 = newest
+                        .entry(ResourceId::new(Kind::EbsVolume, volume))
+                        .or_default();
                     *last = time.secs().max(*last);
                 }
             }

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use aws_config::SdkConfig;
 use aws_sdk_backup::types::{BackupPlansListMember, ConditionParameter};
 use aws_sdk_dlm::types::{
-    GettablePolicyStateValues, PolicyLanguageValues, PolicyTypeValues, ResourceLocationValues, ResourceTypeValues, Tag,
+    GettablePolicyStateValues, PolicyLanguageValues, PolicyTypeValues, ResourceLocationValues,
+    ResourceTypeValues, Tag,
 };
 use futures::{StreamExt, stream};
 use pvc_tagger_cloud::{CloudError, ErrorKind};
 use pvc_tagger_core::backup::{
-    ArnPattern, BackupPlans, BackupSelection, Comparison, LifecyclePolicy, LifecycleTarget, TagCondition,
+    ArnPattern, BackupPlans, BackupSelection, Comparison, LifecyclePolicy, LifecycleTarget,
+    TagCondition,
 };
 use pvc_tagger_core::model::Placement;
 
@@ -29,16 +31,31 @@ const CALLS_AT_ONCE: usize = 8;
 type Partial<T> = (Vec<T>, Option<CloudError>);
 
 pub(super) async fn read(config: &SdkConfig) -> (BackupPlans, Option<CloudError>) {
-    let (backup, dlm) = (aws_sdk_backup::Client::new(config), aws_sdk_dlm::Client::new(config));
+    let (backup, dlm) = (
+        aws_sdk_backup::Client::new(config),
+        aws_sdk_dlm::Client::new(config),
+    );
     let settings = retry_throttled(REGION_SETTINGS, || backup.describe_region_settings().send());
     let ((selections, unread_plans), (policies, unread_policies), settings) =
         tokio::join!(selections(&backup), policies(&dlm), settings);
     let (opted_in, unread_settings) = match settings {
-        Ok(settings) => (settings.resource_type_opt_in_preference.into_iter().flatten().collect(), None),
+        Ok(settings) => (
+            settings
+                .resource_type_opt_in_preference
+                .into_iter()
+                .flatten()
+                .collect(),
+            None,
+        ),
         Err(error) => (BTreeMap::new(), Some(error)),
     };
     let unread = unread_plans.or(unread_policies);
-    let plans = BackupPlans { selections, policies, opted_in, unread: unread.as_ref().map(ToString::to_string) };
+    let plans = BackupPlans {
+        selections,
+        policies,
+        opted_in,
+        unread: unread.as_ref().map(ToString::to_string),
+    };
     (plans, unread.or(unread_settings))
 }
 
@@ -48,7 +65,9 @@ fn gather<T>(results: Vec<Result<Vec<T>, CloudError>>) -> Partial<T> {
     for result in results {
         match result {
             Ok(more) => items.extend(more),
-            Err(error) if error.fault == ErrorKind::NotFound || error.code == "ResourceNotFoundException" => {}
+            Err(error)
+                if error.fault == ErrorKind::NotFound
+                    || error.code == "ResourceNotFoundException" => {}
             Err(error) => _ = first_error.get_or_insert(error),
         }
     }
@@ -57,9 +76,13 @@ fn gather<T>(results: Vec<Result<Vec<T>, CloudError>>) -> Partial<T> {
 
 async fn selections(client: &aws_sdk_backup::Client) -> Partial<BackupSelection> {
     match plans(client).await {
-        Ok(plans) => {
-            gather(stream::iter(plans).map(|plan| selections_of(client, plan)).buffered(CALLS_AT_ONCE).collect().await)
-        }
+        Ok(plans) => gather(
+            stream::iter(plans)
+                .map(|plan| selections_of(client, plan))
+                .buffered(CALLS_AT_ONCE)
+                .collect()
+                .await,
+        ),
         Err(error) => (Vec::new(), Some(error)),
     }
 }
@@ -67,8 +90,13 @@ async fn selections(client: &aws_sdk_backup::Client) -> Partial<BackupSelection>
 async fn plans(client: &aws_sdk_backup::Client) -> Result<Vec<BackupPlansListMember>, CloudError> {
     let (mut plans, mut token) = (Vec::new(), None);
     loop {
-        let page =
-            retry_throttled(LIST_PLANS, || client.list_backup_plans().set_next_token(token.clone()).send()).await?;
+        let page = retry_throttled(LIST_PLANS, || {
+            client
+                .list_backup_plans()
+                .set_next_token(token.clone())
+                .send()
+        })
+        .await?;
         plans.extend(page.backup_plans_list.into_iter().flatten());
         token = next_token(LIST_PLANS, token, page.next_token)?;
         if token.is_none() {
@@ -84,14 +112,28 @@ async fn selections_of(
     let id = plan.backup_plan_id().unwrap_or_default();
     let (mut selections, mut token) = (Vec::new(), None);
     loop {
-        let list = || client.list_backup_selections().backup_plan_id(id).set_next_token(token.clone()).send();
+        let list = || {
+            client
+                .list_backup_selections()
+                .backup_plan_id(id)
+                .set_next_token(token.clone())
+                .send()
+        };
         let page = retry_throttled(LIST_SELECTIONS, list).await?;
         for listed in page.backup_selections_list() {
             let get = || {
-                client.get_backup_selection().backup_plan_id(id).set_selection_id(listed.selection_id.clone()).send()
+                client
+                    .get_backup_selection()
+                    .backup_plan_id(id)
+                    .set_selection_id(listed.selection_id.clone())
+                    .send()
             };
             match retry_throttled(GET_SELECTION, get).await {
-                Ok(answer) => selections.extend(answer.backup_selection().map(|found| selection(&plan, found))),
+                Ok(answer) => selections.extend(
+                    answer
+                        .backup_selection()
+                        .map(|found| selection(&plan, found)),
+                ),
                 Err(error) if error.code == "ResourceNotFoundException" => {}
                 Err(error) => return Err(error),
             }
@@ -103,7 +145,10 @@ async fn selections_of(
     }
 }
 
-fn selection(plan: &BackupPlansListMember, found: &aws_sdk_backup::types::BackupSelection) -> BackupSelection {
+fn selection(
+    plan: &BackupPlansListMember,
+    found: &aws_sdk_backup::types::BackupSelection,
+) -> BackupSelection {
     let id = plan.backup_plan_id().unwrap_or_default();
     let patterns = |arns: &[String]| arns.iter().map(|arn| ArnPattern::new(arn)).collect();
     let mut conditions = Vec::new();
@@ -130,31 +175,65 @@ fn selection(plan: &BackupPlansListMember, found: &aws_sdk_backup::types::Backup
         is_organisations: id.starts_with("orgs/"),
         resources: patterns(found.resources()),
         not_resources: patterns(found.not_resources()),
-        tags: found.list_of_tags().iter().map(|tag| (tag.condition_key.clone(), tag.condition_value.clone())).collect(),
+        tags: found
+            .list_of_tags()
+            .iter()
+            .map(|tag| (tag.condition_key.clone(), tag.condition_value.clone()))
+            .collect(),
         conditions,
     }
 }
 
 async fn policies(client: &aws_sdk_dlm::Client) -> Partial<LifecyclePolicy> {
-    let list = || client.get_lifecycle_policies().state(GettablePolicyStateValues::Enabled).send();
+    let list = || {
+        client
+            .get_lifecycle_policies()
+            .state(GettablePolicyStateValues::Enabled)
+            .send()
+    };
     let ids: Vec<String> = match retry_throttled(LIST_POLICIES, list).await {
-        Ok(listed) => listed.policies.into_iter().flatten().filter_map(|policy| policy.policy_id).collect(),
+        Ok(listed) => listed
+            .policies
+            .into_iter()
+            .flatten()
+            .filter_map(|policy| policy.policy_id)
+            .collect(),
         Err(error) => return (Vec::new(), Some(error)),
     };
-    gather(stream::iter(ids).map(|id| policy(client, id)).buffered(CALLS_AT_ONCE).collect().await)
+    gather(
+        stream::iter(ids)
+            .map(|id| policy(client, id))
+            .buffered(CALLS_AT_ONCE)
+            .collect()
+            .await,
+    )
 }
 
-async fn policy(client: &aws_sdk_dlm::Client, id: String) -> Result<Vec<LifecyclePolicy>, CloudError> {
-    let answer = retry_throttled(GET_POLICY, || client.get_lifecycle_policy().policy_id(&id).send()).await?;
-    Ok(answer.policy().and_then(target).map(|target| LifecyclePolicy { id, target }).into_iter().collect())
+async fn policy(
+    client: &aws_sdk_dlm::Client,
+    id: String,
+) -> Result<Vec<LifecyclePolicy>, CloudError> {
+    let answer = retry_throttled(GET_POLICY, || {
+        client.get_lifecycle_policy().policy_id(&id).send()
+    })
+    .await?;
+    Ok(answer
+        .policy()
+        .and_then(target)
+        .map(|target| LifecyclePolicy { id, target })
+        .into_iter()
+        .collect())
 }
 
 /// `None` for a policy that takes no snapshots, such as one that only copies them.
 fn target(policy: &aws_sdk_dlm::types::LifecyclePolicy) -> Option<LifecycleTarget> {
-    let details =
-        policy.policy_details().filter(|details| details.policy_type() != Some(&PolicyTypeValues::EventBasedPolicy))?;
+    let details = policy
+        .policy_details()
+        .filter(|details| details.policy_type() != Some(&PolicyTypeValues::EventBasedPolicy))?;
     let pairs = |tags: &[Tag]| {
-        tags.iter().filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))).collect()
+        tags.iter()
+            .filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default())))
+            .collect()
     };
     let placement = |location: &ResourceLocationValues| match location {
         ResourceLocationValues::Outpost => Placement::Outpost,
@@ -162,13 +241,23 @@ fn target(policy: &aws_sdk_dlm::types::LifecyclePolicy) -> Option<LifecycleTarge
         _ => Placement::Zone,
     };
     Some(
-        if details.resource_types().iter().chain(details.resource_type()).any(|it| *it == ResourceTypeValues::Instance)
+        if details
+            .resource_types()
+            .iter()
+            .chain(details.resource_type())
+            .any(|it| *it == ResourceTypeValues::Instance)
         {
             LifecycleTarget::Instances
         } else if policy.default_policy() == Some(true) {
             LifecycleTarget::AllVolumes {
-                except_types: details.exclusions().map(|it| it.exclude_volume_types().to_vec()).unwrap_or_default(),
-                except_tags: details.exclusions().map(|it| pairs(it.exclude_tags())).unwrap_or_default(),
+                except_types: details
+                    .exclusions()
+                    .map(|it| it.exclude_volume_types().to_vec())
+                    .unwrap_or_default(),
+                except_tags: details
+                    .exclusions()
+                    .map(|it| pairs(it.exclude_tags()))
+                    .unwrap_or_default(),
             }
         } else if details.policy_language() == Some(&PolicyLanguageValues::Simplified) {
             LifecycleTarget::MultiZoneVolumes
@@ -177,7 +266,10 @@ fn target(policy: &aws_sdk_dlm::types::LifecyclePolicy) -> Option<LifecycleTarge
                 [] => vec![Placement::Zone],
                 locations => locations.iter().map(placement).collect(),
             };
-            LifecycleTarget::Volumes { tags: pairs(details.target_tags()), placements }
+            LifecycleTarget::Volumes {
+                tags: pairs(details.target_tags()),
+                placements,
+            }
         },
     )
 }

@@ -13,8 +13,7 @@ use pvc_tagger_cloud::{CloudError, ConnectError, Credentials, ErrorKind, HELPER_
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-const NO_CREDENTIALS: &str =
-    "no AWS credentials were found in the environment, a profile, a web identity or instance metadata";
+const NO_CREDENTIALS: &str = "no AWS credentials were found in the environment, a profile, a web identity or instance metadata";
 /// Less than the 15 minutes after which the SDK asks again for keys that do not expire, so that it gets new ones.
 const REUSED_FOR: Duration = Duration::from_secs(600);
 /// More than the 10 seconds before their expiry at which the SDK asks for new keys.
@@ -34,14 +33,20 @@ struct Fetched {
 
 impl Fetched {
     fn is_fresh(&self) -> bool {
-        let lasts = self.keys.expiry().is_none_or(|expiry| expiry > SystemTime::now() + EXPIRY_MARGIN);
+        let lasts = self
+            .keys
+            .expiry()
+            .is_none_or(|expiry| expiry > SystemTime::now() + EXPIRY_MARGIN);
         lasts && self.at.elapsed() < REUSED_FOR
     }
 }
 
 impl Chain {
     pub fn new(providers: SharedCredentialsProvider) -> Self {
-        Self { providers, latest: Arc::default() }
+        Self {
+            providers,
+            latest: Arc::default(),
+        }
     }
 
     async fn keys(&self) -> provider::Result {
@@ -53,8 +58,12 @@ impl Chain {
         let providers = self.providers.clone();
         let fetch = tokio::spawn(async move {
             let answer = timeout(HELPER_TIMEOUT, providers.provide_credentials()).await;
-            let keys = answer.map_err(|_| CredentialsError::provider_timed_out(HELPER_TIMEOUT))??;
-            *latest = Some(Fetched { keys: keys.clone(), at: Instant::now() });
+            let keys =
+                answer.map_err(|_| CredentialsError::provider_timed_out(HELPER_TIMEOUT))??;
+            *latest = Some(Fetched {
+                keys: keys.clone(),
+                at: Instant::now(),
+            });
             Ok(keys)
         });
         fetch.await.map_err(CredentialsError::unhandled)?
@@ -77,19 +86,31 @@ impl ProvideCredentials for Chain {
 #[async_trait]
 impl Credentials for Chain {
     async fn check(&self) -> Result<(), CloudError> {
-        let Err(error) = self.keys().await else { return Ok(()) };
+        let Err(error) = self.keys().await else {
+            return Ok(());
+        };
         let cause = match profile_mistake().await {
             Some(mistake) => mistake.to_string(),
             None if profile_sets("login_session").await => {
-                format!("run `aws login`, since the profile's session cannot be used: {}", message(&error))
+                format!(
+                    "run `aws login`, since the profile's session cannot be used: {}",
+                    message(&error)
+                )
             }
             None => message(&error),
         };
-        Err(CloudError::new(ErrorKind::Credentials, "Signing in", "NoCredentials", &cause))
+        Err(CloudError::new(
+            ErrorKind::Credentials,
+            "Signing in",
+            "NoCredentials",
+            &cause,
+        ))
     }
 
     async fn helper(&self) -> Option<&'static str> {
-        profile_sets("credential_process").await.then_some("the AWS profile's credential_process")
+        profile_sets("credential_process")
+            .await
+            .then_some("the AWS profile's credential_process")
     }
 }
 
@@ -103,21 +124,39 @@ pub(super) fn message(error: &CredentialsError) -> String {
 
 /// The SDK passes over a profile that does not exist, and then lacks a region or credentials without saying why.
 pub(super) async fn profile_mistake() -> Option<ConnectError> {
-    let name = std::env::var("AWS_PROFILE").ok().filter(|name| !name.is_empty())?;
-    profiles().await?.get_profile(&name).is_none().then_some(ConnectError::UnknownProfile(name))
+    let name = std::env::var("AWS_PROFILE")
+        .ok()
+        .filter(|name| !name.is_empty())?;
+    profiles()
+        .await?
+        .get_profile(&name)
+        .is_none()
+        .then_some(ConnectError::UnknownProfile(name))
 }
 
 /// Whether the chosen profile, or one whose keys it assumes a role with, has `setting`.
 async fn profile_sets(setting: &str) -> bool {
-    let Some(profiles) = profiles().await else { return false };
+    let Some(profiles) = profiles().await else {
+        return false;
+    };
     let source = |profile: &&Profile| profiles.get_profile(profile.get("source_profile")?);
-    let owner_chain = std::iter::successors(profiles.get_profile(profiles.selected_profile()), source);
+    let owner_chain =
+        std::iter::successors(profiles.get_profile(profiles.selected_profile()), source);
     // A profile may be its own source.
-    owner_chain.take(profiles.profiles().count()).any(|profile| profile.get(setting).is_some())
+    owner_chain
+        .take(profiles.profiles().count())
+        .any(|profile| profile.get(setting).is_some())
 }
 
 async fn profiles() -> Option<ProfileSet> {
-    aws_config::profile::load(&Default::default(), &Default::default(), &Default::default(), None).await.ok()
+    aws_config::profile::load(
+        &Default::default(),
+        &Default::default(),
+        &Default::default(),
+        None,
+    )
+    .await
+    .ok()
 }
 
 #[cfg(test)]
@@ -131,21 +170,25 @@ mod tests {
     /// Its source takes a minute, and numbers the keys that it gives.
     fn slow_chain(lifetime: Option<Duration>) -> Chain {
         let runs = Arc::new(AtomicUsize::new(0));
-        Chain::new(SharedCredentialsProvider::new(provide_credentials_fn(move || {
-            let run = runs.fetch_add(1, Ordering::Relaxed) + 1;
-            async move {
-                tokio::time::sleep(Duration::from_secs(60)).await;
-                let expiry = lifetime.map(|lifetime| SystemTime::now() + lifetime);
-                Ok(Keys::new(run.to_string(), "secret", None, expiry, "test"))
-            }
-        })))
+        Chain::new(SharedCredentialsProvider::new(provide_credentials_fn(
+            move || {
+                let run = runs.fetch_add(1, Ordering::Relaxed) + 1;
+                async move {
+                    tokio::time::sleep(Duration::from_secs(60)).await;
+                    let expiry = lifetime.map(|lifetime| SystemTime::now() + lifetime);
+                    Ok(Keys::new(run.to_string(), "secret", None, expiry, "test"))
+                }
+            },
+        )))
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_source_runs_once_although_calls_give_up_on_it() {
         let chain = slow_chain(None);
         for _ in 0..2 {
-            timeout(Duration::from_secs(15), chain.keys()).await.unwrap_err();
+            timeout(Duration::from_secs(15), chain.keys())
+                .await
+                .unwrap_err();
         }
         assert_eq!(chain.keys().await.unwrap().access_key_id(), "1");
 

@@ -32,11 +32,20 @@ pub(super) struct Fsx {
 
 impl Fsx {
     pub fn new(client: Client, meter: AwsMeter, kind: Kind) -> Self {
-        Self { client, meter, kind, arns: Mutex::new(LruCache::sparse(MAX_ARNS)) }
+        Self {
+            client,
+            meter,
+            kind,
+            arns: Mutex::new(LruCache::sparse(MAX_ARNS)),
+        }
     }
 
     fn describe_action(&self) -> &'static str {
-        if self.kind == Kind::FsxVolume { "fsx:DescribeVolumes" } else { "fsx:DescribeFileSystems" }
+        if self.kind == Kind::FsxVolume {
+            "fsx:DescribeVolumes"
+        } else {
+            "fsx:DescribeFileSystems"
+        }
     }
 
     fn arns(&self) -> MutexGuard<'_, LruCache<ResourceId, String>> {
@@ -50,15 +59,36 @@ impl Fsx {
         let action = self.describe_action();
         self.meter.pace(Operation::Read).await;
         let arn = if self.kind == Kind::FsxVolume {
-            let answer = self.meter.aws(action, self.client.describe_volumes().volume_ids(id.as_str()).send().await)?;
-            answer.volumes.into_iter().flatten().find_map(|volume| volume.resource_arn)
+            let answer = self.meter.aws(
+                action,
+                self.client
+                    .describe_volumes()
+                    .volume_ids(id.as_str())
+                    .send()
+                    .await,
+            )?;
+            answer
+                .volumes
+                .into_iter()
+                .flatten()
+                .find_map(|volume| volume.resource_arn)
         } else {
-            let answer = self
-                .meter
-                .aws(action, self.client.describe_file_systems().file_system_ids(id.as_str()).send().await)?;
-            answer.file_systems.into_iter().flatten().find_map(|file_system| file_system.resource_arn)
+            let answer = self.meter.aws(
+                action,
+                self.client
+                    .describe_file_systems()
+                    .file_system_ids(id.as_str())
+                    .send()
+                    .await,
+            )?;
+            answer
+                .file_systems
+                .into_iter()
+                .flatten()
+                .find_map(|file_system| file_system.resource_arn)
         };
-        let arn = arn.ok_or_else(|| CloudError::new(ErrorKind::NotFound, action, "NotFound", ""))?;
+        let arn =
+            arn.ok_or_else(|| CloudError::new(ErrorKind::NotFound, action, "NotFound", ""))?;
         self.arns().put(id.clone(), arn.clone());
         Ok(arn)
     }
@@ -81,10 +111,19 @@ impl SingleDriver for Fsx {
 
     async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
         let arn = self.arn(id).await?;
-        let pages = self.client.list_tags_for_resource().resource_arn(arn).into_paginator().send();
+        let pages = self
+            .client
+            .list_tags_for_resource()
+            .resource_arn(arn)
+            .into_paginator()
+            .send();
         let mut tags = Vec::new();
-        let take = |page: ListTagsForResourceOutput| tags.extend(page.tags.into_iter().flatten().filter_map(pair));
-        self.meter.read_pages(LIST, pages, ListTagsForResourceOutput::next_token, take).await?;
+        let take = |page: ListTagsForResourceOutput| {
+            tags.extend(page.tags.into_iter().flatten().filter_map(pair))
+        };
+        self.meter
+            .read_pages(LIST, pages, ListTagsForResourceOutput::next_token, take)
+            .await?;
         Ok(tags.into_iter().collect())
     }
 
@@ -94,26 +133,52 @@ impl SingleDriver for Fsx {
     }
 
     async fn list(&self, _name: &str, cursor: Option<&str>) -> Result<ListPage, CloudError> {
-        let request = self.client.describe_file_systems().set_next_token(cursor.map(str::to_owned));
+        let request = self
+            .client
+            .describe_file_systems()
+            .set_next_token(cursor.map(str::to_owned));
         self.meter.pace(Operation::Read).await;
-        let page = self.meter.aws(self.describe_action(), request.send().await)?;
+        let page = self
+            .meter
+            .aws(self.describe_action(), request.send().await)?;
         let mut found = HashMap::new();
         for file_system in page.file_systems.into_iter().flatten() {
-            let Some(id) = file_system.file_system_id.map(|id| ResourceId::new(self.kind, &id)) else { continue };
+            let Some(id) = file_system
+                .file_system_id
+                .map(|id| ResourceId::new(self.kind, &id))
+            else {
+                continue;
+            };
             if let Some(arn) = file_system.resource_arn {
                 self.arns().put(id.clone(), arn);
             }
             // An answer without the field does not say that there are no tags.
             if let Some(tags) = file_system.tags {
-                found.insert(id, tags.into_iter().filter_map(pair).collect::<StringMap>().into());
+                found.insert(
+                    id,
+                    tags.into_iter()
+                        .filter_map(pair)
+                        .collect::<StringMap>()
+                        .into(),
+                );
             }
         }
-        Ok(ListPage { found, next: page.next_token.filter(|token| !token.is_empty()) })
+        Ok(ListPage {
+            found,
+            next: page.next_token.filter(|token| !token.is_empty()),
+        })
     }
 
     async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError> {
-        let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
-        let request = self.client.tag_resource().resource_arn(self.arn(id).await?).set_tags(Some(tags));
+        let tags = tags
+            .iter()
+            .map(|(key, value)| Tag::builder().key(key).value(value).build())
+            .collect();
+        let request = self
+            .client
+            .tag_resource()
+            .resource_arn(self.arn(id).await?)
+            .set_tags(Some(tags));
         self.meter.pace(Operation::Set).await;
         self.meter.aws(TAG, request.send().await).map(drop)
     }
@@ -121,7 +186,11 @@ impl SingleDriver for Fsx {
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
         let arn = self.arn(id).await?;
         for keys in keys.as_slice().chunks(50) {
-            let request = self.client.untag_resource().resource_arn(&arn).set_tag_keys(Some(keys.to_vec()));
+            let request = self
+                .client
+                .untag_resource()
+                .resource_arn(&arn)
+                .set_tag_keys(Some(keys.to_vec()));
             self.meter.pace(Operation::Remove).await;
             self.meter.aws(UNTAG, request.send().await)?;
         }

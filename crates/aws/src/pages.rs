@@ -41,9 +41,18 @@ pub(super) fn next_token(
     given: Option<String>,
 ) -> Result<Option<String>, CloudError> {
     let next = given.filter(|token| !token.is_empty());
-    if next.is_some() && next == used { Err(endless(action)) } else { Ok(next) }
+    if next.is_some() && next == used {
+        Err(endless(action))
+    } else {
+        Ok(next)
+    }
 }
 
 fn endless(action: &'static str) -> CloudError {
-    CloudError::new(ErrorKind::Unavailable, action, "RepeatedPage", "the pages do not end")
+    CloudError::new(
+        ErrorKind::Unavailable,
+        action,
+        "RepeatedPage",
+        "the pages do not end",
+    )
 }

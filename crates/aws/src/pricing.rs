@@ -74,12 +74,19 @@ impl ListPrices for Pricing {
     async fn of_ebs(&self, types: &BTreeSet<&str>) -> Result<PriceList, CloudError> {
         let Some((api_regions, currency)) = price_list_for(&self.region) else {
             let message = format!("the partition of {} has no Pricing API", self.region);
-            return Err(CloudError::new(ErrorKind::NotFound, GET_PRODUCTS, "NoEndpoint", &message));
+            return Err(CloudError::new(
+                ErrorKind::NotFound,
+                GET_PRODUCTS,
+                "NoEndpoint",
+                &message,
+            ));
         };
         // An organisation may ban the nearest region that has the API.
         let mut offers = self.offers_from(api_regions[0], types).await;
         for api_region in &api_regions[1..] {
-            if offers.as_ref().is_err_and(|error| error.fault == ErrorKind::Denied)
+            if offers
+                .as_ref()
+                .is_err_and(|error| error.fault == ErrorKind::Denied)
                 && let Ok(found) = self.offers_from(api_region, types).await
             {
                 offers = Ok(found);
@@ -87,7 +94,10 @@ impl ListPrices for Pricing {
         }
         let offers = offers?;
 
-        let mut prices = PriceList { currency: currency.to_owned(), ..PriceList::default() };
+        let mut prices = PriceList {
+            currency: currency.to_owned(),
+            ..PriceList::default()
+        };
         for (name, offers) in types.iter().zip(offers) {
             if let Some(rate) = rate(&offers, currency) {
                 prices.listed_ebs.insert((*name).to_owned(), rate);
@@ -104,23 +114,36 @@ impl Pricing {
         types: &BTreeSet<&str>,
     ) -> Result<Vec<Vec<Offer>>, CloudError> {
         // These few calls pass no queue, so the SDK repeats them.
-        let config = aws_sdk_pricing::config::Builder::from(&self.config).retry_config(RetryConfig::standard());
+        let config = aws_sdk_pricing::config::Builder::from(&self.config)
+            .retry_config(RetryConfig::standard());
         let client = Client::from_conf(config.region(Region::from_static(api_region)).build());
         try_join_all(types.iter().map(|name| self.offers(&client, name))).await
     }
 
     async fn offers(&self, client: &Client, volume_type: &str) -> Result<Vec<Offer>, CloudError> {
-        let malformed = |why: String| CloudError::new(ErrorKind::Invalid, GET_PRODUCTS, "Malformed", &why);
+        let malformed =
+            |why: String| CloudError::new(ErrorKind::Invalid, GET_PRODUCTS, "Malformed", &why);
         let mut request = client.get_products().service_code("AmazonEC2");
         // Outposts have the code of their region, and prices of their own.
-        let wanted = [("regionCode", &*self.region), ("locationType", "AWS Region"), ("volumeApiName", volume_type)];
+        let wanted = [
+            ("regionCode", &*self.region),
+            ("locationType", "AWS Region"),
+            ("volumeApiName", volume_type),
+        ];
         for (field, value) in wanted {
-            let filter = Filter::builder().r#type(FilterType::TermMatch).field(field).value(value).build();
+            let filter = Filter::builder()
+                .r#type(FilterType::TermMatch)
+                .field(field)
+                .value(value)
+                .build();
             request = request.filters(filter.map_err(|error| malformed(error.to_string()))?);
         }
         let texts = request.into_paginator().items().send().try_collect().await;
         let texts = texts.map_err(|error| classify(GET_PRODUCTS, &error))?;
-        texts.iter().map(|text| serde_json::from_str(text).map_err(|error| malformed(error.to_string()))).collect()
+        texts
+            .iter()
+            .map(|text| serde_json::from_str(text).map_err(|error| malformed(error.to_string())))
+            .collect()
     }
 }
 
@@ -145,21 +168,42 @@ fn price_list_for(region: &str) -> Option<(&'static [&'static str], &'static str
 fn rate(offers: &[Offer], currency: &str) -> Option<Price> {
     let (mut gib, mut iops, mut throughput) = (None, Vec::new(), Vec::new());
     for Offer { product, terms } in offers {
-        if product.attributes.get("ebsAzConfiguration").is_some_and(|zones| !zones.eq_ignore_ascii_case("single-az")) {
+        if product
+            .attributes
+            .get("ebsAzConfiguration")
+            .is_some_and(|zones| !zones.eq_ignore_ascii_case("single-az"))
+        {
             continue;
         }
         let usage = product.attributes.get("usagetype")?;
-        let start = |tiers: &[(&str, u64)]| tiers.iter().find(|(end, _)| usage.ends_with(end)).map(|(_, above)| *above);
-        for dimension in terms.on_demand.values().flat_map(|term| term.price_dimensions.values()) {
+        let start = |tiers: &[(&str, u64)]| {
+            tiers
+                .iter()
+                .find(|(end, _)| usage.ends_with(end))
+                .map(|(_, above)| *above)
+        };
+        for dimension in terms
+            .on_demand
+            .values()
+            .flat_map(|term| term.price_dimensions.values())
+        {
             let price = *dimension.price_per_unit.get(currency)?;
-            match (product.product_family.as_str(), dimension.unit.to_ascii_lowercase().as_str()) {
+            match (
+                product.product_family.as_str(),
+                dimension.unit.to_ascii_lowercase().as_str(),
+            ) {
                 ("Storage", "gb-mo" | "gb-month") if gib.is_none() => gib = Some(price),
                 // Magnetic volumes are also charged by the request, which no description of a volume shows.
                 ("System Operation", "ios") => {}
-                ("System Operation", "iops-mo") => iops.push(Tier { above: start(&IOPS_TIERS)?, each: price }),
+                ("System Operation", "iops-mo") => iops.push(Tier {
+                    above: start(&IOPS_TIERS)?,
+                    each: price,
+                }),
                 ("Provisioned Throughput", "gibps-mo") => {
-                    throughput
-                        .push(Tier { above: start(&THROUGHPUT_TIERS)?, each: price / Decimal::from(MIB_PER_GIB) });
+                    throughput.push(Tier {
+                        above: start(&THROUGHPUT_TIERS)?,
+                        each: price / Decimal::from(MIB_PER_GIB),
+                    });
                 }
                 ("Storage" | "System Operation" | "Provisioned Throughput", _) => return None,
                 _ => {}
@@ -167,7 +211,11 @@ fn rate(offers: &[Offer], currency: &str) -> Option<Price> {
         }
     }
     iops.sort_by_key(|tier| tier.above);
-    Some(Price { gib: gib?, iops, throughput })
+    Some(Price {
+        gib: gib?,
+        iops,
+        throughput,
+    })
 }
 
 #[cfg(test)]
@@ -176,7 +224,8 @@ mod tests {
 
     #[test]
     fn prices_are_asked_for_within_the_partition_or_not_at_all() {
-        let nearest = |region| price_list_for(region).map(|(regions, currency)| (regions[0], currency));
+        let nearest =
+            |region| price_list_for(region).map(|(regions, currency)| (regions[0], currency));
         assert_eq!(nearest("sa-east-1"), Some(("us-east-1", "USD")));
         assert_eq!(nearest("eu-west-3"), Some(("eu-central-1", "USD")));
         assert_eq!(nearest("cn-north-1"), Some(("cn-northwest-1", "CNY")));
@@ -194,6 +243,11 @@ mod tests {
             }))
             .unwrap()
         };
-        assert_eq!(rate(&[offer("multi-az", "3"), offer("single-az", "1")], "USD").unwrap().gib, Decimal::ONE);
+        assert_eq!(
+            rate(&[offer("multi-az", "3"), offer("single-az", "1")], "USD")
+                .unwrap()
+                .gib,
+            Decimal::ONE
+        );
     }
 }

@@ -32,14 +32,19 @@ pub struct Disk {
 }
 
 /// The tags whose value is a cluster's name.
-pub const CLUSTER_KEYS: [&str; 4] =
-    ["KubernetesCluster", "ebs.csi.aws.com/cluster-name", "eks:eks-cluster-name", "goog-k8s-cluster-name"];
+pub const CLUSTER_KEYS: [&str; 4] = [
+    "KubernetesCluster",
+    "ebs.csi.aws.com/cluster-name",
+    "eks:eks-cluster-name",
+    "goog-k8s-cluster-name",
+];
 pub const CLUSTER_KEY_PREFIX: &str = "kubernetes.io/cluster/";
 
 /// The clusters that a disk with these tags is said to belong to.
 pub fn cluster_names(tags: &StringMap) -> BTreeSet<&str> {
     let names = tags.iter().filter_map(|(key, value)| {
-        key.strip_prefix(CLUSTER_KEY_PREFIX).or(CLUSTER_KEYS.contains(&key).then_some(value))
+        key.strip_prefix(CLUSTER_KEY_PREFIX)
+            .or(CLUSTER_KEYS.contains(&key).then_some(value))
     });
     names.filter(|name| !name.is_empty()).collect()
 }
@@ -67,12 +72,27 @@ impl ClusterDisk {
     /// `notes` are the storage driver's: the description on GCP, and otherwise the tags.
     pub fn new(id: ResourceId, found: Found, notes: &StringMap) -> Self {
         // Azure allows no slash in a key.
-        let note = |key: &str| notes.get(key).or_else(|| notes.get(&key.replace('/', "-"))).map(str::to_owned);
+        let note = |key: &str| {
+            notes
+                .get(key)
+                .or_else(|| notes.get(&key.replace('/', "-")))
+                .map(str::to_owned)
+        };
         let volume = note(VOLUME_NAME).or_else(|| note("CSIVolumeName"));
-        Self { id, found, namespace: note(CLAIM_NAMESPACE), claim: note(CLAIM_NAME), volume }
+        Self {
+            id,
+            found,
+            namespace: note(CLAIM_NAMESPACE),
+            claim: note(CLAIM_NAME),
+            volume,
+        }
     }
 }
 
 pub fn provisioned(gib: Option<u64>, iops: Option<u64>, throughput: Option<u64>) -> Provisioned {
-    Provisioned { bytes: gib.and_then(|gib| gib.checked_mul(GIB)), iops, throughput }
+    Provisioned {
+        bytes: gib.and_then(|gib| gib.checked_mul(GIB)),
+        iops,
+        throughput,
+    }
 }

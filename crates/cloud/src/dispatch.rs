@@ -54,11 +54,20 @@ pub struct Request {
 
 impl Request {
     pub fn read(retry_mode: RetryMode) -> Self {
-        Self { may_list: true, ..Self::write(Operation::Read, StringMap::default(), retry_mode) }
+        Self {
+            may_list: true,
+            ..Self::write(Operation::Read, StringMap::default(), retry_mode)
+        }
     }
 
     pub fn write(operation: Operation, tags: StringMap, retry_mode: RetryMode) -> Self {
-        Self { operation, tags, whole_set: None, may_list: false, retry_mode }
+        Self {
+            operation,
+            tags,
+            whole_set: None,
+            may_list: false,
+            retry_mode,
+        }
     }
 }
 
@@ -136,23 +145,36 @@ impl Dispatcher {
 
     /// For a command, which someone is waiting for: when every call fails, the rest are not tried, and say so.
     pub fn for_command(drivers: Drivers, limits: RateLimits) -> Self {
-        Self { gives_up: true, ..Self::new(drivers, limits, LeaseGuard::Always) }
+        Self {
+            gives_up: true,
+            ..Self::new(drivers, limits, LeaseGuard::Always)
+        }
     }
 
     /// # Panics
     /// If there is no driver for the resource: the planner only yields resources of the connected cloud.
     pub fn submit(&mut self, id: ResourceId, request: Request, priority: Priority) {
-        let driver = self.drivers.get(&id.kind()).expect("every kind of the cloud has a driver");
+        let driver = self
+            .drivers
+            .get(&id.kind())
+            .expect("every kind of the cloud has a driver");
         let (service, operation) = (id.service(), request.operation);
         let rate_limit = self.rate_limits.entry(RateLimits::id(service, operation));
-        let breaker = if self.gives_up { Breaker::for_command() } else { Breaker::default() };
-        let rate_limit = rate_limit.or_insert_with(|| RateLimit::new(self.limits.bucket(service, operation), breaker));
+        let breaker = if self.gives_up {
+            Breaker::for_command()
+        } else {
+            Breaker::default()
+        };
+        let rate_limit = rate_limit
+            .or_insert_with(|| RateLimit::new(self.limits.bucket(service, operation), breaker));
         rate_limit.submit(id, request, priority, driver, &mut self.jobs);
     }
 
     /// Whether the resource can be read in a list, which is the cheaper the more of its like are asked for at once.
     pub fn is_listed(&self, id: &ResourceId) -> bool {
-        self.drivers.get(&id.kind()).is_some_and(|driver| driver.list_of(id).is_some())
+        self.drivers
+            .get(&id.kind())
+            .is_some_and(|driver| driver.list_of(id).is_some())
     }
 
     /// Takes back the resource's request. Returns false if a call is under way; [`Reply::Finished`] then follows it.
@@ -178,7 +200,8 @@ impl Dispatcher {
         self.wake = None;
         for rate_limit in self.rate_limits.values_mut() {
             while let Some(call) = rate_limit.next_call(&mut self.jobs, now) {
-                let (driver, lease_guard) = (self.drivers[&call.kind].clone(), self.lease_guard.clone());
+                let (driver, lease_guard) =
+                    (self.drivers[&call.kind].clone(), self.lease_guard.clone());
                 self.running.push(Box::pin(async move {
                     let result = lease_guard.guard(send(&*driver, &call)).await;
                     (call, result)
@@ -200,7 +223,10 @@ impl Dispatcher {
             else => std::future::pending().await,
         };
         let mut replies = Replies::new();
-        let Some(rate_limit) = self.rate_limits.get_mut(&RateLimits::id(call.kind.service(), call.operation)) else {
+        let Some(rate_limit) = self
+            .rate_limits
+            .get_mut(&RateLimits::id(call.kind.service(), call.operation))
+        else {
             return replies;
         };
         let error = result.as_ref().err().filter(|_| self.gives_up).cloned();
@@ -213,20 +239,40 @@ impl Dispatcher {
 }
 
 async fn send(driver: &dyn Driver, call: &Call) -> Result<ListPage, CloudError> {
-    let ids: Vec<ResourceId> = call.members.iter().map(|member| member.id.clone()).collect();
+    let ids: Vec<ResourceId> = call
+        .members
+        .iter()
+        .map(|member| member.id.clone())
+        .collect();
     let request = async {
         if let CallOrigin::Listing(listing) = &call.origin {
             return driver.list(&listing.name, listing.cursor.as_deref()).await;
         }
         match (call.operation, Keys::new(call.tags.keys())) {
-            (Operation::Read, _) => return Ok(ListPage { found: driver.read(&ids).await?, next: None }),
+            (Operation::Read, _) => {
+                return Ok(ListPage {
+                    found: driver.read(&ids).await?,
+                    next: None,
+                });
+            }
             (Operation::Set, Some(_)) => driver.set(&ids, &call.tags).await?,
             (Operation::Remove, Some(keys)) => driver.remove(&ids, &keys).await?,
-            (Operation::RemoveValues, Some(keys)) => driver.remove(&ids, &keys.only_with(&call.tags)).await?,
+            (Operation::RemoveValues, Some(keys)) => {
+                driver.remove(&ids, &keys.only_with(&call.tags)).await?
+            }
             (_, None) => {}
         }
         Ok(ListPage::default())
     };
-    let timed_out = |_| Err(CloudError::new(ErrorKind::Unavailable, call.kind.service().name(), "Timeout", ""));
-    timeout(CALL_TIMEOUT, request).await.unwrap_or_else(timed_out)
+    let timed_out = |_| {
+        Err(CloudError::new(
+            ErrorKind::Unavailable,
+            call.kind.service().name(),
+            "Timeout",
+            "",
+        ))
+    };
+    timeout(CALL_TIMEOUT, request)
+        .await
+        .unwrap_or_else(timed_out)
 }

@@ -48,7 +48,11 @@ pub trait Driver: Send + Sync {
 
     /// The disks that are marked as belonging to `_cluster`, where a convention for that exists. Those that are
     /// `_named` by its PVs tell where to look.
-    async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+    async fn of_cluster(
+        &self,
+        _cluster: &str,
+        _named: &[&ResourceId],
+    ) -> Result<ClusterDisks, CloudError> {
         Ok(ClusterDisks::default())
     }
 }
@@ -63,10 +67,18 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub const ONE_BY_ONE: Self = Self { read_batch: 1, write_batch: 1, lists_lag: false };
+    pub const ONE_BY_ONE: Self = Self {
+        read_batch: 1,
+        write_batch: 1,
+        lists_lag: false,
+    };
 
     pub(super) fn batch(self, operation: Operation) -> usize {
-        if operation == Operation::Read { self.read_batch } else { self.write_batch }
+        if operation == Operation::Read {
+            self.read_batch
+        } else {
+            self.write_batch
+        }
     }
 }
 
@@ -81,7 +93,10 @@ pub struct Found {
 
 impl From<StringMap> for Found {
     fn from(tags: StringMap) -> Self {
-        Self { tags, ..Self::default() }
+        Self {
+            tags,
+            ..Self::default()
+        }
     }
 }
 
@@ -102,13 +117,19 @@ pub struct Keys {
 impl Keys {
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a str>) -> Option<Self> {
         let names: Vec<String> = keys.into_iter().map(str::to_owned).collect();
-        (!names.is_empty()).then_some(Self { names, only_values: StringMap::default() })
+        (!names.is_empty()).then_some(Self {
+            names,
+            only_values: StringMap::default(),
+        })
     }
 
     /// Each key is to go only if it has the value that `tags` give it. Only EC2 is asked for that.
     #[must_use]
     pub fn only_with(self, tags: &StringMap) -> Self {
-        Self { only_values: tags.clone(), ..self }
+        Self {
+            only_values: tags.clone(),
+            ..self
+        }
     }
 
     pub fn only_value(&self, key: &str) -> Option<&str> {

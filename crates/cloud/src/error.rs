@@ -64,8 +64,15 @@ pub struct CloudError {
 impl CloudError {
     pub fn new(fault: ErrorKind, action: &'static str, code: &str, message: &str) -> Self {
         // An encoded authorization message differs each time, so Events that cite it would not fold.
-        let message = message.split(" Encoded authorization failure message").next().unwrap_or_default();
-        let message = if message == code { "" } else { message.trim().trim_end_matches('.') };
+        let message = message
+            .split(" Encoded authorization failure message")
+            .next()
+            .unwrap_or_default();
+        let message = if message == code {
+            ""
+        } else {
+            message.trim().trim_end_matches('.')
+        };
         let scope = match fault {
             ErrorKind::Throttled | ErrorKind::Credentials => ErrorScope::Service,
             ErrorKind::Busy
@@ -89,12 +96,22 @@ impl CloudError {
     /// Says that the error is about `resources`, if there are any.
     #[must_use]
     pub fn about_resources(self, resources: Vec<ResourceId>) -> Self {
-        if resources.is_empty() { self } else { Self { scope: ErrorScope::Resources(resources.into()), ..self } }
+        if resources.is_empty() {
+            self
+        } else {
+            Self {
+                scope: ErrorScope::Resources(resources.into()),
+                ..self
+            }
+        }
     }
 
     #[must_use]
     pub fn advising(self, advice: &'static str) -> Self {
-        Self { advice: Some(advice), ..self }
+        Self {
+            advice: Some(advice),
+            ..self
+        }
     }
 
     /// Whether the service itself is out of reach, whatever the resource.

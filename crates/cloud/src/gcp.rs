@@ -27,7 +27,11 @@ use super::rest::{self, Answer, Api, Dialect, Tokens};
 use super::single::SingleDriver;
 use super::{CloudError, ConnectError, Connection, ErrorKind, Options};
 
-const DIALECT: Dialect = Dialect { name: "GCP", prefix: "compute.", refusal };
+const DIALECT: Dialect = Dialect {
+    name: "GCP",
+    prefix: "compute.",
+    refusal,
+};
 /// The code of a write whose fingerprint is out of date.
 const STALE: &str = "conditionNotMet";
 
@@ -37,12 +41,25 @@ pub fn connect(options: &Options, meters: &Meters) -> Result<Connection, Connect
         Some(endpoint) => endpoint.clone(),
         None => universe::endpoint(universe_domain.as_deref())?,
     };
-    let description = format!("GCP Compute Engine at {}", endpoint.origin().ascii_serialization());
-    let tokens = Arc::new(Tokens::new(identity::ApplicationDefault { universe_domain }));
+    let description = format!(
+        "GCP Compute Engine at {}",
+        endpoint.origin().ascii_serialization()
+    );
+    let tokens = Arc::new(Tokens::new(identity::ApplicationDefault {
+        universe_domain,
+    }));
     let meter = Meter::new(meters, Service::Gcp);
     let api = Arc::new(Api::new(endpoint, DIALECT, tokens.clone(), meter.clone())?);
-    let locator = Arc::new(DiskLocator::new(api.clone(), DefaultProject::new(options.gcp_project.clone(), meter)?));
-    let driver = |kind| (kind, Labels::new(api.clone(), locator.clone(), kind).into_driver());
+    let locator = Arc::new(DiskLocator::new(
+        api.clone(),
+        DefaultProject::new(options.gcp_project.clone(), meter)?,
+    ));
+    let driver = |kind| {
+        (
+            kind,
+            Labels::new(api.clone(), locator.clone(), kind).into_driver(),
+        )
+    };
     let drivers = Cloud::Gcp.kinds().map(driver).collect();
     Ok(Connection {
         drivers,
@@ -73,8 +90,14 @@ struct GcpErrorCause {
 
 impl GcpFailure {
     fn into_error(self, action: &'static str, status: u16) -> CloudError {
-        let (reason, message) = self.errors.into_iter().next().map_or((None, None), |c| (c.reason, c.message));
-        let code = reason.or(self.status).unwrap_or_else(|| format!("HTTP {status}"));
+        let (reason, message) = self
+            .errors
+            .into_iter()
+            .next()
+            .map_or((None, None), |c| (c.reason, c.message));
+        let code = reason
+            .or(self.status)
+            .unwrap_or_else(|| format!("HTTP {status}"));
         // Operations spell `rateLimitExceeded` as `RATE_LIMIT_EXCEEDED`.
         let plain = code.replace('_', "").to_ascii_lowercase();
         let (fault, code) = match plain.as_str() {
@@ -84,7 +107,12 @@ impl GcpFailure {
             "resourcenotready" | "resourceoperationrateexceeded" => (ErrorKind::Busy, &*code),
             _ => (rest::fault_of(status), &*code),
         };
-        CloudError::new(fault, action, code, &self.message.or(message).unwrap_or_default())
+        CloudError::new(
+            fault,
+            action,
+            code,
+            &self.message.or(message).unwrap_or_default(),
+        )
     }
 }
 
@@ -93,5 +121,10 @@ fn refusal(action: &'static str, answer: &Answer) -> Option<CloudError> {
     struct GcpRefusal {
         error: GcpFailure,
     }
-    Some(answer.json::<GcpRefusal>()?.error.into_error(action, answer.status.as_u16()))
+    Some(
+        answer
+            .json::<GcpRefusal>()?
+            .error
+            .into_error(action, answer.status.as_u16()),
+    )
 }

@@ -18,7 +18,9 @@ impl LeaseGuard {
     pub fn is_valid(&self) -> bool {
         match self {
             Self::Always => true,
-            Self::Leased(deadline) => deadline.borrow().is_some_and(|deadline| Instant::now() < deadline),
+            Self::Leased(deadline) => deadline
+                .borrow()
+                .is_some_and(|deadline| Instant::now() < deadline),
         }
     }
 
@@ -28,7 +30,14 @@ impl LeaseGuard {
     /// So the check comes before every step of the call, not only before the first.
     pub async fn guard<T>(self, call: impl Future<Output = T>) -> T {
         let mut call = pin!(call);
-        std::future::poll_fn(|context| if self.is_valid() { call.as_mut().poll(context) } else { Poll::Pending }).await
+        std::future::poll_fn(|context| {
+            if self.is_valid() {
+                call.as_mut().poll(context)
+            } else {
+                Poll::Pending
+            }
+        })
+        .await
     }
 }
 

@@ -24,12 +24,19 @@ pub struct Meter {
 impl Meter {
     pub fn new(meters: &Meters, service: Service) -> Self {
         meters.driver_up.with_label_values(&[service.name()]).set(1);
-        Self { meters: meters.clone(), service }
+        Self {
+            meters: meters.clone(),
+            service,
+        }
     }
 
     /// Waits until the rate limit allows one more request. Every request must be preceded by this.
     pub async fn pace(&self, operation: Operation) {
-        self.meters.rate_limits.bucket(self.service, operation).take(operation).await;
+        self.meters
+            .rate_limits
+            .bucket(self.service, operation)
+            .take(operation)
+            .await;
     }
 
     /// `action` is the call's name without its service's prefix.
@@ -44,11 +51,16 @@ impl Meter {
             Err(ErrorKind::Credentials | ErrorKind::Unavailable) => "error",
         };
         let service = self.service.name();
-        self.meters.calls.with_label_values(&[service, action, label]).inc();
+        self.meters
+            .calls
+            .with_label_values(&[service, action, label])
+            .inc();
         self.meters
             .driver_up
             .with_label_values(&[service])
-            .set(i64::from(!result.as_ref().is_err_and(CloudError::is_outage)));
+            .set(i64::from(
+                !result.as_ref().is_err_and(CloudError::is_outage),
+            ));
         result
     }
 }

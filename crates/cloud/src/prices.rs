@@ -57,9 +57,16 @@ impl PriceList {
         class: Option<&str>,
         provisioned: Provisioned,
     ) -> Option<Money> {
-        let by_type = disk_type.and_then(|(cloud, name)| self.types.get(&(cloud, name.to_lowercase())));
-        let listed = || self.listed_ebs.get(disk_type.filter(|(cloud, _)| *cloud == Cloud::Aws)?.1);
-        by_type.or_else(|| self.storage_classes.get(class?)).or_else(listed)?.cost(provisioned)
+        let by_type =
+            disk_type.and_then(|(cloud, name)| self.types.get(&(cloud, name.to_lowercase())));
+        let listed = || {
+            self.listed_ebs
+                .get(disk_type.filter(|(cloud, _)| *cloud == Cloud::Aws)?.1)
+        };
+        by_type
+            .or_else(|| self.storage_classes.get(class?))
+            .or_else(listed)?
+            .cost(provisioned)
     }
 }
 
@@ -69,7 +76,11 @@ impl Price {
         let gib = Decimal::from(provisioned.bytes?) / Decimal::from(GIB);
         let iops = tiered(&self.iops, provisioned.iops)?;
         let throughput = tiered(&self.throughput, provisioned.throughput)?;
-        Some(Money::rounded(gib.checked_mul(self.gib)?.checked_add(iops)?.checked_add(throughput)?))
+        Some(Money::rounded(
+            gib.checked_mul(self.gib)?
+                .checked_add(iops)?
+                .checked_add(throughput)?,
+        ))
     }
 }
 
@@ -92,7 +103,9 @@ pub struct Money {
 impl Money {
     fn rounded(amount: Decimal) -> Self {
         let amount = amount.round_dp_with_strategy(2, RoundingStrategy::MidpointAwayFromZero);
-        Self { cents: amount.mantissa().unsigned_abs() * 10_u128.pow(2 - amount.scale()) }
+        Self {
+            cents: amount.mantissa().unsigned_abs() * 10_u128.pow(2 - amount.scale()),
+        }
     }
 
     pub fn as_f64(self) -> f64 {
@@ -104,7 +117,9 @@ impl std::ops::Add for Money {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { cents: self.cents.saturating_add(other.cents) }
+        Self {
+            cents: self.cents.saturating_add(other.cents),
+        }
     }
 }
 
@@ -122,8 +137,12 @@ impl Serialize for Money {
 
 impl<'de> Deserialize<'de> for Money {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let amount = Decimal::try_from(f64::deserialize(deserializer)?).ok().filter(|amount| *amount >= Decimal::ZERO);
-        amount.map(Self::rounded).ok_or_else(|| serde::de::Error::custom("a cost must be 0 or more"))
+        let amount = Decimal::try_from(f64::deserialize(deserializer)?)
+            .ok()
+            .filter(|amount| *amount >= Decimal::ZERO);
+        amount
+            .map(Self::rounded)
+            .ok_or_else(|| serde::de::Error::custom("a cost must be 0 or more"))
     }
 }
 
@@ -132,25 +151,51 @@ mod tests {
     use super::*;
 
     fn rate(gib: &str, iops: &[(u64, &str)]) -> Price {
-        let iops = iops.iter().map(|&(above, each)| Tier { above, each: each.parse().unwrap() }).collect();
-        Price { gib: gib.parse().unwrap(), iops, throughput: Vec::new() }
+        let iops = iops
+            .iter()
+            .map(|&(above, each)| Tier {
+                above,
+                each: each.parse().unwrap(),
+            })
+            .collect();
+        Price {
+            gib: gib.parse().unwrap(),
+            iops,
+            throughput: Vec::new(),
+        }
     }
 
     fn cost(rate: &Price, gib: u64, iops: Option<u64>) -> Option<String> {
-        rate.cost(Provisioned { bytes: Some(gib * GIB), iops, throughput: None }).map(|money| money.to_string())
+        rate.cost(Provisioned {
+            bytes: Some(gib * GIB),
+            iops,
+            throughput: None,
+        })
+        .map(|money| money.to_string())
     }
 
     #[test]
     fn a_tier_applies_up_to_the_next() {
         let rate = rate("0", &[(100, "1"), (200, "0.5"), (300, "0.1")]);
-        for (iops, expected) in [(0, "0.00"), (100, "0.00"), (101, "1.00"), (201, "100.50"), (400, "160.00")] {
+        for (iops, expected) in [
+            (0, "0.00"),
+            (100, "0.00"),
+            (101, "1.00"),
+            (201, "100.50"),
+            (400, "160.00"),
+        ] {
             assert_eq!(cost(&rate, 1, Some(iops)).unwrap(), expected, "{iops}");
         }
     }
 
     #[test]
     fn half_a_cent_is_rounded_up() {
-        for (price, expected) in [("1.005", "1.01"), ("0.125", "0.13"), ("0.0049", "0.00"), ("2", "2.00")] {
+        for (price, expected) in [
+            ("1.005", "1.01"),
+            ("0.125", "0.13"),
+            ("0.0049", "0.00"),
+            ("2", "2.00"),
+        ] {
             assert_eq!(cost(&rate(price, &[]), 1, None).unwrap(), expected);
         }
     }
@@ -159,6 +204,16 @@ mod tests {
     fn what_is_charged_for_and_unknown_or_too_large_has_no_cost() {
         assert_eq!(cost(&rate("1", &[(0, "1")]), 1, None), None);
         assert_eq!(rate("1", &[]).cost(Provisioned::default()), None);
-        assert_eq!(cost(&Price { gib: Decimal::MAX, ..Price::default() }, 2, None), None);
+        assert_eq!(
+            cost(
+                &Price {
+                    gib: Decimal::MAX,
+                    ..Price::default()
+                },
+                2,
+                None
+            ),
+            None
+        );
     }
 }

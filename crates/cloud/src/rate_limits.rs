@@ -11,10 +11,19 @@ use super::Operation;
 use crate::pace::{Rate, TokenBucket};
 
 /// Four fifths of EC2's rates and half of its burst. FSx, GCP and Azure document no less.
-const READS: Rate = Rate { per_second: 16.0, burst: 50.0 };
-const WRITES: Rate = Rate { per_second: 8.0, burst: 50.0 };
+const READS: Rate = Rate {
+    per_second: 16.0,
+    burst: 50.0,
+};
+const WRITES: Rate = Rate {
+    per_second: 8.0,
+    burst: 50.0,
+};
 /// EFS has one limit for all calls, the CSI driver's included. AWS gives no number, and about 10 has been measured.
-const ALL_OF_EFS: Rate = Rate { per_second: 8.0, burst: 20.0 };
+const ALL_OF_EFS: Rate = Rate {
+    per_second: 8.0,
+    burst: 20.0,
+};
 
 /// Overrides of the default rates.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,7 +44,10 @@ pub struct RateLimits {
 
 impl RateLimits {
     pub fn new(pacing: Pacing) -> Self {
-        Self { pacing, buckets: Arc::default() }
+        Self {
+            pacing,
+            buckets: Arc::default(),
+        }
     }
 
     pub(super) fn id(service: Service, operation: Operation) -> RateLimitId {
@@ -48,22 +60,39 @@ impl RateLimits {
     }
 
     pub(super) fn bucket(&self, service: Service, operation: Operation) -> Bucket {
-        let (reads, writes) = (self.rate(service, Operation::Read), self.rate(service, Operation::Set));
+        let (reads, writes) = (
+            self.rate(service, Operation::Read),
+            self.rate(service, Operation::Set),
+        );
         let new = || match (service, operation) {
             (Service::Efs, _) => Bucket::new(reads, writes),
             (_, Operation::Read) => Bucket::new(reads, reads),
-            (_, Operation::Set | Operation::Remove | Operation::RemoveValues) => Bucket::new(writes, writes),
+            (_, Operation::Set | Operation::Remove | Operation::RemoveValues) => {
+                Bucket::new(writes, writes)
+            }
         };
-        lock(&self.buckets).entry(Self::id(service, operation)).or_insert_with(new).clone()
+        lock(&self.buckets)
+            .entry(Self::id(service, operation))
+            .or_insert_with(new)
+            .clone()
     }
 
     fn rate(&self, service: Service, operation: Operation) -> Rate {
         let (default, per_second) = match operation {
             Operation::Read => (READS, self.pacing.reads_per_second),
-            Operation::Set | Operation::Remove | Operation::RemoveValues => (WRITES, self.pacing.writes_per_second),
+            Operation::Set | Operation::Remove | Operation::RemoveValues => {
+                (WRITES, self.pacing.writes_per_second)
+            }
         };
-        let default = if service == Service::Efs { ALL_OF_EFS } else { default };
-        Rate { per_second: per_second.unwrap_or(default.per_second), burst: self.pacing.burst.unwrap_or(default.burst) }
+        let default = if service == Service::Efs {
+            ALL_OF_EFS
+        } else {
+            default
+        };
+        Rate {
+            per_second: per_second.unwrap_or(default.per_second),
+            burst: self.pacing.burst.unwrap_or(default.burst),
+        }
     }
 }
 
@@ -86,14 +115,22 @@ struct SharedTokens {
 
 impl SharedTokens {
     fn reserve(&mut self, operation: Operation, now: Instant) -> Instant {
-        let cost = if operation == Operation::Read { self.read_cost } else { self.write_cost };
+        let cost = if operation == Operation::Read {
+            self.read_cost
+        } else {
+            self.write_cost
+        };
         self.token_bucket.reserve_many(now, cost)
     }
 }
 
 impl Bucket {
     fn new(reads: Rate, writes: Rate) -> Self {
-        let faster = if reads.per_second > writes.per_second { reads } else { writes };
+        let faster = if reads.per_second > writes.per_second {
+            reads
+        } else {
+            writes
+        };
         Self(Arc::new(Mutex::new(SharedTokens {
             token_bucket: TokenBucket::new(faster),
             read_cost: faster.per_second / reads.per_second,
@@ -148,7 +185,9 @@ impl Bucket {
     }
 
     pub fn slow_down(&self, retry_after: Option<Duration>) {
-        lock(&self.0).token_bucket.slow_down(Instant::now(), retry_after);
+        lock(&self.0)
+            .token_bucket
+            .slow_down(Instant::now(), retry_after);
     }
 }
 
@@ -164,46 +203,79 @@ mod tests {
 
     /// How many requests go out in ten seconds, with one caller sending each operation as fast as it may.
     async fn sent(service: Service, pacing: Pacing, operations: &[Operation]) -> usize {
-        let (rate_limits, end) = (RateLimits::new(pacing), Instant::now() + Duration::from_millis(10_050));
+        let (rate_limits, end) = (
+            RateLimits::new(pacing),
+            Instant::now() + Duration::from_millis(10_050),
+        );
         let send = async |operation: &Operation| {
             let (bucket, mut sent) = (rate_limits.bucket(service, *operation), 0);
-            while tokio::time::timeout_at(end, bucket.take(*operation)).await.is_ok() {
+            while tokio::time::timeout_at(end, bucket.take(*operation))
+                .await
+                .is_ok()
+            {
                 sent += 1;
             }
             sent
         };
-        futures::future::join_all(operations.iter().map(send)).await.into_iter().sum()
+        futures::future::join_all(operations.iter().map(send))
+            .await
+            .into_iter()
+            .sum()
     }
 
     #[tokio::test(start_paused = true)]
     async fn operations_share_the_budget_that_the_cloud_keeps() {
         let default = Pacing::default();
-        assert_eq!(sent(Service::Efs, default, &[Read, Set, Remove]).await, 20 + 80);
+        assert_eq!(
+            sent(Service::Efs, default, &[Read, Set, Remove]).await,
+            20 + 80
+        );
         assert_eq!(sent(Service::Azure, default, &[Set, Remove]).await, 50 + 80);
-        assert_eq!(sent(Service::Ec2, default, &[Set, Remove]).await, 2 * (50 + 80));
-        let faster = Pacing { reads_per_second: Some(16.0), ..default };
+        assert_eq!(
+            sent(Service::Ec2, default, &[Set, Remove]).await,
+            2 * (50 + 80)
+        );
+        let faster = Pacing {
+            reads_per_second: Some(16.0),
+            ..default
+        };
         assert_eq!(sent(Service::Efs, faster, &[Read]).await, 20 + 160);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_rate_flag_does_not_split_the_budget_of_efs() {
-        let slower_writes = Pacing { writes_per_second: Some(4.0), ..Pacing::default() };
+        let slower_writes = Pacing {
+            writes_per_second: Some(4.0),
+            ..Pacing::default()
+        };
         assert_eq!(sent(Service::Efs, slower_writes, &[Read]).await, 20 + 80);
         assert_eq!(sent(Service::Efs, slower_writes, &[Set]).await, 10 + 40);
-        let slower_reads = Pacing { reads_per_second: Some(2.0), ..Pacing::default() };
+        let slower_reads = Pacing {
+            reads_per_second: Some(2.0),
+            ..Pacing::default()
+        };
         for pacing in [slower_writes, slower_reads] {
-            assert!(sent(Service::Efs, pacing, &[Read, Set]).await < 20 + 80, "{pacing:?}");
+            assert!(
+                sent(Service::Efs, pacing, &[Read, Set]).await < 20 + 80,
+                "{pacing:?}"
+            );
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn polls_that_want_the_whole_budget_leave_new_calls_their_turn() {
-        let pacing = Pacing { burst: Some(1.0), ..Pacing::default() };
+        let pacing = Pacing {
+            burst: Some(1.0),
+            ..Pacing::default()
+        };
         let bucket = RateLimits::new(pacing).bucket(Service::Gcp, Read);
         let end = Instant::now() + Duration::from_millis(10_050);
         let poll = async |_: usize| {
             let mut polls = 0;
-            while tokio::time::timeout_at(end, bucket.take(Read)).await.is_ok() {
+            while tokio::time::timeout_at(end, bucket.take(Read))
+                .await
+                .is_ok()
+            {
                 polls += 1;
             }
             polls
@@ -215,13 +287,17 @@ mod tests {
                     sleep_until(bucket.ready_at()).await;
                 }
                 bucket.prepay(Read, Instant::now());
-                if tokio::time::timeout_at(end, bucket.take(Read)).await.is_err() {
+                if tokio::time::timeout_at(end, bucket.take(Read))
+                    .await
+                    .is_err()
+                {
                     return calls;
                 }
                 calls += 1;
             }
         };
-        let (polls, calls) = futures::future::join(futures::future::join_all((0..16).map(poll)), dispatch).await;
+        let (polls, calls) =
+            futures::future::join(futures::future::join_all((0..16).map(poll)), dispatch).await;
         assert!(calls >= 8, "{calls} calls");
         assert_eq!(polls.into_iter().sum::<usize>() + calls, 1 + 160);
     }

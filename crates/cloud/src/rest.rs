@@ -51,19 +51,36 @@ pub(super) struct Api {
 }
 
 impl Api {
-    pub fn new(endpoint: Url, dialect: Dialect, tokens: Arc<Tokens>, meter: Meter) -> Result<Self, ConnectError> {
+    pub fn new(
+        endpoint: Url,
+        dialect: Dialect,
+        tokens: Arc<Tokens>,
+        meter: Meter,
+    ) -> Result<Self, ConnectError> {
         check_endpoint(&endpoint)
             .map_err(|why| ConnectError::Client(format!("the {} endpoint {why}", dialect.name)))?;
         // A proxy would carry the token off the machine in the clear.
-        let client = if endpoint.scheme() == "http" { direct_client()? } else { client(Client::builder())? };
-        Ok(Self { client, endpoint, dialect, tokens, meter })
+        let client = if endpoint.scheme() == "http" {
+            direct_client()?
+        } else {
+            client(Client::builder())?
+        };
+        Ok(Self {
+            client,
+            endpoint,
+            dialect,
+            tokens,
+            meter,
+        })
     }
 
     /// `path` beneath the endpoint. Its segments are escaped, so it cannot lead anywhere else.
     pub fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
         let mut url = self.endpoint.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path.trim_start_matches('/').split('/'));
+            segments
+                .pop_if_empty()
+                .extend(path.trim_start_matches('/').split('/'));
         }
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
@@ -71,8 +88,13 @@ impl Api {
         url
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, action: &'static str, url: Url) -> Result<T, CloudError> {
-        self.send(action, Method::GET, url, None, Answer::json).await
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        action: &'static str,
+        url: Url,
+    ) -> Result<T, CloudError> {
+        self.send(action, Method::GET, url, None, Answer::json)
+            .await
     }
 
     /// Uses the permission `action`. A success that `parse` makes nothing of is a failure.
@@ -87,19 +109,38 @@ impl Api {
         let name = action.trim_start_matches(self.dialect.prefix);
         let mut renewed = false;
         loop {
-            self.meter.pace(if method == Method::GET { Operation::Read } else { Operation::Set }).await;
+            self.meter
+                .pace(if method == Method::GET {
+                    Operation::Read
+                } else {
+                    Operation::Set
+                })
+                .await;
             let token = match self.tokens.get(action).await {
                 Ok(token) => token,
                 Err(error) => return self.meter.count(name, Err(error)),
             };
-            let result = match self.exchange(method.clone(), url.clone(), token.headers.clone(), body).await {
+            let result = match self
+                .exchange(method.clone(), url.clone(), token.headers.clone(), body)
+                .await
+            {
                 Ok(answer) => (answer.status.is_success().then(|| parse(&answer)).flatten())
-                    .ok_or_else(|| CloudError { retry_after: answer.retry_after, ..self.failure(action, &answer) }),
-                Err(error) => Err(CloudError::new(ErrorKind::Unavailable, action, "NoAnswer", &root_cause(&error))),
+                    .ok_or_else(|| CloudError {
+                        retry_after: answer.retry_after,
+                        ..self.failure(action, &answer)
+                    }),
+                Err(error) => Err(CloudError::new(
+                    ErrorKind::Unavailable,
+                    action,
+                    "NoAnswer",
+                    &root_cause(&error),
+                )),
             };
             match self.meter.count(name, result) {
                 // A token can be revoked before it expires.
-                Err(error) if error.fault == ErrorKind::Credentials && !renewed => self.tokens.discard(&token).await,
+                Err(error) if error.fault == ErrorKind::Credentials && !renewed => {
+                    self.tokens.discard(&token).await
+                }
                 result => return result,
             }
             renewed = true;
@@ -114,10 +155,21 @@ impl Api {
         body: Option<&Value>,
     ) -> reqwest::Result<Answer> {
         let request = self.client.request(method, url).headers(headers);
-        let response = body.into_iter().fold(request, |request, body| request.json(body)).send().await?;
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let response = body
+            .into_iter()
+            .fold(request, |request, body| request.json(body))
+            .send()
+            .await?;
+        let seconds = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        Ok(Answer { status: response.status(), retry_after, body: response.bytes().await?.into() })
+        Ok(Answer {
+            status: response.status(),
+            retry_after,
+            body: response.bytes().await?.into(),
+        })
     }
 
     fn failure(&self, action: &'static str, answer: &Answer) -> CloudError {
@@ -129,7 +181,12 @@ impl Api {
                 ErrorKind::Unavailable
             };
             let message = format!("the answer is not from {}", self.dialect.name);
-            CloudError::new(fault, action, &format!("HTTP {}", answer.status.as_u16()), &message)
+            CloudError::new(
+                fault,
+                action,
+                &format!("HTTP {}", answer.status.as_u16()),
+                &message,
+            )
         })
     }
 }
@@ -177,7 +234,11 @@ fn check_endpoint(url: &Url) -> Result<(), &'static str> {
     if url.scheme() != "https" && !(url.scheme() == "http" && loopback) {
         return Err("must start with https://; only a loopback address may use http://");
     }
-    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
         return Err("must have no user, query or fragment");
     }
     Ok(())
@@ -190,10 +251,20 @@ mod tests {
     #[test]
     fn plain_http_is_for_loopback_only() {
         let accepted = |url: &str| check_endpoint(&url.parse().unwrap()).is_ok();
-        for url in ["https://api.example/base", "http://127.0.0.1:1", "http://[::1]:1", "http://localhost:1"] {
+        for url in [
+            "https://api.example/base",
+            "http://127.0.0.1:1",
+            "http://[::1]:1",
+            "http://localhost:1",
+        ] {
             assert!(accepted(url), "{url}");
         }
-        for url in ["http://api.example", "http://localhost.example", "http://192.0.2.1", "https://a:b@api.example"] {
+        for url in [
+            "http://api.example",
+            "http://localhost.example",
+            "http://192.0.2.1",
+            "https://a:b@api.example",
+        ] {
             assert!(!accepted(url), "{url}");
         }
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pvc_tagger_core::model::{ResourceId, StringMap};
 
-use super::{Capacity, CloudError, ClusterDisks, Driver, Found, Keys, ListPage, Operation, Permission};
+use super::{
+    Capacity, CloudError, ClusterDisks, Driver, Found, Keys, ListPage, Operation, Permission,
+};
 
 #[async_trait]
 pub trait SingleDriver: Send + Sync + Sized + 'static {
@@ -42,7 +44,11 @@ pub trait SingleDriver: Send + Sync + Sized + 'static {
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError>;
 
     /// As [`Driver::of_cluster`].
-    async fn of_cluster(&self, _cluster: &str, _named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+    async fn of_cluster(
+        &self,
+        _cluster: &str,
+        _named: &[&ResourceId],
+    ) -> Result<ClusterDisks, CloudError> {
         Ok(ClusterDisks::default())
     }
 
@@ -89,7 +95,11 @@ impl<D: SingleDriver> Driver for OneByOne<D> {
         Ok(())
     }
 
-    async fn of_cluster(&self, cluster: &str, named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+    async fn of_cluster(
+        &self,
+        cluster: &str,
+        named: &[&ResourceId],
+    ) -> Result<ClusterDisks, CloudError> {
         self.0.of_cluster(cluster, named).await
     }
 
@@ -100,13 +110,23 @@ impl<D: SingleDriver> Driver for OneByOne<D> {
             None => None,
         };
         let permission = |(action, needed_for)| {
-            let tells = |read: &Result<(), CloudError>| read.as_ref().err().is_none_or(|error| error.action == action);
+            let tells = |read: &Result<(), CloudError>| {
+                read.as_ref()
+                    .err()
+                    .is_none_or(|error| error.action == action)
+            };
             Permission {
                 action,
                 needed_for,
-                result: read.clone().filter(|read| needed_for == Operation::Read && tells(read)),
+                result: read
+                    .clone()
+                    .filter(|read| needed_for == Operation::Read && tells(read)),
             }
         };
-        sample.map_or_else(|| self.0.actions(), |id| self.0.actions_on(id)).into_iter().map(permission).collect()
+        sample
+            .map_or_else(|| self.0.actions(), |id| self.0.actions_on(id))
+            .into_iter()
+            .map(permission)
+            .collect()
     }
 }

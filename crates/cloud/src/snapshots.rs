@@ -22,18 +22,29 @@ pub async fn lacking(
     volumes: &[ResourceId],
     keys: &[String],
 ) -> Result<Vec<(Snapshot, StringMap)>, CloudError> {
-    let (Some(of_snapshots), Some(of_volumes)) = (drivers.get(&Kind::EbsSnapshot), drivers.get(&Kind::EbsVolume))
-    else {
+    let (Some(of_snapshots), Some(of_volumes)) = (
+        drivers.get(&Kind::EbsSnapshot),
+        drivers.get(&Kind::EbsVolume),
+    ) else {
         return Ok(Vec::new());
     };
     let mut snapshots = of_snapshots.snapshots_of(volumes).await?;
     snapshots.retain(|snapshot| keys.iter().any(|key| !snapshot.tags.contains_key(key)));
-    let parents: BTreeSet<&ResourceId> = snapshots.iter().map(|snapshot| &snapshot.volume).collect();
-    let parents: Vec<ResourceId> = volumes.iter().filter(|volume| parents.contains(volume)).cloned().collect();
+    let parents: BTreeSet<&ResourceId> =
+        snapshots.iter().map(|snapshot| &snapshot.volume).collect();
+    let parents: Vec<ResourceId> = volumes
+        .iter()
+        .filter(|volume| parents.contains(volume))
+        .cloned()
+        .collect();
     if parents.is_empty() {
         return Ok(Vec::new());
     }
     let parents = of_volumes.read(&parents).await?;
-    let with_tags = |snapshot: Snapshot| parents.get(&snapshot.volume).map(|volume| (snapshot, volume.tags.clone()));
+    let with_tags = |snapshot: Snapshot| {
+        parents
+            .get(&snapshot.volume)
+            .map(|volume| (snapshot, volume.tags.clone()))
+    };
     Ok(snapshots.into_iter().filter_map(with_tags).collect())
 }

@@ -8,8 +8,8 @@ use std::time::Instant;
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::index::Index;
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, Link, Object, ObjectKind, ObjectRef, Observed, Settings, StorageId, StorageKind,
-    StorageObject, StringMap, TagFormat, TagList, Usage,
+    Claim, ClaimClass, ClaimState, Link, Object, ObjectKind, ObjectRef, Observed, Settings,
+    StorageId, StorageKind, StorageObject, StringMap, TagFormat, TagList, Usage,
 };
 use pvc_tagger_core::plan::PlanContext;
 use pvc_tagger_core::planner::Planner;
@@ -25,7 +25,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         "| Claims | Index | Plan and batch | Per claim | Peak memory | Per claim | Write calls |\n|---|---|---|---|---|---|---|"
     );
     for claims in ["1000", "10000", "100000"] {
-        if !Command::new(std::env::current_exe()?).arg(claims).status()?.success() {
+        if !Command::new(std::env::current_exe()?)
+            .arg(claims)
+            .status()?
+            .success()
+        {
             return Err(format!("the run with {claims} claims failed").into());
         }
     }
@@ -33,8 +37,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn measure(claims: usize) -> Result<(), Box<dyn Error>> {
-    let planner =
-        Planner::new(Settings { default_tags: TagList::parse(DEFAULT_TAGS, TagFormat::Csv), ..Settings::default() });
+    let planner = Planner::new(Settings {
+        default_tags: TagList::parse(DEFAULT_TAGS, TagFormat::Csv),
+        ..Settings::default()
+    });
     // One-off costs, such as compiling the templates, are no part of the growth.
     plan(&planner, &index(1));
     let (memory_before, began) = (peak_kib()?, Instant::now());
@@ -42,7 +48,10 @@ fn measure(claims: usize) -> Result<(), Box<dyn Error>> {
     let indexed = began.elapsed();
     let calls = plan(&planner, &index);
     let (total, kib) = (began.elapsed(), peak_kib()? - memory_before);
-    let (micros, per_claim) = (total.as_secs_f64() * 1e6 / claims as f64, kib / claims as f64);
+    let (micros, per_claim) = (
+        total.as_secs_f64() * 1e6 / claims as f64,
+        kib / claims as f64,
+    );
     println!(
         "| {claims} | {indexed:.1?} | {:.1?} | {micros:.1} µs | {:.1} MiB | {per_claim:.2} KiB | {calls} |",
         total - indexed,
@@ -61,9 +70,16 @@ fn index(claims: usize) -> Index {
             uid: format!("{n:036}").into(),
         };
         let volume = || format!("pvc-{n:036}").into();
-        let labels =
-            [("team", format!("t{}", n % 10)), ("app.kubernetes.io/instance", format!("db-{n}"))].into_iter().collect();
-        let annotations = StringMap::from([("volume.kubernetes.io/storage-provisioner", "ebs.csi.aws.com")]);
+        let labels = [
+            ("team", format!("t{}", n % 10)),
+            ("app.kubernetes.io/instance", format!("db-{n}")),
+        ]
+        .into_iter()
+        .collect();
+        let annotations = StringMap::from([(
+            "volume.kubernetes.io/storage-provisioner",
+            "ebs.csi.aws.com",
+        )]);
         let claim = Claim {
             id: id(),
             created: 0,
@@ -77,9 +93,16 @@ fn index(claims: usize) -> Index {
             usage: Usage::Unknown,
         };
         index.upsert(Object::Claim(Box::new(claim)));
-        let storage = StorageId { kind: StorageKind::PersistentVolume, name: volume() };
+        let storage = StorageId {
+            kind: StorageKind::PersistentVolume,
+            name: volume(),
+        };
         let target = handle::csi_volume("ebs.csi.aws.com", &format!("vol-{n:017x}"), &[]);
-        index.upsert(Object::Storage(Box::new(StorageObject::new(storage, target, Link::Claim(id())))));
+        index.upsert(Object::Storage(Box::new(StorageObject::new(
+            storage,
+            target,
+            Link::Claim(id()),
+        ))));
     }
     index
 }
@@ -87,19 +110,33 @@ fn index(claims: usize) -> Index {
 /// How many calls a first backfill takes.
 fn plan(planner: &Planner, index: &Index) -> usize {
     let untagged = Observed::read(StringMap::from([("CSIVolumeName", "pvc-1")]));
-    let resources =
-        index.claimed_storage_objects().into_iter().filter_map(|id| planner.resource(index.storage(&id)?).ok());
+    let resources = index
+        .claimed_storage_objects()
+        .into_iter()
+        .filter_map(|id| planner.resource(index.storage(&id)?).ok());
     let plan = |id| {
-        let plan_input = planner.plan_input(index, id, Default::default(), &mut Renderings::default());
-        plan::plan(id, &plan_input, &untagged, planner.settings(), &PlanContext::default())
+        let plan_input =
+            planner.plan_input(index, id, Default::default(), &mut Renderings::default());
+        plan::plan(
+            id,
+            &plan_input,
+            &untagged,
+            planner.settings(),
+            &PlanContext::default(),
+        )
     };
-    let changes: Vec<StringMap> = resources.map(|id| plan::to_set(&plan(id).changes)).collect();
+    let changes: Vec<StringMap> = resources
+        .map(|id| plan::to_set(&plan(id).changes))
+        .collect();
     batch::group(&changes.iter().collect::<Vec<_>>(), 500).len()
 }
 
 fn peak_kib() -> Result<f64, Box<dyn Error>> {
     let status = std::fs::read_to_string("/proc/self/status")
         .map_err(|error| format!("memory is read from Linux's /proc: {error}"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("/proc/self/status has no VmHWM")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .ok_or("/proc/self/status has no VmHWM")?;
     Ok(line.trim_end_matches("kB").trim().parse()?)
 }

@@ -42,7 +42,18 @@ pub struct BackupResource<'a> {
     pub placement: Placement,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum BackupState {
     Covered,
@@ -100,7 +111,10 @@ impl BackupState {
 
 impl BackupCoverage {
     pub fn unknown(why: impl Into<String>) -> Self {
-        Self { plans: BTreeMap::new(), doubt: Some(why.into()) }
+        Self {
+            plans: BTreeMap::new(),
+            doubt: Some(why.into()),
+        }
     }
 
     pub fn state(&self) -> BackupState {
@@ -115,14 +129,26 @@ impl BackupCoverage {
 impl BackupPlans {
     pub fn coverage(&self, resource: &BackupResource) -> BackupCoverage {
         let opted_in = self.opted_in.get(resource.backup_type.name()).copied();
-        let selections =
-            self.selections.iter().map(|selection| (&selection.plan, selection.selects(resource, opted_in)));
-        let policies = self.policies.iter().map(|policy| (&policy.id, policy.selects(resource)));
-        let mut coverage = BackupCoverage { plans: BTreeMap::new(), doubt: self.unread.clone() };
+        let selections = self
+            .selections
+            .iter()
+            .map(|selection| (&selection.plan, selection.selects(resource, opted_in)));
+        let policies = self
+            .policies
+            .iter()
+            .map(|policy| (&policy.id, policy.selects(resource)));
+        let mut coverage = BackupCoverage {
+            plans: BTreeMap::new(),
+            doubt: self.unread.clone(),
+        };
         for (plan, selected) in selections.chain(policies) {
             match selected {
                 Selected::Yes(tags) => _ = coverage.plans.entry(plan.clone()).or_insert(tags),
-                Selected::Maybe(why) => _ = coverage.doubt.get_or_insert_with(|| format!("the plan {plan} {why}")),
+                Selected::Maybe(why) => {
+                    _ = coverage
+                        .doubt
+                        .get_or_insert_with(|| format!("the plan {plan} {why}"))
+                }
                 Selected::No => {}
             }
         }
@@ -134,14 +160,28 @@ impl BackupPlans {
         let opted_in = self.opted_in.get(resource.backup_type.name()).copied();
         let selects = |tag: &SelectingTag, selected: &dyn Fn(&BackupResource) -> Selected| {
             let tags = resource.tags.with(&StringMap::from([(tag.key, tag.value)]));
-            matches!(selected(&BackupResource { tags: &tags, ..*resource }), Selected::Yes(_))
+            matches!(
+                selected(&BackupResource {
+                    tags: &tags,
+                    ..*resource
+                }),
+                Selected::Yes(_)
+            )
         };
         let mut found = BTreeSet::new();
         for selection in &self.selections {
-            found.extend(selection.tags().filter(|tag| selects(tag, &|tagged| selection.selects(tagged, opted_in))));
+            found.extend(
+                selection
+                    .tags()
+                    .filter(|tag| selects(tag, &|tagged| selection.selects(tagged, opted_in))),
+            );
         }
         for policy in &self.policies {
-            found.extend(policy.tags().filter(|tag| selects(tag, &|tagged| policy.selects(tagged))));
+            found.extend(
+                policy
+                    .tags()
+                    .filter(|tag| selects(tag, &|tagged| policy.selects(tagged))),
+            );
         }
         found
     }
@@ -149,11 +189,17 @@ impl BackupPlans {
     /// The keys that decide whether a volume is backed up.
     pub fn keys(&self) -> BTreeSet<&str> {
         let of_policies = self.policies.iter().flat_map(LifecyclePolicy::keys);
-        self.selections.iter().flat_map(BackupSelection::keys).chain(of_policies).collect()
+        self.selections
+            .iter()
+            .flat_map(BackupSelection::keys)
+            .chain(of_policies)
+            .collect()
     }
 
     /// Whether `plan` selects by a tag and deletes old snapshots itself, which it stops doing once the tag has gone.
     pub fn deletes_snapshots_by_tag(&self, plan: &str) -> bool {
-        self.policies.iter().any(|policy| policy.id == plan && matches!(policy.target, LifecycleTarget::Volumes { .. }))
+        self.policies.iter().any(|policy| {
+            policy.id == plan && matches!(policy.target, LifecycleTarget::Volumes { .. })
+        })
     }
 }

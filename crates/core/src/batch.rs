@@ -30,23 +30,36 @@ fn group_as(changes: &[&StringMap], max_members: usize, may_spread: bool) -> Vec
     let mut by_tag: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
     for (member, change) in changes.iter().enumerate() {
         by_change.entry(change).or_default().push(member);
-        change.iter().for_each(|tag| by_tag.entry(tag).or_default().push(member));
+        change
+            .iter()
+            .for_each(|tag| by_tag.entry(tag).or_default().push(member));
     }
     let mut by_members: BTreeMap<Vec<usize>, Vec<(&str, &str)>> = BTreeMap::new();
-    by_tag.into_iter().for_each(|(tag, members)| by_members.entry(members).or_default().push(tag));
+    by_tag
+        .into_iter()
+        .for_each(|(tag, members)| by_members.entry(members).or_default().push(tag));
 
     let calls = |members: &Vec<usize>| members.len().div_ceil(max_members);
     let tag_by_tag = may_spread
         && changes.iter().all(|change| !change.is_empty())
         && by_members.keys().map(calls).sum::<usize>() < by_change.values().map(calls).sum();
     let groups: Vec<(Vec<usize>, StringMap)> = if tag_by_tag {
-        by_members.into_iter().map(|(members, tags)| (members, tags.into_iter().collect())).collect()
+        by_members
+            .into_iter()
+            .map(|(members, tags)| (members, tags.into_iter().collect()))
+            .collect()
     } else {
-        by_change.into_iter().map(|(change, members)| (members, change.clone())).collect()
+        by_change
+            .into_iter()
+            .map(|(change, members)| (members, change.clone()))
+            .collect()
     };
     let mut batches: Vec<Batch> = (groups.iter())
         .flat_map(|(members, tags)| {
-            members.chunks(max_members).map(|chunk| Batch { members: chunk.to_vec(), tags: tags.clone() })
+            members.chunks(max_members).map(|chunk| Batch {
+                members: chunk.to_vec(),
+                tags: tags.clone(),
+            })
         })
         .collect();
     batches.sort_by_key(|batch| batch.members.first().copied());

@@ -10,7 +10,13 @@ pub const UNSPECIFIED: &str = "UNSPECIFIED";
 type Parsed = Result<ResourceId, &'static str>;
 
 fn target(cloud: Cloud, handle: &str, parsed: Parsed) -> Target {
-    Some(parsed.map_err(|why| Box::new(Unusable { cloud, handle: handle.to_owned(), why })))
+    Some(parsed.map_err(|why| {
+        Box::new(Unusable {
+            cloud,
+            handle: handle.to_owned(),
+            why,
+        })
+    }))
 }
 
 /// `mount_options` are those of the PV, and may name an EFS access point.
@@ -39,7 +45,9 @@ pub(crate) enum Provisions {
 
 pub(crate) fn provisions(provisioner: &str) -> Provisions {
     Provisions::Resources(match provisioner {
-        "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com" | "kubernetes.io/aws-ebs" => Kind::EbsVolume,
+        "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com" | "kubernetes.io/aws-ebs" => {
+            Kind::EbsVolume
+        }
         "efs.csi.aws.com" => Kind::EfsAccessPoint,
         "fsx.csi.aws.com" => Kind::FsxFileSystem,
         "fsx.openzfs.csi.aws.com" => Kind::FsxVolume,
@@ -52,11 +60,15 @@ pub(crate) fn provisions(provisioner: &str) -> Provisions {
 
 pub fn csi_snapshot(driver: &str, handle: &str) -> Target {
     let (cloud, parsed) = match driver {
-        "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com" => {
-            (Cloud::Aws, aws(Kind::EbsSnapshot, "snap-", handle).ok_or("is not an EBS snapshot id"))
-        }
+        "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com" => (
+            Cloud::Aws,
+            aws(Kind::EbsSnapshot, "snap-", handle).ok_or("is not an EBS snapshot id"),
+        ),
         "pd.csi.storage.gke.io" => (Cloud::Gcp, gcp_snapshot(handle)),
-        "disk.csi.azure.com" => (Cloud::Azure, azure(Kind::AzureSnapshot, "snapshots", handle)),
+        "disk.csi.azure.com" => (
+            Cloud::Azure,
+            azure(Kind::AzureSnapshot, "snapshots", handle),
+        ),
         _ => return None,
     };
     target(cloud, handle, parsed)
@@ -73,11 +85,19 @@ pub fn in_tree_gcp(name: &str, zones: Option<&str>) -> Target {
         Some(Err(zone)) if !zone.is_empty() => format!("zones/{zone}"),
         _ => format!("zones/{UNSPECIFIED}"),
     };
-    target(Cloud::Gcp, name, gcp_disk(&format!("projects/{UNSPECIFIED}/{place}/disks/{name}")))
+    target(
+        Cloud::Gcp,
+        name,
+        gcp_disk(&format!("projects/{UNSPECIFIED}/{place}/disks/{name}")),
+    )
 }
 
 pub fn in_tree_azure(disk_uri: &str) -> Target {
-    target(Cloud::Azure, disk_uri, azure(Kind::AzureDisk, "disks", disk_uri))
+    target(
+        Cloud::Azure,
+        disk_uri,
+        azure(Kind::AzureDisk, "disks", disk_uri),
+    )
 }
 
 fn aws(kind: Kind, prefix: &str, id: &str) -> Option<ResourceId> {
@@ -87,8 +107,9 @@ fn aws(kind: Kind, prefix: &str, id: &str) -> Option<ResourceId> {
 }
 
 fn ebs_volume(handle: &str) -> Parsed {
-    let path =
-        handle.strip_prefix("aws://").map_or(handle, |rest| rest.split_once('/').map_or(rest, |(_zone, path)| path));
+    let path = handle.strip_prefix("aws://").map_or(handle, |rest| {
+        rest.split_once('/').map_or(rest, |(_zone, path)| path)
+    });
     aws(Kind::EbsVolume, "vol-", path.trim_matches('/')).ok_or("is not an EBS volume id")
 }
 
@@ -98,14 +119,19 @@ fn efs(handle: &str, mount_options: &[String]) -> Parsed {
         return Err("belongs to S3 Files, which is not supported");
     }
     let mut fields = handle.strip_prefix("efs:").unwrap_or(handle).split(':');
-    let file_system = fields.next().and_then(|id| aws(Kind::EfsFileSystem, "fs-", id)).ok_or(MALFORMED)?;
+    let file_system = fields
+        .next()
+        .and_then(|id| aws(Kind::EfsFileSystem, "fs-", id))
+        .ok_or(MALFORMED)?;
     let access_point = match (fields.nth(1), fields.next()) {
         (None | Some(""), None) => mounted_access_point(mount_options)?,
         (Some(id), None) => Some(aws(Kind::EfsAccessPoint, "fsap-", id).ok_or(MALFORMED)?),
         _ => return Err(MALFORMED),
     };
     Ok(match access_point {
-        Some(access_point) => access_point.located(Locator::FileSystem(file_system.as_str().into())),
+        Some(access_point) => {
+            access_point.located(Locator::FileSystem(file_system.as_str().into()))
+        }
         None => file_system,
     })
 }
@@ -113,26 +139,40 @@ fn efs(handle: &str, mount_options: &[String]) -> Parsed {
 /// The EFS driver lowers the case of each option and joins them with commas, so one entry may hold several.
 fn mounted_access_point(mount_options: &[String]) -> Result<Option<ResourceId>, &'static str> {
     let options = mount_options.join(",").to_lowercase();
-    let mut ids = options.split(',').filter_map(|option| option.trim().strip_prefix("accesspoint="));
-    let Some(id) = ids.next() else { return Ok(None) };
+    let mut ids = options
+        .split(',')
+        .filter_map(|option| option.trim().strip_prefix("accesspoint="));
+    let Some(id) = ids.next() else {
+        return Ok(None);
+    };
     if ids.any(|other| other != id) {
         return Err("comes with mount options that name several access points");
     }
     let access_point = aws(Kind::EfsAccessPoint, "fsap-", id);
-    access_point.map(Some).ok_or("comes with a mount option that is not of the form accesspoint=fsap-ID")
+    access_point
+        .map(Some)
+        .ok_or("comes with a mount option that is not of the form accesspoint=fsap-ID")
 }
 
 fn fsx(handle: &str) -> Parsed {
-    let id = aws(Kind::FsxFileSystem, "fs-", handle).or_else(|| aws(Kind::FsxVolume, "fsvol-", handle));
+    let id =
+        aws(Kind::FsxFileSystem, "fs-", handle).or_else(|| aws(Kind::FsxVolume, "fsvol-", handle));
     id.ok_or("is not an FSx file system or volume id")
 }
 
 /// The path's segments, unless one could change the meaning of a URL that it is put into.
 fn segments(path: &str) -> Vec<&str> {
     let plain = |segment: &str| {
-        !segment.trim_matches('.').is_empty() && segment.chars().all(|c| c.is_alphanumeric() || "-_.:()".contains(c))
+        !segment.trim_matches('.').is_empty()
+            && segment
+                .chars()
+                .all(|c| c.is_alphanumeric() || "-_.:()".contains(c))
     };
-    if path.len() <= 1024 && path.split('/').all(plain) { path.split('/').collect() } else { Vec::new() }
+    if path.len() <= 1024 && path.split('/').all(plain) {
+        path.split('/').collect()
+    } else {
+        Vec::new()
+    }
 }
 
 fn gcp_disk(handle: &str) -> Parsed {
@@ -140,14 +180,18 @@ fn gcp_disk(handle: &str) -> Parsed {
         ["projects", _, "zones", "multi-zone", "disks", _] => {
             Err("names a disk in each of several zones, which is not supported")
         }
-        ["projects", _, "zones" | "regions", _, "disks", _] => Ok(ResourceId::new(Kind::GcpDisk, handle)),
+        ["projects", _, "zones" | "regions", _, "disks", _] => {
+            Ok(ResourceId::new(Kind::GcpDisk, handle))
+        }
         _ => Err("is not of the form projects/PROJECT/zones|regions/PLACE/disks/NAME"),
     }
 }
 
 fn gcp_snapshot(handle: &str) -> Parsed {
     match segments(handle)[..] {
-        ["projects", _, "global", "snapshots" | "images", _] => Ok(ResourceId::new(Kind::GcpSnapshot, handle)),
+        ["projects", _, "global", "snapshots" | "images", _] => {
+            Ok(ResourceId::new(Kind::GcpSnapshot, handle))
+        }
         _ => Err("is not of the form projects/PROJECT/global/snapshots|images/NAME"),
     }
 }
@@ -156,9 +200,16 @@ fn gcp_snapshot(handle: &str) -> Parsed {
 fn azure(kind: Kind, collection: &str, handle: &str) -> Parsed {
     let id = handle.to_lowercase();
     match segments(id.strip_prefix('/').unwrap_or_default())[..] {
-        ["subscriptions", _, "resourcegroups", _, "providers", "microsoft.compute", found, _]
-            if found == collection =>
-        {
+        [
+            "subscriptions",
+            _,
+            "resourcegroups",
+            _,
+            "providers",
+            "microsoft.compute",
+            found,
+            _,
+        ] if found == collection => {
             Ok(ResourceId::new(kind, &id).located(Locator::Spelling(handle.into())))
         }
         _ if id.starts_with("https://") => Err("is an unmanaged disk, which cannot carry tags"),

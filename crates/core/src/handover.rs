@@ -36,8 +36,15 @@ impl Handover {
             let decoded = decoded.and_then(|(text, resource)| Record::decode(text, resource).ok());
             decoded.is_some_and(|decoded| decoded.into_own().is_migrated())
         });
-        let records = if has_earlier_record { RecordKeeping::Kept } else { RecordKeeping::NotKept };
-        Self { records, planned_until: None }
+        let records = if has_earlier_record {
+            RecordKeeping::Kept
+        } else {
+            RecordKeeping::NotKept
+        };
+        Self {
+            records,
+            planned_until: None,
+        }
     }
 
     /// Whether the member's volume may carry tags that a leader without records wrote.
@@ -45,7 +52,9 @@ impl Handover {
         match self.records {
             RecordKeeping::Kept => false,
             RecordKeeping::NotKept => member.record.keys.is_empty(),
-            RecordKeeping::AdoptingSince(since) => member.record.keys.is_empty() && member.storage.created <= since,
+            RecordKeeping::AdoptingSince(since) => {
+                member.record.keys.is_empty() && member.storage.created <= since
+            }
         }
     }
 }

@@ -112,19 +112,39 @@ impl Holds {
             holds.serial += 1;
             holds.unsettled.insert(summary.key.clone());
             let key = holds.keys.entry(summary.key.clone()).or_default();
-            let summary = HeldChange { earlier_ids: Vec::new(), ..summary };
-            key.holds.insert(holds.serial, Hold { summary, ids: Vec::new() });
+            let summary = HeldChange {
+                earlier_ids: Vec::new(),
+                ..summary
+            };
+            key.holds.insert(
+                holds.serial,
+                Hold {
+                    summary,
+                    ids: Vec::new(),
+                },
+            );
         }
         holds
     }
 
     pub fn admits(&self, resource: &ResourceId, change: &Change, edit: &Edit) -> bool {
         let decision = self.decide(resource, change, edit, Duration::ZERO);
-        matches!(decision, Decision::Free | Decision::Spend | Decision::Known(ChangeStatus::Admitted))
+        matches!(
+            decision,
+            Decision::Free | Decision::Spend | Decision::Known(ChangeStatus::Admitted)
+        )
     }
 
-    fn decide(&self, resource: &ResourceId, change: &Change, edit: &Edit, now: Duration) -> Decision {
-        let Some(loss) = change.loss else { return Decision::Free };
+    fn decide(
+        &self,
+        resource: &ResourceId,
+        change: &Change,
+        edit: &Edit,
+        now: Duration,
+    ) -> Decision {
+        let Some(loss) = change.loss else {
+            return Decision::Free;
+        };
         let identity = change.hold_key(resource.service());
         let key = self.keys.get(&identity);
         let earlier = key.and_then(|key| key.entries.get(resource));
@@ -145,11 +165,14 @@ impl Holds {
         };
         let is_free = loss.kind == LossKind::PossibleOverwrite
             || (loss.kind == LossKind::Overwrite && entry.editor == Editor::Claim);
-        let is_claims_removal =
-            loss.kind == LossKind::Removal && edit.editor == Editor::Claim && edit.cause.is_one_claims();
+        let is_claims_removal = loss.kind == LossKind::Removal
+            && edit.editor == Editor::Claim
+            && edit.cause.is_one_claims();
         if is_free && !key.is_some_and(|key| key.holds_alike(&entry)) {
             Decision::Free
-        } else if is_claims_removal && self.tenants.total_with(&identity, [resource].into_iter()) <= self.limit {
+        } else if is_claims_removal
+            && self.tenants.total_with(&identity, [resource].into_iter()) <= self.limit
+        {
             Decision::Spend
         } else {
             Decision::Wait(Box::new(entry))
@@ -157,7 +180,13 @@ impl Holds {
     }
 
     /// Takes note of a new plan for `resource`. `changes` are all that it wants, admitted or not.
-    pub fn review(&mut self, resource: &ResourceId, changes: &[Change], edit: &Edit, now: Duration) {
+    pub fn review(
+        &mut self,
+        resource: &ResourceId,
+        changes: &[Change],
+        edit: &Edit,
+        now: Duration,
+    ) {
         let mut identities = Vec::new();
         for change in changes {
             let identity = change.hold_key(resource.service());
@@ -170,7 +199,11 @@ impl Holds {
                 }
                 Decision::Known(_) => {}
                 Decision::Wait(entry) => {
-                    self.keys.entry(identity.clone()).or_default().entries.insert(resource.clone(), *entry);
+                    self.keys
+                        .entry(identity.clone())
+                        .or_default()
+                        .entries
+                        .insert(resource.clone(), *entry);
                     self.unsettled.insert(identity.clone());
                 }
             }
@@ -180,7 +213,11 @@ impl Holds {
     }
 
     fn hourly_count(&mut self, editor: Editor) -> &mut HourlyCount {
-        if editor.is_tenant() { &mut self.tenants } else { &mut self.operator }
+        if editor.is_tenant() {
+            &mut self.tenants
+        } else {
+            &mut self.operator
+        }
     }
 
     pub fn forget(&mut self, resource: &ResourceId) {
@@ -216,9 +253,13 @@ impl Holds {
             return news;
         }
         for identity in std::mem::take(&mut self.unsettled) {
-            let Some(mut key) = self.keys.remove(&identity) else { continue };
+            let Some(mut key) = self.keys.remove(&identity) else {
+                continue;
+            };
             let waiting = || key.with(ChangeStatus::Unjudged).map(|(_, entry)| entry);
-            if waiting().all(|entry| entry.is_complete(planned)) || waiting().any(|entry| entry.is_overdue(planned)) {
+            if waiting().all(|entry| entry.is_complete(planned))
+                || waiting().any(|entry| entry.is_overdue(planned))
+            {
                 self.judge_key(&identity, &mut key, planned, now, &mut news);
             }
             if key.with(ChangeStatus::Unjudged).next().is_some() {
@@ -242,20 +283,32 @@ impl Holds {
         let version = self.version + 1;
         let mut grown = key.join_holds(version);
         let mut is_over_limit = |editor: Editor| {
-            let alike =
-                key.with(ChangeStatus::Unjudged).filter(|(_, entry)| entry.editor.is_tenant() == editor.is_tenant());
-            self.hourly_count(editor).total_with(identity, alike.map(|(resource, _)| resource)) > self.limit
+            let alike = key
+                .with(ChangeStatus::Unjudged)
+                .filter(|(_, entry)| entry.editor.is_tenant() == editor.is_tenant());
+            self.hourly_count(editor)
+                .total_with(identity, alike.map(|(resource, _)| resource))
+                > self.limit
         };
-        let (tenants_wait, operator_waits) = (is_over_limit(Editor::Claim), is_over_limit(Editor::Operator));
+        let (tenants_wait, operator_waits) = (
+            is_over_limit(Editor::Claim),
+            is_over_limit(Editor::Operator),
+        );
         let must_wait = |entry: &WaitingChange| {
-            entry.is_protected() || if entry.editor.is_tenant() { tenants_wait } else { operator_waits }
+            entry.is_protected()
+                || if entry.editor.is_tenant() {
+                    tenants_wait
+                } else {
+                    operator_waits
+                }
         };
         grown.extend(self.open_holds(identity, key, must_wait, version, now));
         for (resource, entry) in &mut key.entries {
             // One that is not complete may yet turn out to be part of a large change.
             if entry.status == ChangeStatus::Unjudged && entry.is_complete(planned) {
                 (entry.status, entry.judged_in) = (ChangeStatus::Saving, version);
-                self.hourly_count(entry.editor).spend(identity, resource, now);
+                self.hourly_count(entry.editor)
+                    .spend(identity, resource, now);
                 self.version = version;
             }
         }
@@ -276,25 +329,40 @@ impl Holds {
         now: Duration,
     ) -> Vec<u64> {
         let mut opened = BTreeMap::new();
-        for entry in key.entries.values_mut().filter(|entry| entry.status == ChangeStatus::Unjudged && must_wait(entry))
+        for entry in key
+            .entries
+            .values_mut()
+            .filter(|entry| entry.status == ChangeStatus::Unjudged && must_wait(entry))
         {
             let by_claims = entry.is_by_claims();
             let source = entry.cause.shared_source().cloned();
-            let serial = *opened.entry((source.clone(), by_claims)).or_insert_with(|| {
-                let summary = HeldChange {
-                    key: identity.to_owned(),
-                    cause: if by_claims { "edits to claims".to_owned() } else { entry.cause.to_string() },
-                    by_claims,
-                    since: now.as_secs(),
-                    source,
-                    // A change that no object caused, such as a new flag, is told to one of its claims.
-                    told: Some(entry.cause.object().unwrap_or(&entry.claim).clone()),
-                    ..HeldChange::default()
-                };
-                self.serial += 1;
-                key.holds.insert(self.serial, Hold { summary, ids: Vec::new() });
-                self.serial
-            });
+            let serial = *opened
+                .entry((source.clone(), by_claims))
+                .or_insert_with(|| {
+                    let summary = HeldChange {
+                        key: identity.to_owned(),
+                        cause: if by_claims {
+                            "edits to claims".to_owned()
+                        } else {
+                            entry.cause.to_string()
+                        },
+                        by_claims,
+                        since: now.as_secs(),
+                        source,
+                        // A change that no object caused, such as a new flag, is told to one of its claims.
+                        told: Some(entry.cause.object().unwrap_or(&entry.claim).clone()),
+                        ..HeldChange::default()
+                    };
+                    self.serial += 1;
+                    key.holds.insert(
+                        self.serial,
+                        Hold {
+                            summary,
+                            ids: Vec::new(),
+                        },
+                    );
+                    self.serial
+                });
             (entry.status, entry.judged_in) = (ChangeStatus::Held(serial), version);
         }
         opened.into_values().collect()
@@ -305,19 +373,32 @@ impl Holds {
         let mut news = Vec::new();
         for key in self.keys.values_mut() {
             for serial in key.holds.keys().copied().collect::<Vec<_>>() {
-                let Some(hold) = key.holds.get_mut(&serial) else { continue };
-                let Some((used, version)) = hold.take_approved(ids) else { continue };
-                let mut approved = HeldChange { id: used.last().cloned().unwrap_or_default(), ..hold.summary.clone() };
+                let Some(hold) = key.holds.get_mut(&serial) else {
+                    continue;
+                };
+                let Some((used, version)) = hold.take_approved(ids) else {
+                    continue;
+                };
+                let mut approved = HeldChange {
+                    id: used.last().cloned().unwrap_or_default(),
+                    ..hold.summary.clone()
+                };
                 let released_before = releases.len();
                 key.admit(ChangeStatus::Held(serial), version, releases);
                 approved.volumes = releases.len() - released_before;
                 key.summarise(serial);
-                key.holds.retain(|other, hold| *other != serial || hold.summary.volumes > 0);
+                key.holds
+                    .retain(|other, hold| *other != serial || hold.summary.volumes > 0);
 
                 self.version += 1;
                 self.released.splice(..0, used);
                 self.released.truncate(MAX_RELEASED);
-                news.extend(approved.told.clone().map(|told| News::Approved(approved, told)));
+                news.extend(
+                    approved
+                        .told
+                        .clone()
+                        .map(|told| News::Approved(approved, told)),
+                );
             }
         }
         news
@@ -347,11 +428,14 @@ impl Holds {
         let mut listed: HashMap<&str, usize> = HashMap::new();
         let mut turns: Vec<(usize, &HeldChange)> = Vec::new();
         for summary in held {
-            let turn = summary.tenant().or(summary.by_claims.then_some("")).map_or(0, |tenant| {
-                let turn = listed.entry(tenant).or_default();
-                *turn += 1;
-                *turn
-            });
+            let turn = summary
+                .tenant()
+                .or(summary.by_claims.then_some(""))
+                .map_or(0, |tenant| {
+                    let turn = listed.entry(tenant).or_default();
+                    *turn += 1;
+                    *turn
+                });
             turns.push((turn, summary));
         }
         turns.sort_by_key(|(turn, _)| *turn);
@@ -360,19 +444,39 @@ impl Holds {
             bytes += serde_json::to_string(summary).map_or(0, |text| text.len());
             bytes <= MAX_LISTED_BYTES
         };
-        let held = turns.into_iter().take(MAX_LISTED).map(|(_, summary)| summary).take_while(fits).cloned().collect();
+        let held = turns
+            .into_iter()
+            .take(MAX_LISTED)
+            .map(|(_, summary)| summary)
+            .take_while(fits)
+            .cloned()
+            .collect();
         let spent = self.operator.to_hand_on(MAX_HANDED_ON);
         let room = MAX_HANDED_ON - spent.values().map(BTreeMap::len).sum::<usize>();
-        HoldStatus { held, released: self.released.clone(), spent, spent_by_tenants: self.tenants.to_hand_on(room) }
+        HoldStatus {
+            held,
+            released: self.released.clone(),
+            spent,
+            spent_by_tenants: self.tenants.to_hand_on(room),
+        }
     }
 
     fn summaries(&self) -> impl Iterator<Item = &HeldChange> {
-        self.keys.values().flat_map(|key| key.holds.values()).map(|hold| &hold.summary)
+        self.keys
+            .values()
+            .flat_map(|key| key.holds.values())
+            .map(|hold| &hold.summary)
     }
 }
 
 /// Ends a hold that has no entries left, and gives a new id to one that has come to cover other changes.
-fn refresh(key: &mut KeyChanges, serial: u64, has_grown: bool, version: u64, now: Duration) -> Option<News> {
+fn refresh(
+    key: &mut KeyChanges,
+    serial: u64,
+    has_grown: bool,
+    version: u64,
+    now: Duration,
+) -> Option<News> {
     let before = key.holds.get(&serial)?.summary.clone();
     key.summarise(serial);
     let hold = key.holds.get_mut(&serial)?;
@@ -390,6 +494,12 @@ fn refresh(key: &mut KeyChanges, serial: u64, has_grown: bool, version: u64, now
         return None;
     }
     let unique = format!("{} {serial} {}", now.as_nanos(), hold.summary.members);
-    hold.set_id(format!("{:08x}", digest([&*hold.summary.key, &unique]) >> 32), version);
-    hold.summary.told.clone().map(|told| News::Held(hold.summary.clone(), told))
+    hold.set_id(
+        format!("{:08x}", digest([&*hold.summary.key, &unique]) >> 32),
+        version,
+    );
+    hold.summary
+        .told
+        .clone()
+        .map(|told| News::Held(hold.summary.clone(), told))
 }

@@ -15,12 +15,17 @@ pub use tags::IdleTags;
 pub use volume_use::{UseState, VolumeUse};
 
 pub fn day(time: i64) -> Date {
-    Offset::UTC.to_datetime(Timestamp::from_second(time.max(0)).unwrap_or(Timestamp::MAX)).date()
+    Offset::UTC
+        .to_datetime(Timestamp::from_second(time.max(0)).unwrap_or(Timestamp::MAX))
+        .date()
 }
 
 /// The date in an idle tag, if it may be true. A restored volume is born with another's tags, whose dates are too early.
 fn credible_date(value: &str, earliest: i64, now: i64) -> Option<Date> {
     // An earlier leader's clock may have been ahead of ours.
     let latest = day(now.saturating_add(86_400));
-    value.parse().ok().filter(|date: &Date| date.to_string() == value && (day(earliest)..=latest).contains(date))
+    value
+        .parse()
+        .ok()
+        .filter(|date: &Date| date.to_string() == value && (day(earliest)..=latest).contains(date))
 }

@@ -22,8 +22,8 @@ use watches::WatchStates;
 pub use watches::{WatchId, WatchedKind};
 
 use crate::model::{
-    Cause, Claim, ClaimState, Link, Namespace, Object, Policy, RecordWrite, ResourceId, StatefulSet, StorageClass,
-    StorageId, StorageObject, StoredRecord,
+    Cause, Claim, ClaimState, Link, Namespace, Object, Policy, RecordWrite, ResourceId,
+    StatefulSet, StorageClass, StorageId, StorageObject, StoredRecord,
 };
 
 type ByName<T> = BTreeMap<Arc<str>, T>;
@@ -82,7 +82,9 @@ impl Index {
 
     /// The storage objects that a claim may lead to. Those of one namespace come together, since they tend to share tags.
     pub fn claimed_storage_objects(&self) -> Vec<StorageId> {
-        self.claims().flat_map(|claim| self.storage_objects_behind(claim)).collect()
+        self.claims()
+            .flat_map(|claim| self.storage_objects_behind(claim))
+            .collect()
     }
 
     pub fn is_named(&self, resource: &ResourceId) -> bool {
@@ -90,7 +92,10 @@ impl Index {
     }
 
     /// The storage objects that name `resource`, with or without a claim.
-    pub fn storage_objects_of(&self, resource: &ResourceId) -> impl Iterator<Item = &StorageObject> + use<'_> {
+    pub fn storage_objects_of(
+        &self,
+        resource: &ResourceId,
+    ) -> impl Iterator<Item = &StorageObject> + use<'_> {
         self.storage_objects_of
             .get(resource)
             .into_iter()
@@ -100,9 +105,17 @@ impl Index {
 
     /// The live claims that reach `resource`, oldest first.
     pub fn bindings(&self, resource: &ResourceId) -> Vec<Binding<'_>> {
-        let mut bindings: Vec<_> =
-            self.storage_objects_of(resource).filter_map(|storage| self.binding(storage)).collect();
-        bindings.sort_by_key(|binding| (binding.claim.created, &binding.claim.id, &binding.storage.id));
+        let mut bindings: Vec<_> = self
+            .storage_objects_of(resource)
+            .filter_map(|storage| self.binding(storage))
+            .collect();
+        bindings.sort_by_key(|binding| {
+            (
+                binding.claim.created,
+                &binding.claim.id,
+                &binding.storage.id,
+            )
+        });
         bindings
     }
 
@@ -110,14 +123,22 @@ impl Index {
     pub fn binding<'a>(&'a self, storage: &'a StorageObject) -> Option<Binding<'a>> {
         let claim = match &storage.link {
             Link::None => None,
-            Link::Claim(reference) => self
-                .claim(&reference.namespace, &reference.name)
-                .filter(|claim| claim.id.uid == reference.uid && claim.bound_to() == Some(&storage.id.name)),
-            Link::Snapshot { of, namespace, .. } => {
-                self.bindings(of).into_iter().map(|source| source.claim).find(|claim| claim.id.namespace == *namespace)
+            Link::Claim(reference) => {
+                self.claim(&reference.namespace, &reference.name)
+                    .filter(|claim| {
+                        claim.id.uid == reference.uid && claim.bound_to() == Some(&storage.id.name)
+                    })
             }
+            Link::Snapshot { of, namespace, .. } => self
+                .bindings(of)
+                .into_iter()
+                .map(|source| source.claim)
+                .find(|claim| claim.id.namespace == *namespace),
         };
-        Some(Binding { storage, claim: claim? })
+        Some(Binding {
+            storage,
+            claim: claim?,
+        })
     }
 
     pub fn namespace(&self, name: &str) -> Option<&Namespace> {
@@ -137,11 +158,17 @@ impl Index {
     /// The StatefulSet that names its claims `<template>-<set>-<ordinal>` and so names this one.
     pub fn stateful_set(&self, claim: &Claim) -> Option<&StatefulSet> {
         // A StatefulSet that has the name today may have nothing to do with a deleted claim.
-        let sets = self.sets.get(&claim.id.namespace).filter(|_| claim.state != ClaimState::Deleted)?;
+        let sets = self
+            .sets
+            .get(&claim.id.namespace)
+            .filter(|_| claim.state != ClaimState::Deleted)?;
         let stem = without_ordinal(&claim.id.name)?;
         stem.match_indices('-').find_map(|(dash, _)| {
             let set = sets.get(&stem[dash + 1..])?;
-            set.claim_templates.iter().any(|template| *template == stem[..dash]).then_some(set)
+            set.claim_templates
+                .iter()
+                .any(|template| *template == stem[..dash])
+                .then_some(set)
         })
     }
 
@@ -163,13 +190,24 @@ impl Index {
             },
             Update::Delete(collection, (namespace, name)) => match collection {
                 WatchedKind::Storage(kind) => {
-                    return Cause::StorageObject(StorageId { kind: *kind, name: name.clone() });
+                    return Cause::StorageObject(StorageId {
+                        kind: *kind,
+                        name: name.clone(),
+                    });
                 }
                 WatchedKind::Claims => self.claim(namespace, name).map(|claim| &claim.id),
-                WatchedKind::Namespaces => self.namespace(name).map(|namespace| &namespace.parent.id),
+                WatchedKind::Namespaces => {
+                    self.namespace(name).map(|namespace| &namespace.parent.id)
+                }
                 WatchedKind::Classes => self.class(name).map(|class| &class.parent.id),
-                WatchedKind::StatefulSets => self.sets.get(namespace).and_then(|sets| Some(&sets.get(name)?.parent.id)),
-                WatchedKind::Owners(kind) => self.owners.get(*kind, namespace, name).map(|owner| &owner.parent.id),
+                WatchedKind::StatefulSets => self
+                    .sets
+                    .get(namespace)
+                    .and_then(|sets| Some(&sets.get(name)?.parent.id)),
+                WatchedKind::Owners(kind) => self
+                    .owners
+                    .get(*kind, namespace, name)
+                    .map(|owner| &owner.parent.id),
                 WatchedKind::Policies => self.policies.get(name).map(|policy| &policy.id),
             },
             Update::Watch(..) => None,
@@ -179,12 +217,16 @@ impl Index {
 
     /// The claim's Namespace, unless it is stale.
     pub fn namespace_of(&self, claim: &Claim) -> Option<&Namespace> {
-        self.namespace(&claim.id.namespace).filter(|_| !self.is_stale(WatchedKind::Namespaces, &claim.id.namespace))
+        self.namespace(&claim.id.namespace)
+            .filter(|_| !self.is_stale(WatchedKind::Namespaces, &claim.id.namespace))
     }
 
     /// The record in force: the one kept in memory if there is one, else the stored one.
     pub fn record<'a>(&'a self, storage: &'a StorageObject) -> Option<&'a str> {
-        self.unsaved.get(&storage.id).map_or(&storage.record.text, |unsaved| &unsaved.text).as_deref()
+        self.unsaved
+            .get(&storage.id)
+            .map_or(&storage.record.text, |unsaved| &unsaved.text)
+            .as_deref()
     }
 
     pub fn is_unsaved(&self, storage: &StorageId) -> bool {
@@ -199,7 +241,13 @@ impl Index {
     pub fn keep_unsaved(&mut self, id: &StorageId, text: Option<Box<str>>) {
         match self.storage(id) {
             Some(storage) if storage.record.text != text => {
-                self.unsaved.entry(id.clone()).or_insert(Unsaved { text: None, was_stripped: false }).text = text;
+                self.unsaved
+                    .entry(id.clone())
+                    .or_insert(Unsaved {
+                        text: None,
+                        was_stripped: false,
+                    })
+                    .text = text;
             }
             _ => _ = self.unsaved.remove(id),
         }
@@ -207,13 +255,24 @@ impl Index {
 
     /// Keeps in memory the record that someone else has deleted or damaged, so that it is written again.
     pub fn keep_stripped(&mut self, id: &StorageId, text: Box<str>) {
-        self.unsaved.entry(id.clone()).or_insert(Unsaved { text: Some(text), was_stripped: true }).was_stripped = true;
+        self.unsaved
+            .entry(id.clone())
+            .or_insert(Unsaved {
+                text: Some(text),
+                was_stripped: true,
+            })
+            .was_stripped = true;
     }
 
     /// The writes that would put the stripped records of `resource` back.
     pub fn stripped(&self, resource: &ResourceId) -> Vec<RecordWrite> {
         let put_back = |storage: &StorageObject| {
-            let text = self.unsaved.get(&storage.id).filter(|unsaved| unsaved.was_stripped)?.text.clone();
+            let text = self
+                .unsaved
+                .get(&storage.id)
+                .filter(|unsaved| unsaved.was_stripped)?
+                .text
+                .clone();
             Some(RecordWrite {
                 storage: storage.id.clone(),
                 version: storage.record.version.clone(),
@@ -221,12 +280,16 @@ impl Index {
                 is_retry: false,
             })
         };
-        self.storage_objects_of(resource).filter_map(put_back).collect()
+        self.storage_objects_of(resource)
+            .filter_map(put_back)
+            .collect()
     }
 
     /// Takes in that a patch was accepted. Returns whether that has put a stripped record back.
     pub fn saved(&mut self, id: &StorageId) -> bool {
-        self.unsaved.remove(id).is_some_and(|unsaved| unsaved.was_stripped)
+        self.unsaved
+            .remove(id)
+            .is_some_and(|unsaved| unsaved.was_stripped)
     }
 
     /// Takes in the API server's answer to a patch that was based on version `sent`. Returns the record that it replaces.
@@ -242,7 +305,10 @@ impl Index {
 /// The start of a name that ends as those of a StatefulSet's claims do.
 fn without_ordinal(name: &str) -> Option<&str> {
     let (stem, ordinal) = name.rsplit_once('-')?;
-    ordinal.parse::<u32>().is_ok_and(|number| number.to_string() == ordinal).then_some(stem)
+    ordinal
+        .parse::<u32>()
+        .is_ok_and(|number| number.to_string() == ordinal)
+        .then_some(stem)
 }
 
 /// The answer to a patch and the watch race each other, and a record must not move backwards.

@@ -21,13 +21,19 @@ const MAX_PUNCTUATION: usize = 8192;
 
 impl ParseError {
     fn new(cause: impl Into<String>) -> Self {
-        Self { place: None, cause: cause.into() }
+        Self {
+            place: None,
+            cause: cause.into(),
+        }
     }
 
     fn at(text: &str, offset: usize, cause: impl Into<String>) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        Self { place: Some((before.matches('\n').count() + 1, column)), cause: cause.into() }
+        Self {
+            place: Some((before.matches('\n').count() + 1, column)),
+            cause: cause.into(),
+        }
     }
 
     fn too_many() -> Self {
@@ -37,13 +43,19 @@ impl ParseError {
 
 impl TagList {
     pub fn parse(text: &str, format: TagFormat) -> Self {
-        read(text, format).unwrap_or_else(|error| Self { entries: Entries::new(), unreadable: Some(error) })
+        read(text, format).unwrap_or_else(|error| Self {
+            entries: Entries::new(),
+            unreadable: Some(error),
+        })
     }
 }
 
 fn read(text: &str, format: TagFormat) -> Result<TagList, ParseError> {
     if text.len() > MAX_BYTES {
-        return Err(ParseError::new(format!("the text is longer than {} KiB", MAX_BYTES / 1024)));
+        return Err(ParseError::new(format!(
+            "the text is longer than {} KiB",
+            MAX_BYTES / 1024
+        )));
     }
     let text = text.trim_start_matches('\u{feff}');
     match text.trim() {
@@ -58,7 +70,9 @@ fn braced(text: &str) -> Result<Entries, ParseError> {
     json::read(text).or_else(|as_json| {
         // Whoever opens with `{"` meant JSON, and is best served by the JSON error.
         let meant_json = text.trim_start()[1..].trim_start().starts_with('"');
-        check_effort(text).and_then(|()| yaml::read(text)).map_err(|as_yaml| if meant_json { as_json } else { as_yaml })
+        check_effort(text)
+            .and_then(|()| yaml::read(text))
+            .map_err(|as_yaml| if meant_json { as_json } else { as_yaml })
     })
 }
 
@@ -79,17 +93,37 @@ fn unbraced(text: &str, format: TagFormat) -> Result<TagList, ParseError> {
     }
     match yaml::read(text) {
         Ok(entries) => Ok(entries.into()),
-        Err(_) if format == TagFormat::Csv && as_csv.as_ref().is_ok_and(|list| !list.entries.is_empty()) => as_csv,
+        Err(_)
+            if format == TagFormat::Csv
+                && as_csv.as_ref().is_ok_and(|list| !list.entries.is_empty()) =>
+        {
+            as_csv
+        }
         Err(error) => Err(error),
     }
 }
 
 fn check_effort(text: &str) -> Result<(), ParseError> {
-    if text.as_bytes().windows(2).filter(|pair| pair == b"{{").nth(MAX_TEMPLATE_OPENERS).is_some() {
-        return Err(ParseError::new(format!("the text has more than {MAX_TEMPLATE_OPENERS} template actions")));
+    if text
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair == b"{{")
+        .nth(MAX_TEMPLATE_OPENERS)
+        .is_some()
+    {
+        return Err(ParseError::new(format!(
+            "the text has more than {MAX_TEMPLATE_OPENERS} template actions"
+        )));
     }
-    if text.bytes().filter(|byte| b"[{,:-?\n".contains(byte)).nth(MAX_PUNCTUATION).is_some() {
-        return Err(ParseError::new(format!("the text has more than {MAX_PUNCTUATION} lines and punctuation marks")));
+    if text
+        .bytes()
+        .filter(|byte| b"[{,:-?\n".contains(byte))
+        .nth(MAX_PUNCTUATION)
+        .is_some()
+    {
+        return Err(ParseError::new(format!(
+            "the text has more than {MAX_PUNCTUATION} lines and punctuation marks"
+        )));
     }
     Ok(())
 }

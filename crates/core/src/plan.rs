@@ -24,7 +24,9 @@ use key::{Key, KeyAction};
 use key_planner::KeyPlanner;
 pub use loss::{Loss, LossKind};
 
-use crate::model::{Observed, Policy, Presence, Problem, ResourceId, Service, Settings, StringMap, is_missing};
+use crate::model::{
+    Observed, Policy, Presence, Problem, ResourceId, Service, Settings, StringMap, is_missing,
+};
 use crate::planner::{ClaimInput, Goal, PlanInput};
 use crate::record::{Entry, Record};
 use crate::renames::KeyRules;
@@ -62,7 +64,13 @@ pub fn plan(
     context: &PlanContext,
 ) -> Plan {
     let service = resource.service();
-    let key_planner = KeyPlanner { service, plan_input, observed, settings, context };
+    let key_planner = KeyPlanner {
+        service,
+        plan_input,
+        observed,
+        settings,
+        context,
+    };
     let policies = retire::policies(&key_planner);
     let key_rules = KeyRules::of(&policies, service);
 
@@ -92,7 +100,12 @@ pub fn plan(
     for (member, problems) in members.iter().zip(&mut problems) {
         for policy in &member.desired.policies {
             for key in plan.missing(policy, observed, service) {
-                problems.push(problems::required_missing(member, policy, key, key_rules.get(service, key)));
+                problems.push(problems::required_missing(
+                    member,
+                    policy,
+                    key,
+                    key_rules.get(service, key),
+                ));
             }
         }
     }
@@ -100,7 +113,11 @@ pub fn plan(
         let afterwards = plan.applied_to(observed.tags(), service);
         for (member, problems) in members.iter().zip(&mut problems) {
             problems.extend(problems::bad_values(member, &afterwards, service));
-            problems.extend(obstacles.iter().map(|obstacle| problems::not_renamed(member, obstacle)));
+            problems.extend(
+                obstacles
+                    .iter()
+                    .map(|obstacle| problems::not_renamed(member, obstacle)),
+            );
         }
     }
     plan.problems = problems;
@@ -117,11 +134,17 @@ impl Plan {
             Presence::Present { key: name, value } if key.is_adopted => Some((name, value)),
             _ => None,
         };
-        let leftover = keys.iter().filter(|key| matches!(key.action, KeyAction::Leftover));
+        let leftover = keys
+            .iter()
+            .filter(|key| matches!(key.action, KeyAction::Leftover));
         let mut plan = Self {
             remove_first,
-            is_cramped: keys.iter().any(|key| matches!(key.action, KeyAction::NoRoom | KeyAction::Evict(_))),
-            awaits_read: keys.iter().any(|key| matches!(key.action, KeyAction::AwaitRead)),
+            is_cramped: keys
+                .iter()
+                .any(|key| matches!(key.action, KeyAction::NoRoom | KeyAction::Evict(_))),
+            awaits_read: keys
+                .iter()
+                .any(|key| matches!(key.action, KeyAction::AwaitRead)),
             leftover: leftover.map(|key| key.identity.to_owned()).collect(),
             adopted: keys.iter().filter_map(adopted).collect(),
             records: records(keys, key_planner),
@@ -129,9 +152,14 @@ impl Plan {
             ..Self::default()
         };
         let can_record = key_planner.plan_input.goal != Goal::Untag
-            && !key_planner.members().iter().any(ClaimInput::has_newer_record);
+            && !key_planner
+                .members()
+                .iter()
+                .any(ClaimInput::has_newer_record);
         for key in keys {
-            let Some(change) = Change::of(key, key_planner) else { continue };
+            let Some(change) = Change::of(key, key_planner) else {
+                continue;
+            };
             // A value that is renamed away must be on the new key's entry first.
             let mut needed = retire::successor(keys, key).into_iter().chain([key]);
             if can_record && !needed.all(|key| key.is_recorded(key_planner.context)) {
@@ -144,16 +172,22 @@ impl Plan {
 
     /// The `tags` as they are once this plan is carried out.
     pub fn applied_to(&self, tags: &StringMap, service: Service) -> StringMap {
-        tags.filter(|key, _| self.change_of(service, &service.identity(key)).is_none()).with(&to_set(&self.changes))
+        tags.filter(|key, _| self.change_of(service, &service.identity(key)).is_none())
+            .with(&to_set(&self.changes))
     }
 
     pub fn change_of(&self, service: Service, identity: &str) -> Option<&Change> {
-        self.changes.iter().find(|change| service.identity(&change.key) == identity)
+        self.changes
+            .iter()
+            .find(|change| service.identity(&change.key) == identity)
     }
 
     /// What the records should say of a key.
     pub fn entry(&self, identity: &str) -> Option<&Entry> {
-        self.records.iter().flatten().find_map(|record| record.keys.get(identity))
+        self.records
+            .iter()
+            .flatten()
+            .find_map(|record| record.keys.get(identity))
     }
 
     /// The keys that `policy` requires and that are known to be absent or empty once this plan is carried out.
@@ -165,7 +199,10 @@ impl Plan {
     ) -> impl Iterator<Item = &'a String> {
         policy.required.iter().filter(move |key| {
             let identity = service.key_id(key);
-            let afterwards = match (self.change_of(service, &identity), observed.presence(service, &identity)) {
+            let afterwards = match (
+                self.change_of(service, &identity),
+                observed.presence(service, &identity),
+            ) {
                 (Some(change), _) => change.to.as_deref(),
                 (None, Presence::Unknown) => return false,
                 (None, presence) => presence.value(),
@@ -176,11 +213,21 @@ impl Plan {
 }
 
 fn records(keys: &[Key], key_planner: &KeyPlanner) -> Vec<Option<Record>> {
-    let idle = key_planner.plan_input.idle.map(|idle| idle.notes).unwrap_or_default();
-    let empty =
-        |member: &ClaimInput| Record { claim: Some((*member.desired.claim.id.uid).into()), idle, ..Record::default() };
-    let mut records: Vec<_> =
-        key_planner.members().iter().map(|each| (!each.has_newer_record()).then(|| empty(each))).collect();
+    let idle = key_planner
+        .plan_input
+        .idle
+        .map(|idle| idle.notes)
+        .unwrap_or_default();
+    let empty = |member: &ClaimInput| Record {
+        claim: Some((*member.desired.claim.id.uid).into()),
+        idle,
+        ..Record::default()
+    };
+    let mut records: Vec<_> = key_planner
+        .members()
+        .iter()
+        .map(|each| (!each.has_newer_record()).then(|| empty(each)))
+        .collect();
     for key in keys {
         for (member, entry) in key.entries(key_planner.context) {
             if let Some(Some(record)) = records.get_mut(member) {
@@ -196,7 +243,10 @@ fn records(keys: &[Key], key_planner: &KeyPlanner) -> Vec<Option<Record>> {
 
 /// A claim may name other keys with every edit, and its record must stay small.
 fn keep_latest_undone(record: &mut Record, most: usize) {
-    let undone = record.keys.iter().filter_map(|(key, entry)| Some((entry.undone_at?, key.clone())));
+    let undone = record
+        .keys
+        .iter()
+        .filter_map(|(key, entry)| Some((entry.undone_at?, key.clone())));
     let mut undone: Vec<_> = undone.collect();
     undone.sort_unstable();
     for (_, key) in &undone[..undone.len().saturating_sub(most)] {

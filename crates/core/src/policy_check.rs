@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use crate::model::{BadValue, Entries, MAX_ROWS, Policy, PolicyFault, Protection, Service, Settings, Tables, quoted};
+use crate::model::{
+    BadValue, Entries, MAX_ROWS, Policy, PolicyFault, Protection, Service, Settings, Tables, quoted,
+};
 use crate::template::Templates;
 
 impl Policy {
@@ -29,24 +31,52 @@ impl Policy {
         let service = settings.cloud.main_kind().service();
         let mut faults = Vec::new();
         for (name, _) in self.tables.sizes().filter(|(_, rows)| *rows > MAX_ROWS) {
-            let why = format!("table {} has more than the limit of {MAX_ROWS} rows", quoted(name));
-            faults.push(PolicyFault { field: Some("tables"), key: None, why });
+            let why = format!(
+                "table {} has more than the limit of {MAX_ROWS} rows",
+                quoted(name)
+            );
+            faults.push(PolicyFault {
+                field: Some("tables"),
+                key: None,
+                why,
+            });
         }
         let mut note = |field: &'static str, key: &str, result: Result<(), Box<dyn Error>>| {
             if let Err(why) = result {
-                faults.push(PolicyFault { field: Some(field), key: Some(key.to_owned()), why: why.to_string() });
+                faults.push(PolicyFault {
+                    field: Some(field),
+                    key: Some(key.to_owned()),
+                    why: why.to_string(),
+                });
             }
         };
         for (key, rule) in &self.rules {
-            note("rules", key, rule.as_ref().map(drop).map_err(|error| error.clone().into()));
+            note(
+                "rules",
+                key,
+                rule.as_ref()
+                    .map(drop)
+                    .map_err(|error| error.clone().into()),
+            );
         }
         for key in &self.remove {
-            note("remove", key, check_old_key(service, &settings.protection, key));
+            note(
+                "remove",
+                key,
+                check_old_key(service, &settings.protection, key),
+            );
         }
-        let next_of: BTreeMap<String, String> =
-            self.rename.iter().map(|(old, new)| (service.key_id(old), service.key_id(new))).collect();
+        let next_of: BTreeMap<String, String> = self
+            .rename
+            .iter()
+            .map(|(old, new)| (service.key_id(old), service.key_id(new)))
+            .collect();
         for (old, new) in &self.rename {
-            note("rename", old, check_old_key(service, &settings.protection, old));
+            note(
+                "rename",
+                old,
+                check_old_key(service, &settings.protection, old),
+            );
             note("rename", new, check_key(service, &settings.protection, new));
             note("rename", old, check_way(&next_of, &service.key_id(old)));
         }
@@ -60,7 +90,11 @@ fn check_key(service: Service, protection: &Protection, key: &str) -> Result<(),
     Ok(protection.may_set(service, key, true)?)
 }
 
-fn check_old_key(service: Service, protection: &Protection, key: &str) -> Result<(), Box<dyn Error>> {
+fn check_old_key(
+    service: Service,
+    protection: &Protection,
+    key: &str,
+) -> Result<(), Box<dyn Error>> {
     check_key(service, protection, key)?;
     if protection.may_remove(service, &service.rewrite_key(key), true) {
         Ok(())
@@ -80,11 +114,18 @@ fn check_way(next_of: &BTreeMap<String, String>, start: &str) -> Result<(), Box<
 
 /// What is wrong with an operator's tags, whatever the claim.
 pub fn operator_faults(entries: &Entries, settings: &Settings) -> Vec<String> {
-    tag_faults(entries, None, settings).into_iter().map(|(key, why)| format!("tag {}: {why}", quoted(key))).collect()
+    tag_faults(entries, None, settings)
+        .into_iter()
+        .map(|(key, why)| format!("tag {}: {why}", quoted(key)))
+        .collect()
 }
 
 /// Each bad key, and what is wrong with it.
-fn tag_faults<'a>(entries: &'a Entries, tables: Option<&Tables>, settings: &Settings) -> Vec<(&'a String, String)> {
+fn tag_faults<'a>(
+    entries: &'a Entries,
+    tables: Option<&Tables>,
+    settings: &Settings,
+) -> Vec<(&'a String, String)> {
     let (service, templates) = (settings.cloud.main_kind().service(), Templates::default());
     let check = |key: &str, value: &Result<String, _>| -> Result<(), Box<dyn std::error::Error>> {
         service.check_key(key)?;
@@ -96,5 +137,8 @@ fn tag_faults<'a>(entries: &'a Entries, tables: Option<&Tables>, settings: &Sett
         }
         Ok(())
     };
-    entries.iter().filter_map(|(key, value)| Some((key, check(key, value).err()?.to_string()))).collect()
+    entries
+        .iter()
+        .filter_map(|(key, value)| Some((key, check(key, value).err()?.to_string())))
+        .collect()
 }

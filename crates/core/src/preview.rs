@@ -16,8 +16,8 @@ pub use violation::{PolicyViolation, ViolationKind};
 use crate::handle::Provisions;
 use crate::index::{Binding, Index, WatchedKind};
 use crate::model::{
-    Claim, ClaimClass, Kind, Link, ObjectKind, Observed, Problem, ResourceId, Service, StorageId, StorageKind,
-    StorageObject, StringMap,
+    Claim, ClaimClass, Kind, Link, ObjectKind, Observed, Problem, ResourceId, Service, StorageId,
+    StorageKind, StorageObject, StringMap,
 };
 use crate::plan::PlanContext;
 use crate::planner::{ClaimInput, PlanInput, Planner, Skip};
@@ -52,12 +52,20 @@ impl Preview {
 
 /// Goes by the PV that the claim names, else by its StorageClass or the default one, else by the cloud's usual disk.
 /// `volume` is that PV, if it comes from a manifest and so is not in the index.
-pub fn preview(planner: &Planner, index: &Index, claim: &Claim, volume: Option<&StorageObject>) -> Preview {
+pub fn preview(
+    planner: &Planner,
+    index: &Index,
+    claim: &Claim,
+    volume: Option<&StorageObject>,
+) -> Preview {
     let volume = volume.or_else(|| index.volume_of(claim));
     let is_bound = claim.bound_to().is_some();
 
     let mut claim = claim.clone();
-    let volume_name = claim.volume_name.get_or_insert_with(|| UNBORN_VOLUME.into()).clone();
+    let volume_name = claim
+        .volume_name
+        .get_or_insert_with(|| UNBORN_VOLUME.into())
+        .clone();
     let gets_default_class = claim.class == ClaimClass::Default && volume.is_none() && !is_bound;
     if let Some(class) = index.default_class().filter(|_| gets_default_class) {
         claim.class = ClaimClass::Named((*class.parent.id.name).into());
@@ -65,21 +73,46 @@ pub fn preview(planner: &Planner, index: &Index, claim: &Claim, volume: Option<&
 
     let volumes = WatchedKind::Storage(StorageKind::PersistentVolume);
     let resource = match volume {
-        Some(storage) => planner.resource_of(Binding { storage, claim: &claim }).cloned(),
-        None if is_bound && index.is_complete(volumes, &claim.id.namespace) => Err(Skip::OtherStorage),
-        None => provisioned_kind(planner, index, &claim).map(|kind| ResourceId::new(kind, "the volume")),
+        Some(storage) => planner
+            .resource_of(Binding {
+                storage,
+                claim: &claim,
+            })
+            .cloned(),
+        None if is_bound && index.is_complete(volumes, &claim.id.namespace) => {
+            Err(Skip::OtherStorage)
+        }
+        None => {
+            provisioned_kind(planner, index, &claim).map(|kind| ResourceId::new(kind, "the volume"))
+        }
     };
-    let empty_volume =
-        StorageObject::new(StorageId { kind: StorageKind::PersistentVolume, name: volume_name }, None, Link::None);
+    let empty_volume = StorageObject::new(
+        StorageId {
+            kind: StorageKind::PersistentVolume,
+            name: volume_name,
+        },
+        None,
+        Link::None,
+    );
     match resource {
-        Ok(resource) => tagged(planner, index, Binding { storage: &empty_volume, claim: &claim }, &resource),
+        Ok(resource) => tagged(
+            planner,
+            index,
+            Binding {
+                storage: &empty_volume,
+                claim: &claim,
+            },
+            &resource,
+        ),
         Err(skip) => skipped(planner, index, &claim, skip),
     }
 }
 
 fn provisioned_kind(planner: &Planner, index: &Index, claim: &Claim) -> Result<Kind, Skip> {
     let cloud = planner.settings().cloud;
-    let provisioner = index.class(claim.class.name()).map_or("", |class| &class.provisioner);
+    let provisioner = index
+        .class(claim.class.name())
+        .map_or("", |class| &class.provisioner);
     match handle::provisions(provisioner) {
         Provisions::Unknown => Ok(cloud.main_kind()),
         Provisions::Resources(kind) if kind.service().cloud() == cloud => Ok(kind),
@@ -87,7 +120,12 @@ fn provisioned_kind(planner: &Planner, index: &Index, claim: &Claim) -> Result<K
     }
 }
 
-fn tagged(planner: &Planner, index: &Index, Binding { storage, claim }: Binding<'_>, resource: &ResourceId) -> Preview {
+fn tagged(
+    planner: &Planner,
+    index: &Index,
+    Binding { storage, claim }: Binding<'_>,
+    resource: &ResourceId,
+) -> Preview {
     let desired = planner.desired(index, claim, None, resource.service());
     let plan_input = PlanInput {
         goal: planner::Goal::Claims,
@@ -102,8 +140,16 @@ fn tagged(planner: &Planner, index: &Index, Binding { storage, claim }: Binding<
         &PlanContext::default(),
     );
     let (desired, tags) = (&plan_input.members[0].desired, plan::to_set(&plan.changes));
-    let applied = desired.tags.values().filter(|tag| tags.contains_key(&tag.key));
-    let sources = applied.map(|tag| (tag.key.clone(), tag.written.origin.describe(&tag.written.key, &tag.key)));
+    let applied = desired
+        .tags
+        .values()
+        .filter(|tag| tags.contains_key(&tag.key));
+    let sources = applied.map(|tag| {
+        (
+            tag.key.clone(),
+            tag.written.origin.describe(&tag.written.key, &tag.key),
+        )
+    });
     Preview {
         service: Ok(resource.service()),
         class: claim.class.clone(),
@@ -122,7 +168,13 @@ fn skipped(planner: &Planner, index: &Index, claim: &Claim, skip: Skip) -> Previ
     // A wrong --cloud must not make a broken annotation pass.
     if desired.ignored.is_none() {
         let kind = ObjectKind::PersistentVolumeClaim;
-        let found = mistakes(planner, Some(&kind), &claim.id.to_string(), &claim.annotations, &claim.labels);
+        let found = mistakes(
+            planner,
+            Some(&kind),
+            &claim.id.to_string(),
+            &claim.annotations,
+            &claim.labels,
+        );
         problems.extend(found.into_iter().map(|mistake| mistake.of(&claim.id)));
     }
     Preview {

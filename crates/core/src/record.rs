@@ -55,7 +55,10 @@ impl Source {
     }
 
     pub fn is_tenant(self) -> bool {
-        !matches!(self, Self::Flag | Self::Policy | Self::Class | Self::Enforced)
+        !matches!(
+            self,
+            Self::Flag | Self::Policy | Self::Class | Self::Enforced
+        )
     }
 }
 
@@ -121,7 +124,9 @@ pub enum Decoded {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RecordError {
-    #[error("was written by a newer pvc-tagger (format {0}), so it is left as it is and no tag is removed")]
+    #[error(
+        "was written by a newer pvc-tagger (format {0}), so it is left as it is and no tag is removed"
+    )]
     Newer(u64),
     #[error("is damaged ({0}), so the keys it named are no longer removed")]
     Damaged(String),
@@ -158,7 +163,8 @@ impl Entry {
 
     /// Whether the key was undone so long ago that every read shows it. Another process's clock may be ahead of ours.
     pub(crate) fn is_expired(&self, now: i64) -> bool {
-        self.undone_at.is_some_and(|at| at.abs_diff(now) >= READ_LAG_SECONDS.into())
+        self.undone_at
+            .is_some_and(|at| at.abs_diff(now) >= READ_LAG_SECONDS.into())
     }
 }
 
@@ -178,17 +184,29 @@ impl Record {
         struct Version {
             v: u64,
         }
-        let damaged = |error: serde_json::Error| RecordError::Damaged(clip(&error.to_string(), 120).into_owned());
+        let damaged = |error: serde_json::Error| {
+            RecordError::Damaged(clip(&error.to_string(), 120).into_owned())
+        };
         let Version { v } = serde_json::from_str(text).map_err(damaged)?;
         // One that cannot be read may hold values to give back, so it is never replaced as a damaged one is.
-        let Stored { resource: named, claim, keys, idle, .. } = match v {
+        let Stored {
+            resource: named,
+            claim,
+            keys,
+            idle,
+            ..
+        } = match v {
             ..=1 => migrate::to_format_3(text).map_err(damaged)?,
             2 => migrate::to_format_3(text).map_err(|_| RecordError::Newer(v))?,
             FORMAT => serde_json::from_str(text).map_err(|_| RecordError::Newer(v))?,
             _ => return Err(RecordError::Newer(v)),
         };
         let is_own = *named == *resource.as_str() || gcp::may_be_same_disk(&named, resource);
-        Ok(if is_own { Decoded::Own(Self { claim, keys, idle }) } else { Decoded::Copied(Self { claim, keys, idle }) })
+        Ok(if is_own {
+            Decoded::Own(Self { claim, keys, idle })
+        } else {
+            Decoded::Copied(Self { claim, keys, idle })
+        })
     }
 
     /// The annotation's text, or `None` when there is no entry and it should go.
@@ -211,7 +229,9 @@ impl Record {
 
     /// The keys that are ours at present, with their sources.
     pub fn sources(&self) -> impl Iterator<Item = (&str, Source)> {
-        self.keys.iter().filter_map(|(identity, entry)| Some((identity.as_str(), entry.live_source()?)))
+        self.keys
+            .iter()
+            .filter_map(|(identity, entry)| Some((identity.as_str(), entry.live_source()?)))
     }
 
     /// Whether it was read from format 1 or 2.

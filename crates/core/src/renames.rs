@@ -38,17 +38,37 @@ pub(crate) struct NewKey<'a> {
 impl<'a> KeyRules<'a> {
     /// Of two `policies` that rename one key, the later wins. A rename wins over a removal.
     pub fn of(policies: &[&'a Policy], service: Service) -> Self {
-        let ready = || policies.iter().copied().filter(|policy| policy.faults.is_empty());
+        let ready = || {
+            policies
+                .iter()
+                .copied()
+                .filter(|policy| policy.faults.is_empty())
+        };
         let mut steps = BTreeMap::new();
         for policy in ready() {
             for key in &policy.remove {
-                steps.insert(service.key_id(key), KeyRule { policy: &policy.id, successor: None });
+                steps.insert(
+                    service.key_id(key),
+                    KeyRule {
+                        policy: &policy.id,
+                        successor: None,
+                    },
+                );
             }
         }
         for policy in ready() {
             for (old, new) in &policy.rename {
-                let successor = Some(NewKey { written: new, identity: service.key_id(new) });
-                steps.insert(service.key_id(old), KeyRule { policy: &policy.id, successor });
+                let successor = Some(NewKey {
+                    written: new,
+                    identity: service.key_id(new),
+                });
+                steps.insert(
+                    service.key_id(old),
+                    KeyRule {
+                        policy: &policy.id,
+                        successor,
+                    },
+                );
             }
         }
         // A value that is to be moved once its policy is mended must still be there then.
@@ -63,10 +83,17 @@ impl<'a> KeyRules<'a> {
         for policy in policies.iter().filter(|_| !steps.is_empty()) {
             for key in policy.enforced.keys() {
                 if let Some(&Some(key)) = ends_before.get(service.key_id(key).as_str())
-                    && let KeyRule { policy: remover, successor: None } = steps[key]
+                    && let KeyRule {
+                        policy: remover,
+                        successor: None,
+                    } = steps[key]
                     && *remover != policy.id
                 {
-                    key_rules.overruled.push(Overruled { key: key.to_owned(), remover, enforcer: &policy.id });
+                    key_rules.overruled.push(Overruled {
+                        key: key.to_owned(),
+                        remover,
+                        enforcer: &policy.id,
+                    });
                 }
             }
         }
@@ -77,7 +104,10 @@ impl<'a> KeyRules<'a> {
         for (identity, first) in &steps {
             match ends[identity.as_str()] {
                 Some(last) => {
-                    let key_rule = KeyRule { policy: first.policy, successor: steps[last].successor.clone() };
+                    let key_rule = KeyRule {
+                        policy: first.policy,
+                        successor: steps[last].successor.clone(),
+                    };
                     key_rules.by_key.insert(identity.clone(), key_rule);
                 }
                 None => key_rules.circular.push((identity.clone(), first.policy)),
@@ -88,12 +118,18 @@ impl<'a> KeyRules<'a> {
 
     /// `written` is a key as its author wrote it.
     pub fn get(&self, service: Service, written: &str) -> Option<&KeyRule<'a>> {
-        if self.by_key.is_empty() { None } else { self.by_key.get(&service.key_id(written)) }
+        if self.by_key.is_empty() {
+            None
+        } else {
+            self.by_key.get(&service.key_id(written))
+        }
     }
 
     /// Each with the identity of its old key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &KeyRule<'a>)> {
-        self.by_key.iter().map(|(identity, key_rule)| (identity.as_str(), key_rule))
+        self.by_key
+            .iter()
+            .map(|(identity, key_rule)| (identity.as_str(), key_rule))
     }
 }
 
@@ -102,10 +138,16 @@ impl NewKey<'_> {
     pub fn objection(&self, service: Service, protection: &Protection) -> Option<(Reason, String)> {
         let key = self.written;
         if let Err(violation) = service.check_key(key) {
-            return Some((Reason::InvalidTag, format!("as {}, {violation}", quoted(key))));
+            return Some((
+                Reason::InvalidTag,
+                format!("as {}, {violation}", quoted(key)),
+            ));
         }
         let refusal = protection.may_set(service, key, true).err()?;
-        Some((Reason::ProtectedTag, format!("as {}, {refusal}", quoted(key))))
+        Some((
+            Reason::ProtectedTag,
+            format!("as {}, {refusal}", quoted(key)),
+        ))
     }
 }
 
@@ -132,7 +174,11 @@ fn ends<'s>(steps: &'s BTreeMap<String, KeyRule>) -> BTreeMap<&'s str, Option<&'
             // Coming upon this again before the way has ended is a cycle.
             ends.insert(key, None);
             way.push(key);
-            match steps[key].successor.as_ref().filter(|next| steps.contains_key(&next.identity)) {
+            match steps[key]
+                .successor
+                .as_ref()
+                .filter(|next| steps.contains_key(&next.identity))
+            {
                 Some(next) => key = &next.identity,
                 None => break Some(key),
             }

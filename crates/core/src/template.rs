@@ -77,7 +77,9 @@ pub enum TemplateError {
     TooMuchParsing,
     #[error("the template names the unknown table {}; only a TagPolicy's own templates have its tables", quoted(.0))]
     UnknownTable(String),
-    #[error("the template reads the claim's owner, which is gone or not watched (see --owner-kinds)")]
+    #[error(
+        "the template reads the claim's owner, which is gone or not watched (see --owner-kinds)"
+    )]
     OwnerUnknown,
 }
 
@@ -120,21 +122,49 @@ enum Field<'a> {
 impl<'a> Fields<'a> {
     /// Each field under its Go and its Handlebars name.
     fn all(&self) -> [(&'static str, &'static str, Field<'a>); 13] {
-        let snapshot_namespace = if self.snapshot_name.is_empty() { "" } else { self.namespace };
+        let snapshot_namespace = if self.snapshot_name.is_empty() {
+            ""
+        } else {
+            self.namespace
+        };
         [
             ("Name", "name", Field::Text(self.name)),
             ("Namespace", "namespace", Field::Text(self.namespace)),
             ("PVCName", "pvcName", Field::Text(self.name)),
             ("PVCNamespace", "pvcNamespace", Field::Text(self.namespace)),
             ("PVName", "pvName", Field::Text(self.pv_name)),
-            ("StorageClass", "storageClass", Field::Text(self.storage_class)),
-            ("VolumeSnapshotName", "volumeSnapshotName", Field::Text(self.snapshot_name)),
-            ("VolumeSnapshotNamespace", "volumeSnapshotNamespace", Field::Text(snapshot_namespace)),
-            ("VolumeSnapshotContentName", "volumeSnapshotContentName", Field::Text(self.snapshot_content_name)),
+            (
+                "StorageClass",
+                "storageClass",
+                Field::Text(self.storage_class),
+            ),
+            (
+                "VolumeSnapshotName",
+                "volumeSnapshotName",
+                Field::Text(self.snapshot_name),
+            ),
+            (
+                "VolumeSnapshotNamespace",
+                "volumeSnapshotNamespace",
+                Field::Text(snapshot_namespace),
+            ),
+            (
+                "VolumeSnapshotContentName",
+                "volumeSnapshotContentName",
+                Field::Text(self.snapshot_content_name),
+            ),
             ("Labels", "labels", Field::Map(self.labels)),
             ("Annotations", "annotations", Field::Map(self.annotations)),
-            ("NamespaceLabels", "namespaceLabels", Field::Map(self.namespace_labels)),
-            ("NamespaceAnnotations", "namespaceAnnotations", Field::Map(self.namespace_annotations)),
+            (
+                "NamespaceLabels",
+                "namespaceLabels",
+                Field::Map(self.namespace_labels),
+            ),
+            (
+                "NamespaceAnnotations",
+                "namespaceAnnotations",
+                Field::Map(self.namespace_annotations),
+            ),
         ]
     }
 }
@@ -151,7 +181,13 @@ impl Template {
             Err(TemplateError::TooDeep) => Err(TemplateError::TooDeep),
             Err(as_go) => handlebars::HandlebarsTemplate::compile(source)
                 .map(Self::Handlebars)
-                .map_err(|as_handlebars| if go_source::resembles_go(source) { as_go } else { as_handlebars }),
+                .map_err(|as_handlebars| {
+                    if go_source::resembles_go(source) {
+                        as_go
+                    } else {
+                        as_handlebars
+                    }
+                }),
         }
     }
 }
@@ -167,7 +203,12 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub fn render(&self, value: &str, fields: &Fields<'_>, budget: WorkLimit) -> Result<String, TemplateError> {
+    pub fn render(
+        &self,
+        value: &str,
+        fields: &Fields<'_>,
+        budget: WorkLimit,
+    ) -> Result<String, TemplateError> {
         if !is_template(value) {
             return Ok(value.to_owned());
         }
@@ -205,9 +246,15 @@ impl Templates {
     pub(crate) fn reads_namespace(&self, value: &str) -> bool {
         let none = StringMap::default();
         let owner = Some(OwnerFields::default());
-        let fields = Fields { labels: Some(&none), annotations: Some(&none), owner, ..Fields::default() };
+        let fields = Fields {
+            labels: Some(&none),
+            annotations: Some(&none),
+            owner,
+            ..Fields::default()
+        };
         is_template(value)
-            && self.render(value, &fields, WorkLimit::shared_by([value])) == Err(TemplateError::NamespaceUnknown)
+            && self.render(value, &fields, WorkLimit::shared_by([value]))
+                == Err(TemplateError::NamespaceUnknown)
     }
 
     fn compiled(&self, source: &str) -> Compiled {

@@ -22,7 +22,11 @@ pub enum Window {
 
 impl Window {
     fn size(self) -> usize {
-        if let Self::Listed(_) = self { LISTED_WINDOW_SIZE } else { WINDOW_SIZE }
+        if let Self::Listed(_) = self {
+            LISTED_WINDOW_SIZE
+        } else {
+            WINDOW_SIZE
+        }
     }
 }
 
@@ -45,7 +49,11 @@ impl WindowQueue {
 
 impl Backlog {
     pub fn push(&mut self, window: Window, id: ResourceId) {
-        self.windows.entry(window).or_default().waiting.push_back(id);
+        self.windows
+            .entry(window)
+            .or_default()
+            .waiting
+            .push_back(id);
     }
 
     /// Lets in the next resources. `admit` says whether one still wanted its place, and must later [`leave`](Self::leave).
@@ -61,7 +69,9 @@ impl Backlog {
     }
 
     pub fn can_let_in(&self) -> bool {
-        self.windows.iter().any(|(window, line)| line.can_let_in(*window))
+        self.windows
+            .iter()
+            .any(|(window, line)| line.can_let_in(*window))
     }
 
     pub fn leave(&mut self, window: Window) {

@@ -28,7 +28,9 @@ use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::{Planner, Task};
 use pvc_tagger_core::queue::{FairQueue, Priority};
 use pvc_tagger_core::reconcile;
-use pvc_tagger_core::reconcile::{Action, CloudCache, Event, Operation, Reconcile, RecordMode, State, Trigger};
+use pvc_tagger_core::reconcile::{
+    Action, CloudCache, Event, Operation, Reconcile, RecordMode, State, Trigger,
+};
 use tokio::time::{Instant, sleep_until};
 use unclaimed::SkippedResource;
 
@@ -74,7 +76,9 @@ impl QueueDepth {
     fn count_of(&mut self, state: &State) -> Option<&mut usize> {
         match state {
             State::Idle => None,
-            State::Queued(work) | State::InFlight(work) if work.priority.is_urgent() => Some(&mut self.urgent),
+            State::Queued(work) | State::InFlight(work) if work.priority.is_urgent() => {
+                Some(&mut self.urgent)
+            }
             State::Queued(_) | State::InFlight(_) => Some(&mut self.background),
             State::Waiting { .. } => Some(&mut self.retry),
         }
@@ -233,7 +237,10 @@ impl Engine {
 
     /// Seconds since 1970.
     fn wall_clock(&self) -> i64 {
-        (self.epoch + self.schedule.now()).as_secs().try_into().unwrap_or(i64::MAX)
+        (self.epoch + self.schedule.now())
+            .as_secs()
+            .try_into()
+            .unwrap_or(i64::MAX)
     }
 
     pub fn index(&self) -> &Index {
@@ -263,7 +270,9 @@ impl Engine {
             self.send(&id, Event::Timer(priority));
         }
         while let Some(id) = self.shared_volume_delay.pop_due(self.schedule.now()) {
-            if let Some(State::Queued(work)) = self.resources.get(&id).map(|resource| &resource.state) {
+            if let Some(State::Queued(work)) =
+                self.resources.get(&id).map(|resource| &resource.state)
+            {
                 self.ready.push(id, (), work.priority.clone());
             }
         }
@@ -274,7 +283,8 @@ impl Engine {
             if let Some((id, ())) = self.ready.pop() {
                 self.advance(&id);
             }
-            self.reports.extend(self.unsupported.check_next(&self.index, &self.planner));
+            self.reports
+                .extend(self.unsupported.check_next(&self.index, &self.planner));
         }
         while self.schedule.take_ended_pass() {
             self.count_idle();
@@ -290,7 +300,11 @@ impl Engine {
     pub async fn wait(&mut self) {
         let has_work = self.has_planning() || self.backlog.can_let_in();
         let holds = self.holding.as_ref().and_then(Holding::next_wake);
-        let wake = self.schedule.next_wake([holds, self.shared_volume_delay.next_due(), self.idle.next_check]);
+        let wake = self.schedule.next_wake([
+            holds,
+            self.shared_volume_delay.next_due(),
+            self.idle.next_check,
+        ]);
         tokio::select! {
             biased;
             replies = self.cloud.next() => self.on_replies(replies),
@@ -303,7 +317,10 @@ impl Engine {
 
     /// That of the change which has yet to reach the resource.
     fn retry_priority(&self, id: &ResourceId) -> Priority {
-        let behind = self.resources.get(id).and_then(|resource| resource.behind.as_ref());
+        let behind = self
+            .resources
+            .get(id)
+            .and_then(|resource| resource.behind.as_ref());
         behind.map_or(Priority::Background, |rollout| rollout.priority.clone())
     }
 
@@ -317,7 +334,9 @@ impl Engine {
 
     /// The only place where a resource's state changes.
     fn send_at(&mut self, id: &ResourceId, event: Event, now: Duration) {
-        let Some(resource) = self.resources.get_mut(id) else { return };
+        let Some(resource) = self.resources.get_mut(id) else {
+            return;
+        };
         let before = std::mem::take(&mut resource.state);
         let old_deadline = before.deadline();
         if let Some(count) = self.depth.count_of(&before) {
@@ -336,7 +355,9 @@ impl Engine {
                 self.active.entry(id.clone()).or_default();
                 self.ready.push(id.clone(), (), priority);
             }
-            Action::Queue(_) => self.backlog.push(resource.window(id, &self.cloud), id.clone()),
+            Action::Queue(_) => self
+                .backlog
+                .push(resource.window(id, &self.cloud), id.clone()),
             Action::Withdraw => self.withdraw(id),
         }
     }
@@ -351,10 +372,19 @@ impl Engine {
     fn let_backlog_in(&mut self) {
         self.backlog.let_in(|window, id| {
             // An edit may have taken it past the backlog meanwhile.
-            let is_queued = self.resources.get(&id).is_some_and(|resource| matches!(resource.state, State::Queued(_)));
+            let is_queued = self
+                .resources
+                .get(&id)
+                .is_some_and(|resource| matches!(resource.state, State::Queued(_)));
             let is_waiting = is_queued && !self.active.contains_key(&id);
             if is_waiting {
-                self.active.insert(id.clone(), Box::new(Active { window: Some(window), ..Active::default() }));
+                self.active.insert(
+                    id.clone(),
+                    Box::new(Active {
+                        window: Some(window),
+                        ..Active::default()
+                    }),
+                );
                 self.ready.push(id, (), Priority::Background);
             }
             is_waiting

@@ -30,8 +30,14 @@ impl Probing {
 
     /// Returns whether some were left out of the pass.
     pub fn end_pass(&mut self, unreadable: usize) -> bool {
-        let Self::Sample(first) = self else { return false };
-        *first = if *first + PER_PASS < unreadable { *first + PER_PASS } else { 0 };
+        let Self::Sample(first) = self else {
+            return false;
+        };
+        *first = if *first + PER_PASS < unreadable {
+            *first + PER_PASS
+        } else {
+            0
+        };
         unreadable > PER_PASS
     }
 }

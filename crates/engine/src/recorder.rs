@@ -66,15 +66,25 @@ impl Recorder {
     }
 
     pub fn submit(&mut self, id: &ResourceId, writes: Vec<RecordWrite>, priority: &Priority) {
-        self.open.insert(id.clone(), Open { submitted: writes.len(), waiting: writes.len(), running: 0 });
+        self.open.insert(
+            id.clone(),
+            Open {
+                submitted: writes.len(),
+                waiting: writes.len(),
+                running: 0,
+            },
+        );
         for (position, write) in writes.into_iter().enumerate() {
-            self.waiting.push((id.clone(), position), write, priority.clone());
+            self.waiting
+                .push((id.clone(), position), write, priority.clone());
         }
     }
 
     /// Takes back the resource's writes. Returns false if some are under way.
     pub fn withdraw(&mut self, id: &ResourceId) -> bool {
-        let Some(open) = self.open.get_mut(id) else { return true };
+        let Some(open) = self.open.get_mut(id) else {
+            return true;
+        };
         for position in 0..std::mem::take(&mut open.submitted) {
             self.waiting.remove(&(id.clone(), position));
         }
@@ -99,11 +109,22 @@ impl Recorder {
                 open.waiting -= 1;
                 open.running += 1;
             }
-            let (store, lease_guard, is_skipped) =
-                (self.store.clone(), self.lease_guard.clone(), self.is_hopeless(&write));
+            let (store, lease_guard, is_skipped) = (
+                self.store.clone(),
+                self.lease_guard.clone(),
+                self.is_hopeless(&write),
+            );
             self.running.push(Box::pin(async move {
-                let result = if is_skipped { None } else { Some(lease_guard.guard(store.write(&write)).await) };
-                Recorded { resource, write, result }
+                let result = if is_skipped {
+                    None
+                } else {
+                    Some(lease_guard.guard(store.write(&write)).await)
+                };
+                Recorded {
+                    resource,
+                    write,
+                    result,
+                }
             }));
         }
     }
@@ -118,15 +139,21 @@ impl Recorder {
 
     /// What admission says of some objects is never held against another that has yet to be tried.
     fn is_hopeless(&self, write: &RecordWrite) -> bool {
-        self.refusals.get(&write.storage.kind).is_some_and(|refusals| {
-            let applies = refusals.is_general || write.is_retry;
-            applies && refusals.in_a_row >= MAX_REFUSALS && refusals.last.elapsed() < REFUSAL_PAUSE
-        })
+        self.refusals
+            .get(&write.storage.kind)
+            .is_some_and(|refusals| {
+                let applies = refusals.is_general || write.is_retry;
+                applies
+                    && refusals.in_a_row >= MAX_REFUSALS
+                    && refusals.last.elapsed() < REFUSAL_PAUSE
+            })
     }
 
     /// Waits for a write to end. Cancel-safe.
     pub async fn next(&mut self) -> Recorded {
-        let Some(recorded) = self.running.next().await else { return std::future::pending().await };
+        let Some(recorded) = self.running.next().await else {
+            return std::future::pending().await;
+        };
         if let Some(open) = self.open.get_mut(&recorded.resource) {
             open.running -= 1;
             if open.running + open.waiting == 0 {
@@ -137,9 +164,20 @@ impl Recorder {
         match &recorded.result {
             Some(Ok(_)) => _ = self.refusals.remove(&kind),
             Some(Err(error @ (WriteError::Forbidden(_) | WriteError::Refused(_)))) => {
-                let in_a_row = self.refusals.get(&kind).map_or(0, |refusals| refusals.in_a_row).saturating_add(1);
+                let in_a_row = self
+                    .refusals
+                    .get(&kind)
+                    .map_or(0, |refusals| refusals.in_a_row)
+                    .saturating_add(1);
                 let is_general = matches!(error, WriteError::Forbidden(_));
-                self.refusals.insert(kind, Refusals { in_a_row, last: Instant::now(), is_general });
+                self.refusals.insert(
+                    kind,
+                    Refusals {
+                        in_a_row,
+                        last: Instant::now(),
+                        is_general,
+                    },
+                );
             }
             Some(Err(WriteError::Conflict(_) | WriteError::Failed(_))) | None => {}
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use pvc_tagger_cloud::{CloudError, ErrorKind, Failure, FailureScope};
 use pvc_tagger_core::hold::News;
-use pvc_tagger_core::model::{Cause, ObjectRef, Problem, Reason, ResourceId, StorageId, StringMap, quoted};
+use pvc_tagger_core::model::{
+    Cause, ObjectRef, Problem, Reason, ResourceId, StorageId, StringMap, quoted,
+};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::PlanInput;
 use pvc_tagger_core::reconcile::{Operation, Trigger};
@@ -83,12 +85,20 @@ impl WrittenChanges {
     }
 
     pub fn removed(&self) -> impl Iterator<Item = &str> {
-        self.changes.iter().filter(|change| change.to.is_none()).map(|change| change.key.as_str())
+        self.changes
+            .iter()
+            .filter(|change| change.to.is_none())
+            .map(|change| change.key.as_str())
     }
 
     pub fn includes(&self, operation: Operation) -> bool {
-        let is_made_by =
-            |change: &Change| if change.to.is_some() { operation == Operation::Set } else { operation.is_removal() };
+        let is_made_by = |change: &Change| {
+            if change.to.is_some() {
+                operation == Operation::Set
+            } else {
+                operation.is_removal()
+            }
+        };
         self.changes.iter().any(is_made_by)
     }
 }
@@ -102,12 +112,18 @@ pub struct ClaimRef {
 impl ClaimRef {
     pub(crate) fn all(input: &PlanInput) -> Vec<Self> {
         if input.members.is_empty() {
-            return Vec::from_iter(
-                input.subject.map(|claim| Self { claim: claim.clone(), storage_class: Box::default() }),
-            );
+            return Vec::from_iter(input.subject.map(|claim| Self {
+                claim: claim.clone(),
+                storage_class: Box::default(),
+            }));
         }
         let claims = input.members.iter().map(|member| member.desired.claim);
-        claims.map(|claim| Self { claim: claim.id.clone(), storage_class: claim.class.name().into() }).collect()
+        claims
+            .map(|claim| Self {
+                claim: claim.id.clone(),
+                storage_class: claim.class.name().into(),
+            })
+            .collect()
     }
 }
 
@@ -153,16 +169,21 @@ impl Outcome {
     /// since a very new volume looks the same.
     pub(super) fn excuse_missing_volume(&mut self) {
         if self.claims.iter().all(|claim| claim.is_ignored) {
-            self.step_errors.retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
+            self.step_errors
+                .retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
         }
     }
 
     /// Whether `step_error` may well be gone by the next attempt, and so is not yet worth a Warning.
     pub fn is_transient(&self, step_error: &ReconcileError) -> bool {
         match (step_error, step_error.fault()) {
-            (ReconcileError::Cloud(Failure { verdict: FailureScope::LikelyTheseTags, .. }), _) => {
-                self.failures < PROBES_TO_BE_SURE
-            }
+            (
+                ReconcileError::Cloud(Failure {
+                    verdict: FailureScope::LikelyTheseTags,
+                    ..
+                }),
+                _,
+            ) => self.failures < PROBES_TO_BE_SURE,
             (_, Some(ErrorKind::Busy)) => self.failures < TRIES_WHILE_BUSY,
             (_, None | Some(ErrorKind::Throttled | ErrorKind::Unavailable)) => self.failures < 2,
             (
@@ -181,16 +202,24 @@ impl Outcome {
     /// For each claim, the errors that it is to be warned of. A record concerns only its own storage object's claim.
     pub fn failures_by_claim(&self) -> Vec<Vec<Problem>> {
         let (mut of_all, mut of_storage_objects) = (Vec::new(), HashMap::new());
-        for step_error in self.step_errors.iter().filter(|step_error| !self.is_transient(step_error)) {
+        for step_error in self
+            .step_errors
+            .iter()
+            .filter(|step_error| !self.is_transient(step_error))
+        {
             let explanation = step_error.explain(&self.written.resource);
             match step_error {
                 ReconcileError::Cloud(_) => of_all.push(explanation),
-                ReconcileError::Record(storage, _) => _ = of_storage_objects.insert(storage, explanation),
+                ReconcileError::Record(storage, _) => {
+                    _ = of_storage_objects.insert(storage, explanation)
+                }
             }
         }
         let failures = |claim: &ClaimOutcome| {
             let explanations = of_all.iter().chain(of_storage_objects.get(&claim.storage));
-            explanations.map(|(reason, message)| Problem::new(*reason, &claim.claim, message.clone())).collect()
+            explanations
+                .map(|(reason, message)| Problem::new(*reason, &claim.claim, message.clone()))
+                .collect()
         };
         self.claims.iter().map(failures).collect()
     }
@@ -212,7 +241,10 @@ impl ReconcileError {
 
     /// Whether it is likely to end without anyone's help.
     pub fn may_pass(&self) -> bool {
-        !matches!(self.fault(), Some(ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Full))
+        !matches!(
+            self.fault(),
+            Some(ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Full)
+        )
     }
 
     pub(super) fn is_lack_of_room(&self) -> bool {
@@ -233,17 +265,26 @@ impl ReconcileError {
             Self::Record(storage, cause) => {
                 return (
                     Reason::OwnershipRecord,
-                    format!("Changes to the tags of {resource} wait until they are recorded on {storage}: {cause}."),
+                    format!(
+                        "Changes to the tags of {resource} wait until they are recorded on {storage}: {cause}."
+                    ),
                 );
             }
         };
         let advice = match error.fault {
             ErrorKind::Denied => format!("Allow {} for pvc-tagger's cloud identity.", error.action),
             ErrorKind::Credentials => "Check pvc-tagger's cloud credentials.".to_owned(),
-            ErrorKind::NotFound => "It may be very new, deleted, or in another region or account.".to_owned(),
-            ErrorKind::Full => format!("Remove tags: the limit is {}.", resource.service().max_tags()),
+            ErrorKind::NotFound => {
+                "It may be very new, deleted, or in another region or account.".to_owned()
+            }
+            ErrorKind::Full => format!(
+                "Remove tags: the limit is {}.",
+                resource.service().max_tags()
+            ),
             ErrorKind::Invalid => "Correct the tag or the volume handle.".to_owned(),
-            ErrorKind::Throttled => "If this lasts, lower --cloud-read-rate and --cloud-write-rate.".to_owned(),
+            ErrorKind::Throttled => {
+                "If this lasts, lower --cloud-read-rate and --cloud-write-rate.".to_owned()
+            }
             ErrorKind::Busy => "Something else keeps it busy; this is retried.".to_owned(),
             ErrorKind::Unavailable => "Check that the cloud's API can be reached.".to_owned(),
         };
@@ -253,6 +294,9 @@ impl ReconcileError {
             keys @ ([_] | [_, _] | [_, _, _]) => format!(" ({})", keys.join(", ")),
             keys => format!(" ({} keys)", keys.len()),
         };
-        (error.fault.reason(), format!("Cannot update the tags of {resource}{keys}: {error}. {advice}"))
+        (
+            error.fault.reason(),
+            format!("Cannot update the tags of {resource}{keys}: {error}. {advice}"),
+        )
     }
 }

@@ -27,7 +27,11 @@ impl Rollout {
         if since == self.since && priority == self.priority {
             self.clone()
         } else {
-            Arc::new(Self { since, priority, ..Self::clone(self) })
+            Arc::new(Self {
+                since,
+                priority,
+                ..Self::clone(self)
+            })
         }
     }
 }
@@ -48,7 +52,9 @@ impl<K: Ord + Copy> Counter<K> {
 
     /// Returns whether it was the last.
     pub fn leave(&mut self, key: K) -> bool {
-        let Some(count) = self.0.get_mut(&key) else { return false };
+        let Some(count) = self.0.get_mut(&key) else {
+            return false;
+        };
         *count -= 1;
         *count == 0 && self.0.remove(&key).is_some()
     }

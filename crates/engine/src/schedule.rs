@@ -44,8 +44,12 @@ impl Schedule {
     /// The time from which a pause that begins now is counted, and the factor that scales it.
     pub fn jitter(&mut self) -> (Duration, f64) {
         let now = self.now();
-        let shared = self.jitter.filter(|(since, _)| now < *since + JITTER_WINDOW);
-        *self.jitter.insert(shared.unwrap_or_else(|| (now, 0.7 + 0.3 * self.rng.f64())))
+        let shared = self
+            .jitter
+            .filter(|(since, _)| now < *since + JITTER_WINDOW);
+        *self
+            .jitter
+            .insert(shared.unwrap_or_else(|| (now, 0.7 + 0.3 * self.rng.f64())))
     }
 
     pub fn move_timer(&mut self, id: &ResourceId, from: Option<Duration>, to: Option<Duration>) {
@@ -86,7 +90,9 @@ impl Schedule {
     /// Begins a pass and books the next, which does not wait for this one: a slow driver must not hold up the rest.
     pub fn begin_pass(&mut self) -> Resync {
         let now = self.now();
-        self.next_resync = self.resync_interval.map(|interval| now + interval.mul_f64(0.9 + 0.2 * self.rng.f64()));
+        self.next_resync = self
+            .resync_interval
+            .map(|interval| now + interval.mul_f64(0.9 + 0.2 * self.rng.f64()));
         self.last_pass = self.last_pass.wrapping_add(1);
         self.passes.insert(self.last_pass, 0);
         self.last_pass
@@ -102,6 +108,10 @@ impl Schedule {
 
     /// Whether a pass has ended since the last call.
     pub fn take_ended_pass(&mut self) -> bool {
-        self.passes.first_entry().filter(|oldest| *oldest.get() == 0).map(|oldest| oldest.remove()).is_some()
+        self.passes
+            .first_entry()
+            .filter(|oldest| *oldest.get() == 0)
+            .map(|oldest| oldest.remove())
+            .is_some()
     }
 }

@@ -28,7 +28,9 @@ impl SharedVolumeDelay {
 
     /// Returns whether the resource must wait, in which case [`pop_due`](Self::pop_due) will give it back.
     pub fn postpone(&mut self, id: &ResourceId, now: Duration) -> bool {
-        let Some(until) = self.resting_until.get(id).filter(|until| now < **until) else { return false };
+        let Some(until) = self.resting_until.get(id).filter(|until| now < **until) else {
+            return false;
+        };
         self.postponed.insert((*until, id.clone()));
         true
     }
@@ -51,12 +53,15 @@ mod tests {
 
     /// How often a file system is planned while it gains one claim each millisecond.
     fn plans_on_the_way_to(claims: u64) -> usize {
-        let (id, mut shared_volume_delay) =
-            (ResourceId::new(Kind::EfsAccessPoint, "fsap-1"), SharedVolumeDelay::default());
+        let (id, mut shared_volume_delay) = (
+            ResourceId::new(Kind::EfsAccessPoint, "fsap-1"),
+            SharedVolumeDelay::default(),
+        );
         let mut plans = 0;
         for claim in 1..=claims {
             let now = Duration::from_millis(claim);
-            if shared_volume_delay.pop_due(now).is_some() || !shared_volume_delay.postpone(&id, now) {
+            if shared_volume_delay.pop_due(now).is_some() || !shared_volume_delay.postpone(&id, now)
+            {
                 shared_volume_delay.planned(&id, claim.try_into().unwrap(), now);
                 plans += 1;
             }

@@ -19,7 +19,10 @@ pub struct Unsupported {
 
 impl Unsupported {
     pub fn touch(&mut self, storage: &StorageId, trigger: Trigger, priority: Priority) {
-        let trigger = self.unchecked.remove(storage).map_or(trigger, |earlier| earlier.max(trigger));
+        let trigger = self
+            .unchecked
+            .remove(storage)
+            .map_or(trigger, |earlier| earlier.max(trigger));
         self.unchecked.push(storage.clone(), trigger, priority);
     }
 
@@ -29,10 +32,15 @@ impl Unsupported {
 
     pub fn check_next(&mut self, index: &Index, planner: &Planner) -> Option<Report> {
         let (id, trigger) = self.unchecked.pop()?;
-        let Some(problem) = index.storage(&id).and_then(|storage| planner.unsupported(index, storage)) else {
+        let Some(problem) = index
+            .storage(&id)
+            .and_then(|storage| planner.unsupported(index, storage))
+        else {
             let warned = self.known.remove(&id)?;
             let claim = index.claim(&warned.namespace, &warned.name);
-            return claim.is_some_and(|claim| claim.id == warned).then(|| Report::Supported(Box::new(warned)));
+            return claim
+                .is_some_and(|claim| claim.id == warned)
+                .then(|| Report::Supported(Box::new(warned)));
         };
         self.known.insert(id, problem.object.clone());
         Some(Report::Unsupported(Box::new(problem), trigger))
@@ -41,9 +49,9 @@ impl Unsupported {
     /// How many there are, now that those whose storage object was deleted or mended are forgotten.
     pub fn count(&mut self, index: &Index, planner: &Planner) -> usize {
         let is_still_so = |id: &StorageId, _: &mut ObjectRef| {
-            index
-                .storage(id)
-                .is_some_and(|storage| planner.resource(storage).is_err() && index.binding(storage).is_some())
+            index.storage(id).is_some_and(|storage| {
+                planner.resource(storage).is_err() && index.binding(storage).is_some()
+            })
         };
         self.known.retain(is_still_so);
         self.known.len()

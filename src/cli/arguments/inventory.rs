@@ -22,7 +22,13 @@ pub struct InventoryArguments {
     #[arg(long, switch = false)]
     totals: bool,
     /// Only volumes that are in-use, unused, released, orphan or unknown
-    #[arg(long, value_name = "STATE,...", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "STATE,...",
+        value_delimiter = ',',
+        ignore_case = true,
+        hide_possible_values = true
+    )]
     state: Vec<VolumeState>,
     /// Only volumes that nobody has used for this long, such as 30d
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
@@ -46,7 +52,13 @@ pub struct InventoryArguments {
     #[arg(long, switch = false)]
     wide: bool,
     /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        default_value = "table",
+        ignore_case = true
+    )]
     output: Format,
     #[command(flatten)]
     selection: SelectionArguments,
@@ -61,13 +73,20 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
         "localhost" => "127.0.0.1",
         host => host,
     };
-    format!("{host}:{port}").parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8002 or :8002")
+    format!("{host}:{port}")
+        .parse()
+        .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8002 or :8002")
 }
 
 impl InventoryArguments {
     pub fn options(&self) -> Result<inventory::Options, Error> {
         let mut group_by = Vec::new();
-        for key in self.group_by.iter().flat_map(|list| &list.0).map(|key| GroupKey::new(key)) {
+        for key in self
+            .group_by
+            .iter()
+            .flat_map(|list| &list.0)
+            .map(|key| GroupKey::new(key))
+        {
             if !group_by.contains(&key) {
                 group_by.push(key);
             }
@@ -90,7 +109,11 @@ impl InventoryArguments {
             layout: if self.totals {
                 Layout::Totals
             } else {
-                Layout::Volumes(if self.wide { Detail::Wide } else { Detail::Grouped })
+                Layout::Volumes(if self.wide {
+                    Detail::Wide
+                } else {
+                    Detail::Grouped
+                })
             },
         })
     }
@@ -101,7 +124,9 @@ fn check_labels(group_by: &[GroupKey]) -> Result<(), Error> {
     for key in group_by.iter().filter_map(GroupKey::tag) {
         let label = metrics::label(key);
         if let Some(other) = keys.insert(label.clone(), key) {
-            return Err(Error::Usage(format!("--group-by: {other} and {key} would both be the label {label}")));
+            return Err(Error::Usage(format!(
+                "--group-by: {other} and {key} would both be the label {label}"
+            )));
         }
     }
     Ok(())

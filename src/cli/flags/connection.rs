@@ -46,7 +46,10 @@ pub struct ConnectionFlags {
 
 impl ConnectionFlags {
     pub fn cluster(&self) -> cluster::Options {
-        cluster::Options { kubeconfig: given(&self.kubeconfig).map(PathBuf::from), context: given(&self.context) }
+        cluster::Options {
+            kubeconfig: given(&self.kubeconfig).map(PathBuf::from),
+            context: given(&self.context),
+        }
     }
 
     pub fn pacing(&self) -> Pacing {

@@ -95,6 +95,10 @@ impl ControllerFlags {
     }
 
     pub fn log_level(&self) -> Level {
-        if self.debug { Level::DEBUG } else { Level::INFO }
+        if self.debug {
+            Level::DEBUG
+        } else {
+            Level::INFO
+        }
     }
 }

@@ -31,7 +31,9 @@ pub fn is_about_lease(command: &str) -> bool {
 
 /// Whether `flag` makes a difference to `command`. One that does not is accepted, and left out of the help.
 pub fn has_effect(flag: &Arg, command: &str) -> bool {
-    let (Some(heading), Some(name)) = (flag.get_help_heading(), flag.get_long()) else { return true };
+    let (Some(heading), Some(name)) = (flag.get_help_heading(), flag.get_long()) else {
+        return true;
+    };
     let writes = matches!(command, "apply" | "untag");
     match (command, heading) {
         (_, CONTROLLER) => false,

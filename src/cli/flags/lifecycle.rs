@@ -33,12 +33,18 @@ impl LifecycleFlags {
     ) -> Result<LifecycleOptions, Error> {
         let mut keys = items(&self.tag_other_snapshots);
         for key in &keys {
-            check_snapshot_key(key, protection)
-                .map_err(|why| Error::Usage(format!("--tag-other-snapshots cannot copy {}: {why}", quoted(key))))?;
+            check_snapshot_key(key, protection).map_err(|why| {
+                Error::Usage(format!(
+                    "--tag-other-snapshots cannot copy {}: {why}",
+                    quoted(key)
+                ))
+            })?;
         }
         if cloud != Cloud::Aws && !keys.is_empty() {
             keys.clear();
-            warnings.push("--tag-other-snapshots is for EBS, and does nothing in this cloud".to_owned());
+            warnings.push(
+                "--tag-other-snapshots is for EBS, and does nothing in this cloud".to_owned(),
+            );
         }
         Ok(LifecycleOptions {
             unused_after: self.lifecycle_tags.then_some(self.unused_after),
@@ -55,6 +61,10 @@ fn check_snapshot_key(key: &str, protection: &Protection) -> Result<(), String> 
     if key.eq_ignore_ascii_case("true") || key.eq_ignore_ascii_case("false") {
         return Err("it is no switch, but takes the keys to copy, such as team,env".to_owned());
     }
-    Service::Ec2.check_key(key).map_err(|violation| violation.to_string())?;
-    protection.may_set(Service::Ec2, key, false).map_err(|refusal| refusal.to_string())
+    Service::Ec2
+        .check_key(key)
+        .map_err(|violation| violation.to_string())?;
+    protection
+        .may_set(Service::Ec2, key, false)
+        .map_err(|refusal| refusal.to_string())
 }

@@ -2,8 +2,8 @@
 
 use pvc_tagger_core::index::WatchedKind;
 use pvc_tagger_core::model::{
-    AnnotationKeys, BadValue, Cloud, CopyList, DEFAULT_PREFIX, OwnerKind, Protection, Settings, TagFormat, TagList,
-    quoted,
+    AnnotationKeys, BadValue, Cloud, CopyList, DEFAULT_PREFIX, OwnerKind, Protection, Settings,
+    TagFormat, TagList, quoted,
 };
 
 use super::headings::{CLOUD, CLUSTER, CONTROLLER, SAFETY, TAGS, VOLUMES};
@@ -176,7 +176,9 @@ impl TagFlags {
             copy_namespace_labels: labels_to_copy(&self.copy_namespace_labels),
             owner_kinds: self.owner_kinds(),
             copy_owner_labels: labels_to_copy(&self.copy_owner_labels),
-            lifecycle: self.lifecycle.options(self.cloud, &protection, &mut warnings)?,
+            lifecycle: self
+                .lifecycle
+                .options(self.cloud, &protection, &mut warnings)?,
             protection,
             skip_static_volumes: self.skip_static_volumes,
             tag_efs_file_systems: self.tag_efs_file_systems,
@@ -199,7 +201,10 @@ impl TagFlags {
             "json" => TagFormat::Json,
             "csv" => TagFormat::Csv,
             other => {
-                warnings.push(format!("--tag-format={} is neither json nor csv, and is taken as json", quoted(other)));
+                warnings.push(format!(
+                    "--tag-format={} is neither json nor csv, and is taken as json",
+                    quoted(other)
+                ));
                 TagFormat::Json
             }
         }
@@ -209,8 +214,14 @@ impl TagFlags {
     fn check_copy_lists(&self, warnings: &mut Vec<String>) {
         let lists = [
             ("copy-labels", labels_to_copy(&self.copy_labels)),
-            ("copy-annotations", CopyList::Keys(items(&self.copy_annotations))),
-            ("copy-namespace-labels", labels_to_copy(&self.copy_namespace_labels)),
+            (
+                "copy-annotations",
+                CopyList::Keys(items(&self.copy_annotations)),
+            ),
+            (
+                "copy-namespace-labels",
+                labels_to_copy(&self.copy_namespace_labels),
+            ),
             ("copy-owner-labels", labels_to_copy(&self.copy_owner_labels)),
         ];
         if self.owner_kinds().is_empty() && !items(&self.copy_owner_labels).is_empty() {
@@ -226,16 +237,33 @@ impl TagFlags {
                 } else {
                     "a key is up to 63 letters, digits, -, _ and ., after an optional domain and /"
                 };
-                warnings.push(format!("--{flag}: {} cannot be a key, so it copies nothing: {why}", quoted(key)));
+                warnings.push(format!(
+                    "--{flag}: {} cannot be a key, so it copies nothing: {why}",
+                    quoted(key)
+                ));
             }
         }
     }
 
-    fn default_tags(&self, format: TagFormat, warnings: &mut Vec<String>) -> Result<TagList, Error> {
-        let Some(text) = given(&self.default_tags) else { return Ok(TagList::default()) };
+    fn default_tags(
+        &self,
+        format: TagFormat,
+        warnings: &mut Vec<String>,
+    ) -> Result<TagList, Error> {
+        let Some(text) = given(&self.default_tags) else {
+            return Ok(TagList::default());
+        };
         let tags = TagList::parse(&text, format);
-        if let Some((key, _)) = tags.entries.iter().find(|(_, value)| **value == Err(BadValue::Nested)) {
-            return Err(Error::Usage(format!("cannot read --default-tags: tag {}: {}", quoted(key), BadValue::Nested)));
+        if let Some((key, _)) = tags
+            .entries
+            .iter()
+            .find(|(_, value)| **value == Err(BadValue::Nested))
+        {
+            return Err(Error::Usage(format!(
+                "cannot read --default-tags: tag {}: {}",
+                quoted(key),
+                BadValue::Nested
+            )));
         }
         match &tags.unreadable {
             None => {}
@@ -243,7 +271,9 @@ impl TagFlags {
             Some(error) if format == TagFormat::Csv && !text.trim_start().starts_with('{') => {
                 warnings.push(format!("cannot read all of --default-tags: {error}"));
             }
-            Some(error) => return Err(Error::Usage(format!("cannot read --default-tags: {error}"))),
+            Some(error) => {
+                return Err(Error::Usage(format!("cannot read --default-tags: {error}")));
+            }
         }
         Ok(tags)
     }
@@ -254,8 +284,14 @@ impl TagFlags {
         if self.tag_snapshots {
             optional.push(SNAPSHOTS);
         }
-        let namespaces = items(&self.watch_namespace).into_iter().map(Into::into).collect();
-        Scope { namespaces, optional }
+        let namespaces = items(&self.watch_namespace)
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        Scope {
+            namespaces,
+            optional,
+        }
     }
 
     pub fn lease_namespace(&self) -> Option<String> {
@@ -265,7 +301,11 @@ impl TagFlags {
 
 fn labels_to_copy(list: &Option<FlagList>) -> CopyList {
     let keys = items(list);
-    if keys.first().is_some_and(|first| first == "*") { CopyList::All } else { CopyList::Keys(keys) }
+    if keys.first().is_some_and(|first| first == "*") {
+        CopyList::All
+    } else {
+        CopyList::Keys(keys)
+    }
 }
 
 fn pod_namespace() -> Option<String> {

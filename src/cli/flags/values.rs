@@ -55,11 +55,22 @@ pub fn items(list: &Option<FlagList>) -> Vec<String> {
 
 /// Items keep their spaces, as k8s-pvc-tagger's copy lists did.
 pub fn exact_list(text: &str) -> Result<FlagList, String> {
-    Ok(FlagList(text.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect()))
+    Ok(FlagList(
+        text.split(',')
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect(),
+    ))
 }
 
 pub fn list(text: &str) -> Result<FlagList, String> {
-    Ok(FlagList(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()))
+    Ok(FlagList(
+        text.split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect(),
+    ))
 }
 
 fn is_name(text: &str, max: usize, inner: &str) -> bool {
@@ -104,7 +115,10 @@ pub struct Qualified {
 pub fn qualified(text: &str) -> Result<Qualified, String> {
     match text.split_once('/') {
         Some((namespace, name)) if is_name(namespace, 63, "-") && is_name(name, 253, "-.") => {
-            Ok(Qualified { namespace: namespace.to_owned(), name: name.to_owned() })
+            Ok(Qualified {
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+            })
         }
         _ => Err("expected NAMESPACE/NAME".to_owned()),
     }
@@ -141,10 +155,14 @@ pub fn sources(text: &str) -> Result<Sources, String> {
     for name in &names {
         let is_known = name == "none" || SOURCES.iter().any(|(known, _)| known == name);
         if !is_known {
-            return Err(format!("{name:?} is none of namespaces, storageclasses, statefulsets, policies and none"));
+            return Err(format!(
+                "{name:?} is none of namespaces, storageclasses, statefulsets, policies and none"
+            ));
         }
     }
-    let chosen = SOURCES.iter().filter(|(known, _)| names.iter().any(|name| name == known));
+    let chosen = SOURCES
+        .iter()
+        .filter(|(known, _)| names.iter().any(|name| name == known));
     Ok(Sources(chosen.map(|(_, source)| *source).collect()))
 }
 
@@ -156,7 +174,10 @@ pub struct OwnerKinds(pub Vec<OwnerKind>);
 
 pub fn owner_kinds(text: &str) -> Result<OwnerKinds, String> {
     let FlagList(mut names) = list(text)?;
-    if let Some(name) = names.iter().find(|name| !name.split('.').all(|part| is_name(part, 63, "-"))) {
+    if let Some(name) = names
+        .iter()
+        .find(|name| !name.split('.').all(|part| is_name(part, 63, "-")))
+    {
         return Err(format!(
             "{name:?} is not a plural and its API group in lower case, like clusters.postgresql.cnpg.io"
         ));
@@ -167,11 +188,17 @@ pub fn owner_kinds(text: &str) -> Result<OwnerKinds, String> {
         return Err(format!("expected at most {MAX_OWNER_KINDS} kinds"));
     }
     // Flags last as long as the process does.
-    Ok(OwnerKinds(names.into_iter().map(|name| OwnerKind::new(name.leak())).collect()))
+    Ok(OwnerKinds(
+        names
+            .into_iter()
+            .map(|name| OwnerKind::new(name.leak()))
+            .collect(),
+    ))
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|_| "expected a duration such as 30s, 10m or 1h30m")?;
+    let duration = humantime::parse_duration(text)
+        .map_err(|_| "expected a duration such as 30s, 10m or 1h30m")?;
     if duration.as_secs() > 366 * 86_400 {
         return Err("expected at most a year".to_owned());
     }

@@ -32,17 +32,27 @@ impl Connector {
         files: Vec<PathBuf>,
         on_throttling: OnThrottling,
     ) -> Result<Self, ClusterConnectError> {
-        let provider = config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc");
+        let provider = config
+            .auth_info
+            .auth_provider
+            .take_if(|provider| provider.name == "oidc");
         let oidc = provider.map(|provider| Arc::new(Oidc::new(provider.config, files)));
         let plugin = match &config.auth_info.exec {
-            Some(exec) => config.auth_layer().map_err(|error| plugin_error(exec, &error))?,
+            Some(exec) => config
+                .auth_layer()
+                .map_err(|error| plugin_error(exec, &error))?,
             None => None,
         };
         // A plugin that gives a certificate has no layer, and stays kube's to run.
         if plugin.is_some() {
             config.auth_info.exec = None;
         }
-        Ok(Self { config, on_throttling, oidc, plugin })
+        Ok(Self {
+            config,
+            on_throttling,
+            oidc,
+            plugin,
+        })
     }
 
     /// A client with connections of its own.
@@ -52,7 +62,9 @@ impl Connector {
         if oidc.is_none() && self.plugin.is_none() && on_throttling == OnThrottling::Fail {
             return Ok(plain);
         }
-        let service = tower::service_fn(move |request| send(plain.clone(), oidc.clone(), on_throttling, request));
+        let service = tower::service_fn(move |request| {
+            send(plain.clone(), oidc.clone(), on_throttling, request)
+        });
         let namespace = &self.config.default_namespace;
         Ok(match &self.plugin {
             Some(plugin) => Client::new(plugin.layer(service), namespace),
@@ -68,7 +80,9 @@ async fn send(
     mut request: Request<Body>,
 ) -> Result<http::Response<Body>, BoxError> {
     if let Some(oidc) = oidc {
-        request.headers_mut().insert(AUTHORIZATION, oidc.authorization().await?);
+        request
+            .headers_mut()
+            .insert(AUTHORIZATION, oidc.authorization().await?);
     }
     Ok(match on_throttling {
         OnThrottling::Fail => client.send(request).await?,
@@ -78,17 +92,32 @@ async fn send(
 
 fn plugin_error(exec: &ExecConfig, error: &kube::Error) -> ClusterConnectError {
     let (what, detail) = match error {
-        kube::Error::Auth(AuthError::AuthExecStart(cause)) if cause.kind() == ErrorKind::NotFound => {
-            ("is not installed".to_owned(), exec.install_hint.clone().unwrap_or_default())
+        kube::Error::Auth(AuthError::AuthExecStart(cause))
+            if cause.kind() == ErrorKind::NotFound =>
+        {
+            (
+                "is not installed".to_owned(),
+                exec.install_hint.clone().unwrap_or_default(),
+            )
         }
         // kube's message would show its standard output, which may hold a token.
-        kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => {
-            (format!("failed with {}", out.status), String::from_utf8_lossy(&out.stderr).into_owned())
+        kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => (
+            format!("failed with {}", out.status),
+            String::from_utf8_lossy(&out.stderr).into_owned(),
+        ),
+        kube::Error::Auth(AuthError::AuthExecParse(_)) => {
+            ("printed no ExecCredential".to_owned(), String::new())
         }
-        kube::Error::Auth(AuthError::AuthExecParse(_)) => ("printed no ExecCredential".to_owned(), String::new()),
         error => ("cannot be used".to_owned(), root_cause(error)),
     };
     let detail = detail.split_whitespace().collect::<Vec<_>>().join(" ");
-    let cause = if detail.is_empty() { what } else { format!("{what}: {}", clip(&detail, 1000)) };
-    ClusterConnectError::Plugin { command: exec.command.clone().unwrap_or_default(), cause }
+    let cause = if detail.is_empty() {
+        what
+    } else {
+        format!("{what}: {}", clip(&detail, 1000))
+    };
+    ClusterConnectError::Plugin {
+        command: exec.command.clone().unwrap_or_default(),
+        cause,
+    }
 }

@@ -24,7 +24,9 @@ pub(super) async fn within<T>(limit: Duration, request: impl Future<Output = T>)
             }
         }
     };
-    DEADLINE.scope(Cell::new(Instant::now() + limit), watch).await
+    DEADLINE
+        .scope(Cell::new(Instant::now() + limit), watch)
+        .await
 }
 
 /// Gives the request that is being made this much longer, if it has a limit.

@@ -30,7 +30,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("the OIDC token has expired, and the kubeconfig has no {0} to renew it with; sign in again")]
+    #[error(
+        "the OIDC token has expired, and the kubeconfig has no {0} to renew it with; sign in again"
+    )]
     Lacks(&'static str),
     #[error("cannot use the OIDC issuer's certificate authority: {0}")]
     Authority(String),
@@ -38,7 +40,9 @@ pub(super) enum Error {
     Unreachable(String),
     #[error("the OIDC issuer does not renew the token ({0}); sign in again")]
     Refused(String),
-    #[error("the OIDC token was renewed and cannot be saved, so the kubeconfig's may no longer work: {0}")]
+    #[error(
+        "the OIDC token was renewed and cannot be saved, so the kubeconfig's may no longer work: {0}"
+    )]
     Unsaved(save::Error),
     #[error("the OIDC token is not a valid header")]
     Malformed,
@@ -72,7 +76,10 @@ struct OidcTokens {
 
 impl Oidc {
     pub fn new(config: HashMap<String, String>, files: Vec<PathBuf>) -> Self {
-        Self { provider: Mutex::new(Provider(config)), files }
+        Self {
+            provider: Mutex::new(Provider(config)),
+            files,
+        }
     }
 
     pub async fn authorization(&self) -> Result<HeaderValue, Error> {
@@ -90,12 +97,19 @@ impl Oidc {
 
     async fn renew(&self, provider: &mut Provider) -> Result<(), Error> {
         let spent = provider.require(REFRESH_TOKEN)?.to_owned();
-        let OidcTokens { id_token, refresh_token } = provider.exchange(&spent).await?;
-        let next = refresh_token.filter(|token| !token.is_empty()).unwrap_or_else(|| spent.clone());
+        let OidcTokens {
+            id_token,
+            refresh_token,
+        } = provider.exchange(&spent).await?;
+        let next = refresh_token
+            .filter(|token| !token.is_empty())
+            .unwrap_or_else(|| spent.clone());
         let is_rotated = next != spent;
         let renewed = [(ID_TOKEN, id_token), (REFRESH_TOKEN, next)];
         let saved = save::replace_tokens(&self.files, &spent, &renewed);
-        provider.0.extend(renewed.map(|(name, token)| (name.to_owned(), token)));
+        provider
+            .0
+            .extend(renewed.map(|(name, token)| (name.to_owned(), token)));
         match saved {
             Err(error) if is_rotated => Err(Error::Unsaved(error)),
             _ => Ok(()),
@@ -105,7 +119,10 @@ impl Oidc {
 
 impl Provider {
     fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     fn require(&self, name: &'static str) -> Result<&str, Error> {
@@ -113,16 +130,31 @@ impl Provider {
     }
 
     async fn exchange(&self, refresh_token: &str) -> Result<OidcTokens, Error> {
-        let (issuer, id) = (self.require("idp-issuer-url")?.trim_end_matches('/'), self.require("client-id")?);
+        let (issuer, id) = (
+            self.require("idp-issuer-url")?.trim_end_matches('/'),
+            self.require("client-id")?,
+        );
         let client = self.client()?;
-        let discovery = client.get(format!("{issuer}/.well-known/openid-configuration")).send().await?;
+        let discovery = client
+            .get(format!("{issuer}/.well-known/openid-configuration"))
+            .send()
+            .await?;
         let Discovery { token_endpoint } = discovery.error_for_status()?.json().await?;
 
-        let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
+        let mut form = vec![
+            ("grant_type", "refresh_token"),
+            ("refresh_token", refresh_token),
+        ];
         // An issuer takes the client's secret either in a header or in the form, and need not say which.
         if let Some(secret) = self.get("client-secret") {
-            let [user, password] = [id, secret].map(|text| byte_serialize(text.as_bytes()).collect::<String>());
-            let response = client.post(&token_endpoint).basic_auth(user, Some(password)).form(&form).send().await?;
+            let [user, password] =
+                [id, secret].map(|text| byte_serialize(text.as_bytes()).collect::<String>());
+            let response = client
+                .post(&token_endpoint)
+                .basic_auth(user, Some(password))
+                .form(&form)
+                .send()
+                .await?;
             if !response.status().is_client_error() {
                 return tokens(response).await;
             }
@@ -134,16 +166,26 @@ impl Provider {
 
     fn client(&self) -> Result<Client, Error> {
         // A redirect could take the refresh token elsewhere.
-        let builder = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        let pem = match (self.get("idp-certificate-authority-data"), self.get("idp-certificate-authority")) {
+        let builder = Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none());
+        let pem = match (
+            self.get("idp-certificate-authority-data"),
+            self.get("idp-certificate-authority"),
+        ) {
             (Some(base64), _) => {
                 let decoded = serde_json::from_value::<ByteString>(base64.into());
-                decoded.map_err(|error| Error::Authority(error.to_string()))?.0
+                decoded
+                    .map_err(|error| Error::Authority(error.to_string()))?
+                    .0
             }
-            (None, Some(path)) => std::fs::read(path).map_err(|error| Error::Authority(format!("{path}: {error}")))?,
+            (None, Some(path)) => {
+                std::fs::read(path).map_err(|error| Error::Authority(format!("{path}: {error}")))?
+            }
             (None, None) => return Ok(builder.build()?),
         };
-        let authorities = Certificate::from_pem_bundle(&pem).map_err(|error| Error::Authority(root_cause(&error)))?;
+        let authorities = Certificate::from_pem_bundle(&pem)
+            .map_err(|error| Error::Authority(root_cause(&error)))?;
         Ok(builder.tls_certs_only(authorities).build()?)
     }
 }
@@ -155,7 +197,10 @@ async fn tokens(response: Response) -> Result<OidcTokens, Error> {
     }
     let status = response.status();
     if status.is_client_error() {
-        let why = response.json::<IssuerRefusal>().await.map_or_else(|_| status.to_string(), |refusal| refusal.error);
+        let why = response
+            .json::<IssuerRefusal>()
+            .await
+            .map_or_else(|_| status.to_string(), |refusal| refusal.error);
         return Err(Error::Refused(clip(&why, 100).into_owned()));
     }
     Ok(response.error_for_status()?.json().await?)
@@ -168,5 +213,6 @@ fn is_valid(id_token: &str) -> bool {
         exp: f64,
     }
     let now = Timestamp::now().as_duration().as_secs_f64();
-    jsonwebtoken::dangerous::insecure_decode_claims(id_token).is_ok_and(|JwtClaims { exp }| exp > now + MARGIN_SECONDS)
+    jsonwebtoken::dangerous::insecure_decode_claims(id_token)
+        .is_ok_and(|JwtClaims { exp }| exp > now + MARGIN_SECONDS)
 }

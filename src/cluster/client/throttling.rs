@@ -16,13 +16,18 @@ const MAX_RETRIES: usize = 10;
 /// A server that asks for more is reported instead.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-pub(super) async fn send_patiently(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+pub(super) async fn send_patiently(
+    client: &Client,
+    request: Request<Body>,
+) -> kube::Result<Response<Body>> {
     let (head, body) = request.into_parts();
     let body = body.collect_bytes().await?;
     let send = || client.send(Request::from_parts(head.clone(), body.clone().into()));
     for _ in 0..MAX_RETRIES {
         let response = send().await?;
-        let Some(pause) = pause_asked_for(&response) else { return Ok(response) };
+        let Some(pause) = pause_asked_for(&response) else {
+            return Ok(response);
+        };
         drop(response);
         deadline::extend(pause);
         tokio::time::sleep(pause).await;
@@ -34,7 +39,13 @@ fn pause_asked_for(response: &Response<Body>) -> Option<Duration> {
     if response.status() != StatusCode::TOO_MANY_REQUESTS && !response.status().is_server_error() {
         return None;
     }
-    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    let seconds = response
+        .headers()
+        .get(RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
     Some(Duration::from_secs(seconds)).filter(|pause| *pause <= LONGEST_PAUSE)
 }
 
@@ -59,13 +70,19 @@ mod tests {
                 if is_silent {
                     std::future::pending::<()>().await;
                 }
-                let response = Response::builder().status(status).header(RETRY_AFTER, retry_after);
+                let response = Response::builder()
+                    .status(status)
+                    .header(RETRY_AFTER, retry_after);
                 Ok::<_, Infallible>(response.body(Body::empty()).unwrap())
             }
         });
         let (client, began) = (Client::new(server, "default"), Instant::now());
-        let answer = deadline::within(LIMIT, send_patiently(&client, Request::new(Body::empty()))).await;
-        (answer.map(|answer| answer.unwrap().status().as_u16()), began.elapsed().as_secs())
+        let answer =
+            deadline::within(LIMIT, send_patiently(&client, Request::new(Body::empty()))).await;
+        (
+            answer.map(|answer| answer.unwrap().status().as_u16()),
+            began.elapsed().as_secs(),
+        )
     }
 
     #[tokio::test(start_paused = true)]
@@ -77,8 +94,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn any_other_answer_is_final() {
-        for (status, retry_after) in [(429, "61"), (429, "18446744073709551615"), (503, "soon"), (403, "1")] {
-            assert_eq!(ask(status, retry_after, usize::MAX).await, (Some(status), 0));
+        for (status, retry_after) in [
+            (429, "61"),
+            (429, "18446744073709551615"),
+            (503, "soon"),
+            (403, "1"),
+        ] {
+            assert_eq!(
+                ask(status, retry_after, usize::MAX).await,
+                (Some(status), 0)
+            );
         }
     }
 }

@@ -54,7 +54,12 @@ pub struct WatchChange {
 }
 
 impl Endpoint {
-    pub fn new(cluster: Cluster, watch_id: &WatchId, labels: Option<&str>, settings: Arc<Settings>) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        watch_id: &WatchId,
+        labels: Option<&str>,
+        settings: Arc<Settings>,
+    ) -> Self {
         let (namespace, fields) = match (watch_id.namespace.as_deref(), watch_id.collection) {
             (Some(name), WatchedKind::Namespaces) => (None, Some(format!("metadata.name={name}"))),
             (namespace, _) => (namespace, None),
@@ -72,13 +77,20 @@ impl Endpoint {
 
     /// Comes before each list, since an owner's kind may be installed, or change its version, at any time.
     pub async fn discover(&mut self) -> Result<Option<index::WatchEvent>, ApiError> {
-        let WatchedKind::Owners(kind) = self.collection else { return Ok(None) };
+        let WatchedKind::Owners(kind) = self.collection else {
+            return Ok(None);
+        };
         self.resource = discovery::owner_resource(&self.cluster, kind).await?;
-        Ok(Some(index::WatchEvent::Discovered(self.resource.kind.as_str().into())))
+        Ok(Some(index::WatchEvent::Discovered(
+            self.resource.kind.as_str().into(),
+        )))
     }
 
     fn requests(&self) -> Request {
-        Request::new(DynamicObject::url_path(&self.resource, self.namespace.as_deref()))
+        Request::new(DynamicObject::url_path(
+            &self.resource,
+            self.namespace.as_deref(),
+        ))
     }
 
     /// An owner's spec is of no use, and may be large or confidential.
@@ -87,34 +99,57 @@ impl Endpoint {
     }
 
     /// The changes after `version`, until the server ends the watch.
-    pub async fn watch(&self, version: &str) -> Result<BoxStream<'static, Result<WatchChange, ApiError>>, ApiError> {
+    pub async fn watch(
+        &self,
+        version: &str,
+    ) -> Result<BoxStream<'static, Result<WatchChange, ApiError>>, ApiError> {
         let params = WatchParams {
             label_selector: self.labels.clone(),
             field_selector: self.fields.clone(),
             timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };
-        let request = if self.wants_only_metadata() { Request::watch_metadata } else { Request::watch };
-        let body = self.open(request(&self.requests(), &params, version)).await?;
+        let request = if self.wants_only_metadata() {
+            Request::watch_metadata
+        } else {
+            Request::watch
+        };
+        let body = self
+            .open(request(&self.requests(), &params, version))
+            .await?;
         let decoder = self.decoder();
-        Ok(lines_within(body, SILENCE_TIMEOUT).map(move |line| decoder.change(&line?)).boxed())
+        Ok(lines_within(body, SILENCE_TIMEOUT)
+            .map(move |line| decoder.change(&line?))
+            .boxed())
     }
 
     /// The version that the cluster has now.
     pub async fn current_version(&self) -> Result<String, ApiError> {
-        Ok(Pages { objects: 1, continue_token: None }.next(self).await?.version)
+        Ok(Pages {
+            objects: 1,
+            continue_token: None,
+        }
+        .next(self)
+        .await?
+        .version)
     }
 
     async fn open(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<impl AsyncBufRead + Unpin + Send + use<>, ApiError> {
-        let answer = self.cluster.client.request_stream(request.map_err(kube::Error::BuildRequest)?);
+        let answer = self
+            .cluster
+            .client
+            .request_stream(request.map_err(kube::Error::BuildRequest)?);
         ApiError::within(ANSWER_TIMEOUT, answer).await.map(Box::pin)
     }
 }
 
-fn lines_within(body: impl AsyncBufRead + Unpin, limit: Duration) -> impl Stream<Item = Result<String, ApiError>> {
+fn lines_within(
+    body: impl AsyncBufRead + Unpin,
+    limit: Duration,
+) -> impl Stream<Item = Result<String, ApiError>> {
     futures::stream::unfold(body.lines(), move |mut lines| async move {
         let line = match timeout(limit, lines.next()).await {
             Ok(line) => line?.map_err(|error| ApiError::broken(&error)),
@@ -132,7 +167,10 @@ pub struct Pages {
 
 impl Default for Pages {
     fn default() -> Self {
-        Self { objects: MAX_PAGE_OBJECTS, continue_token: None }
+        Self {
+            objects: MAX_PAGE_OBJECTS,
+            continue_token: None,
+        }
     }
 }
 
@@ -161,13 +199,25 @@ impl Pages {
             continue_token: self.continue_token.clone(),
             ..ListParams::default()
         };
-        let limit = if self.objects > 1 { MAX_PAGE_BYTES } else { usize::MAX };
-        let request = if endpoint.wants_only_metadata() { Request::list_metadata } else { Request::list };
-        let answer = endpoint.open(request(&endpoint.requests(), &params)).await?.take(limit as u64);
+        let limit = if self.objects > 1 {
+            MAX_PAGE_BYTES
+        } else {
+            usize::MAX
+        };
+        let request = if endpoint.wants_only_metadata() {
+            Request::list_metadata
+        } else {
+            Request::list
+        };
+        let answer = endpoint
+            .open(request(&endpoint.requests(), &params))
+            .await?
+            .take(limit as u64);
         let mut body = Vec::new();
         // `read_to_end` would fill all spare capacity with zeros, which makes up to twice as much resident.
         let read = timeout(ANSWER_TIMEOUT, copy_buf(answer, &mut body)).await;
-        read.map_err(|_| ApiError::silence(ANSWER_TIMEOUT))?.map_err(|error| ApiError::broken(&error))?;
+        read.map_err(|_| ApiError::silence(ANSWER_TIMEOUT))?
+            .map_err(|error| ApiError::broken(&error))?;
         Ok((body.len() < limit).then_some(body))
     }
 }
@@ -185,10 +235,18 @@ impl Endpoint {
             WatchedKind::Owners(kind) => {
                 let (resource, settings) = (self.resource.clone(), self.settings.clone());
                 let into_update = move |object: Object<IgnoredAny>| {
-                    let owner = object.metadata.as_owner(kind, &resource.api_version, &resource.kind, &settings);
+                    let owner = object.metadata.as_owner(
+                        kind,
+                        &resource.api_version,
+                        &resource.kind,
+                        &settings,
+                    );
                     Update::Upsert(model::Object::Owner(Box::new(owner)))
                 };
-                Box::new(Decoder { collection: self.collection, into_update: Box::new(into_update) })
+                Box::new(Decoder {
+                    collection: self.collection,
+                    into_update: Box::new(into_update),
+                })
             }
         }
     }
@@ -196,7 +254,10 @@ impl Endpoint {
     fn decoder_of<S: Spec>(&self) -> Box<dyn Decode> {
         let settings = self.settings.clone();
         let into_update = move |object: Object<S>| Update::Upsert(object.decode(&settings));
-        Box::new(Decoder { collection: self.collection, into_update: Box::new(into_update) })
+        Box::new(Decoder {
+            collection: self.collection,
+            into_update: Box::new(into_update),
+        })
     }
 }
 
@@ -211,7 +272,10 @@ struct Decoder<S> {
 }
 
 fn name<S>(object: &Object<S>) -> NamespacedName {
-    (object.metadata.namespace.clone(), object.metadata.name.clone())
+    (
+        object.metadata.namespace.clone(),
+        object.metadata.name.clone(),
+    )
 }
 
 impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
@@ -226,7 +290,11 @@ impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
             serde_json::from_slice(body).map_err(|error| ApiError::broken(&error))?;
         let continue_token = metadata.continue_.filter(|token| !token.is_empty());
         Ok(ObjectPage {
-            objects: items.into_iter().flatten().map(|object| (name(&object), (self.into_update)(object))).collect(),
+            objects: items
+                .into_iter()
+                .flatten()
+                .map(|object| (name(&object), (self.into_update)(object)))
+                .collect(),
             version: metadata.resource_version.unwrap_or_default(),
             is_last: continue_token.is_none(),
             continue_token,
@@ -236,16 +304,18 @@ impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
     fn change(&self, line: &str) -> Result<WatchChange, ApiError> {
         let version = |object: &Object<S>| object.metadata.resource_version.to_string();
         match serde_json::from_str(line).map_err(|error| ApiError::broken(&error))? {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                Ok(WatchChange { version: version(&object), update: Some((self.into_update)(object)) })
-            }
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(WatchChange {
+                version: version(&object),
+                update: Some((self.into_update)(object)),
+            }),
             WatchEvent::Deleted(object) => Ok(WatchChange {
                 version: version(&object),
                 update: Some(Update::Delete(self.collection, name(&object))),
             }),
-            WatchEvent::Bookmark(bookmark) => {
-                Ok(WatchChange { version: bookmark.metadata.resource_version, update: None })
-            }
+            WatchEvent::Bookmark(bookmark) => Ok(WatchChange {
+                version: bookmark.metadata.resource_version,
+                update: None,
+            }),
             WatchEvent::Error(status) => Err(kube::Error::Api(status).into()),
         }
     }
@@ -261,17 +331,35 @@ mod tests {
     use super::*;
 
     /// Why a list fails whose every request is met by `answer`.
-    async fn failure_of_list<F: Future<Output = Body> + Send + 'static>(answer: fn() -> F) -> String {
-        let server = tower::service_fn(move |_| async move { io::Result::Ok(http::Response::new(answer().await)) });
+    async fn failure_of_list<F: Future<Output = Body> + Send + 'static>(
+        answer: fn() -> F,
+    ) -> String {
+        let server = tower::service_fn(move |_| async move {
+            io::Result::Ok(http::Response::new(answer().await))
+        });
         let cluster = Cluster::behind(kube::Client::new(server, "default"));
-        let endpoint = Endpoint::new(cluster, &WatchId { collection: VOLUMES, namespace: None }, None, Arc::default());
+        let endpoint = Endpoint::new(
+            cluster,
+            &WatchId {
+                collection: VOLUMES,
+                namespace: None,
+            },
+            None,
+            Arc::default(),
+        );
         let page = timeout(Duration::from_secs(60), Pages::default().next(&endpoint)).await;
-        page.expect("the silence goes unnoticed").err().expect("no page has come").message
+        page.expect("the silence goes unnoticed")
+            .err()
+            .expect("no page has come")
+            .message
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_list_that_is_never_answered_fails_within_a_minute() {
-        assert_eq!(failure_of_list(std::future::pending).await, "no answer within 30 s");
+        assert_eq!(
+            failure_of_list(std::future::pending).await,
+            "no answer within 30 s"
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -285,10 +373,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_watch_that_falls_silent_fails_within_a_minute() {
-        let chunks = futures::stream::iter([Ok(b"first\n".to_vec())]).chain(futures::stream::pending());
+        let chunks =
+            futures::stream::iter([Ok(b"first\n".to_vec())]).chain(futures::stream::pending());
         let mut lines = Box::pin(lines_within(chunks.into_async_read(), SILENCE_TIMEOUT));
         assert_eq!(lines.next().await.unwrap().unwrap(), "first");
-        let second = timeout(Duration::from_secs(60), lines.next()).await.expect("the silence goes unnoticed");
+        let second = timeout(Duration::from_secs(60), lines.next())
+            .await
+            .expect("the silence goes unnoticed");
         assert!(second.unwrap().is_err());
     }
 }

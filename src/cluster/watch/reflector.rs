@@ -101,9 +101,10 @@ impl Reflector {
             let (began, was_serving) = (Instant::now(), *self.is_serving.borrow());
             let result = match &mut phase {
                 WatchPhase::Watching { version } => self.watch(&endpoint, version, &sink).await,
-                WatchPhase::Listing | WatchPhase::Unavailable => {
-                    self.list(&mut endpoint, &sink).await.map(|version| phase = WatchPhase::Watching { version })
-                }
+                WatchPhase::Listing | WatchPhase::Unavailable => self
+                    .list(&mut endpoint, &sink)
+                    .await
+                    .map(|version| phase = WatchPhase::Watching { version }),
             };
             let Err(error) = result else { continue };
             if error.is_silence() {
@@ -112,9 +113,16 @@ impl Reflector {
             }
             phase = match phase {
                 WatchPhase::Watching { .. } if error.status == Some(410) => self.expired().await,
-                WatchPhase::Watching { .. } if is_refusal(&error) => self.watch_refused(&error).await,
-                WatchPhase::Watching { .. } if error.is_silence() => self.watch_fell_silent(phase, &error),
-                WatchPhase::Watching { .. } => self.failed(phase, &error, Instant::now(), was_serving, &sink).await,
+                WatchPhase::Watching { .. } if is_refusal(&error) => {
+                    self.watch_refused(&error).await
+                }
+                WatchPhase::Watching { .. } if error.is_silence() => {
+                    self.watch_fell_silent(phase, &error)
+                }
+                WatchPhase::Watching { .. } => {
+                    self.failed(phase, &error, Instant::now(), was_serving, &sink)
+                        .await
+                }
                 WatchPhase::Listing | WatchPhase::Unavailable => {
                     self.failed(phase, &error, began, was_serving, &sink).await
                 }
@@ -123,10 +131,15 @@ impl Reflector {
     }
 
     /// Returns the version from which to watch.
-    async fn list(&mut self, endpoint: &mut Endpoint, sink: &mpsc::Sender<Update>) -> Result<String, ApiError> {
+    async fn list(
+        &mut self,
+        endpoint: &mut Endpoint,
+        sink: &mpsc::Sender<Update>,
+    ) -> Result<String, ApiError> {
         let mut names = self.has_delivered.then(HashSet::new);
         if let Some(event) = endpoint.discover().await? {
-            self.deliver(Update::Watch(self.watch_id.clone(), event), sink).await;
+            self.deliver(Update::Watch(self.watch_id.clone(), event), sink)
+                .await;
         }
         let mut pages = Pages::default();
         loop {
@@ -136,7 +149,11 @@ impl Reflector {
                     resource = self.resource(),
                     "The cluster has gone back to an earlier state; listing again"
                 );
-                self.deliver(Update::Watch(self.watch_id.clone(), WatchEvent::Rewound), sink).await;
+                self.deliver(
+                    Update::Watch(self.watch_id.clone(), WatchEvent::Rewound),
+                    sink,
+                )
+                .await;
             }
             (self.latest, self.may_have_rewound) = (page.version.parse().unwrap_or(0), false);
             for (name, update) in page.objects {
@@ -146,7 +163,11 @@ impl Reflector {
                 self.deliver(update, sink).await;
             }
             if page.is_last {
-                self.deliver(Update::Watch(self.watch_id.clone(), WatchEvent::Listed(names)), sink).await;
+                self.deliver(
+                    Update::Watch(self.watch_id.clone(), WatchEvent::Listed(names)),
+                    sink,
+                )
+                .await;
                 self.past = Past::Live;
                 self.streak = Streak::default();
                 self.set_serving(true);
@@ -161,8 +182,13 @@ impl Reflector {
         version: &mut String,
         sink: &mpsc::Sender<Update>,
     ) -> Result<(), ApiError> {
-        if std::mem::replace(&mut self.may_have_rewound, true) && self.is_rewound(&endpoint.current_version().await?) {
-            return Err(ApiError { status: Some(410), message: "the resource version went backwards".to_owned() });
+        if std::mem::replace(&mut self.may_have_rewound, true)
+            && self.is_rewound(&endpoint.current_version().await?)
+        {
+            return Err(ApiError {
+                status: Some(410),
+                message: "the resource version went backwards".to_owned(),
+            });
         }
         let (mut changes, mut is_silent) = (endpoint.watch(version).await?, true);
         let established = Instant::now() + SHORTEST_WATCH;
@@ -193,12 +219,15 @@ impl Reflector {
     }
 
     fn is_rewound(&self, version: &str) -> bool {
-        version.parse().is_ok_and(|version: u128| version < self.latest)
+        version
+            .parse()
+            .is_ok_and(|version: u128| version < self.latest)
     }
 
     fn watch_works(&mut self) {
         self.silent_watches = 0;
-        self.health.restore(capability(self.watch_id.collection), &self.part());
+        self.health
+            .restore(capability(self.watch_id.collection), &self.part());
     }
 
     /// Once is a dead connection. After that, as behind a proxy that buffers, lists stand in for the watch.
@@ -213,17 +242,30 @@ impl Reflector {
     }
 
     fn report_polling(&self, error: &ApiError) {
-        let loss = format!("{} are listed again and again, so changes are seen late", self.resource());
+        let loss = format!(
+            "{} are listed again and again, so changes are seen late",
+            self.resource()
+        );
         let cause = format!("cannot watch {}: {error}", self.resource());
-        self.health.impair(capability(self.watch_id.collection), &self.part(), &loss, &cause);
+        self.health.impair(
+            capability(self.watch_id.collection),
+            &self.part(),
+            &loss,
+            &cause,
+        );
     }
 
     async fn deliver(&mut self, mut update: Update, sink: &mpsc::Sender<Update>) {
         if let Update::Upsert(Object::Storage(storage)) = &mut update
-            && storage.link.namespace().is_some_and(|namespace| !self.scope.includes(namespace))
+            && storage
+                .link
+                .namespace()
+                .is_some_and(|namespace| !self.scope.includes(namespace))
         {
             // Not ours, and not worth its memory, unless its claim may use a volume that we would give an idle tag.
-            if self.settings.lifecycle.has_idle_tags() && self.watch_id.collection == VOLUMES && !storage.is_released()
+            if self.settings.lifecycle.has_idle_tags()
+                && self.watch_id.collection == VOLUMES
+                && !storage.is_released()
             {
                 storage.record.text = None;
             } else {
@@ -236,7 +278,10 @@ impl Reflector {
     }
 
     async fn expired(&self) -> WatchPhase {
-        tracing::debug!(resource = self.resource(), "The watch expired; listing again");
+        tracing::debug!(
+            resource = self.resource(),
+            "The watch expired; listing again"
+        );
         sleep(SHORTEST_WATCH.mul_f64(fastrand::f64())).await;
         WatchPhase::Listing
     }
@@ -262,7 +307,11 @@ impl Reflector {
         self.set_serving(false);
         if self.watch_id.collection != VOLUMES && !(was_serving && *self.is_serving.borrow()) {
             let mut is_serving = self.is_serving.subscribe();
-            _ = timeout(LONGEST_WAIT_FOR_SERVER, is_serving.wait_for(|is_serving| *is_serving)).await;
+            _ = timeout(
+                LONGEST_WAIT_FOR_SERVER,
+                is_serving.wait_for(|is_serving| *is_serving),
+            )
+            .await;
             self.streak = Streak::default();
             self.streak.add(error, Instant::now());
             return phase;
@@ -276,7 +325,11 @@ impl Reflector {
             _ if self.streak.loses_watch_id(self.past) => {
                 self.report_loss(error);
                 self.past = Past::Unavailable;
-                self.deliver(Update::Watch(self.watch_id.clone(), WatchEvent::Unavailable), sink).await;
+                self.deliver(
+                    Update::Watch(self.watch_id.clone(), WatchEvent::Unavailable),
+                    sink,
+                )
+                .await;
                 WatchPhase::Unavailable
             }
             phase => {
@@ -296,7 +349,11 @@ impl Reflector {
         if self.watch_id.collection == WatchedKind::Policies && error.is_not_found() {
             self.health.restore(capability, &self.part());
         } else {
-            self.health.degrade(capability, &self.part(), &format!("cannot watch {}: {error}", self.resource()));
+            self.health.degrade(
+                capability,
+                &self.part(),
+                &format!("cannot watch {}: {error}", self.resource()),
+            );
         }
     }
 
@@ -308,7 +365,11 @@ impl Reflector {
 
     /// Tells this watch from the others of its capability.
     fn part(&self) -> String {
-        format!("{}/{}", self.watch_id.namespace.as_deref().unwrap_or_default(), self.resource())
+        format!(
+            "{}/{}",
+            self.watch_id.namespace.as_deref().unwrap_or_default(),
+            self.resource()
+        )
     }
 
     fn resource(&self) -> String {

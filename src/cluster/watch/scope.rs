@@ -33,14 +33,21 @@ impl Scope {
             if self.namespaces.is_empty()
                 || !matches!(
                     collection,
-                    WatchedKind::Claims | WatchedKind::Namespaces | WatchedKind::StatefulSets | WatchedKind::Owners(_)
+                    WatchedKind::Claims
+                        | WatchedKind::Namespaces
+                        | WatchedKind::StatefulSets
+                        | WatchedKind::Owners(_)
                 )
             {
-                watch_ids.push(WatchId { collection, namespace: None });
+                watch_ids.push(WatchId {
+                    collection,
+                    namespace: None,
+                });
             } else {
-                watch_ids.extend(
-                    self.namespaces.iter().map(|namespace| WatchId { collection, namespace: Some(namespace.clone()) }),
-                );
+                watch_ids.extend(self.namespaces.iter().map(|namespace| WatchId {
+                    collection,
+                    namespace: Some(namespace.clone()),
+                }));
             }
         }
         watch_ids
@@ -48,7 +55,8 @@ impl Scope {
 
     /// What is lost if `collection` is forbidden; `None` if nothing can be done without it.
     pub fn capability(&self, collection: WatchedKind) -> Option<Capability> {
-        let is_essential = collection == VOLUMES || (collection == WatchedKind::Claims && self.namespaces.len() < 2);
+        let is_essential = collection == VOLUMES
+            || (collection == WatchedKind::Claims && self.namespaces.len() < 2);
         (!is_essential).then(|| capability(collection))
     }
 }
@@ -78,7 +86,12 @@ pub fn resource_name(collection: WatchedKind) -> String {
 pub fn api_resource(collection: WatchedKind) -> ApiResource {
     let (group, version, kind, plural) = match collection {
         VOLUMES => ("", "v1", "PersistentVolume", "persistentvolumes"),
-        SNAPSHOTS => ("snapshot.storage.k8s.io", "v1", "VolumeSnapshotContent", "volumesnapshotcontents"),
+        SNAPSHOTS => (
+            "snapshot.storage.k8s.io",
+            "v1",
+            "VolumeSnapshotContent",
+            "volumesnapshotcontents",
+        ),
         WatchedKind::Claims => ("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
         WatchedKind::Namespaces => ("", "v1", "Namespace", "namespaces"),
         WatchedKind::Classes => ("storage.k8s.io", "v1", "StorageClass", "storageclasses"),

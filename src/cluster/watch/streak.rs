@@ -36,7 +36,11 @@ impl Streak {
     pub fn add(&mut self, error: &ApiError, since: Instant) {
         self.since.get_or_insert(since);
         self.failures = self.failures.saturating_add(1);
-        self.refusals = if is_refusal(error) { self.refusals.saturating_add(1) } else { 0 };
+        self.refusals = if is_refusal(error) {
+            self.refusals.saturating_add(1)
+        } else {
+            0
+        };
     }
 
     /// One refusal proves nothing: one of several API servers may be starting, and then refuses everyone.
@@ -46,7 +50,10 @@ impl Streak {
             Past::NeverListed => 2,
             Past::Live => 5,
         };
-        self.refusals >= convincing || self.since.is_some_and(|since| since.elapsed() >= STALE_AFTER)
+        self.refusals >= convincing
+            || self
+                .since
+                .is_some_and(|since| since.elapsed() >= STALE_AFTER)
     }
 }
 
@@ -62,7 +69,13 @@ mod tests {
     fn streak(statuses: &[u16]) -> Streak {
         let mut streak = Streak::default();
         for status in statuses {
-            streak.add(&ApiError { status: Some(*status), message: String::new() }, Instant::now());
+            streak.add(
+                &ApiError {
+                    status: Some(*status),
+                    message: String::new(),
+                },
+                Instant::now(),
+            );
         }
         streak
     }

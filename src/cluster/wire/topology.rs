@@ -6,9 +6,15 @@ use serde::Deserialize;
 
 use super::or_default;
 
-const ZONE_KEYS: [&str; 3] =
-    ["topology.gke.io/zone", "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
-const REGION_KEYS: [&str; 2] = ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
+const ZONE_KEYS: [&str; 3] = [
+    "topology.gke.io/zone",
+    "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+];
+const REGION_KEYS: [&str; 2] = [
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/region",
+];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -64,9 +70,16 @@ impl<'a> Topology<'a> {
     fn values(&self, keys: &'static [&'static str]) -> impl Iterator<Item = &'a str> {
         let labels = self.labels;
         let labelled = keys.iter().filter_map(move |key| labels.get(key));
-        let expressions = self.affinity.required.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
+        let expressions = self
+            .affinity
+            .required
+            .node_selector_terms
+            .iter()
+            .flat_map(|term| &term.match_expressions);
         let required = expressions
-            .filter(|expression| expression.operator == "In" && keys.contains(&expression.key.as_str()))
+            .filter(|expression| {
+                expression.operator == "In" && keys.contains(&expression.key.as_str())
+            })
             .flat_map(|expression| expression.values.iter().map(String::as_str));
         labelled.chain(required).filter(|value| !value.is_empty())
     }

@@ -23,11 +23,17 @@ impl ObjectStatus {
 
     /// Older clusters set no `Unused` condition, so its absence says nothing.
     pub(super) fn usage(&self) -> Usage {
-        let Some(condition) = self.conditions.iter().find(|condition| condition.kind == "Unused") else {
+        let Some(condition) = self
+            .conditions
+            .iter()
+            .find(|condition| condition.kind == "Unused")
+        else {
             return Usage::Unknown;
         };
         match condition.status.as_str() {
-            "True" => Usage::Unused { since: seconds(condition.last_transition_time.as_deref()) },
+            "True" => Usage::Unused {
+                since: seconds(condition.last_transition_time.as_deref()),
+            },
             "False" => Usage::InUse,
             _ => Usage::Unknown,
         }
@@ -39,11 +45,17 @@ impl Volume {
         if !status.has_lost_claim() {
             return None;
         }
-        let class = metadata.annotations.get(BETA_CLASS).or(self.storage_class_name.as_deref());
+        let class = metadata
+            .annotations
+            .get(BETA_CLASS)
+            .or(self.storage_class_name.as_deref());
         Some(Released {
             since: seconds(status.last_phase_transition_time.as_deref()),
             storage_class: class.unwrap_or_default().into(),
-            is_retained: self.persistent_volume_reclaim_policy.as_deref().is_none_or(|policy| policy == "Retain"),
+            is_retained: self
+                .persistent_volume_reclaim_policy
+                .as_deref()
+                .is_none_or(|policy| policy == "Retain"),
         })
     }
 }

@@ -58,27 +58,49 @@ pub async fn find(
             BackupState::Covered => {}
             BackupState::Unknown => report(
                 FindingKind::Unknown,
-                format!("Whether it has a backup is unknown: {}.", coverage.doubt.unwrap_or_default()),
+                format!(
+                    "Whether it has a backup is unknown: {}.",
+                    coverage.doubt.unwrap_or_default()
+                ),
             ),
             BackupState::Uncovered => {
-                let suggestion = backups.suggestion(id, Some(found)).map(|text| format!(" {text}"));
-                report(FindingKind::NoBackup, format!("No backup plan selects it.{}", suggestion.unwrap_or_default()));
+                let suggestion = backups
+                    .suggestion(id, Some(found))
+                    .map(|text| format!(" {text}"));
+                report(
+                    FindingKind::NoBackup,
+                    format!(
+                        "No backup plan selects it.{}",
+                        suggestion.unwrap_or_default()
+                    ),
+                );
             }
         }
-        let RequiredBackup::PlanAndSnapshot(age) = required else { continue };
-        let is_old = |time: i64| u64::try_from(cluster_view.now - time).is_ok_and(|seconds| seconds > age.as_secs());
+        let RequiredBackup::PlanAndSnapshot(age) = required else {
+            continue;
+        };
+        let is_old = |time: i64| {
+            u64::try_from(cluster_view.now - time).is_ok_and(|seconds| seconds > age.as_secs())
+        };
         if id.kind() != model::Kind::EbsVolume || !found.disk.created.is_none_or(is_old) {
             continue;
         }
         let limit = humantime::format_duration(age);
         match backups.last_snapshot(id) {
-            _ if !backups.knows_snapshots() => {
-                report(FindingKind::Unknown, "Its snapshots could not be listed.".to_owned())
-            }
-            None => report(FindingKind::StaleBackup, "It has no completed snapshot.".to_owned()),
+            _ if !backups.knows_snapshots() => report(
+                FindingKind::Unknown,
+                "Its snapshots could not be listed.".to_owned(),
+            ),
+            None => report(
+                FindingKind::StaleBackup,
+                "It has no completed snapshot.".to_owned(),
+            ),
             Some(time) if is_old(time) => {
                 let time = Timestamp::from_second(time).unwrap_or_default();
-                report(FindingKind::StaleBackup, format!("Its last snapshot is from {time}, more than {limit} ago."));
+                report(
+                    FindingKind::StaleBackup,
+                    format!("Its last snapshot is from {time}, more than {limit} ago."),
+                );
             }
             Some(_) => {}
         }

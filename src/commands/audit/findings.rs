@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use pvc_tagger_core::index::Binding;
-use pvc_tagger_core::model::{Link, Problem, Reason, StorageKind, StorageObject, is_idle_tag, is_missing, quoted};
+use pvc_tagger_core::model::{
+    Link, Problem, Reason, StorageKind, StorageObject, is_idle_tag, is_missing, quoted,
+};
 use pvc_tagger_core::plan::{Change, ChangeKind, Plan};
 
 use crate::commands::cluster_view::ClusterView;
@@ -18,10 +20,16 @@ pub fn of_claim(
     readings: &CloudTags,
     required_keys: &[String],
 ) -> Vec<Finding> {
-    let mut findings = ClaimFindings { binding, list: Vec::new() };
+    let mut findings = ClaimFindings {
+        binding,
+        list: Vec::new(),
+    };
     if let Ok(id) = cluster_view.planner.resource(binding.storage) {
         findings.examine(&cluster_view.view(id, readings), required_keys);
-    } else if let Some(problem) = cluster_view.planner.unsupported(&cluster_view.index, binding.storage) {
+    } else if let Some(problem) = cluster_view
+        .planner
+        .unsupported(&cluster_view.index, binding.storage)
+    {
         findings.add(FindingKind::Invalid, None, problem.message);
     }
     findings.list
@@ -49,10 +57,22 @@ pub fn about(storage: &StorageObject, kind: FindingKind, detail: String) -> Find
 }
 
 /// Those of the `required` keys that the resource lacks, each with the finding's detail.
-pub fn missing_tags<'a>(view: &ResourceView, required: BTreeSet<&'a String>) -> Vec<(&'a String, String)> {
+pub fn missing_tags<'a>(
+    view: &ResourceView,
+    required: BTreeSet<&'a String>,
+) -> Vec<(&'a String, String)> {
     let tags = view.tags();
-    let missing = required.into_iter().filter(|key| is_missing(view.id.service().lookup(&tags, key)));
-    missing.map(|key| (key, format!("The required tag {} is absent or empty.", quoted(key)))).collect()
+    let missing = required
+        .into_iter()
+        .filter(|key| is_missing(view.id.service().lookup(&tags, key)));
+    missing
+        .map(|key| {
+            (
+                key,
+                format!("The required tag {} is absent or empty.", quoted(key)),
+            )
+        })
+        .collect()
 }
 
 struct ClaimFindings<'a> {
@@ -64,14 +84,20 @@ impl ClaimFindings<'_> {
     fn examine(&mut self, view: &ResourceView, required_keys: &[String]) {
         let (id, members) = (view.id, &view.input.members);
         // A claim that the settings skip is no member, but its volume must have the required keys all the same.
-        let position = members.iter().position(|member| member.storage.id == self.binding.storage.id);
+        let position = members
+            .iter()
+            .position(|member| member.storage.id == self.binding.storage.id);
         let plan = match view.plan() {
             Ok(plan) => plan,
             Err(failure) => {
                 if let Some(position) = position {
                     self.add_mistakes(&members[position].desired.problems);
                 }
-                let kind = if readings::is_gone(failure) { FindingKind::Gone } else { FindingKind::Unknown };
+                let kind = if readings::is_gone(failure) {
+                    FindingKind::Gone
+                } else {
+                    FindingKind::Unknown
+                };
                 self.add(kind, None, readings::problem(id, failure).message);
                 return;
             }
@@ -107,19 +133,37 @@ impl ClaimFindings<'_> {
     }
 
     fn add_drift(&mut self, plan: &Plan) {
-        for change @ Change { key, from, to, kind, source, .. } in
-            plan.changes.iter().filter(|change| !is_idle_tag(&change.key))
+        for change @ Change {
+            key,
+            from,
+            to,
+            kind,
+            source,
+            ..
+        } in plan
+            .changes
+            .iter()
+            .filter(|change| !is_idle_tag(&change.key))
         {
             let (kind, detail) = match to {
-                None if change.is_key_rule() => (FindingKind::Surplus, format!("is to go, by {source}")),
+                None if change.is_key_rule() => {
+                    (FindingKind::Surplus, format!("is to go, by {source}"))
+                }
                 None => (FindingKind::Surplus, "is no longer wanted".to_owned()),
                 // No source asks for this value, so the volume lacks nothing.
-                Some(found) if *kind == ChangeKind::Restored => {
-                    (FindingKind::Surplus, format!("is no longer wanted, and {} is to be given back", quoted(found)))
-                }
+                Some(found) if *kind == ChangeKind::Restored => (
+                    FindingKind::Surplus,
+                    format!(
+                        "is no longer wanted, and {} is to be given back",
+                        quoted(found)
+                    ),
+                ),
                 Some(value) => {
                     let found = from.as_deref().map_or_else(|| "absent".to_owned(), quoted);
-                    (FindingKind::Drift, format!("should be {}, and is {found}", quoted(value)))
+                    (
+                        FindingKind::Drift,
+                        format!("should be {}, and is {found}", quoted(value)),
+                    )
                 }
             };
             self.add(kind, Some(key), format!("Tag {} {detail}.", quoted(key)));

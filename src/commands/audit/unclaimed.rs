@@ -19,18 +19,33 @@ pub fn released(
     readings: &CloudTags,
     required_keys: &[String],
 ) -> Vec<Finding> {
-    let Ok(id) = cluster_view.planner.resource(volume) else { return Vec::new() };
+    let Ok(id) = cluster_view.planner.resource(volume) else {
+        return Vec::new();
+    };
     let view = cluster_view.view(id, readings);
     if let Some(failure) = view.failure()
         && readings::is_gone(failure)
     {
-        return vec![about(volume, FindingKind::Gone, readings::problem(id, failure).message)];
+        return vec![about(
+            volume,
+            FindingKind::Gone,
+            readings::problem(id, failure).message,
+        )];
     }
 
-    let mut finding = about(volume, FindingKind::Released, format!("{} is retained and has no claim.", volume.id));
+    let mut finding = about(
+        volume,
+        FindingKind::Released,
+        format!("{} is retained and has no claim.", volume.id),
+    );
     if let Some((claim, through)) = successor(&cluster_view.index, id) {
-        let ObjectRef { namespace, name, .. } = claim;
-        finding.detail += &format!(" Its storage is not free: {namespace}/{name} has it through {}.", through.id);
+        let ObjectRef {
+            namespace, name, ..
+        } = claim;
+        finding.detail += &format!(
+            " Its storage is not free: {namespace}/{name} has it through {}.",
+            through.id
+        );
         return vec![finding];
     }
     add_use(&mut finding, &view);
@@ -38,28 +53,46 @@ pub fn released(
     match view.failure() {
         None => {
             for (key, detail) in missing_tags(&view, required_keys.iter().collect()) {
-                findings.push(Finding { key: Some(key.clone()), ..about(volume, FindingKind::MissingTag, detail) });
+                findings.push(Finding {
+                    key: Some(key.clone()),
+                    ..about(volume, FindingKind::MissingTag, detail)
+                });
             }
         }
-        Some(failure) => findings.push(about(volume, FindingKind::Unknown, readings::problem(id, failure).message)),
+        Some(failure) => findings.push(about(
+            volume,
+            FindingKind::Unknown,
+            readings::problem(id, failure).message,
+        )),
     }
     findings
 }
 
 /// A claim that has the same resource through another PersistentVolume, in any namespace.
 fn successor<'a>(index: &'a Index, id: &ResourceId) -> Option<(&'a ObjectRef, &'a StorageObject)> {
-    index.storage_objects_of(id).find_map(|storage| match &storage.link {
-        Link::Claim(claim) if !storage.is_released() => Some((claim, storage)),
-        _ => None,
-    })
+    index
+        .storage_objects_of(id)
+        .find_map(|storage| match &storage.link {
+            Link::Claim(claim) if !storage.is_released() => Some((claim, storage)),
+            _ => None,
+        })
 }
 
 pub fn orphan(
     cluster_view: &ClusterView,
-    ClusterDisk { id, found, namespace, claim, .. }: &ClusterDisk,
+    ClusterDisk {
+        id,
+        found,
+        namespace,
+        claim,
+        ..
+    }: &ClusterDisk,
     cluster: &str,
 ) -> Finding {
-    let mut detail = format!("It is tagged for the cluster {}, and no PersistentVolume names it.", quoted(cluster));
+    let mut detail = format!(
+        "It is tagged for the cluster {}, and no PersistentVolume names it.",
+        quoted(cluster)
+    );
     let size = found.disk.provisioned.bytes.map(gib);
     if let Some(size) = size {
         detail += &format!(" It has {size} GiB.");
@@ -77,7 +110,12 @@ fn add_use(finding: &mut Finding, view: &ResourceView) {
         finding.detail += &format!(" It has been left behind since {day}.");
         finding.since = Some(day.to_string());
     }
-    let Some(found) = view.found().filter(|found| found.attachment != Usage::Unknown) else { return };
+    let Some(found) = view
+        .found()
+        .filter(|found| found.attachment != Usage::Unknown)
+    else {
+        return;
+    };
     finding.detail += &match (found.attachment, found.disk.machines.as_slice()) {
         (Usage::InUse, []) => " It is attached.".to_owned(),
         (Usage::InUse, machines) => format!(" It is attached to {}.", machines.join(" and ")),

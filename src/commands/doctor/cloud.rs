@@ -7,7 +7,9 @@ use pvc_tagger_core::index::Update;
 use pvc_tagger_core::model::{Kind, Object, ResourceId};
 use pvc_tagger_core::planner::Planner;
 
-use super::{NOTHING_WORKS, TestSubject, fix_denial, interrupt, lifecycle, lists, prices, write_test};
+use super::{
+    NOTHING_WORKS, TestSubject, fix_denial, interrupt, lifecycle, lists, prices, write_test,
+};
 use crate::cloud::{Driver, ErrorKind, Operation, Permission};
 use crate::cluster::watch::{SNAPSHOTS, Scope, VOLUMES};
 use crate::commands::Error;
@@ -19,13 +21,20 @@ use crate::telemetry::Capability;
 const SAMPLES: usize = 3;
 const BLOCKED: &str = "another call has to succeed first";
 
-pub async fn check(session: &Session, scope: &Scope, subject: Option<&TestSubject>) -> Result<Vec<Check>, Error> {
+pub async fn check(
+    session: &Session,
+    scope: &Scope,
+    subject: Option<&TestSubject>,
+) -> Result<Vec<Check>, Error> {
     let permissions = Check::new(Area::Cloud, "permissions");
     let connection = match session.connect().await {
         Ok(connection) => connection,
         Err(error) => {
             let settings = Check::new(Area::Cloud, "settings").failed(error, NOTHING_WORKS);
-            return Ok(vec![settings, permissions.unchecked("the settings come first")]);
+            return Ok(vec![
+                settings,
+                permissions.unchecked("the settings come first"),
+            ]);
         }
     };
     let settings = Check::new(Area::Cloud, &connection.description);
@@ -65,10 +74,17 @@ async fn samples(session: &Session, scope: &Scope) -> BTreeMap<Kind, Vec<Resourc
     let settings = &session.config.settings;
     let planner = Planner::new(settings.clone());
     let mut samples = BTreeMap::from([(settings.cloud.main_kind(), Vec::new())]);
-    for watch_id in scope.watch_ids().iter().filter(|watch_id| matches!(watch_id.collection, VOLUMES | SNAPSHOTS)) {
+    for watch_id in scope
+        .watch_ids()
+        .iter()
+        .filter(|watch_id| matches!(watch_id.collection, VOLUMES | SNAPSHOTS))
+    {
         let take = |update| {
             if let Update::Upsert(Object::Storage(storage)) = update
-                && storage.link.namespace().is_some_and(|namespace| scope.includes(namespace))
+                && storage
+                    .link
+                    .namespace()
+                    .is_some_and(|namespace| scope.includes(namespace))
                 && let Ok(id) = planner.resource(&storage)
             {
                 let ids = samples.entry(id.kind()).or_default();
@@ -88,7 +104,9 @@ async fn check_kind(kind: Kind, driver: &dyn Driver, samples: Vec<ResourceId>) -
     let mut checks = Vec::new();
     for permission in driver.check(sample).await {
         let if_untried = match permission.needed_for {
-            Operation::Set | Operation::Remove | Operation::RemoveValues => "it has no dry run; --write-test tries it",
+            Operation::Set | Operation::Remove | Operation::RemoveValues => {
+                "it has no dry run; --write-test tries it"
+            }
             Operation::Read if sample.is_some() => BLOCKED,
             Operation::Read => "there is nothing to try it on",
         };
@@ -97,8 +115,14 @@ async fn check_kind(kind: Kind, driver: &dyn Driver, samples: Vec<ResourceId>) -
     if let Some(sample) = sample {
         checks.extend(lists::check(driver, sample).await);
     } else if let Some(example) = samples.first() {
-        let check = Check::new(Area::Cloud, format!("the cluster's {}s exist here", kind.noun()));
-        let detail = format!("of {} tried, such as {example}, none was found", samples.len());
+        let check = Check::new(
+            Area::Cloud,
+            format!("the cluster's {}s exist here", kind.noun()),
+        );
+        let detail = format!(
+            "of {} tried, such as {example}, none was found",
+            samples.len()
+        );
         let fix = "check the account and the region; `pvc-tagger audit` lists deleted volumes";
         checks.push(check.failed(detail, "they are not tagged").with_fix(fix));
     }
@@ -106,7 +130,10 @@ async fn check_kind(kind: Kind, driver: &dyn Driver, samples: Vec<ResourceId>) -
 }
 
 /// As [`check_kind`], with real writes in place of dry runs. The steps of the write test follow the permissions.
-async fn check_by_writing(driver: &dyn Driver, TestSubject { id, stop }: &TestSubject) -> Result<Vec<Check>, Error> {
+async fn check_by_writing(
+    driver: &dyn Driver,
+    TestSubject { id, stop }: &TestSubject,
+) -> Result<Vec<Check>, Error> {
     let permissions = driver.check(Some(id)).await;
     let list = lists::check(driver, id).await;
 
@@ -118,8 +145,12 @@ async fn check_by_writing(driver: &dyn Driver, TestSubject { id, stop }: &TestSu
     for mut permission in permissions {
         // A write can also fail in a read that it depends on, which says nothing about the right to write.
         let written = findings.result_of(permission.needed_for);
-        let telling =
-            written.filter(|result| result.as_ref().err().is_none_or(|error| error.action == permission.action));
+        let telling = written.filter(|result| {
+            result
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.action == permission.action)
+        });
         permission.result = telling.or(permission.result);
         checks.push(judge(id.kind(), permission, BLOCKED));
     }
@@ -129,7 +160,10 @@ async fn check_by_writing(driver: &dyn Driver, TestSubject { id, stop }: &TestSu
 }
 
 /// The first of `samples` that is not known to be gone.
-async fn first_existing<'a>(driver: &dyn Driver, samples: &'a [ResourceId]) -> Option<&'a ResourceId> {
+async fn first_existing<'a>(
+    driver: &dyn Driver,
+    samples: &'a [ResourceId],
+) -> Option<&'a ResourceId> {
     for id in samples {
         let is_gone = match driver.read(std::slice::from_ref(id)).await {
             Ok(found) => !found.contains_key(id),
@@ -143,9 +177,13 @@ async fn first_existing<'a>(driver: &dyn Driver, samples: &'a [ResourceId]) -> O
 }
 
 pub(super) fn judge(kind: Kind, permission: Permission, if_untried: &str) -> Check {
-    let Permission { action, needed_for, result } = permission;
-    let check =
-        Check::new(Area::Cloud, format!("{action} on {}s", kind.noun())).of_writers(needed_for != Operation::Read);
+    let Permission {
+        action,
+        needed_for,
+        result,
+    } = permission;
+    let check = Check::new(Area::Cloud, format!("{action} on {}s", kind.noun()))
+        .of_writers(needed_for != Operation::Read);
     let lost = match needed_for {
         Operation::Read => Capability::CloudRead.loss(),
         Operation::Set => "no tag is added or changed",
@@ -157,7 +195,9 @@ pub(super) fn judge(kind: Kind, permission: Permission, if_untried: &str) -> Che
             check.failed(&error.code, lost).with_fix(fix_denial(&error))
         }
         Some(Err(error)) if error.is_outage() => {
-            let fix = error.advice.unwrap_or("check the endpoint, the network and the credentials");
+            let fix = error
+                .advice
+                .unwrap_or("check the endpoint, the network and the credentials");
             check.failed(error, lost).with_fix(fix)
         }
         Some(Err(error)) => match error.advice {

@@ -10,8 +10,10 @@ use crate::output::doctor::{Area, Check};
 use crate::telemetry::Capability;
 
 pub async fn check(session: &Session, scope: &Scope) -> Vec<Check> {
-    let mut checks =
-        vec![Check::new(Area::Cluster, format!("Kubernetes {} at {}", session.version, session.cluster.url))];
+    let mut checks = vec![Check::new(
+        Area::Cluster,
+        format!("Kubernetes {} at {}", session.version, session.cluster.url),
+    )];
     for &collection in &scope.optional {
         if matches!(collection, WatchedKind::Policies | SNAPSHOTS) {
             checks.push(check_definition(session, collection).await);
@@ -36,15 +38,19 @@ async fn check_owner_kind(session: &Session, kind: OwnerKind) -> Check {
 
 async fn check_definition(session: &Session, collection: WatchedKind) -> Check {
     let resource = api_resource(collection);
-    let check = Check::new(Area::Cluster, format!("the {} CRD is installed", resource.kind));
+    let check = Check::new(
+        Area::Cluster,
+        format!("the {} CRD is installed", resource.kind),
+    );
     match access::is_served(&session.cluster, &resource).await {
         Ok(true) => check,
-        Ok(false) if collection == SNAPSHOTS => {
-            check.failed("it is not", Capability::Snapshots.loss()).with_fix("install the CSI snapshot controller")
-        }
-        Ok(false) => {
-            Check::new(Area::Cluster, "the optional TagPolicy CRD is not installed; `pvc-tagger crd` prints it")
-        }
+        Ok(false) if collection == SNAPSHOTS => check
+            .failed("it is not", Capability::Snapshots.loss())
+            .with_fix("install the CSI snapshot controller"),
+        Ok(false) => Check::new(
+            Area::Cluster,
+            "the optional TagPolicy CRD is not installed; `pvc-tagger crd` prints it",
+        ),
         Err(error) => check.unchecked(error),
     }
 }

@@ -19,7 +19,9 @@ pub fn cancel_on_signal(stop: CancellationToken, leftover: String) -> std::io::R
             _ = hangup.recv() => {}
         }
         stop.cancel();
-        output::note("removing the scratch tag before stopping; press Ctrl-C again to stop at once");
+        output::note(
+            "removing the scratch tag before stopping; press Ctrl-C again to stop at once",
+        );
         // A terminal that closes may hang up twice, which is no order to hurry.
         tokio::select! {
             _ = interrupt.recv() => {}

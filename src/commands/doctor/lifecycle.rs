@@ -25,10 +25,24 @@ pub async fn check(
         && !has_checked_snapshots
     {
         // Nothing is ever removed from them, and the sample policy allows no other keys.
-        let reading = driver.check(None).await.into_iter().filter(|each| each.needed_for == Operation::Read);
-        let tags = options.other_snapshot_keys.iter().map(|key| (key, "")).collect();
+        let reading = driver
+            .check(None)
+            .await
+            .into_iter()
+            .filter(|each| each.needed_for == Operation::Read);
+        let tags = options
+            .other_snapshot_keys
+            .iter()
+            .map(|key| (key, ""))
+            .collect();
         let needed = reading.chain(driver.check_setting(&tags).await);
-        let judged = needed.map(|permission| judge(Kind::EbsSnapshot, permission, "there is nothing to try it on"));
+        let judged = needed.map(|permission| {
+            judge(
+                Kind::EbsSnapshot,
+                permission,
+                "there is nothing to try it on",
+            )
+        });
         checks.extend(judged.map(|check| check.losing("other tools' snapshots are not tagged")));
     }
     checks
@@ -36,9 +50,16 @@ pub async fn check(
 
 /// Whether anything tells that a volume is unused.
 async fn check_witness(session: &Session, scope: &Scope) -> Check {
-    let check = Check::new(Area::Cloud, "--lifecycle-tags can tell which volumes are unused");
+    let check = Check::new(
+        Area::Cloud,
+        "--lifecycle-tags can tell which volumes are unused",
+    );
     let (mut claims, mut with_condition) = (0, 0);
-    for watch_id in scope.watch_ids().iter().filter(|watch_id| watch_id.collection == WatchedKind::Claims) {
+    for watch_id in scope
+        .watch_ids()
+        .iter()
+        .filter(|watch_id| watch_id.collection == WatchedKind::Claims)
+    {
         let take = |update| {
             if let Update::Upsert(Object::Claim(claim)) = update {
                 claims += 1;
@@ -54,14 +75,21 @@ async fn check_witness(session: &Session, scope: &Scope) -> Check {
         _ if claims == 0 => check.unchecked("there are no claims"),
         _ if with_condition > 0 => check.noting("by the claims' Unused condition"),
         Cloud::Aws | Cloud::Gcp if session.config.engine.resync_interval.is_none() => {
-            let detail = "no claim has an Unused condition, and without a resync no detachment is seen";
-            check.failed(detail, "unused volumes are not marked").with_fix("set --resync-interval")
+            let detail =
+                "no claim has an Unused condition, and without a resync no detachment is seen";
+            check
+                .failed(detail, "unused volumes are not marked")
+                .with_fix("set --resync-interval")
         }
-        Cloud::Aws => check.noting("by attachment, which only EBS volumes show; a restart begins the wait again"),
+        Cloud::Aws => check
+            .noting("by attachment, which only EBS volumes show; a restart begins the wait again"),
         Cloud::Gcp => check.noting("by the disks' attachment"),
         Cloud::Azure => {
-            let detail = "no claim has an Unused condition, and Azure's tags come without the attachment";
-            check.noting(format!("{detail}, so only released volumes are marked")).with_fix(fix)
+            let detail =
+                "no claim has an Unused condition, and Azure's tags come without the attachment";
+            check
+                .noting(format!("{detail}, so only released volumes are marked"))
+                .with_fix(fix)
         }
     }
 }

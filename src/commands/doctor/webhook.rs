@@ -22,7 +22,10 @@ pub async fn check(session: &Session, scope: &Scope) -> Option<Check> {
         return check_denials(session, scope).await;
     }
     let namespace = scope.namespaces.first().map_or("default", |name| name);
-    let check = Check::new(Area::Cluster, format!("the webhook answers for a claim in {namespace}"));
+    let check = Check::new(
+        Area::Cluster,
+        format!("the webhook answers for a claim in {namespace}"),
+    );
     Some(match is_warned(session, namespace).await {
         Ok(true) => check,
         Ok(false) => check
@@ -34,7 +37,10 @@ pub async fn check(session: &Session, scope: &Scope) -> Option<Check> {
 
 /// Other checks say if the policies cannot be listed.
 async fn check_denials(session: &Session, scope: &Scope) -> Option<Check> {
-    let watch_id = scope.watch_ids().into_iter().find(|watch_id| watch_id.collection == WatchedKind::Policies)?;
+    let watch_id = scope
+        .watch_ids()
+        .into_iter()
+        .find(|watch_id| watch_id.collection == WatchedKind::Policies)?;
     let mut denying = Vec::new();
     let note = |update| match update {
         Update::Upsert(Object::Policy(policy)) if policy.admission == Admission::Deny => {
@@ -43,8 +49,15 @@ async fn check_denials(session: &Session, scope: &Scope) -> Option<Check> {
         _ => {}
     };
     session.list(&watch_id, None, note).await.ok()?;
-    let check = Check::new(Area::Cluster, "the webhook is off, so `admission: Deny` refuses nothing");
-    (!denying.is_empty()).then(|| check.noting(denying.join(", ")).with_fix("set the chart's webhook.enabled"))
+    let check = Check::new(
+        Area::Cluster,
+        "the webhook is off, so `admission: Deny` refuses nothing",
+    );
+    (!denying.is_empty()).then(|| {
+        check
+            .noting(denying.join(", "))
+            .with_fix("set the chart's webhook.enabled")
+    })
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,8 +77,12 @@ async fn is_warned(session: &Session, namespace: &str) -> Result<bool, Error> {
         "metadata": {"name": CLAIM, "annotations": {annotation: "{"}},
         "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": CLAIM},
     });
-    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let collection = kube::core::Request::new(PersistentVolumeClaim::url_path(&(), Some(namespace)));
+    let dry_run = PostParams {
+        dry_run: true,
+        ..PostParams::default()
+    };
+    let collection =
+        kube::core::Request::new(PersistentVolumeClaim::url_path(&(), Some(namespace)));
     let request = collection.create(&dry_run, claim.to_string().into_bytes())?;
     let response = ApiError::timed(session.cluster.client.send(request.map(Body::from))).await?;
     if !response.status().is_success() {

@@ -66,8 +66,18 @@ struct WriteTest<'a> {
 }
 
 /// Cancelling `stop` skips the remaining steps, except for the removal.
-pub async fn run(driver: &dyn Driver, id: &ResourceId, stop: &CancellationToken) -> WriteTestResult {
-    let mut test = WriteTest { driver, id, stop, findings: WriteTestResult::default(), is_write_in_doubt: false };
+pub async fn run(
+    driver: &dyn Driver,
+    id: &ResourceId,
+    stop: &CancellationToken,
+) -> WriteTestResult {
+    let mut test = WriteTest {
+        driver,
+        id,
+        stop,
+        findings: WriteTestResult::default(),
+        is_write_in_doubt: false,
+    };
     if let Ok(baseline) = test.prepare().await {
         _ = test.add_and_change(&baseline).await;
         test.clean_up(&baseline).await;
@@ -95,14 +105,20 @@ impl WriteTest<'_> {
                 return Err(self.give_up(check.with_fix("check the account and the region")));
             }
             Err(error) if error.fault == ErrorKind::Denied => {
-                self.report(check.unchecked(format!("{} is denied, so no write is read back", error.action)));
+                self.report(check.unchecked(format!(
+                    "{} is denied, so no write is read back",
+                    error.action
+                )));
                 Baseline::Unreadable
             }
             Err(error) => return Err(self.give_up(refused(check, &error))),
         };
         // Removing an absent key changes nothing, and shows that the test can clean up after itself.
         if let Err(error) = self.remove().await {
-            return Err(self.give_up(refused(step(format!("try removing {KEY} before adding it")), &error)));
+            return Err(self.give_up(refused(
+                step(format!("try removing {KEY} before adding it")),
+                &error,
+            )));
         }
         Ok(baseline)
     }
@@ -110,11 +126,17 @@ impl WriteTest<'_> {
     async fn add_and_change(&mut self, baseline: &Baseline) -> Result<(), Stopped> {
         let value = format!("{MARK}{:08x}", fastrand::u32(..));
         let started = Instant::now();
-        self.set(step(format!("add the tag {KEY}")), &value, baseline).await?;
+        self.set(step(format!("add the tag {KEY}")), &value, baseline)
+            .await?;
         if let Baseline::Tags(_) = baseline {
             self.read_in_bulk(&value, started).await?;
         }
-        self.set(step("change its value"), &format!("{value}-changed"), baseline).await
+        self.set(
+            step("change its value"),
+            &format!("{value}-changed"),
+            baseline,
+        )
+        .await
     }
 
     async fn set(&mut self, check: Check, value: &str, baseline: &Baseline) -> Result<(), Stopped> {
@@ -146,8 +168,11 @@ impl WriteTest<'_> {
     }
 
     async fn read_in_bulk(&mut self, value: &str, started: Instant) -> Result<(), Stopped> {
-        let Some(name) = self.driver.list_of(self.id) else { return Ok(()) };
-        let search = reads::await_value(self.driver, self.id, ReadMethod::InList(&name), Some(value));
+        let Some(name) = self.driver.list_of(self.id) else {
+            return Ok(());
+        };
+        let search =
+            reads::await_value(self.driver, self.id, ReadMethod::InList(&name), Some(value));
         let sighting = self.stop.run_until_cancelled(search).await.ok_or(Stopped)?;
         let check = step("read it in bulk");
         self.report(match sighting {
@@ -163,13 +188,20 @@ impl WriteTest<'_> {
 
     async fn clean_up(&mut self, baseline: &Baseline) {
         let (check, started) = (step("remove it"), Instant::now());
-        let by_hand = format!("if {} has the tag {KEY}, remove it or run this test again", self.id);
+        let by_hand = format!(
+            "if {} has the tag {KEY}, remove it or run this test again",
+            self.id
+        );
         if let Err(error) = self.remove().await {
             self.report(check.failed(error, TAG_MAY_STAY).with_fix(by_hand));
             return;
         }
         if self.is_write_in_doubt {
-            self.report(check.unchecked("the write that was not seen may still take effect").with_fix(by_hand));
+            self.report(
+                check
+                    .unchecked("the write that was not seen may still take effect")
+                    .with_fix(by_hand),
+            );
             return;
         }
         let Baseline::Tags(before) = baseline else {
@@ -181,7 +213,11 @@ impl WriteTest<'_> {
                 self.report(check.noting(shown_after(started)));
                 self.report(compare_other_tags(before, &after));
             }
-            unseen => self.report(check.failed(describe(&unseen), TAG_MAY_STAY).with_fix(by_hand)),
+            unseen => self.report(
+                check
+                    .failed(describe(&unseen), TAG_MAY_STAY)
+                    .with_fix(by_hand),
+            ),
         }
     }
 
@@ -210,8 +246,12 @@ fn refused(check: Check, error: &CloudError) -> Check {
     let check = check.failed(error, UNPROVEN);
     match (error.fault, error.advice) {
         (_, Some(advice)) => check.with_fix(advice),
-        (ErrorKind::Denied, None) => check.with_fix(format!("allow {} with the key {KEY}", error.action)),
-        (ErrorKind::Full, None) => check.with_fix("choose a claim whose volume has room for one more tag"),
+        (ErrorKind::Denied, None) => {
+            check.with_fix(format!("allow {} with the key {KEY}", error.action))
+        }
+        (ErrorKind::Full, None) => {
+            check.with_fix("choose a claim whose volume has room for one more tag")
+        }
         _ => check,
     }
 }
@@ -222,9 +262,15 @@ fn compare_other_tags(before: &StringMap, after: &StringMap) -> Check {
     if changed.is_empty() {
         return check;
     }
-    let were: Vec<_> = changed.iter().map(|(key, value)| format!("{} was {}", quoted(key), quoted(value))).collect();
+    let were: Vec<_> = changed
+        .iter()
+        .map(|(key, value)| format!("{} was {}", quoted(key), quoted(value)))
+        .collect();
     check
-        .failed(were.join(", "), "writes are not shown to leave other tags alone")
+        .failed(
+            were.join(", "),
+            "writes are not shown to leave other tags alone",
+        )
         .with_fix("unless another program changed them meanwhile, put them back and report this")
 }
 
@@ -243,7 +289,10 @@ fn describe(sighting: &Sighting) -> String {
 
 /// Whether the same call may well work in a moment.
 fn is_passing(error: &CloudError) -> bool {
-    matches!(error.fault, ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Unavailable)
+    matches!(
+        error.fault,
+        ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Unavailable
+    )
 }
 
 /// Repeats `call` a few times while its failures are of the passing sort.
@@ -251,9 +300,14 @@ async fn persist<T, F>(call: impl FnMut() -> F) -> Result<T, CloudError>
 where
     F: Future<Output = Result<T, CloudError>>,
 {
-    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(3);
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(500))
+        .with_max_times(3);
     let at_least_as_asked = |error: &CloudError, pause: Option<Duration>| {
         pause.map(|pause| pause.max(error.retry_after.unwrap_or_default().min(LIMIT)))
     };
-    call.retry(pauses).when(is_passing).adjust(at_least_as_asked).await
+    call.retry(pauses)
+        .when(is_passing)
+        .adjust(at_least_as_asked)
+        .await
 }

@@ -16,7 +16,10 @@ pub enum NotATagPolicy {
     #[error("it has no \"tags\"")]
     NoTags,
     #[error("{} is not {expected}", quoted(.field))]
-    Malformed { field: String, expected: &'static str },
+    Malformed {
+        field: String,
+        expected: &'static str,
+    },
     #[error("{} is to be merged with other policies, so this is not an effective one", quoted(.0))]
     Unmerged(String),
 }
@@ -36,12 +39,18 @@ pub struct KeyStatement {
 pub fn statements(text: &str) -> Result<Vec<KeyStatement>, NotATagPolicy> {
     let content = content(serde_json::from_str(text)?)?;
     let tags = content["tags"].as_object().ok_or(NotATagPolicy::NoTags)?;
-    tags.iter().filter(|(name, _)| *name != CHILD_CONTROL).map(|(name, fields)| statement(name, fields)).collect()
+    tags.iter()
+        .filter(|(name, _)| *name != CHILD_CONTROL)
+        .map(|(name, fields)| statement(name, fields))
+        .collect()
 }
 
 fn content(document: Value) -> Result<Value, NotATagPolicy> {
     let policy = document.get("EffectivePolicy").unwrap_or(&document);
-    if let Some(kind) = policy["PolicyType"].as_str().filter(|kind| *kind != "TAG_POLICY") {
+    if let Some(kind) = policy["PolicyType"]
+        .as_str()
+        .filter(|kind| *kind != "TAG_POLICY")
+    {
         return Err(NotATagPolicy::OtherType(kind.to_owned()));
     }
     match policy.get("PolicyContent").unwrap_or(policy) {
@@ -51,9 +60,15 @@ fn content(document: Value) -> Result<Value, NotATagPolicy> {
 }
 
 fn statement(name: &str, fields: &Value) -> Result<KeyStatement, NotATagPolicy> {
-    let malformed = || NotATagPolicy::Malformed { field: format!("tags.{name}"), expected: "an object" };
+    let malformed = || NotATagPolicy::Malformed {
+        field: format!("tags.{name}"),
+        expected: "an object",
+    };
     // Without a tag_key, AWS takes the key to be in lower case.
-    let mut statement = KeyStatement { key: name.to_lowercase(), ..KeyStatement::default() };
+    let mut statement = KeyStatement {
+        key: name.to_lowercase(),
+        ..KeyStatement::default()
+    };
     for (field, value) in fields.as_object().ok_or_else(malformed)? {
         let texts = || texts(&format!("tags.{name}.{field}"), value);
         match field.as_str() {
@@ -63,7 +78,9 @@ fn statement(name: &str, fields: &Value) -> Result<KeyStatement, NotATagPolicy> 
                 }
             }
             "tag_value" => {
-                let is_given = value.as_object().map_or(!value.is_null(), |operators| operators.contains_key(ASSIGN));
+                let is_given = value
+                    .as_object()
+                    .map_or(!value.is_null(), |operators| operators.contains_key(ASSIGN));
                 statement.values = Some(texts()?).filter(|_| is_given);
             }
             "enforced_for" => statement.enforced_for = texts()?,
@@ -77,10 +94,15 @@ fn statement(name: &str, fields: &Value) -> Result<KeyStatement, NotATagPolicy> 
 
 /// One text or a list of them, bare as in an effective policy or under `@@assign` as in a written one.
 fn texts(field: &str, value: &Value) -> Result<Vec<String>, NotATagPolicy> {
-    let malformed = || NotATagPolicy::Malformed { field: field.to_owned(), expected: "a string or a list of strings" };
+    let malformed = || NotATagPolicy::Malformed {
+        field: field.to_owned(),
+        expected: "a string or a list of strings",
+    };
     let assigned = match value {
         Value::Object(operators) => {
-            if let Some(other) = operators.keys().find(|operator| ![ASSIGN, CHILD_CONTROL].contains(&operator.as_str()))
+            if let Some(other) = operators
+                .keys()
+                .find(|operator| ![ASSIGN, CHILD_CONTROL].contains(&operator.as_str()))
             {
                 return Err(NotATagPolicy::Unmerged(format!("{field}.{other}")));
             }
@@ -91,9 +113,10 @@ fn texts(field: &str, value: &Value) -> Result<Vec<String>, NotATagPolicy> {
     match assigned {
         Value::Null => Ok(Vec::new()),
         Value::String(text) => Ok(vec![text.clone()]),
-        Value::Array(items) => {
-            items.iter().map(|item| item.as_str().map(str::to_owned).ok_or_else(malformed)).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .map(|item| item.as_str().map(str::to_owned).ok_or_else(malformed))
+            .collect(),
         _ => Err(malformed()),
     }
 }

@@ -28,7 +28,9 @@ pub struct TableError {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 enum BadTable {
-    #[error("line {0} does not have two columns, a key and a value, set apart by a comma, a semicolon or a tab")]
+    #[error(
+        "line {0} does not have two columns, a key and a value, set apart by a comma, a semicolon or a tab"
+    )]
     Columns(u64),
     #[error("line {line} repeats the key {} of line {first}", quoted(.key))]
     Repeated { key: String, first: u64, line: u64 },
@@ -48,9 +50,15 @@ struct Sheet {
 
 pub fn run(options: &Options) -> Result<ExitStatus, Error> {
     let (file, text) = manifests::read_text_up_to(&options.file, MAX_BYTES)?;
-    let Sheet { header, rows } = read(&text, options.has_header).map_err(|cause| TableError { file, cause })?;
-    let name = options.name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("tables");
+    let Sheet { header, rows } =
+        read(&text, options.has_header).map_err(|cause| TableError { file, cause })?;
+    let name = options
+        .name
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let name = Some(name.trim_matches('-'))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("tables");
     print_policy(name, &json!({"tables": {&options.name: rows}}))?;
     if let Some([key, value]) = header {
         output::note(&format!(
@@ -64,8 +72,15 @@ pub fn run(options: &Options) -> Result<ExitStatus, Error> {
 
 fn read(text: &str, has_header: bool) -> Result<Sheet, BadTable> {
     // The separator is the one with which the most rows have two cells. A comma is the likeliest to be part of a cell.
-    let pairs = |separator| records(text, separator).filter(|(_, cells)| cells.len() == 2).count();
-    let separator = [b',', b';', b'\t'].into_iter().max_by_key(|separator| pairs(*separator)).unwrap_or(b',');
+    let pairs = |separator| {
+        records(text, separator)
+            .filter(|(_, cells)| cells.len() == 2)
+            .count()
+    };
+    let separator = [b',', b';', b'\t']
+        .into_iter()
+        .max_by_key(|separator| pairs(*separator))
+        .unwrap_or(b',');
     let (mut sheet, mut lines) = (Sheet::default(), BTreeMap::new());
     for (line, cells) in records(text, separator) {
         if cells.iter().any(|cell| cell.contains(['\n', '\r'])) {
@@ -104,7 +119,11 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (u64, Vec<String>)
         // The reader's position is before the line breaks that it skips.
         let position = usize::try_from(record.position()?.byte()).ok()?;
         let start = text.len() - text.get(position..)?.trim_start_matches(['\r', '\n']).len();
-        line += text.get(counted..start)?.replace("\r\n", "\n").matches(['\r', '\n']).count() as u64;
+        line += text
+            .get(counted..start)?
+            .replace("\r\n", "\n")
+            .matches(['\r', '\n'])
+            .count() as u64;
         counted = start;
         let mut cells: Vec<String> = record.iter().map(str::to_owned).collect();
         let filled = cells.iter().rposition(|cell| !cell.is_empty())? + 1;
@@ -119,8 +138,9 @@ mod tests {
 
     #[test]
     fn a_sheet_is_read_as_people_save_it() {
-        let expected =
-            BTreeMap::from([("a, b", "0420"), ("c", "")].map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let expected = BTreeMap::from(
+            [("a, b", "0420"), ("c", "")].map(|(key, value)| (key.to_owned(), value.to_owned())),
+        );
         for text in [
             "team,code\n\"a, b\",0420\n\nc,\n",
             "team;code;\r\n;;\r\na, b; 0420;\r\nc;;\r\n",
@@ -133,8 +153,15 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_by_its_line() {
-        let repeated = BadTable::Repeated { key: "a".to_owned(), first: 2, line: 5 };
-        assert_eq!(read("k,v\r\na,1\r\n\r\nb,2\r\na,3\r\n", true), Err(repeated));
+        let repeated = BadTable::Repeated {
+            key: "a".to_owned(),
+            first: 2,
+            line: 5,
+        };
+        assert_eq!(
+            read("k,v\r\na,1\r\n\r\nb,2\r\na,3\r\n", true),
+            Err(repeated)
+        );
         assert_eq!(read("k,v\na,1,2\n", true), Err(BadTable::Columns(2)));
         assert_eq!(read("k,v\na,\"1\nb,2\n", true), Err(BadTable::LineBreak(2)));
         assert_eq!(read("k,v\n", true), Err(BadTable::Empty));

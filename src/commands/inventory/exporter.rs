@@ -26,10 +26,19 @@ pub async fn run(
     every: Duration,
 ) -> Result<ExitStatus, Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
-    let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+    let listener = TcpListener::bind(address)
+        .await
+        .map_err(|error| Error::Listen(address, error))?;
     let (latest, served) = watch::channel(metrics::before_first_run()?);
-    let text = async move || ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], served.borrow().clone());
-    let router = Router::new().route("/metrics", get(text)).route("/healthz", get(async || "OK"));
+    let text = async move || {
+        (
+            [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+            served.borrow().clone(),
+        )
+    };
+    let router = Router::new()
+        .route("/metrics", get(text))
+        .route("/healthz", get(async || "OK"));
     output::note(&format!("serving /metrics at {address}"));
     tokio::select! {
         () = telemetry::http::serve(listener, router) => {}
@@ -56,7 +65,9 @@ async fn renew(
         let why = match gather::report(session, options, prices.clone()).await {
             Err(error) => error.to_string(),
             Ok((report, Completeness::Nothing)) => report.context.caveats.join(" "),
-            Ok((_, Completeness::WithoutPrices)) if has_prices => "the list prices are out of reach".to_owned(),
+            Ok((_, Completeness::WithoutPrices)) if has_prices => {
+                "the list prices are out of reach".to_owned()
+            }
             Ok((report, completeness)) => {
                 has_prices = completeness != Completeness::WithoutPrices;
                 match metrics::text(&report.into_inventory(options)) {

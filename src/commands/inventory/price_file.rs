@@ -54,13 +54,17 @@ struct PriceMistake {
 
 pub fn read(path: &Path) -> Result<PriceList, ManifestError> {
     let (file, text) = manifests::read_text(path)?;
-    parse(&text).map_err(|PriceMistake { line, why }| ManifestError::refused(&Place { file, line }, why))
+    parse(&text)
+        .map_err(|PriceMistake { line, why }| ManifestError::refused(&Place { file, line }, why))
 }
 
 fn parse(text: &str) -> Result<PriceList, PriceMistake> {
     let of_whole_file = |why: String| PriceMistake { line: 1, why };
     if text.len() > MAX_BYTES {
-        return Err(of_whole_file(format!("a file of prices may have at most {} MiB", MAX_BYTES >> 20)));
+        return Err(of_whole_file(format!(
+            "a file of prices may have at most {} MiB",
+            MAX_BYTES >> 20
+        )));
     }
     let options = serde_saphyr::options! { with_snippet: false };
     let mut files: Vec<File> =
@@ -69,19 +73,31 @@ fn parse(text: &str) -> Result<PriceList, PriceMistake> {
             why: plain_words(&UserMessageFormatter.format_message(&error)),
         })?;
     if files.len() > 1 {
-        return Err(of_whole_file("it has several YAML documents; put all prices in one".to_owned()));
+        return Err(of_whole_file(
+            "it has several YAML documents; put all prices in one".to_owned(),
+        ));
     }
-    let no_prices = || of_whole_file("it has no prices under ebs, gcp, azure or storageClasses".to_owned());
+    let no_prices =
+        || of_whole_file("it has no prices under ebs, gcp, azure or storageClasses".to_owned());
     let file = files.pop().ok_or_else(no_prices)?;
     let mut types = BTreeMap::new();
-    for (cloud, section, written) in
-        [(Cloud::Aws, "ebs", file.ebs), (Cloud::Gcp, "gcp", file.gcp), (Cloud::Azure, "azure", file.azure)]
-    {
+    for (cloud, section, written) in [
+        (Cloud::Aws, "ebs", file.ebs),
+        (Cloud::Gcp, "gcp", file.gcp),
+        (Cloud::Azure, "azure", file.azure),
+    ] {
         // The APIs and the price pages differ in how they capitalise a type.
-        types.extend(rates(section, written, str::to_lowercase)?.into_iter().map(|(name, rate)| ((cloud, name), rate)));
+        types.extend(
+            rates(section, written, str::to_lowercase)?
+                .into_iter()
+                .map(|(name, rate)| ((cloud, name), rate)),
+        );
     }
     let prices = PriceList {
-        currency: file.currency.as_ref().map_or_else(|| Ok(DEFAULT_CURRENCY.to_owned()), currency)?,
+        currency: file
+            .currency
+            .as_ref()
+            .map_or_else(|| Ok(DEFAULT_CURRENCY.to_owned()), currency)?,
         types,
         storage_classes: rates("storageClasses", file.storage_classes, str::to_owned)?,
         ..PriceList::default()
@@ -97,7 +113,13 @@ fn currency(written: &Spanned<String>) -> Result<String, PriceMistake> {
     if code.len() == 3 && code.bytes().all(|letter| letter.is_ascii_alphabetic()) {
         return Ok(code.to_ascii_uppercase());
     }
-    Err(at(written, format!("currency is {}, and must be a code of three letters, such as USD", quoted(code))))
+    Err(at(
+        written,
+        format!(
+            "currency is {}, and must be a code of three letters, such as USD",
+            quoted(code)
+        ),
+    ))
 }
 
 fn rates(
@@ -108,7 +130,10 @@ fn rates(
     let mut rates = BTreeMap::new();
     for (name, rate) in written.unwrap_or_default() {
         if rates.contains_key(&spelling(&name)) {
-            return Err(at(&rate.gib, format!("{section} has {} in two spellings", quoted(&name))));
+            return Err(at(
+                &rate.gib,
+                format!("{section} has {} in two spellings", quoted(&name)),
+            ));
         }
         let rate = Price {
             gib: price(&format!("{section}.{name}.gib"), &rate.gib)?,
@@ -126,12 +151,18 @@ fn tiers(path: &str, written: Option<Vec<WrittenTier>>) -> Result<Vec<Tier>, Pri
     for tier in written.unwrap_or_default() {
         let text = &tier.above.value.0;
         let Ok(above) = text.parse::<u64>() else {
-            let why = format!("{path}: above is {}, and must be a whole number of 0 or more", quoted(text));
+            let why = format!(
+                "{path}: above is {}, and must be a whole number of 0 or more",
+                quoted(text)
+            );
             return Err(at(&tier.above, why));
         };
         let each = price(&format!("{path}: each"), &tier.each)?;
         if tiers.insert(above, Tier { above, each }).is_some() {
-            return Err(at(&tier.above, format!("{path} has two tiers above {above}")));
+            return Err(at(
+                &tier.above,
+                format!("{path} has two tiers above {above}"),
+            ));
         }
     }
     Ok(tiers.into_values().collect())
@@ -141,12 +172,21 @@ fn price(name: &str, written: &Spanned<Number>) -> Result<Decimal, PriceMistake>
     let text = &written.value.0;
     match text.parse::<Decimal>() {
         Ok(price) if price >= Decimal::ZERO => Ok(price),
-        _ => Err(at(written, format!("{name} is {}, and must be a number of 0 or more, such as 0.08", quoted(text)))),
+        _ => Err(at(
+            written,
+            format!(
+                "{name} is {}, and must be a number of 0 or more, such as 0.08",
+                quoted(text)
+            ),
+        )),
     }
 }
 
 fn at<T>(place: &Spanned<T>, why: String) -> PriceMistake {
-    PriceMistake { line: place.referenced.line(), why }
+    PriceMistake {
+        line: place.referenced.line(),
+        why,
+    }
 }
 
 impl<'de> Deserialize<'de> for Number {

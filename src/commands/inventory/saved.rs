@@ -48,11 +48,21 @@ pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
         let (file, report, as_of) = read(path)?;
         match as_of {
             Some(time) if now.duration_since(time) <= STALE_AFTER => {}
-            Some(time) => caveats.push(format!("The report {file} is stale: it is from {}.", day(time.as_second()))),
-            None => caveats.push(format!("The report {file} does not say when it was made, and may be stale.")),
+            Some(time) => caveats.push(format!(
+                "The report {file} is stale: it is from {}.",
+                day(time.as_second())
+            )),
+            None => caveats.push(format!(
+                "The report {file} does not say when it was made, and may be stale."
+            )),
         }
         oldest = oldest.into_iter().chain(as_of).min();
-        if let Some(own) = report.currency.filter(|_| report.resources.iter().any(|row| row.monthly_cost.is_some())) {
+        if let Some(own) = report.currency.filter(|_| {
+            report
+                .resources
+                .iter()
+                .any(|row| row.monthly_cost.is_some())
+        }) {
             let first = currency.get_or_insert_with(|| (file.clone(), own.clone()));
             if first.1 != own {
                 return Err(SavedError::Currencies(first.clone(), (file, own)).into());
@@ -62,11 +72,17 @@ pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
         caveats.extend(report.notes.iter().map(|note| format!("{file}: {note}")));
         for mut row in report.resources {
             row.cluster.get_or_insert_with(|| {
-                Path::new(&*file).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+                Path::new(&*file)
+                    .file_stem()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into_owned()
             });
             match rows.entry(row.resource.clone()) {
                 Entry::Vacant(entry) => _ = entry.insert((row, as_of)),
-                Entry::Occupied(mut entry) if (rank(&row), as_of) > (rank(&entry.get().0), entry.get().1) => {
+                Entry::Occupied(mut entry)
+                    if (rank(&row), as_of) > (rank(&entry.get().0), entry.get().1) =>
+                {
                     _ = entry.insert((row, as_of))
                 }
                 Entry::Occupied(_) => {}
@@ -74,8 +90,11 @@ pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
         }
     }
     let rows: Vec<Row> = rows.into_values().map(|(row, _)| row).collect();
-    let clusters: BTreeSet<_> =
-        rows.iter().filter_map(|row| row.cluster.as_deref()).filter(|name| *name != UNKNOWN_CLUSTER).collect();
+    let clusters: BTreeSet<_> = rows
+        .iter()
+        .filter_map(|row| row.cluster.as_deref())
+        .filter(|name| *name != UNKNOWN_CLUSTER)
+        .collect();
     let context = ReportContext {
         currency: currency.map(|(_, code)| code),
         price_source: (!price_sources.is_empty()).then(|| Vec::from_iter(price_sources).join(" ")),
@@ -88,18 +107,39 @@ pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
 
 fn read(path: &Path) -> Result<(Arc<str>, SavedReport, Option<Timestamp>), Error> {
     let (file, text) = manifests::read_text_up_to(path, MAX_FILE_BYTES)?;
-    let refused = |why: String| SavedError::NoReport { file: file.clone(), why };
-    let report: SavedReport = serde_json::from_str(&text)
-        .map_err(|error| refused(format!("{}, in line {}", plain_words(&error.to_string()), error.line())))?;
+    let refused = |why: String| SavedError::NoReport {
+        file: file.clone(),
+        why,
+    };
+    let report: SavedReport = serde_json::from_str(&text).map_err(|error| {
+        refused(format!(
+            "{}, in line {}",
+            plain_words(&error.to_string()),
+            error.line()
+        ))
+    })?;
     let as_of = report
         .as_of
         .as_deref()
-        .map(|time| time.parse().map_err(|_| refused(format!("asOf is {}", quoted(time)))))
+        .map(|time| {
+            time.parse()
+                .map_err(|_| refused(format!("asOf is {}", quoted(time))))
+        })
         .transpose()?;
     for row in &report.resources {
-        let is_day = |since: &String| since.parse::<Date>().is_ok_and(|date| date.to_string() == *since);
-        if !row.since.as_ref().is_none_or(is_day) || row.gib.is_some_and(|gib| !(0.0..1e12).contains(&gib)) {
-            return Err(refused(format!("the date or the size of {} is impossible", quoted(&row.resource))).into());
+        let is_day = |since: &String| {
+            since
+                .parse::<Date>()
+                .is_ok_and(|date| date.to_string() == *since)
+        };
+        if !row.since.as_ref().is_none_or(is_day)
+            || row.gib.is_some_and(|gib| !(0.0..1e12).contains(&gib))
+        {
+            return Err(refused(format!(
+                "the date or the size of {} is impossible",
+                quoted(&row.resource)
+            ))
+            .into());
         }
     }
     Ok((file, report, as_of))

@@ -6,7 +6,9 @@ use k8s_openapi::jiff::civil::Date;
 use pvc_tagger_cloud::prices::{PriceList, Provisioned, gib};
 use pvc_tagger_core::handle::UNSPECIFIED;
 use pvc_tagger_core::idle::UseState;
-use pvc_tagger_core::model::{Cloud, Kind, Link, Placement, ResourceId, Service, Usage, is_missing};
+use pvc_tagger_core::model::{
+    Cloud, Kind, Link, Placement, ResourceId, Service, Usage, is_missing,
+};
 
 use crate::cloud::{ClusterDisk, Found};
 use crate::commands::backups::Backups;
@@ -45,21 +47,37 @@ impl<'a> ListedVolume<'a> {
     pub fn named(cluster_view: &'a ClusterView, view: &ResourceView<'a>) -> Self {
         let (index, id, found) = (&cluster_view.index, view.id, view.found());
         let bindings = index.bindings(id);
-        let binding = bindings.iter().find(|binding| cluster_view.selects(binding.claim));
+        let binding = bindings
+            .iter()
+            .find(|binding| cluster_view.selects(binding.claim));
         let last_released = || {
-            let selected = index.storage_objects_of(id).filter(|volume| cluster_view.selects_storage_object(volume));
-            selected.max_by_key(|volume| (volume.released.as_ref().map(|released| released.since), &volume.id))
+            let selected = index
+                .storage_objects_of(id)
+                .filter(|volume| cluster_view.selects_storage_object(volume));
+            selected.max_by_key(|volume| {
+                (
+                    volume.released.as_ref().map(|released| released.since),
+                    &volume.id,
+                )
+            })
         };
-        let storage = binding.map(|binding| binding.storage).or_else(last_released);
+        let storage = binding
+            .map(|binding| binding.storage)
+            .or_else(last_released);
         let claim = storage.and_then(|storage| match &storage.link {
             Link::Claim(claim) => Some(claim),
             _ => None,
         });
         let class = match binding {
             Some(binding) => Some(binding.claim.class.name()),
-            None => storage.and_then(|storage| storage.released.as_ref()).map(|released| &*released.storage_class),
+            None => storage
+                .and_then(|storage| storage.released.as_ref())
+                .map(|released| &*released.storage_class),
         };
-        let others = bindings.iter().map(|binding| &binding.claim.id).filter(|other| Some(*other) != claim);
+        let others = bindings
+            .iter()
+            .map(|binding| &binding.claim.id)
+            .filter(|other| Some(*other) != claim);
         let state = match view.usage.state {
             _ if found.is_none() => VolumeState::Unknown,
             UseState::InUse => VolumeState::InUse,
@@ -67,26 +85,46 @@ impl<'a> ListedVolume<'a> {
             UseState::Released | UseState::Available => VolumeState::Released,
             UseState::Unknown => VolumeState::Unknown,
         };
-        let policies =
-            view.input.members.iter().filter(|_| binding.is_some()).flat_map(|member| &member.desired.policies);
-        let is_lacking = |key: &&String| found.is_some_and(|found| is_missing(id.service().lookup(&found.tags, key)));
+        let policies = view
+            .input
+            .members
+            .iter()
+            .filter(|_| binding.is_some())
+            .flat_map(|member| &member.desired.policies);
+        let is_lacking = |key: &&String| {
+            found.is_some_and(|found| is_missing(id.service().lookup(&found.tags, key)))
+        };
         Self {
-            missing_keys: policies.flat_map(|policy| &policy.required).filter(is_lacking).cloned().collect(),
+            missing_keys: policies
+                .flat_map(|policy| &policy.required)
+                .filter(is_lacking)
+                .cloned()
+                .collect(),
             id,
             found,
             namespace: claim.map(|claim| &*claim.namespace),
             claim: claim.map(|claim| &*claim.name),
             name: storage.map(|storage| &*storage.id.name),
             class: class.filter(|class| !class.is_empty()),
-            shared_with: others.map(|other| format!("{}/{}", other.namespace, other.name)).collect(),
-            stated_bytes: index.storage_objects_of(id).map(|volume| volume.bytes).max().filter(|bytes| *bytes > 0),
+            shared_with: others
+                .map(|other| format!("{}/{}", other.namespace, other.name))
+                .collect(),
+            stated_bytes: index
+                .storage_objects_of(id)
+                .map(|volume| volume.bytes)
+                .max()
+                .filter(|bytes| *bytes > 0),
             state,
             since: view.idle_since(),
         }
     }
 
     /// A disk that no PV names.
-    pub fn unnamed(cluster_view: &ClusterView, orphan: &'a ClusterDisk, state: VolumeState) -> Self {
+    pub fn unnamed(
+        cluster_view: &ClusterView,
+        orphan: &'a ClusterDisk,
+        state: VolumeState,
+    ) -> Self {
         Self {
             missing_keys: BTreeSet::new(),
             id: &orphan.id,
@@ -98,22 +136,32 @@ impl<'a> ListedVolume<'a> {
             shared_with: Vec::new(),
             stated_bytes: None,
             state,
-            since: cluster_view.view_of(&orphan.id, Some(Ok(&orphan.found))).idle_since(),
+            since: cluster_view
+                .view_of(&orphan.id, Some(Ok(&orphan.found)))
+                .idle_since(),
         }
     }
 
     pub fn ebs_type(&self) -> Option<&'a str> {
-        self.priced_type().filter(|(cloud, _)| *cloud == Cloud::Aws).map(|(_, name)| name)
+        self.priced_type()
+            .filter(|(cloud, _)| *cloud == Cloud::Aws)
+            .map(|(_, name)| name)
     }
 
     /// The price of a type holds only in an ordinary zone.
     fn priced_type(&self) -> Option<(Cloud, &'a str)> {
-        let disk = self.found.map(|found| &found.disk).filter(|disk| disk.placement == Placement::Zone)?;
+        let disk = self
+            .found
+            .map(|found| &found.disk)
+            .filter(|disk| disk.placement == Placement::Zone)?;
         Some((self.id.service().cloud(), disk.volume_type.as_deref()?))
     }
 
     pub fn lacks_disk_state(&self) -> bool {
-        self.id.kind() == Kind::AzureDisk && self.found.is_some_and(|found| found.disk.volume_type.is_none())
+        self.id.kind() == Kind::AzureDisk
+            && self
+                .found
+                .is_some_and(|found| found.disk.volume_type.is_none())
     }
 
     pub fn was_read(&self) -> bool {
@@ -121,13 +169,21 @@ impl<'a> ListedVolume<'a> {
     }
 
     pub fn is_priced_by(&self, prices: &PriceList) -> bool {
-        prices.cost(self.priced_type(), self.class, self.provisioned()).is_some()
+        prices
+            .cost(self.priced_type(), self.class, self.provisioned())
+            .is_some()
     }
 
     /// The cloud knows the size better than a PV does.
     fn provisioned(&self) -> Provisioned {
-        let told = self.found.map(|found| found.disk.provisioned).unwrap_or_default();
-        Provisioned { bytes: told.bytes.or(self.stated_bytes), ..told }
+        let told = self
+            .found
+            .map(|found| found.disk.provisioned)
+            .unwrap_or_default();
+        Provisioned {
+            bytes: told.bytes.or(self.stated_bytes),
+            ..told
+        }
     }
 
     pub fn row(&self, prices: Option<&PriceList>, place: &Location, backups: &Backups) -> Row {
@@ -142,7 +198,8 @@ impl<'a> ListedVolume<'a> {
             gib: provisioned.bytes.map(gib),
             state: self.state,
             since: self.since.map(|day| day.to_string()),
-            monthly_cost: prices.and_then(|prices| prices.cost(self.priced_type(), self.class, provisioned)),
+            monthly_cost: prices
+                .and_then(|prices| prices.cost(self.priced_type(), self.class, provisioned)),
             tags: self.found.map(|found| found.tags.clone()),
             storage_class: self.class.map(str::to_owned),
             shared_with: self.shared_with.clone(),
@@ -156,7 +213,10 @@ impl<'a> ListedVolume<'a> {
                 .found
                 .filter(|found| found.attachment != Usage::Unknown)
                 .map(|found| found.attachment == Usage::InUse),
-            backup: Backup::new(backups.coverage(self.id, self.found), backups.last_snapshot(self.id)),
+            backup: Backup::new(
+                backups.coverage(self.id, self.found),
+                backups.last_snapshot(self.id),
+            ),
             missing_keys: self.missing_keys.clone(),
         }
     }
@@ -167,13 +227,21 @@ impl<'a> ListedVolume<'a> {
             Service::Ec2 | Service::Gcp => self.found?.disk.volume_type.as_deref(),
             Service::Efs => Some("efs"),
             Service::Fsx => Some("fsx"),
-            Service::Azure => self.found.and_then(|found| found.disk.volume_type.as_deref()).or(Some("azure-disk")),
+            Service::Azure => self
+                .found
+                .and_then(|found| found.disk.volume_type.as_deref())
+                .or(Some("azure-disk")),
         }
     }
 
     /// The ids of GCP and Azure are paths that say where a disk is.
     fn segment_after(&self, names: &[&str]) -> Option<&str> {
-        let segments: Vec<&str> = self.id.as_str().trim_start_matches('/').split('/').collect();
+        let segments: Vec<&str> = self
+            .id
+            .as_str()
+            .trim_start_matches('/')
+            .split('/')
+            .collect();
         segments
             .chunks_exact(2)
             .find(|pair| names.contains(&pair[0]))
@@ -182,8 +250,17 @@ impl<'a> ListedVolume<'a> {
     }
 
     fn region(&self) -> Option<String> {
-        let of_zone = || Some(self.segment_after(&["zones"]).filter(|zone| *zone != "multi-zone")?.rsplit_once('-')?.0);
+        let of_zone = || {
+            Some(
+                self.segment_after(&["zones"])
+                    .filter(|zone| *zone != "multi-zone")?
+                    .rsplit_once('-')?
+                    .0,
+            )
+        };
         let told = self.found.and_then(|found| found.disk.region.as_deref());
-        told.or_else(|| self.segment_after(&["regions"])).or_else(of_zone).map(str::to_owned)
+        told.or_else(|| self.segment_after(&["regions"]))
+            .or_else(of_zone)
+            .map(str::to_owned)
     }
 }

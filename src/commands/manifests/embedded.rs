@@ -33,7 +33,10 @@ pub enum Embedded<'a> {
     /// An annotated template that an operator makes claims from. `name` is its own, or else that of its field.
     Template { name: String, template: Node<'a> },
     /// Annotations for pvc-tagger whose way to a claim is not known.
-    Annotations { annotations: StringMap, mapping: Node<'a> },
+    Annotations {
+        annotations: StringMap,
+        mapping: Node<'a>,
+    },
     /// The tags annotation, written as a mapping or a list where Kubernetes takes only a string.
     NotText { key: String, line: u64 },
 }
@@ -45,11 +48,16 @@ impl Embedded<'_> {
             Self::Ephemeral { template, .. } | Self::Template { template, .. } => {
                 let mapping = template.get(&["metadata", "annotations"]);
                 (
-                    mapping.map(|mapping| texts(&mapping.fields())).unwrap_or_default(),
+                    mapping
+                        .map(|mapping| texts(&mapping.fields()))
+                        .unwrap_or_default(),
                     mapping.unwrap_or(*template).line(),
                 )
             }
-            Self::Annotations { annotations, mapping } => (annotations.clone(), mapping.line()),
+            Self::Annotations {
+                annotations,
+                mapping,
+            } => (annotations.clone(), mapping.line()),
             Self::NotText { line, .. } => (StringMap::default(), *line),
         }
     }
@@ -61,8 +69,15 @@ pub fn not_text(key: &str, subject: &str) -> String {
 
 /// Leaves out the fields at the paths in `known`, which the caller has read.
 pub fn find<'a>(object: Node<'a>, known: &[[&str; 2]], keys: &AnnotationKeys) -> Vec<Embedded<'a>> {
-    let mut search = TagSearch { keys, found: Vec::new() };
-    for (name, field) in object.fields().into_iter().filter(|(name, _)| name != "status") {
+    let mut search = TagSearch {
+        keys,
+        found: Vec::new(),
+    };
+    for (name, field) in object
+        .fields()
+        .into_iter()
+        .filter(|(name, _)| name != "status")
+    {
         if known.iter().any(|[outer, _]| *outer == name) {
             let mut fields = field.fields();
             fields.retain(|inner, _| !known.contains(&[&name, inner]));
@@ -80,7 +95,10 @@ fn number_equal_names(found: &mut [Embedded<'_>]) {
     let mut seen = BTreeMap::new();
     for embedded in found {
         if let Embedded::Template { name, .. } = embedded {
-            let times = seen.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
+            let times = seen
+                .entry(name.clone())
+                .and_modify(|times| *times += 1)
+                .or_insert(1);
             if *times > 1 {
                 *name = format!("{name}-{times}");
             }
@@ -119,34 +137,66 @@ impl<'a> TagSearch<'a, '_> {
         }
     }
 
-    fn template(&self, field: &str, node: Node<'a>, fields: &BTreeMap<String, Node<'a>>) -> Option<Embedded<'a>> {
+    fn template(
+        &self,
+        field: &str,
+        node: Node<'a>,
+        fields: &BTreeMap<String, Node<'a>>,
+    ) -> Option<Embedded<'a>> {
         let metadata = fields.get("metadata")?;
-        let is_claim = ["claim", "pvc"].iter().any(|word| field.to_lowercase().contains(word))
-            || fields.get("kind").and_then(|kind| kind.text()).as_deref() == Some("PersistentVolumeClaim")
-            || fields.get("spec").is_some_and(|spec| spec.get(&["accessModes"]).is_some());
+        let is_claim = ["claim", "pvc"]
+            .iter()
+            .any(|word| field.to_lowercase().contains(word))
+            || fields.get("kind").and_then(|kind| kind.text()).as_deref()
+                == Some("PersistentVolumeClaim")
+            || fields
+                .get("spec")
+                .is_some_and(|spec| spec.get(&["accessModes"]).is_some());
         if !is_claim || !self.concerns_us(&texts(&metadata.get(&["annotations"])?.fields())) {
             return None;
         }
-        let name = metadata.get(&["name"]).and_then(Node::text).unwrap_or_else(|| field.to_lowercase());
-        Some(Embedded::Template { name, template: node })
+        let name = metadata
+            .get(&["name"])
+            .and_then(Node::text)
+            .unwrap_or_else(|| field.to_lowercase());
+        Some(Embedded::Template {
+            name,
+            template: node,
+        })
     }
 
-    fn note_annotations(&mut self, field: &str, mapping: Node<'a>, fields: &BTreeMap<String, Node<'a>>) {
+    fn note_annotations(
+        &mut self,
+        field: &str,
+        mapping: Node<'a>,
+        fields: &BTreeMap<String, Node<'a>>,
+    ) {
         let annotations = texts(fields);
         // In any other mapping, a key that is not exactly ours is likely to be about something else.
         if !field.to_lowercase().contains("annotations") {
             let annotations = StringMap::from_iter(self.keys.tags(&annotations));
             if !annotations.is_empty() {
-                self.found.push(Embedded::Annotations { annotations, mapping });
+                self.found.push(Embedded::Annotations {
+                    annotations,
+                    mapping,
+                });
             }
             return;
         }
-        let nested = fields.iter().filter(|(_, value)| value.is_mapping() || value.is_list());
+        let nested = fields
+            .iter()
+            .filter(|(_, value)| value.is_mapping() || value.is_list());
         if let Some((key, _)) = self.keys.tags(&nested.map(|(key, _)| (key, "")).collect()) {
-            self.found.push(Embedded::NotText { key: key.to_owned(), line: fields[key].line() });
+            self.found.push(Embedded::NotText {
+                key: key.to_owned(),
+                line: fields[key].line(),
+            });
         }
         if self.concerns_us(&annotations) {
-            self.found.push(Embedded::Annotations { annotations, mapping });
+            self.found.push(Embedded::Annotations {
+                annotations,
+                mapping,
+            });
         }
     }
 
@@ -158,11 +208,20 @@ impl<'a> TagSearch<'a, '_> {
 
 fn ephemeral<'a>(volume: &BTreeMap<String, Node<'a>>) -> Option<Embedded<'a>> {
     // A CRD's schema has the same fields, but no name that is a string.
-    let template = volume.get("ephemeral")?.get(&["volumeClaimTemplate"]).filter(|template| template.is_mapping())?;
-    Some(Embedded::Ephemeral { volume: volume.get("name")?.text()?, template })
+    let template = volume
+        .get("ephemeral")?
+        .get(&["volumeClaimTemplate"])
+        .filter(|template| template.is_mapping())?;
+    Some(Embedded::Ephemeral {
+        volume: volume.get("name")?.text()?,
+        template,
+    })
 }
 
 /// The fields whose values are strings.
 fn texts(fields: &BTreeMap<String, Node<'_>>) -> StringMap {
-    fields.iter().filter_map(|(key, value)| Some((key, value.text()?))).collect()
+    fields
+        .iter()
+        .filter_map(|(key, value)| Some((key, value.text()?)))
+        .collect()
 }

@@ -33,7 +33,9 @@ pub(super) enum ManifestMistake {
     TooDeep,
     #[error("lists of objects are nested deeper than the limit of {MAX_LIST_NESTING} levels")]
     ListsTooDeep,
-    #[error("the YAML is too large once its aliases are expanded; split the file, or use fewer aliases")]
+    #[error(
+        "the YAML is too large once its aliases are expanded; split the file, or use fewer aliases"
+    )]
     TooMuchExpansion,
     /// What a command has against an object that was read.
     #[error("{0}")]
@@ -52,11 +54,19 @@ impl ManifestError {
     }
 
     pub(super) fn at(place: &Place, cause: ManifestMistake) -> Self {
-        Self { file: place.file.clone(), line: Some(place.line), cause }
+        Self {
+            file: place.file.clone(),
+            line: Some(place.line),
+            cause,
+        }
     }
 
     pub(super) fn of_file(file: &str, cause: impl Into<ManifestMistake>) -> Self {
-        Self { file: file.into(), line: None, cause: cause.into() }
+        Self {
+            file: file.into(),
+            line: None,
+            cause: cause.into(),
+        }
     }
 }
 

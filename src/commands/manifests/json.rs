@@ -13,13 +13,21 @@ use crate::cluster::decode::plain_words;
 
 /// Whether all of `text` is JSON documents.
 pub(super) fn check_stream(text: &str) -> serde_json::Result<()> {
-    Deserializer::from_str(text).into_iter::<IgnoredAny>().try_for_each(|document| document.map(drop))
+    Deserializer::from_str(text)
+        .into_iter::<IgnoredAny>()
+        .try_for_each(|document| document.map(drop))
 }
 
 /// The documents of a text that [`check_stream`] accepts.
 pub(super) fn documents(text: &str) -> impl Iterator<Item = Node<'_>> {
-    let mut lines = LineCounter { unseen: text, line: 1 };
-    Deserializer::from_str(text).into_iter().map_while(Result::ok).map(move |raw| lines.place(raw))
+    let mut lines = LineCounter {
+        unseen: text,
+        line: 1,
+    };
+    Deserializer::from_str(text)
+        .into_iter()
+        .map_while(Result::ok)
+        .map(move |raw| lines.place(raw))
 }
 
 pub(super) fn line_breaks(text: &[u8]) -> u64 {
@@ -57,7 +65,10 @@ impl<'a> Node<'a> {
     /// Whether it is `null` or `{}`.
     pub fn is_empty(self) -> bool {
         let text = self.raw.get();
-        text == "null" || text.strip_prefix('{').is_some_and(|rest| rest.trim_start() == "}")
+        text == "null"
+            || text
+                .strip_prefix('{')
+                .is_some_and(|rest| rest.trim_start() == "}")
     }
 
     /// The string, if it is one.
@@ -68,17 +79,24 @@ impl<'a> Node<'a> {
     /// Reads it as a `T`, or says on which line that fails and why. Of a repeated key the last counts.
     pub fn parse<T: de::DeserializeOwned>(self) -> Result<T, (u64, String)> {
         // A struct refuses a repeated key, so it is read from a tree. Only the text has lines, though.
-        serde_json::from_str(self.raw.get()).and_then(serde_json::from_value).map_err(|error| {
-            let placed = serde_json::from_str::<T>(self.raw.get()).err();
-            (placed.map_or(self.line, |placed| self.line_of(&placed)), plain_words(&error.to_string()))
-        })
+        serde_json::from_str(self.raw.get())
+            .and_then(serde_json::from_value)
+            .map_err(|error| {
+                let placed = serde_json::from_str::<T>(self.raw.get()).err();
+                (
+                    placed.map_or(self.line, |placed| self.line_of(&placed)),
+                    plain_words(&error.to_string()),
+                )
+            })
     }
 
     /// The tree, unless it would take too much memory.
     pub(super) fn bounded_value(self) -> Result<Value, (u64, ManifestMistake)> {
         let text = self.raw.get();
         let invalid = |error: serde_json::Error| match plain_words(&error.to_string()) {
-            words if words.starts_with("recursion limit") => (self.line_of(&error), ManifestMistake::TooDeep),
+            words if words.starts_with("recursion limit") => {
+                (self.line_of(&error), ManifestMistake::TooDeep)
+            }
             words => (self.line_of(&error), ManifestMistake::Json(words)),
         };
         let size: JsonSize = serde_json::from_str(text).map_err(invalid)?;
@@ -104,7 +122,10 @@ impl<'a> Node<'a> {
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
         let mut found = [None; N];
         self.for_each_child(|key, child| {
-            if let Some(position) = keys.iter().position(|wanted| key.as_deref() == Some(wanted)) {
+            if let Some(position) = keys
+                .iter()
+                .position(|wanted| key.as_deref() == Some(wanted))
+            {
                 found[position] = Some(child);
             }
         });
@@ -119,7 +140,10 @@ impl<'a> Node<'a> {
     }
 
     /// Does nothing unless it is a list.
-    pub fn try_for_each_item<E>(self, mut each: impl FnMut(Self) -> Result<(), E>) -> Result<(), E> {
+    pub fn try_for_each_item<E>(
+        self,
+        mut each: impl FnMut(Self) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut result = Ok(());
         self.for_each_child(|key, child| {
             if key.is_none() && result.is_ok() {
@@ -131,7 +155,13 @@ impl<'a> Node<'a> {
 
     fn for_each_child(self, each: impl FnMut(Option<String>, Self)) {
         if self.is_mapping() || self.is_list() {
-            let children = Children { lines: LineCounter { unseen: self.raw.get(), line: self.line }, each };
+            let children = Children {
+                lines: LineCounter {
+                    unseen: self.raw.get(),
+                    line: self.line,
+                },
+                each,
+            };
             // The syntax has been checked. A key with half a surrogate pair ends the scan, and fails `bounded_value`.
             _ = Deserializer::from_str(self.raw.get()).deserialize_any(children);
         }
@@ -147,10 +177,15 @@ struct LineCounter<'a> {
 impl<'a> LineCounter<'a> {
     /// `raw` is a part of the unseen text.
     fn place(&mut self, raw: &'a RawValue) -> Node<'a> {
-        let (passed, unseen) = self.unseen.split_at(raw.get().as_ptr().addr() - self.unseen.as_ptr().addr());
+        let (passed, unseen) = self
+            .unseen
+            .split_at(raw.get().as_ptr().addr() - self.unseen.as_ptr().addr());
         self.line += line_breaks(passed.as_bytes());
         self.unseen = unseen;
-        Node { raw, line: self.line }
+        Node {
+            raw,
+            line: self.line,
+        }
     }
 }
 
@@ -188,7 +223,10 @@ struct JsonSize {
 }
 
 impl JsonSize {
-    const ONE: Self = Self { values: 1, nesting: 0 };
+    const ONE: Self = Self {
+        values: 1,
+        nesting: 0,
+    };
 
     fn add(&mut self, child: Self) {
         self.values += child.values;

@@ -4,13 +4,23 @@ use super::*;
 
 fn read_text(text: &str) -> Result<Vec<Manifest>, String> {
     let mut manifests = Vec::new();
-    let mut reader = Reader { start: Place { file: "f".into(), line: 1 }, each: &mut |read| manifests.push(read) };
+    let mut reader = Reader {
+        start: Place {
+            file: "f".into(),
+            line: 1,
+        },
+        each: &mut |read| manifests.push(read),
+    };
     reader.stream(text).map_err(|error| error.to_string())?;
     Ok(manifests)
 }
 
 fn kinds_and_lines(text: &str) -> Vec<String> {
-    read_text(text).unwrap().iter().map(|manifest| format!("{}@{}", manifest.kind(), manifest.place.line)).collect()
+    read_text(text)
+        .unwrap()
+        .iter()
+        .map(|manifest| format!("{}@{}", manifest.kind(), manifest.place.line))
+        .collect()
 }
 
 fn refusal(text: &str) -> String {
@@ -23,7 +33,10 @@ fn documents_and_the_items_of_lists_have_their_lines() {
     assert_eq!(kinds_and_lines(yaml), ["A@3", "B@7", "C@11"]);
     let json = "{\"kind\":\"A\"}\n{\"items\": [\n{\"x\":1},\n\n{\"kind\":\"C\"}], \"kind\": \"BList\"} [{}, null]";
     assert_eq!(kinds_and_lines(json), ["A@1", "B@3", "C@5"]);
-    assert_eq!(kinds_and_lines("{\"kind\":\"A\"}\n---\n{kind: B}"), ["A@1", "B@3"]);
+    assert_eq!(
+        kinds_and_lines("{\"kind\":\"A\"}\n---\n{kind: B}"),
+        ["A@1", "B@3"]
+    );
 }
 
 #[test]
@@ -55,19 +68,64 @@ fn a_commit_id_that_looks_like_a_huge_number_is_accepted_as_a_string() {
 
 #[test]
 fn errors_name_the_line_and_the_cause_in_plain_words() {
-    let bomb: String =
-        (0..12).map(|n| format!("a{}: &a{} [{}]\n", n + 1, n + 1, format!("*a{n},").repeat(9))).collect();
+    let bomb: String = (0..12)
+        .map(|n| {
+            format!(
+                "a{}: &a{} [{}]\n",
+                n + 1,
+                n + 1,
+                format!("*a{n},").repeat(9)
+            )
+        })
+        .collect();
     let cases = [
-        ("kind: A\n---\na: 1\n".to_owned(), "f, line 3: this is not a Kubernetes object"),
-        ("kind: A\n---\n\njust text\n".to_owned(), "f, line 4: this is not a Kubernetes object"),
-        ("{\n\"kind\": \"A\",\n\"b\": [}".to_owned(), "f, line 3: invalid JSON"),
-        ("{\"kind\": \"A\"}\n---\nkind: B\nb: *none\n".to_owned(), "f, line 4: invalid YAML"),
-        ("kind: A\nname: {{ .Name }}\n".to_owned(), "f, line 2: invalid YAML: a key is not plain text"),
-        ("kind: A\nsize: !!int x\n".to_owned(), "f, line 2: invalid YAML: a value cannot be read as the type"),
-        (format!("kind: A\na0: &a0 x\n{bomb}"), "once its aliases are expanded"),
-        (format!("{{\"kind\": \"A\", \"a\": [{}0]}}", "0,".repeat(MAX_OBJECT_VALUES)), "250000 values"),
-        (format!("{{\"kind\": \"A\", \"a\": {}{}}}", "[".repeat(5000), "]".repeat(5000)), "100 levels"),
-        (format!("{}{}", "[".repeat(5000), "]".repeat(5000)), "8 levels"),
+        (
+            "kind: A\n---\na: 1\n".to_owned(),
+            "f, line 3: this is not a Kubernetes object",
+        ),
+        (
+            "kind: A\n---\n\njust text\n".to_owned(),
+            "f, line 4: this is not a Kubernetes object",
+        ),
+        (
+            "{\n\"kind\": \"A\",\n\"b\": [}".to_owned(),
+            "f, line 3: invalid JSON",
+        ),
+        (
+            "{\"kind\": \"A\"}\n---\nkind: B\nb: *none\n".to_owned(),
+            "f, line 4: invalid YAML",
+        ),
+        (
+            "kind: A\nname: {{ .Name }}\n".to_owned(),
+            "f, line 2: invalid YAML: a key is not plain text",
+        ),
+        (
+            "kind: A\nsize: !!int x\n".to_owned(),
+            "f, line 2: invalid YAML: a value cannot be read as the type",
+        ),
+        (
+            format!("kind: A\na0: &a0 x\n{bomb}"),
+            "once its aliases are expanded",
+        ),
+        (
+            format!(
+                "{{\"kind\": \"A\", \"a\": [{}0]}}",
+                "0,".repeat(MAX_OBJECT_VALUES)
+            ),
+            "250000 values",
+        ),
+        (
+            format!(
+                "{{\"kind\": \"A\", \"a\": {}{}}}",
+                "[".repeat(5000),
+                "]".repeat(5000)
+            ),
+            "100 levels",
+        ),
+        (
+            format!("{}{}", "[".repeat(5000), "]".repeat(5000)),
+            "8 levels",
+        ),
     ];
     for (text, expected) in cases {
         let message = refusal(&text);
@@ -86,11 +144,23 @@ fn subdirectories_are_read_or_reported() {
     std::os::unix::fs::symlink(root.path(), inner.join("circle")).unwrap();
     let found = |paths: &[PathBuf], depth| {
         let mut kinds = Vec::new();
-        let skipped = read(paths, depth, |manifest| kinds.push(manifest.kind().to_owned())).unwrap();
+        let skipped = read(paths, depth, |manifest| {
+            kinds.push(manifest.kind().to_owned())
+        })
+        .unwrap();
         (kinds.join(" "), skipped.directories)
     };
     let root = root.path().to_owned();
-    assert_eq!(found(std::slice::from_ref(&root), Depth::TopLevel), ("Top".to_owned(), vec![inner.clone()]));
-    assert_eq!(found(std::slice::from_ref(&root), Depth::Recursive), ("Deep Top".to_owned(), vec![]));
-    assert_eq!(found(&[root, inner], Depth::TopLevel), ("Top Deep".to_owned(), vec![]));
+    assert_eq!(
+        found(std::slice::from_ref(&root), Depth::TopLevel),
+        ("Top".to_owned(), vec![inner.clone()])
+    );
+    assert_eq!(
+        found(std::slice::from_ref(&root), Depth::Recursive),
+        ("Deep Top".to_owned(), vec![])
+    );
+    assert_eq!(
+        found(&[root, inner], Depth::TopLevel),
+        ("Top Deep".to_owned(), vec![])
+    );
 }

@@ -8,7 +8,10 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Seq
 use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned,
+    UserMessageFormatter,
+};
 
 use super::{MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECT_VALUES, ManifestMistake, Node};
 use crate::cluster::decode::plain_words;
@@ -28,21 +31,33 @@ impl YamlDocument {
 }
 
 /// An error comes with its line.
-pub fn documents<'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<YamlDocument, (u64, ManifestMistake)>> + 'a {
+pub fn documents<'a>(
+    text: &'a mut &[u8],
+) -> impl Iterator<Item = Result<YamlDocument, (u64, ManifestMistake)>> + 'a {
     let mut total_bytes = 0;
     let mut line = 1;
-    serde_saphyr::read_with_options(text, options()).map(move |read: Result<Spanned<Transcript>, Error>| {
-        let Spanned { value: transcript, referenced, .. } =
-            read.map_err(|error| (error.location().map_or(line, |location| location.line()), cause(&error)))?;
-        line = transcript.first_line.unwrap_or(referenced.line());
-        total_bytes += transcript.json.len();
-        if total_bytes > MAX_JSON_BYTES {
-            return Err((line, ManifestMistake::TooMuchExpansion));
-        }
-        let json =
-            RawValue::from_string(transcript.json).map_err(|error| (line, ManifestMistake::Yaml(error.to_string())))?;
-        Ok(YamlDocument { json, line })
-    })
+    serde_saphyr::read_with_options(text, options()).map(
+        move |read: Result<Spanned<Transcript>, Error>| {
+            let Spanned {
+                value: transcript,
+                referenced,
+                ..
+            } = read.map_err(|error| {
+                (
+                    error.location().map_or(line, |location| location.line()),
+                    cause(&error),
+                )
+            })?;
+            line = transcript.first_line.unwrap_or(referenced.line());
+            total_bytes += transcript.json.len();
+            if total_bytes > MAX_JSON_BYTES {
+                return Err((line, ManifestMistake::TooMuchExpansion));
+            }
+            let json = RawValue::from_string(transcript.json)
+                .map_err(|error| (line, ManifestMistake::Yaml(error.to_string())))?;
+            Ok(YamlDocument { json, line })
+        },
+    )
 }
 
 fn options() -> serde_saphyr::Options {
@@ -71,7 +86,10 @@ fn options() -> serde_saphyr::Options {
 fn cause(error: &Error) -> ManifestMistake {
     match error {
         Error::AliasError { error, .. } => cause(error),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => ManifestMistake::TooDeep,
+        Error::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => ManifestMistake::TooDeep,
         Error::Budget { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasExpansionLimitExceeded { .. }
@@ -82,13 +100,19 @@ fn cause(error: &Error) -> ManifestMistake {
         Error::Message { msg, .. } if *msg == ManifestMistake::ObjectTooLarge.to_string() => {
             ManifestMistake::ObjectTooLarge
         }
-        Error::InvalidScalar { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => ManifestMistake::Yaml(
-            "a value cannot be read as the type that its !! tag names; leave the tag out".to_owned(),
-        ),
-        // Only keys are read as strings.
-        Error::Unexpected { expected: "string scalar", .. } => {
-            ManifestMistake::Yaml("a key is not plain text; a value that starts with {{ needs quotes".to_owned())
+        Error::InvalidScalar { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => {
+            ManifestMistake::Yaml(
+                "a value cannot be read as the type that its !! tag names; leave the tag out"
+                    .to_owned(),
+            )
         }
+        // Only keys are read as strings.
+        Error::Unexpected {
+            expected: "string scalar",
+            ..
+        } => ManifestMistake::Yaml(
+            "a key is not plain text; a value that starts with {{ needs quotes".to_owned(),
+        ),
         _ => ManifestMistake::Yaml(plain_words(&UserMessageFormatter.format_message(error))),
     }
 }

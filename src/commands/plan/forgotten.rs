@@ -9,14 +9,20 @@ use crate::commands::cluster_view::ClusterView;
 use crate::output::count;
 
 /// Whether `change` undoes the work of a flag that these settings lack altogether.
-pub fn explains(cluster_view: &ClusterView, service: Service, members: &[ClaimInput], change: &Change) -> bool {
+pub fn explains(
+    cluster_view: &ClusterView,
+    service: Service,
+    members: &[ClaimInput],
+    change: &Change,
+) -> bool {
     if !matches!(change.kind, ChangeKind::Removed | ChangeKind::Restored) || change.is_key_rule() {
         return false;
     }
     let settings = cluster_view.planner.settings();
     // The record does not tell a copied label from an annotation's tag, but the label is still there to see.
     let was_copied = |list: &CopyList, from: &StringMap| {
-        let is_its_key = |key| service.identity(&service.rewrite_key(key)) == service.identity(&change.key);
+        let is_its_key =
+            |key| service.identity(&service.rewrite_key(key)) == service.identity(&change.key);
         *list == CopyList::default() && from.keys().any(is_its_key)
     };
     members.iter().any(|member| {
@@ -29,7 +35,9 @@ pub fn explains(cluster_view: &ClusterView, service: Service, members: &[ClaimIn
             }
             Some(Source::Namespace) => {
                 let namespace = cluster_view.index.namespace_of(claim);
-                namespace.is_some_and(|namespace| was_copied(&settings.copy_namespace_labels, &namespace.labels))
+                namespace.is_some_and(|namespace| {
+                    was_copied(&settings.copy_namespace_labels, &namespace.labels)
+                })
             }
             Some(Source::OwnerLabel | Source::OuterOwner) => {
                 let owner = cluster_view.index.owner_chain(claim, settings).outermost();

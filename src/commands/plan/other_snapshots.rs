@@ -17,13 +17,22 @@ pub async fn find(
 ) -> Result<Vec<ResourceId>, (ResourceId, CloudError)> {
     let mut volumes = cluster_view.planner.snapshot_sources(&cluster_view.index);
     volumes.retain(|id| {
-        cluster_view.index.storage_objects_of(id).any(|storage| cluster_view.selects_storage_object(storage))
+        cluster_view
+            .index
+            .storage_objects_of(id)
+            .any(|storage| cluster_view.selects_storage_object(storage))
     });
-    let keys = &cluster_view.planner.settings().lifecycle.other_snapshot_keys;
+    let keys = &cluster_view
+        .planner
+        .settings()
+        .lifecycle
+        .other_snapshot_keys;
     let mut ids = Vec::new();
     for volumes in volumes.chunks(VOLUMES_PER_SEARCH) {
         let found = snapshots::lacking(&connection.drivers, volumes, keys).await;
-        for (Snapshot { id, volume, tags }, volume_tags) in found.map_err(|error| (volumes[0].clone(), error))? {
+        for (Snapshot { id, volume, tags }, volume_tags) in
+            found.map_err(|error| (volumes[0].clone(), error))?
+        {
             let volume_tags = tags_afterwards(cluster_view, &volume, readings, volume_tags);
             let snapshot = cluster_view.planner.other_snapshot(
                 &cluster_view.index,
@@ -32,7 +41,9 @@ pub async fn find(
                 cluster_view.now,
             );
             if let Some(snapshot) = snapshot {
-                cluster_view.tasks.insert(id.clone(), Task::OtherSnapshot(snapshot));
+                cluster_view
+                    .tasks
+                    .insert(id.clone(), Task::OtherSnapshot(snapshot));
                 readings.insert(id.clone(), Ok(tags.into()));
                 ids.push(id);
             }
@@ -49,8 +60,8 @@ fn tags_afterwards(
     readings: &CloudTags,
     tags: StringMap,
 ) -> StringMap {
-    cluster_view
-        .view(volume, readings)
-        .plan()
-        .map_or_else(|_| tags.clone(), |plan| plan.applied_to(&tags, volume.service()))
+    cluster_view.view(volume, readings).plan().map_or_else(
+        |_| tags.clone(),
+        |plan| plan.applied_to(&tags, volume.service()),
+    )
 }

@@ -29,22 +29,35 @@ pub struct Merged {
 
 /// `base` is the manifest before the change. Only of a TagPolicy does the spec matter.
 pub fn apply(mut live: Value, manifest: &Value, base: Option<&Value>, with_spec: bool) -> Merged {
-    let entries =
-        live["metadata"].as_object_mut().and_then(|metadata| metadata.remove("managedFields")).unwrap_or_default();
+    let entries = live["metadata"]
+        .as_object_mut()
+        .and_then(|metadata| metadata.remove("managedFields"))
+        .unwrap_or_default();
     let without = |live: &Value, written: &Value| {
         let mut object = live.clone();
         remove_dropped(&mut object, written, manifest, with_spec);
         merge::apply(object, manifest, &Value::Null)
     };
     if let Some(base) = base {
-        return Merged { object: without(&live, base), is_uncertain: false };
+        return Merged {
+            object: without(&live, base),
+            is_uncertain: false,
+        };
     }
-    let mut writers: Vec<Value> = entries.as_array().into_iter().flatten().filter_map(fields_of_deployer).collect();
+    let mut writers: Vec<Value> = entries
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(fields_of_deployer)
+        .collect();
     // Another controller may apply a label or two of its own.
     if writers.iter().any(|written| overlaps(written, manifest)) {
         writers.retain(|written| overlaps(written, manifest));
     }
-    let mut outcomes: Vec<Value> = writers.iter().map(|written| without(&live, written)).collect();
+    let mut outcomes: Vec<Value> = writers
+        .iter()
+        .map(|written| without(&live, written))
+        .collect();
     let mut object = live.clone();
     if let Some(last) = merge::last_applied(&live) {
         object = merge::apply(object, manifest, &last);
@@ -53,15 +66,24 @@ pub fn apply(mut live: Value, manifest: &Value, base: Option<&Value>, with_spec:
         outcomes.push(without(&live, &Value::Null));
         writers.push(live.clone());
     }
-    let object = writers.iter().fold(object, |object, written| without(&object, written));
-    Merged { is_uncertain: outcomes.iter().any(|outcome| *outcome != object), object }
+    let object = writers
+        .iter()
+        .fold(object, |object, written| without(&object, written));
+    Merged {
+        is_uncertain: outcomes.iter().any(|outcome| *outcome != object),
+        object,
+    }
 }
 
 /// The fields of one entry of `managedFields` in the shape of a manifest, if a deployment tool wrote them.
 fn fields_of_deployer(entry: &Value) -> Option<Value> {
     fn plain(set: &Value) -> Value {
-        let Some(fields) = set.as_object().filter(|fields| !fields.is_empty()) else { return Value::Bool(true) };
-        let named = fields.iter().filter_map(|(name, inner)| Some((name.strip_prefix("f:")?.to_owned(), plain(inner))));
+        let Some(fields) = set.as_object().filter(|fields| !fields.is_empty()) else {
+            return Value::Bool(true);
+        };
+        let named = fields
+            .iter()
+            .filter_map(|(name, inner)| Some((name.strip_prefix("f:")?.to_owned(), plain(inner))));
         Value::Object(named.collect())
     }
     let is_deployer = entry["operation"] == "Apply" || entry["manager"] == "helm";
@@ -70,9 +92,11 @@ fn fields_of_deployer(entry: &Value) -> Option<Value> {
 
 fn overlaps(written: &Value, manifest: &Value) -> bool {
     match written.as_object() {
-        Some(fields) => {
-            fields.iter().any(|(name, inner)| manifest.get(name).is_some_and(|given| overlaps(inner, given)))
-        }
+        Some(fields) => fields.iter().any(|(name, inner)| {
+            manifest
+                .get(name)
+                .is_some_and(|given| overlaps(inner, given))
+        }),
         None => true,
     }
 }
@@ -80,26 +104,37 @@ fn overlaps(written: &Value, manifest: &Value) -> bool {
 fn remove_dropped(live: &mut Value, written: &Value, manifest: &Value, with_spec: bool) {
     for map in ["labels", "annotations"] {
         let (written, given) = (&written["metadata"][map], &manifest["metadata"][map]);
-        if let Some(entries) = live.pointer_mut(&format!("/metadata/{map}")).and_then(Value::as_object_mut) {
+        if let Some(entries) = live
+            .pointer_mut(&format!("/metadata/{map}"))
+            .and_then(Value::as_object_mut)
+        {
             let is_added = |key: &str| NOT_FROM_MANIFESTS.iter().any(|name| key.contains(name));
-            entries.retain(|key, _| written.get(key).is_none() || given.get(key).is_some() || is_added(key));
+            entries.retain(|key, _| {
+                written.get(key).is_none() || given.get(key).is_some() || is_added(key)
+            });
         }
     }
-    if let Some(spec) = live.get_mut("spec").and_then(Value::as_object_mut).filter(|_| with_spec) {
+    if let Some(spec) = live
+        .get_mut("spec")
+        .and_then(Value::as_object_mut)
+        .filter(|_| with_spec)
+    {
         remove_leaves(spec, &written["spec"], &manifest["spec"]);
     }
 }
 
 fn remove_leaves(live: &mut Map<String, Value>, written: &Value, manifest: &Value) {
-    live.retain(|name, value| match (written.get(name), value.as_object_mut()) {
-        (None, _) => true,
-        (Some(inner @ Value::Object(_)), Some(fields)) => {
-            remove_leaves(fields, inner, &manifest[name]);
-            !fields.is_empty()
-        }
-        // The API server fills in a priority of 0. Whatever else the manifest still has is put back.
-        (Some(_), _) => name == "priority" && *value == 0,
-    });
+    live.retain(
+        |name, value| match (written.get(name), value.as_object_mut()) {
+            (None, _) => true,
+            (Some(inner @ Value::Object(_)), Some(fields)) => {
+                remove_leaves(fields, inner, &manifest[name]);
+                !fields.is_empty()
+            }
+            // The API server fills in a priority of 0. Whatever else the manifest still has is put back.
+            (Some(_), _) => name == "priority" && *value == 0,
+        },
+    );
 }
 
 #[cfg(test)]
@@ -113,13 +148,20 @@ mod tests {
             "metadata": {"name": "p", "managedFields": managers},
             "spec": {"priority": 0, "enforced": {"kept": "1", "dropped": "1", "by-hand": "1"}},
         });
-        let manifest = merge::trimmed(json!({"metadata": {"name": "p"}, "spec": {"enforced": {"kept": "1"}}}));
+        let manifest =
+            merge::trimmed(json!({"metadata": {"name": "p"}, "spec": {"enforced": {"kept": "1"}}}));
         let merged = apply(live, &manifest, base.as_ref(), true);
-        (merged.object["spec"]["enforced"].clone(), merged.is_uncertain)
+        (
+            merged.object["spec"]["enforced"].clone(),
+            merged.is_uncertain,
+        )
     }
 
     fn manager(name: &str, operation: &str, keys: &[&str]) -> Value {
-        let keys: Map<String, Value> = keys.iter().map(|key| (format!("f:{key}"), json!({}))).collect();
+        let keys: Map<String, Value> = keys
+            .iter()
+            .map(|key| (format!("f:{key}"), json!({})))
+            .collect();
         json!({"manager": name, "operation": operation, "fieldsV1": {"f:spec": {"f:enforced": keys}}})
     }
 
@@ -127,8 +169,10 @@ mod tests {
     fn a_deployment_tool_removes_only_what_it_wrote() {
         let expected = (json!({"kept": "1", "by-hand": "1"}), false);
         for (name, operation) in [("flux", "Apply"), ("helm", "Update")] {
-            let managers =
-                json!([manager(name, operation, &["kept", "dropped"]), manager("other", "Apply", &["by-hand"])]);
+            let managers = json!([
+                manager(name, operation, &["kept", "dropped"]),
+                manager("other", "Apply", &["by-hand"])
+            ]);
             assert_eq!(enforced_after(managers, None), expected, "{name}");
         }
         let base = json!({"spec": {"enforced": {"kept": "1", "dropped": "1"}}});
@@ -139,7 +183,13 @@ mod tests {
     fn where_the_writer_is_unknown_the_removal_is_shown_as_uncertain() {
         let created = json!([manager("kubectl-create", "Update", &["kept", "dropped"])]);
         assert_eq!(enforced_after(created, None), (json!({"kept": "1"}), true));
-        let shared = json!([manager("a", "Apply", &["kept", "dropped"]), manager("b", "Apply", &["kept"])]);
-        assert_eq!(enforced_after(shared, None), (json!({"kept": "1", "by-hand": "1"}), true));
+        let shared = json!([
+            manager("a", "Apply", &["kept", "dropped"]),
+            manager("b", "Apply", &["kept"])
+        ]);
+        assert_eq!(
+            enforced_after(shared, None),
+            (json!({"kept": "1", "by-hand": "1"}), true)
+        );
     }
 }

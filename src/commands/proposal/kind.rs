@@ -25,9 +25,12 @@ impl ManifestKind {
         let resource = api_resource(self.collection());
         let spelling = spelling.to_lowercase();
         let (noun, qualifier) = spelling.split_once('.').unwrap_or((&spelling, ""));
-        let group = qualifier.strip_prefix(&format!("{}.", resource.version)).unwrap_or(qualifier);
-        let is_noun =
-            noun.eq_ignore_ascii_case(&resource.kind) || noun == resource.plural || Some(noun) == self.short_name();
+        let group = qualifier
+            .strip_prefix(&format!("{}.", resource.version))
+            .unwrap_or(qualifier);
+        let is_noun = noun.eq_ignore_ascii_case(&resource.kind)
+            || noun == resource.plural
+            || Some(noun) == self.short_name();
         is_noun && (group.is_empty() || group == resource.group)
     }
 }
@@ -64,7 +67,13 @@ impl ObjectName {
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{} {}{separator}{}", self.kind.name(), self.namespace, self.name)
+        write!(
+            f,
+            "{} {}{separator}{}",
+            self.kind.name(),
+            self.namespace,
+            self.name
+        )
     }
 }
 
@@ -74,7 +83,9 @@ pub fn is_name(text: &str) -> bool {
     text.len() <= 253
         && text.starts_with(is_alphanumeric)
         && text.ends_with(is_alphanumeric)
-        && text.chars().all(|c| is_alphanumeric(c) || matches!(c, '-' | '.'))
+        && text
+            .chars()
+            .all(|c| is_alphanumeric(c) || matches!(c, '-' | '.'))
 }
 
 /// One value of `--without`.
@@ -100,17 +111,27 @@ impl FromStr for Deletion {
 
     fn from_str(text: &str) -> Result<Self, BadDeletion> {
         let (spelling, rest) = text.trim().split_once('/').ok_or(BadDeletion::Form)?;
-        let kind = ManifestKind::ALL.into_iter().find(|kind| *kind != ManifestKind::Volume && kind.is_spelt(spelling));
+        let kind = ManifestKind::ALL
+            .into_iter()
+            .find(|kind| *kind != ManifestKind::Volume && kind.is_spelt(spelling));
         let kind = kind.ok_or_else(|| BadDeletion::Kind(spelling.to_owned()))?;
         let (namespace, name) = match rest.split_once('/') {
             None => (None, rest),
             Some((namespace, name)) if kind.is_namespaced() => (Some(namespace), name),
             Some(_) => return Err(BadDeletion::Form),
         };
-        if let Some(bad) = namespace.into_iter().chain([name]).find(|name| !is_name(name)) {
+        if let Some(bad) = namespace
+            .into_iter()
+            .chain([name])
+            .find(|name| !is_name(name))
+        {
             return Err(BadDeletion::Name(bad.to_owned()));
         }
-        Ok(Self { kind, namespace: namespace.map(str::to_owned), name: name.to_owned() })
+        Ok(Self {
+            kind,
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+        })
     }
 }
 
@@ -121,22 +142,49 @@ mod tests {
     #[test]
     fn kinds_are_spelt_as_kubectl_spells_them() {
         let spellings = [
-            (ManifestKind::Policy, "TagPolicy tagpolicies tagpolicy.pvc-tagger.io tagpolicies.v1alpha1.pvc-tagger.io"),
-            (ManifestKind::Class, "sc storageclass StorageClasses storageclass.storage.k8s.io"),
-            (ManifestKind::Namespace, "ns Namespace namespaces namespaces.v1."),
-            (ManifestKind::StatefulSet, "sts statefulset.apps statefulsets.v1.apps"),
-            (ManifestKind::Claim, "pvc PVC persistentvolumeclaim persistentvolumeclaims"),
+            (
+                ManifestKind::Policy,
+                "TagPolicy tagpolicies tagpolicy.pvc-tagger.io tagpolicies.v1alpha1.pvc-tagger.io",
+            ),
+            (
+                ManifestKind::Class,
+                "sc storageclass StorageClasses storageclass.storage.k8s.io",
+            ),
+            (
+                ManifestKind::Namespace,
+                "ns Namespace namespaces namespaces.v1.",
+            ),
+            (
+                ManifestKind::StatefulSet,
+                "sts statefulset.apps statefulsets.v1.apps",
+            ),
+            (
+                ManifestKind::Claim,
+                "pvc PVC persistentvolumeclaim persistentvolumeclaims",
+            ),
         ];
         for (kind, spellings) in spellings {
             for spelling in spellings.split(' ') {
-                assert_eq!(format!("{spelling}/a.b").parse::<Deletion>().unwrap().kind, kind, "{spelling}");
+                assert_eq!(
+                    format!("{spelling}/a.b").parse::<Deletion>().unwrap().kind,
+                    kind,
+                    "{spelling}"
+                );
             }
         }
     }
 
     #[test]
     fn what_names_no_object_is_refused() {
-        for text in ["backup", "pod/a", "statefulsets.apps.kruise.io/a", "ns/a/b", "pvc/", "pvc/a/b/c", "sc/a=b"] {
+        for text in [
+            "backup",
+            "pod/a",
+            "statefulsets.apps.kruise.io/a",
+            "ns/a/b",
+            "pvc/",
+            "pvc/a/b/c",
+            "sc/a=b",
+        ] {
             assert!(text.parse::<Deletion>().is_err(), "{text}");
         }
     }

@@ -30,14 +30,24 @@ pub struct AppliedOverlay {
 
 impl AppliedOverlay {
     pub fn claims<'a>(&'a self, index: &'a Index) -> impl Iterator<Item = &'a Claim> {
-        self.claims.iter().filter_map(|(namespace, name)| index.claim(namespace, name))
+        self.claims
+            .iter()
+            .filter_map(|(namespace, name)| index.claim(namespace, name))
     }
 }
 
 impl Overlay {
     /// What a claim that has no volume would get, on the one that it asks for.
     pub fn preview(&self, planner: &Planner, index: &Index, claim: &Claim) -> Preview {
-        preview(planner, index, claim, claim.volume_name.as_ref().and_then(|name| self.volumes.get(name)))
+        preview(
+            planner,
+            index,
+            claim,
+            claim
+                .volume_name
+                .as_ref()
+                .and_then(|name| self.volumes.get(name)),
+        )
     }
 
     pub fn lay_over(&self, index: &mut Index, planner: &Planner) -> AppliedOverlay {
@@ -48,30 +58,45 @@ impl Overlay {
         }
         for set in &self.sets {
             for claim in next_claims(set, index) {
-                claims.insert((claim.metadata.namespace.clone(), claim.metadata.name.clone()));
+                claims.insert((
+                    claim.metadata.namespace.clone(),
+                    claim.metadata.name.clone(),
+                ));
                 index.upsert(claim.decode(settings));
             }
         }
         for (name, _) in &claims {
             if index.namespace(name).is_none() && index.is_complete(WatchedKind::Namespaces, name) {
                 index.upsert(bare_namespace(name).decode(settings));
-                let target =
-                    ObjectName { kind: ManifestKind::Namespace, namespace: Arc::default(), name: name.clone() };
+                let target = ObjectName {
+                    kind: ManifestKind::Namespace,
+                    namespace: Arc::default(),
+                    name: name.clone(),
+                };
                 notes.add(Note::NoNamespace, target);
             }
         }
         for target in &self.deletions {
             delete(index, target);
         }
-        for policy in index.policies().filter(|policy| self.changed_policies.contains(&policy.id.name)) {
-            let labels = |claim: &Claim| index.namespace_of(claim).map(|namespace| &namespace.labels);
+        for policy in index
+            .policies()
+            .filter(|policy| self.changed_policies.contains(&policy.id.name))
+        {
+            let labels =
+                |claim: &Claim| index.namespace_of(claim).map(|namespace| &namespace.labels);
             if !policy.selects_all()
-                && index.claims().all(|claim| policy.applies_to(claim, labels(claim)) == Some(false))
+                && index
+                    .claims()
+                    .all(|claim| policy.applies_to(claim, labels(claim)) == Some(false))
             {
                 notes.add(Note::SelectsNothing, &policy.id);
             }
         }
-        let embedded = self.embedded.iter().flat_map(|tags| tags.problems(planner, index));
+        let embedded = self
+            .embedded
+            .iter()
+            .flat_map(|tags| tags.problems(planner, index));
         AppliedOverlay {
             claims,
             notes: notes.sentences(),
@@ -80,13 +105,20 @@ impl Overlay {
     }
 
     pub fn deletes_namespace(&self, name: &str) -> bool {
-        self.deletions.iter().any(|target| target.kind == ManifestKind::Namespace && *target.name == *name)
+        self.deletions
+            .iter()
+            .any(|target| target.kind == ManifestKind::Namespace && *target.name == *name)
     }
 }
 
 impl EmbeddedTags {
     fn problems(&self, planner: &Planner, index: &Index) -> Vec<ManifestProblem> {
-        let Self { subject, annotations, not_text, place } = self;
+        let Self {
+            subject,
+            annotations,
+            not_text,
+            place,
+        } = self;
         let mut found = mistakes(planner, None, subject, annotations, &StringMap::default());
         found.extend(rule_mistakes(planner, index, subject, annotations));
         found.extend(not_text.iter().map(|key| Mistake {
@@ -94,23 +126,40 @@ impl EmbeddedTags {
             key: None,
             message: embedded::not_text(key, subject),
         }));
-        let placed = |Mistake { reason, key, message }| {
-            place.of(ReportedProblem { key, ..ReportedProblem::new(reason, message) })
+        let placed = |Mistake {
+                          reason,
+                          key,
+                          message,
+                      }| {
+            place.of(ReportedProblem {
+                key,
+                ..ReportedProblem::new(reason, message)
+            })
         };
         found.into_iter().map(placed).collect()
     }
 }
 
 /// The claims of the first pod that lacks any. Those of later pods would differ only in their number.
-fn next_claims(ProposedSet { set, replicas }: &ProposedSet, index: &Index) -> Vec<Object<wire::Claim>> {
+fn next_claims(
+    ProposedSet { set, replicas }: &ProposedSet,
+    index: &Index,
+) -> Vec<Object<wire::Claim>> {
     let templates = &set.spec.volume_claim_templates;
     if templates.is_empty() {
         return Vec::new();
     }
     let start = set.spec.ordinals.start;
     for ordinal in start..start.saturating_add(*replicas) {
-        let mut claims: Vec<_> = templates.iter().map(|template| set.claim_from(template.clone(), ordinal)).collect();
-        claims.retain(|claim| index.claim(&claim.metadata.namespace, &claim.metadata.name).is_none());
+        let mut claims: Vec<_> = templates
+            .iter()
+            .map(|template| set.claim_from(template.clone(), ordinal))
+            .collect();
+        claims.retain(|claim| {
+            index
+                .claim(&claim.metadata.namespace, &claim.metadata.name)
+                .is_none()
+        });
         if !claims.is_empty() {
             return claims;
         }
@@ -122,7 +171,10 @@ fn next_claims(ProposedSet { set, replicas }: &ProposedSet, index: &Index) -> Ve
 fn delete(index: &mut Index, target: &ObjectName) {
     if target.kind == ManifestKind::Namespace {
         let ids = index.claims().map(|claim| &claim.id);
-        let within: Vec<ObjectRef> = ids.filter(|id| id.namespace == target.name).cloned().collect();
+        let within: Vec<ObjectRef> = ids
+            .filter(|id| id.namespace == target.name)
+            .cloned()
+            .collect();
         for id in within {
             index.apply(Update::Delete(WatchedKind::Claims, (id.namespace, id.name)));
         }

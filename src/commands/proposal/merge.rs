@@ -13,7 +13,9 @@ use crate::cluster::wire::LAST_APPLIED;
 
 /// The manifest that `kubectl apply` last applied to `live`, if it ever did.
 pub fn last_applied(live: &Value) -> Option<Value> {
-    serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok().map(trimmed)
+    serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?)
+        .ok()
+        .map(trimmed)
 }
 
 /// `manifest` must have been [`trimmed`].
@@ -24,10 +26,17 @@ pub fn apply(mut live: Value, manifest: &Value, last: &Value) -> Value {
 
 /// A manifest without what only the API server may say, such as the uid and status of an object saved from a cluster.
 pub fn trimmed(mut manifest: Value) -> Value {
-    let Some(fields) = manifest.as_object_mut() else { return Value::Null };
+    let Some(fields) = manifest.as_object_mut() else {
+        return Value::Null;
+    };
     fields.remove("status");
     if let Some(metadata) = fields.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|field, _| matches!(field.as_str(), "name" | "labels" | "annotations" | "ownerReferences"));
+        metadata.retain(|field, _| {
+            matches!(
+                field.as_str(),
+                "name" | "labels" | "annotations" | "ownerReferences"
+            )
+        });
         // kubectl adds an annotation of its own. So the map is never dropped as a whole, and a null in it is empty.
         let annotations = metadata.entry("annotations").or_insert(Value::Null);
         match annotations {
@@ -58,7 +67,11 @@ fn merge(live: &mut Value, last: &Value, manifest: &Value) {
         if value.is_null() {
             fields.remove(field);
         } else {
-            merge(fields.entry(field).or_insert(Value::Null), &last[field], value);
+            merge(
+                fields.entry(field).or_insert(Value::Null),
+                &last[field],
+                value,
+            );
         }
     }
     *live = Value::Object(fields);
@@ -72,10 +85,18 @@ mod tests {
 
     #[test]
     fn what_was_dropped_goes_and_what_others_set_stays() {
-        let mut live = json!({"map": {"dropped": 1, "theirs": 1, "edited": 1, "nulled": 1}, "list": [1, 2]});
+        let mut live =
+            json!({"map": {"dropped": 1, "theirs": 1, "edited": 1, "nulled": 1}, "list": [1, 2]});
         let last = json!({"map": {"dropped": 0, "edited": 1}, "list": [1]});
-        merge(&mut live, &last, &json!({"map": {"edited": 2, "new": 2, "nulled": null}, "list": [3]}));
-        assert_eq!(live, json!({"map": {"theirs": 1, "edited": 2, "new": 2}, "list": [3]}));
+        merge(
+            &mut live,
+            &last,
+            &json!({"map": {"edited": 2, "new": 2, "nulled": null}, "list": [3]}),
+        );
+        assert_eq!(
+            live,
+            json!({"map": {"theirs": 1, "edited": 2, "new": 2}, "list": [3]})
+        );
     }
 
     #[test]

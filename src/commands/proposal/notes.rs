@@ -33,10 +33,14 @@ pub enum Note {
 impl Note {
     fn text(self) -> &'static str {
         match self {
-            Self::NothingRelevant => "the input has no TagPolicy, Namespace, StorageClass, StatefulSet or claim",
+            Self::NothingRelevant => {
+                "the input has no TagPolicy, Namespace, StorageClass, StatefulSet or claim"
+            }
             Self::SkippedDirectory => "not read without -R",
             Self::OtherGroup => "skipped, as a kind of another API group",
-            Self::InNamespaceOfContext => "taken to be in the context's namespace, for want of another or of -n",
+            Self::InNamespaceOfContext => {
+                "taken to be in the context's namespace, for want of another or of -n"
+            }
             Self::NullAnnotation => {
                 "an annotation that is null is taken to be empty, as by kubectl 1.33 and later; \
                  an older kubectl drops all annotations of such a manifest"
@@ -44,9 +48,15 @@ impl Note {
             Self::NotWatched => "without effect, outside --watch-namespace",
             Self::NotASource => "without effect, since --sources leaves the kind out",
             Self::NoCrd => "planned as if the TagPolicy CRD were installed, which it is not",
-            Self::NoNamespace => "taken to be created without labels, since it is neither live nor in the manifests",
-            Self::NewOwner => "a new owner, whose claims are not known until its operator makes them",
-            Self::Immutable => "the API server refuses to change a claim's class or volume, so the live ones are used",
+            Self::NoNamespace => {
+                "taken to be created without labels, since it is neither live nor in the manifests"
+            }
+            Self::NewOwner => {
+                "a new owner, whose claims are not known until its operator makes them"
+            }
+            Self::Immutable => {
+                "the API server refuses to change a claim's class or volume, so the live ones are used"
+            }
             Self::ImmutableTemplates => {
                 "the API server refuses to change a StatefulSet's claim templates, and they reach only new claims; \
                  put the tags on the StatefulSet itself"
@@ -56,19 +66,25 @@ impl Note {
                  tool wrote those fields, and a tool removes only its own; --base settles it"
             }
             Self::NoName => "taken for a new object, since no live one can have that name",
-            Self::BrokenBase => "this file of --base has a mistake, so objects that were deleted from it may be missed",
+            Self::BrokenBase => {
+                "this file of --base has a mistake, so objects that were deleted from it may be missed"
+            }
             Self::Embedded => {
                 "the tags inside it are checked, but their effect on its operator's claims is not previewed"
             }
             Self::ExpandedElsewhere => {
                 "the tags inside it are neither checked nor previewed, since another tool expands them"
             }
-            Self::SelectsNothing => "selects none of the claims that were looked at; check its selectors",
+            Self::SelectsNothing => {
+                "selects none of the claims that were looked at; check its selectors"
+            }
 
             Self::TagsStay => {
                 "the tags that it gave stay after its deletion; to remove them, drop its annotation first"
             }
-            Self::VolumesLeft => "the volume of a deleted claim keeps its tags for as long as it exists",
+            Self::VolumesLeft => {
+                "the volume of a deleted claim keeps its tags for as long as it exists"
+            }
         }
     }
 }
@@ -84,7 +100,12 @@ impl Notes {
     pub fn sentences(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         for (note, objects) in &self.0 {
-            let mut named = objects.iter().take(MAX_NAMED).cloned().collect::<Vec<_>>().join(", ");
+            let mut named = objects
+                .iter()
+                .take(MAX_NAMED)
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", ");
             if objects.len() > MAX_NAMED {
                 named += &format!(" and {} more", objects.len() - MAX_NAMED);
             }

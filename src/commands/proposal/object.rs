@@ -18,13 +18,24 @@ pub enum DefaultNamespace<'a> {
 
 impl DefaultNamespace<'_> {
     /// `None` if it needs a namespace and there is none to give it.
-    pub fn target(self, kind: ManifestKind, namespace: Option<&str>, name: &str) -> Option<ObjectName> {
+    pub fn target(
+        self,
+        kind: ManifestKind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Option<ObjectName> {
         let namespace = match (namespace, self) {
             _ if !kind.is_namespaced() => "",
-            (Some(namespace), _) | (None, Self::Chosen(namespace) | Self::OfContext(namespace)) => namespace,
+            (Some(namespace), _) | (None, Self::Chosen(namespace) | Self::OfContext(namespace)) => {
+                namespace
+            }
             (None, Self::Ambiguous) => return None,
         };
-        Some(ObjectName { kind, namespace: namespace.into(), name: name.into() })
+        Some(ObjectName {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+        })
     }
 }
 

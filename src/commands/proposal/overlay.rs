@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model;
-use pvc_tagger_core::model::{NamespacedName, ObjectKind, Problem, Settings, StorageObject, StringMap};
+use pvc_tagger_core::model::{
+    NamespacedName, ObjectKind, Problem, Settings, StorageObject, StringMap,
+};
 use pvc_tagger_core::planner::Planner;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -69,21 +71,31 @@ impl Overlay {
             embedded: proposal.embedded.clone(),
             ..Self::default()
         };
-        let named: BTreeSet<&ObjectName> =
-            proposal.objects.keys().chain(&proposal.deletions).chain(base.objects.keys()).collect();
+        let named: BTreeSet<&ObjectName> = proposal
+            .objects
+            .keys()
+            .chain(&proposal.deletions)
+            .chain(base.objects.keys())
+            .collect();
         for kind in ManifestKind::ALL {
-            let heeded: Vec<&ObjectName> =
-                named.iter().copied().filter(|target| target.kind == kind && overlay.heeds(session, target)).collect();
+            let heeded: Vec<&ObjectName> = named
+                .iter()
+                .copied()
+                .filter(|target| target.kind == kind && overlay.heeds(session, target))
+                .collect();
             let mut live = overlay.fetch(session, kind, &heeded).await?;
             for target in heeded {
                 let before = base.objects.get(target).map(|before| &before.manifest);
                 match (proposal.objects.get(target), live.remove(&target.key())) {
                     (Some(proposed), live) => {
-                        let applied = overlay.apply(target, &proposed.manifest, before, live, &planner);
+                        let applied =
+                            overlay.apply(target, &proposed.manifest, before, live, &planner);
                         match applied {
-                            Ok(problems) => overlay
-                                .problems
-                                .extend(problems.iter().map(|problem| proposed.place.of(problem.into()))),
+                            Ok(problems) => overlay.problems.extend(
+                                problems
+                                    .iter()
+                                    .map(|problem| proposed.place.of(problem.into())),
+                            ),
                             Err(invalid) if side == Side::Proposed => {
                                 return Err(proposed.refused(target, &invalid.why).into());
                             }
@@ -97,10 +109,21 @@ impl Overlay {
                 }
             }
         }
-        overlay.apply_owners(session, &proposal.owners, &base.owners, &planner).await?;
-        for (these, those) in [(&proposal.embedded, &base.embedded), (&base.embedded, &proposal.embedded)] {
-            let others: HashSet<_> = those.iter().map(|other| (&other.subject, &other.annotations)).collect();
-            for edited in these.iter().filter(|tags| !others.contains(&(&tags.subject, &tags.annotations))) {
+        overlay
+            .apply_owners(session, &proposal.owners, &base.owners, &planner)
+            .await?;
+        for (these, those) in [
+            (&proposal.embedded, &base.embedded),
+            (&base.embedded, &proposal.embedded),
+        ] {
+            let others: HashSet<_> = those
+                .iter()
+                .map(|other| (&other.subject, &other.annotations))
+                .collect();
+            for edited in these
+                .iter()
+                .filter(|tags| !others.contains(&(&tags.subject, &tags.annotations)))
+            {
                 overlay.notes.add(Note::Embedded, &edited.subject);
             }
         }
@@ -128,20 +151,34 @@ impl Overlay {
         targets: &[&ObjectName],
     ) -> Result<HashMap<NamespacedName, Value>, Error> {
         // A proposed volume matters only to a claim that is yet to be bound.
-        let may_be_live = targets.iter().filter(|target| target.can_exist() && kind != ManifestKind::Volume);
+        let may_be_live = targets
+            .iter()
+            .filter(|target| target.can_exist() && kind != ManifestKind::Volume);
         let names: BTreeSet<NamespacedName> = may_be_live.map(|target| target.key()).collect();
-        match whole::fetch(&session.cluster, &session.config.scope, kind.collection(), &names).await {
+        match whole::fetch(
+            &session.cluster,
+            &session.config.scope,
+            kind.collection(),
+            &names,
+        )
+        .await
+        {
             Err(error) if kind == ManifestKind::Policy && error.is_not_found() => {
                 for target in targets {
                     self.notes.add(Note::NoCrd, target);
                 }
                 self.updates.push(Update::Watch(
-                    WatchId { collection: WatchedKind::Policies, namespace: None },
+                    WatchId {
+                        collection: WatchedKind::Policies,
+                        namespace: None,
+                    },
                     WatchEvent::Listed(None),
                 ));
                 Ok(HashMap::new())
             }
-            result => result.map_err(|error| Error::Read(api_resource(kind.collection()).plural, error)),
+            result => {
+                result.map_err(|error| Error::Read(api_resource(kind.collection()).plural, error))
+            }
         }
     }
 
@@ -161,19 +198,30 @@ impl Overlay {
         object["metadata"]["name"] = json!(target.name);
         object["metadata"]["namespace"] = json!(target.namespace);
         let decoded = target.kind.decode(&object, planner.settings())?;
-        let own_problems =
-            |kind| Metadata::deserialize(&object["metadata"]).unwrap_or_default().problems(kind, planner);
+        let own_problems = |kind| {
+            Metadata::deserialize(&object["metadata"])
+                .unwrap_or_default()
+                .problems(kind, planner)
+        };
         let problems = match &decoded {
             model::Object::Storage(volume) => {
-                self.volumes.insert(volume.id.name.clone(), (**volume).clone());
+                self.volumes
+                    .insert(volume.id.name.clone(), (**volume).clone());
                 return Ok(Vec::new());
             }
             // Only a spec that breaks the CRD's schema leaves it unknown what is selected.
             model::Object::Policy(policy) if policy.selects.is_none() => {
-                return Err(policy.faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ").into());
+                return Err(policy
+                    .faults
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join("; ")
+                    .into());
             }
             model::Object::Policy(policy) => {
-                self.changed_policies.extend((base != Some(manifest)).then(|| target.name.clone()));
+                self.changed_policies
+                    .extend((base != Some(manifest)).then(|| target.name.clone()));
                 decode::policy_problems(policy).collect()
             }
             model::Object::Claim(_) => {
@@ -181,8 +229,13 @@ impl Overlay {
                 Vec::new()
             }
             model::Object::StatefulSet(_) => {
-                let replicas = object["spec"]["replicas"].as_u64().and_then(|number| number.try_into().ok());
-                self.sets.push(ProposedSet { set: decode::parse(&object)?, replicas: replicas.unwrap_or(1) });
+                let replicas = object["spec"]["replicas"]
+                    .as_u64()
+                    .and_then(|number| number.try_into().ok());
+                self.sets.push(ProposedSet {
+                    set: decode::parse(&object)?,
+                    replicas: replicas.unwrap_or(1),
+                });
                 own_problems(ObjectKind::StatefulSet)
             }
             model::Object::Class(_) => own_problems(ObjectKind::StorageClass),
@@ -193,11 +246,20 @@ impl Overlay {
         Ok(problems)
     }
 
-    fn merged(&mut self, target: &ObjectName, live: Value, manifest: &Value, base: Option<&Value>) -> Value {
-        let binding = ["storageClassName", "volumeName"].map(|field| (field, live["spec"][field].clone()));
+    fn merged(
+        &mut self,
+        target: &ObjectName,
+        live: Value,
+        manifest: &Value,
+        base: Option<&Value>,
+    ) -> Value {
+        let binding =
+            ["storageClassName", "volumeName"].map(|field| (field, live["spec"][field].clone()));
         let live_templates = template_annotations(&live);
-        let dropped::Merged { mut object, is_uncertain } =
-            dropped::apply(live, manifest, base, target.kind == ManifestKind::Policy);
+        let dropped::Merged {
+            mut object,
+            is_uncertain,
+        } = dropped::apply(live, manifest, base, target.kind == ManifestKind::Policy);
         if is_uncertain {
             self.notes.add(Note::Uncertain, target);
         }
@@ -221,13 +283,18 @@ impl Overlay {
 
     fn delete(&mut self, target: &ObjectName, live: &Value, settings: &Settings) {
         match target.kind {
-            ManifestKind::Claim | ManifestKind::Namespace => self.notes.add(Note::VolumesLeft, target),
+            ManifestKind::Claim | ManifestKind::Namespace => {
+                self.notes.add(Note::VolumesLeft, target)
+            }
             ManifestKind::Class | ManifestKind::StatefulSet
                 if settings.annotations.tags(&annotations(live)).is_some() =>
             {
                 self.notes.add(Note::TagsStay, target);
             }
-            ManifestKind::Class | ManifestKind::StatefulSet | ManifestKind::Policy | ManifestKind::Volume => {}
+            ManifestKind::Class
+            | ManifestKind::StatefulSet
+            | ManifestKind::Policy
+            | ManifestKind::Volume => {}
         }
         self.deletions.push(target.clone());
     }
@@ -235,7 +302,11 @@ impl Overlay {
 
 impl Place {
     pub(super) fn of(&self, problem: ReportedProblem) -> ManifestProblem {
-        ManifestProblem { file: self.file.clone(), line: self.line, problem }
+        ManifestProblem {
+            file: self.file.clone(),
+            line: self.line,
+            problem,
+        }
     }
 }
 
@@ -253,5 +324,10 @@ fn annotations(object: &Value) -> StringMap {
 
 /// Those of each claim template. Only a StatefulSet has any.
 fn template_annotations(object: &Value) -> Vec<StringMap> {
-    object["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten().map(annotations).collect()
+    object["spec"]["volumeClaimTemplates"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(annotations)
+        .collect()
 }

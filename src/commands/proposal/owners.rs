@@ -30,15 +30,23 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn of(manifest: &Manifest, kinds: &[OwnerKind], default_namespace: DefaultNamespace) -> Option<Self> {
+    pub fn of(
+        manifest: &Manifest,
+        kinds: &[OwnerKind],
+        default_namespace: DefaultNamespace,
+    ) -> Option<Self> {
         let api_version = manifest.object["apiVersion"].as_str()?;
         if !kinds.iter().any(|kind| kind.is_in_group_of(api_version)) {
             return None;
         }
         let metadata = &manifest.object["metadata"];
-        let named = metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty());
+        let named = metadata["namespace"]
+            .as_str()
+            .filter(|namespace| !namespace.is_empty());
         let namespace = match default_namespace {
-            DefaultNamespace::Chosen(namespace) | DefaultNamespace::OfContext(namespace) => named.or(Some(namespace)),
+            DefaultNamespace::Chosen(namespace) | DefaultNamespace::OfContext(namespace) => {
+                named.or(Some(namespace))
+            }
             DefaultNamespace::Ambiguous => named,
         };
         Some(Self {
@@ -53,7 +61,9 @@ impl Candidate {
     }
 
     fn name(&self) -> Result<NamespacedName, ManifestError> {
-        let name = self.proposed.manifest["metadata"]["name"].as_str().unwrap_or_default();
+        let name = self.proposed.manifest["metadata"]["name"]
+            .as_str()
+            .unwrap_or_default();
         let cause = match self.namespace.as_deref() {
             _ if name.is_empty() => "it has no metadata.name".to_owned(),
             None => "it names no namespace, and -n names several".to_owned(),
@@ -80,8 +90,10 @@ impl Overlay {
     ) -> Result<(), Error> {
         let scope = &session.config.scope;
         for &kind in &session.config.settings.owner_kinds {
-            let mut candidates: Vec<_> =
-                candidates.iter().filter(|each| kind.is_in_group_of(&each.api_version)).collect();
+            let mut candidates: Vec<_> = candidates
+                .iter()
+                .filter(|each| kind.is_in_group_of(&each.api_version))
+                .collect();
             if candidates.is_empty() {
                 continue;
             }
@@ -104,7 +116,8 @@ impl Overlay {
                 }
             }
             let names: BTreeSet<NamespacedName> = heeded.keys().cloned().collect();
-            let live = whole::fetch(&session.cluster, scope, WatchedKind::Owners(kind), &names).await;
+            let live =
+                whole::fetch(&session.cluster, scope, WatchedKind::Owners(kind), &names).await;
             let mut live = live.map_err(unreadable)?;
             let base: BTreeMap<_, _> = (base.iter().filter(|before| before.kind == resource.kind))
                 .filter_map(|before| Some((before.name().ok()?, &before.proposed.manifest)))
@@ -138,18 +151,29 @@ impl Overlay {
         planner: &Planner,
     ) -> Result<(), ManifestError> {
         let Candidate { proposed, .. } = candidate;
-        let refused =
-            |error: serde_json::Error| proposed.refused(candidate.cite(name), &plain_words(&error.to_string()));
+        let refused = |error: serde_json::Error| {
+            proposed.refused(candidate.cite(name), &plain_words(&error.to_string()))
+        };
         let mut metadata = Metadata::deserialize(&object["metadata"]).map_err(refused)?;
         metadata.namespace = name.0.clone();
-        let owner = metadata.as_owner(kind, &candidate.api_version, &candidate.kind, planner.settings());
+        let owner = metadata.as_owner(
+            kind,
+            &candidate.api_version,
+            &candidate.kind,
+            planner.settings(),
+        );
 
         // A StatefulSet is checked as such.
         if kind != OwnerKind::STATEFUL_SETS {
             let problems = metadata.problems(owner.parent.id.kind.clone(), planner);
-            self.problems.extend(problems.iter().map(|problem| proposed.place.of(problem.into())));
+            self.problems.extend(
+                problems
+                    .iter()
+                    .map(|problem| proposed.place.of(problem.into())),
+            );
         }
-        self.updates.push(Update::Upsert(Object::Owner(Box::new(owner))));
+        self.updates
+            .push(Update::Upsert(Object::Owner(Box::new(owner))));
         Ok(())
     }
 }

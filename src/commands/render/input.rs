@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pvc_tagger_core::index::{Index, Update, WatchEvent, WatchId, WatchedKind};
-use pvc_tagger_core::model::{Claim, ObjectKind, ObjectRef, Problem, Reason, StorageObject, StringMap, clip};
+use pvc_tagger_core::model::{
+    Claim, ObjectKind, ObjectRef, Problem, Reason, StorageObject, StringMap, clip,
+};
 use pvc_tagger_core::planner::Planner;
 use pvc_tagger_core::{model, preview};
 
@@ -91,7 +93,9 @@ impl<'a> Input<'a> {
 
     /// The volume that the claim names, if the input has it.
     pub fn volume_of(&self, claim: &Claim) -> Option<&StorageObject> {
-        self.volumes.get(claim.volume_name.as_ref()?).map(Box::as_ref)
+        self.volumes
+            .get(claim.volume_name.as_ref()?)
+            .map(Box::as_ref)
     }
 
     fn takes_tags_from(&self, collection: WatchedKind) -> bool {
@@ -119,17 +123,28 @@ impl<'a> Input<'a> {
             }
             Recognition::Known(ManifestKind::StatefulSet) => {
                 self.add_stateful_set(manifest)?;
-                &[OWN, ["metadata", "labels"], ["spec", "volumeClaimTemplates"]]
+                &[
+                    OWN,
+                    ["metadata", "labels"],
+                    ["spec", "volumeClaimTemplates"],
+                ]
             }
             _ if is_owner => &[OWN, ["metadata", "labels"]],
             _ => &[],
         };
-        let found = embedded::find(manifest.node(), already_read, &self.config.settings.annotations);
+        let found = embedded::find(
+            manifest.node(),
+            already_read,
+            &self.config.settings.annotations,
+        );
         if manifest.is_expanded_elsewhere() {
-            self.expanded_elsewhere.extend(found.first().map(|_| manifest.cite()));
+            self.expanded_elsewhere
+                .extend(found.first().map(|_| manifest.cite()));
             return Ok(());
         }
-        found.into_iter().try_for_each(|embedded| self.add_embedded(manifest, embedded))
+        found
+            .into_iter()
+            .try_for_each(|embedded| self.add_embedded(manifest, embedded))
     }
 
     /// Reads the whole of `manifest`.
@@ -144,20 +159,32 @@ impl<'a> Input<'a> {
     }
 
     fn namespace(&self, manifest: &Manifest) -> Arc<str> {
-        manifest.namespace().map_or_else(|| self.default_namespace.clone(), Arc::from)
+        manifest
+            .namespace()
+            .map_or_else(|| self.default_namespace.clone(), Arc::from)
     }
 
     /// The lines of `object`, which is the manifest or a template in it.
     fn lines_of(&self, manifest: &Manifest, object: Node<'_>, metadata: &Metadata) -> Lines {
-        let [annotations, labels] =
-            object.get(&["metadata"]).map_or([None; 2], |all| all.pick(["annotations", "labels"]));
-        let written =
-            WrittenMetadata { annotations: (&metadata.annotations, annotations), labels: (&metadata.labels, labels) };
-        Lines::of_annotations(manifest.place.at(object.line()), &written, &self.config.settings.annotations)
+        let [annotations, labels] = object
+            .get(&["metadata"])
+            .map_or([None; 2], |all| all.pick(["annotations", "labels"]));
+        let written = WrittenMetadata {
+            annotations: (&metadata.annotations, annotations),
+            labels: (&metadata.labels, labels),
+        };
+        Lines::of_annotations(
+            manifest.place.at(object.line()),
+            &written,
+            &self.config.settings.annotations,
+        )
     }
 
     fn add_volume(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
-        if let model::Object::Storage(volume) = self.parse::<wire::Volume>(manifest)?.decode(&self.config.settings) {
+        if let model::Object::Storage(volume) = self
+            .parse::<wire::Volume>(manifest)?
+            .decode(&self.config.settings)
+        {
             self.room.take(room::volume(&volume), &manifest.place)?;
             self.volumes.insert(volume.id.name.clone(), volume);
         }
@@ -168,14 +195,22 @@ impl<'a> Input<'a> {
         if !self.takes_tags_from(WatchedKind::Namespaces) {
             return Ok(());
         }
-        self.add_parent(manifest, ObjectKind::Namespace, decode::with_name_label(self.parse(manifest)?))
+        self.add_parent(
+            manifest,
+            ObjectKind::Namespace,
+            decode::with_name_label(self.parse(manifest)?),
+        )
     }
 
     fn add_class(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
         let mut class = self.parse::<wire::StorageClass>(manifest)?;
         // Where classes give no tags, they still say what a claim's volume will be.
         if !self.takes_tags_from(WatchedKind::Classes) {
-            let Metadata { annotations, labels, .. } = &mut class.metadata;
+            let Metadata {
+                annotations,
+                labels,
+                ..
+            } = &mut class.metadata;
             *annotations = annotations.filter(|key, _| wire::DEFAULT_CLASS.contains(&key));
             *labels = StringMap::default();
         }
@@ -197,13 +232,26 @@ impl<'a> Input<'a> {
         kind: ObjectKind,
         object: Object<S>,
     ) -> Result<(), ManifestError> {
-        let Metadata { annotations, labels, .. } = &object.metadata;
+        let Metadata {
+            annotations,
+            labels,
+            ..
+        } = &object.metadata;
         let id = object.metadata.reference(kind);
         let lines = self.lines_of(manifest, manifest.node(), &object.metadata);
-        let found = preview::mistakes(self.planner, Some(&id.kind), &id.to_string(), annotations, labels);
+        let found = preview::mistakes(
+            self.planner,
+            Some(&id.kind),
+            &id.to_string(),
+            annotations,
+            labels,
+        );
         self.add_mistakes(found, &manifest.cite(), &lines)?;
         self.check_strays(manifest, manifest.node(), &id)?;
-        self.room.take(room::parent(&object.metadata, &self.config.settings), &manifest.place)?;
+        self.room.take(
+            room::parent(&object.metadata, &self.config.settings),
+            &manifest.place,
+        )?;
         self.lines.insert(id, lines);
         self.index.upsert(object.decode(&self.config.settings));
         Ok(())
@@ -213,38 +261,79 @@ impl<'a> Input<'a> {
         if !self.takes_tags_from(WatchedKind::Policies) {
             return Ok(());
         }
-        self.room.take(room::policy(&manifest.object["spec"]), &manifest.place)?;
+        self.room
+            .take(room::policy(&manifest.object["spec"]), &manifest.place)?;
         let object = self.parse::<UncheckedSpec>(manifest)?;
-        let model::Object::Policy(policy) = object.decode(&self.config.settings) else { return Ok(()) };
+        let model::Object::Policy(policy) = object.decode(&self.config.settings) else {
+            return Ok(());
+        };
         let lines = Lines::of_policy(manifest.place.clone(), manifest.node());
-        for Problem { reason, key, message, .. } in decode::policy_problems(&policy) {
+        for Problem {
+            reason,
+            key,
+            message,
+            ..
+        } in decode::policy_problems(&policy)
+        {
             let place = lines.place_of(key.as_deref(), "");
-            self.add_mistake(PlacedMistake { reason, object: manifest.cite(), key, message, place })?;
+            self.add_mistake(PlacedMistake {
+                reason,
+                object: manifest.cite(),
+                key,
+                message,
+                place,
+            })?;
         }
         self.lines.insert(policy.id.clone(), lines);
         self.index.upsert(model::Object::Policy(policy));
         Ok(())
     }
 
-    fn add_embedded(&mut self, manifest: &Manifest, embedded: Embedded<'_>) -> Result<(), ManifestError> {
-        let subject = format!("{} {}", clip(manifest.kind(), 253), clip(manifest.name(), 253));
+    fn add_embedded(
+        &mut self,
+        manifest: &Manifest,
+        embedded: Embedded<'_>,
+    ) -> Result<(), ManifestError> {
+        let subject = format!(
+            "{} {}",
+            clip(manifest.kind(), 253),
+            clip(manifest.name(), 253)
+        );
         match embedded {
             Embedded::Ephemeral { volume, template } => {
                 // Only a bare Pod's name is known. The pods of a workload have a suffix after this.
-                self.add_embedded_claim(manifest, template, &format!("{}-{volume}", manifest.name()))
+                self.add_embedded_claim(
+                    manifest,
+                    template,
+                    &format!("{}-{volume}", manifest.name()),
+                )
             }
-            Embedded::Template { name: own, template } => {
-                self.add_embedded_claim(manifest, template, &format!("{}-{own}", manifest.name()))
-            }
-            Embedded::Annotations { annotations, mapping } => {
+            Embedded::Template {
+                name: own,
+                template,
+            } => self.add_embedded_claim(manifest, template, &format!("{}-{own}", manifest.name())),
+            Embedded::Annotations {
+                annotations,
+                mapping,
+            } => {
                 let labels = StringMap::default();
-                let written = WrittenMetadata { annotations: (&annotations, Some(mapping)), labels: (&labels, None) };
+                let written = WrittenMetadata {
+                    annotations: (&annotations, Some(mapping)),
+                    labels: (&labels, None),
+                };
                 let start = manifest.place.at(mapping.line());
-                let lines = Lines::of_annotations(start, &written, &self.config.settings.annotations);
+                let lines =
+                    Lines::of_annotations(start, &written, &self.config.settings.annotations);
                 let found = preview::mistakes(self.planner, None, &subject, &annotations, &labels);
                 self.add_mistakes(found, &manifest.cite(), &lines)?;
-                self.room.take(room::annotations(&annotations), &lines.start)?;
-                self.passed_on.push(PassedOn { object: manifest.cite(), subject, annotations, lines });
+                self.room
+                    .take(room::annotations(&annotations), &lines.start)?;
+                self.passed_on.push(PassedOn {
+                    object: manifest.cite(),
+                    subject,
+                    annotations,
+                    lines,
+                });
                 Ok(())
             }
             Embedded::NotText { key, line } => self.add_mistake(PlacedMistake {
@@ -257,8 +346,15 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn add_mistakes(&mut self, found: Vec<preview::Mistake>, object: &str, lines: &Lines) -> Result<(), ManifestError> {
-        found.into_iter().try_for_each(|found| self.add_mistake(PlacedMistake::new(found, object.to_owned(), lines)))
+    fn add_mistakes(
+        &mut self,
+        found: Vec<preview::Mistake>,
+        object: &str,
+        lines: &Lines,
+    ) -> Result<(), ManifestError> {
+        found.into_iter().try_for_each(|found| {
+            self.add_mistake(PlacedMistake::new(found, object.to_owned(), lines))
+        })
     }
 
     fn add_mistake(&mut self, mistake: PlacedMistake) -> Result<(), ManifestError> {
@@ -271,10 +367,19 @@ impl<'a> Input<'a> {
     /// labels of its own.
     fn complete(&mut self) -> Result<(), ManifestError> {
         self.index.apply(Update::Watch(
-            WatchId { collection: WatchedKind::Policies, namespace: None },
+            WatchId {
+                collection: WatchedKind::Policies,
+                namespace: None,
+            },
             WatchEvent::Listed(None),
         ));
-        for PassedOn { object, subject, annotations, lines } in std::mem::take(&mut self.passed_on) {
+        for PassedOn {
+            object,
+            subject,
+            annotations,
+            lines,
+        } in std::mem::take(&mut self.passed_on)
+        {
             let found = preview::rule_mistakes(self.planner, &self.index, &subject, &annotations);
             self.add_mistakes(found, &object, &lines)?;
         }
@@ -285,7 +390,10 @@ impl<'a> Input<'a> {
             let name = &entry.claim.id.namespace;
             if self.index.namespace(name).is_none() {
                 let namespace = decode::bare_namespace(name);
-                self.room.take(room::parent(&namespace.metadata, &self.config.settings), &entry.lines.start)?;
+                self.room.take(
+                    room::parent(&namespace.metadata, &self.config.settings),
+                    &entry.lines.start,
+                )?;
                 self.index.upsert(namespace.decode(&self.config.settings));
                 self.absent_namespaces.insert(name.clone());
             }
@@ -295,5 +403,6 @@ impl<'a> Input<'a> {
 }
 
 fn parse_part<S: Spec>(manifest: &Manifest, part: Node<'_>) -> Result<Object<S>, ManifestError> {
-    part.parse().map_err(|(line, why)| manifest.refusal(line, &why))
+    part.parse()
+        .map_err(|(line, why)| manifest.refusal(line, &why))
 }

@@ -26,15 +26,34 @@ pub struct WrittenMetadata<'a> {
 }
 
 impl Lines {
-    pub fn of_annotations(start: Place, written: &WrittenMetadata<'_>, keys: &AnnotationKeys) -> Self {
-        let WrittenMetadata { annotations, labels } = written;
-        let find = |mapping: Option<Node>, key: &str| Some((key.into(), mapping?.get(&[key])?.line()));
+    pub fn of_annotations(
+        start: Place,
+        written: &WrittenMetadata<'_>,
+        keys: &AnnotationKeys,
+    ) -> Self {
+        let WrittenMetadata {
+            annotations,
+            labels,
+        } = written;
+        let find =
+            |mapping: Option<Node>, key: &str| Some((key.into(), mapping?.get(&[key])?.line()));
         let near_misses = NearMiss::find(keys, annotations.0, labels.0).into_iter();
         Self {
             start,
-            tags: keys.tags(annotations.0).and_then(|(key, _)| find(annotations.1, key)),
+            tags: keys
+                .tags(annotations.0)
+                .and_then(|(key, _)| find(annotations.1, key)),
             keys: near_misses
-                .filter_map(|miss| find(if miss.is_label { labels.1 } else { annotations.1 }, &miss.written))
+                .filter_map(|miss| {
+                    find(
+                        if miss.is_label {
+                            labels.1
+                        } else {
+                            annotations.1
+                        },
+                        &miss.written,
+                    )
+                })
                 .collect(),
         }
     }
@@ -43,22 +62,36 @@ impl Lines {
         let lists = ["rename", "rules", "fallbacks", "defaults", "enforced"]
             .into_iter()
             .filter_map(|list| policy.get(&["spec", list]));
-        let mut keys: Vec<(Box<str>, u64)> =
-            lists.flat_map(Node::fields).map(|(key, value)| (key.into(), value.line())).collect();
-        if let Some(removed) = policy.get(&["spec", "remove"]).filter(|list| list.is_list()) {
+        let mut keys: Vec<(Box<str>, u64)> = lists
+            .flat_map(Node::fields)
+            .map(|(key, value)| (key.into(), value.line()))
+            .collect();
+        if let Some(removed) = policy
+            .get(&["spec", "remove"])
+            .filter(|list| list.is_list())
+        {
             let Ok(()) = removed.try_for_each_item(|item| {
                 keys.extend(item.text().map(|key| (key.into(), item.line())));
                 Ok::<(), Infallible>(())
             });
         }
-        Self { start, tags: None, keys }
+        Self {
+            start,
+            tags: None,
+            keys,
+        }
     }
 
     /// The line of `key`, else that of the tags annotation if the message cites it, else the object's first.
     pub fn place_of(&self, key: Option<&str>, message: &str) -> Place {
         let of_key = self.keys.iter().rfind(|(known, _)| Some(&**known) == key);
-        let of_tags = self.tags.as_ref().filter(|(annotation, _)| message.contains(&**annotation));
-        self.start.at(of_key.or(of_tags).map_or(self.start.line, |(_, line)| *line))
+        let of_tags = self
+            .tags
+            .as_ref()
+            .filter(|(annotation, _)| message.contains(&**annotation));
+        self.start.at(of_key
+            .or(of_tags)
+            .map_or(self.start.line, |(_, line)| *line))
     }
 }
 
@@ -75,13 +108,23 @@ pub struct PlacedMistake {
 impl PlacedMistake {
     pub fn new(found: preview::Mistake, object: String, lines: &Lines) -> Self {
         let place = lines.place_of(found.key.as_deref(), &found.message);
-        Self { reason: found.reason, object, key: found.key, message: found.message, place }
+        Self {
+            reason: found.reason,
+            object,
+            key: found.key,
+            message: found.message,
+            place,
+        }
     }
 
     pub fn placed(&self) -> PlacedProblem {
         let mut problem = ReportedProblem::new(self.reason, self.message.clone());
         problem.object = Some(self.object.clone());
         problem.key.clone_from(&self.key);
-        PlacedProblem { problem, file: self.place.file.clone(), line: self.place.line }
+        PlacedProblem {
+            problem,
+            file: self.place.file.clone(),
+            line: self.place.line,
+        }
     }
 }

@@ -33,7 +33,11 @@ impl Unchecked {
         Self {
             reaches_cloud: false,
             class_policies: BTreeSet::new(),
-            directories: skipped.directories.iter().map(|path| path.display().to_string()).collect(),
+            directories: skipped
+                .directories
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect(),
             has_claims: !input.claims.is_empty(),
             has_policies: input.index.policies().next().is_some(),
             policies: BTreeMap::new(),
@@ -43,29 +47,53 @@ impl Unchecked {
 
     pub fn note_storage(&mut self, input: &Input<'_>, entry: &InputClaim, preview: &Preview) {
         self.reaches_cloud |= !matches!(preview.service, Err(Skip::OtherStorage));
-        let awaits_default_class = preview.class == ClaimClass::Default && entry.claim.volume_name.is_none();
+        let awaits_default_class =
+            preview.class == ClaimClass::Default && entry.claim.volume_name.is_none();
         if !awaits_default_class {
             return;
         }
-        let labels = input.index.namespace(&entry.claim.id.namespace).map(|namespace| &namespace.labels);
+        let labels = input
+            .index
+            .namespace(&entry.claim.id.namespace)
+            .map(|namespace| &namespace.labels);
         for policy in input.index.policies() {
-            let Some(class) = policy.selects.as_ref().and_then(|selects| selects.storage_classes.first()) else {
+            let Some(class) = policy
+                .selects
+                .as_ref()
+                .and_then(|selects| selects.storage_classes.first())
+            else {
                 continue;
             };
-            let claim = Claim { class: ClaimClass::Named(class.as_str().into()), ..entry.claim.clone() };
+            let claim = Claim {
+                class: ClaimClass::Named(class.as_str().into()),
+                ..entry.claim.clone()
+            };
             if policy.applies_to(&claim, labels) != Some(false) {
                 self.class_policies.insert(policy.id.name.clone());
             }
         }
     }
 
-    pub fn note_policies(&mut self, planner: &Planner, input: &Input<'_>, entry: &InputClaim, preview: &Preview) {
+    pub fn note_policies(
+        &mut self,
+        planner: &Planner,
+        input: &Input<'_>,
+        entry: &InputClaim,
+        preview: &Preview,
+    ) {
         let namespace = &entry.claim.id.namespace;
         if preview.service.is_err() || !input.absent_namespaces.contains(namespace) {
             return;
         }
-        let claim = Claim { class: preview.class.clone(), ..entry.claim.clone() };
-        for policy in input.index.policies().filter(|policy| needs_namespace(planner, policy, &claim)) {
+        let claim = Claim {
+            class: preview.class.clone(),
+            ..entry.claim.clone()
+        };
+        for policy in input
+            .index
+            .policies()
+            .filter(|policy| needs_namespace(planner, policy, &claim))
+        {
             let namespaces = self.policies.entry(policy.id.name.clone()).or_default();
             if namespaces.len() <= MAX_NAMED {
                 namespaces.insert(namespace.clone());
@@ -74,20 +102,32 @@ impl Unchecked {
     }
 
     pub fn note_owners(&mut self, planner: &Planner, input: &Input<'_>, entry: &InputClaim) {
-        if let OwnerChainEnd::Missing(link) = input.index.owner_chain(&entry.claim, planner.settings()).end
+        if let OwnerChainEnd::Missing(link) = input
+            .index
+            .owner_chain(&entry.claim, planner.settings())
+            .end
             && self.owners.len() <= MAX_NAMED
         {
-            self.owners.insert(format!("{} {}", clip(&link.kind, 253), clip(&link.name, 253)));
+            self.owners.insert(format!(
+                "{} {}",
+                clip(&link.kind, 253),
+                clip(&link.name, 253)
+            ));
         }
     }
 
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if !self.directories.is_empty() {
-            notes.push(format!("subdirectories were skipped: {}; pass -R to read them", some_of(&self.directories)));
+            notes.push(format!(
+                "subdirectories were skipped: {}; pass -R to read them",
+                some_of(&self.directories)
+            ));
         }
         if self.has_claims && !self.reaches_cloud {
-            notes.push("no claim in the input has storage of the cloud that --cloud selects".to_owned());
+            notes.push(
+                "no claim in the input has storage of the cloud that --cloud selects".to_owned(),
+            );
         }
         for policy in &self.class_policies {
             notes.push(format!(
@@ -103,7 +143,10 @@ impl Unchecked {
             ));
         }
         if !self.owners.is_empty() {
-            notes.push(format!("the input lacks owners that claims inherit from: {}", some_of(&self.owners)));
+            notes.push(format!(
+                "the input lacks owners that claims inherit from: {}",
+                some_of(&self.owners)
+            ));
         }
         if !self.has_claims && !self.has_policies {
             notes.push("the input has no claims".to_owned());
@@ -114,6 +157,14 @@ impl Unchecked {
 
 fn some_of<'a, T: AsRef<str> + 'a>(names: impl IntoIterator<Item = &'a T>) -> String {
     let mut names = names.into_iter().map(AsRef::as_ref);
-    let named = names.by_ref().take(MAX_NAMED).collect::<Vec<&str>>().join(", ");
-    if names.next().is_some() { format!("{named} and more") } else { named }
+    let named = names
+        .by_ref()
+        .take(MAX_NAMED)
+        .collect::<Vec<&str>>()
+        .join(", ");
+    if names.next().is_some() {
+        format!("{named} and more")
+    } else {
+        named
+    }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pvc_tagger_core::model::{Link, Observed, Reason, ResourceId, StorageId, StorageObject, is_idle_tag};
+use pvc_tagger_core::model::{
+    Link, Observed, Reason, ResourceId, StorageId, StorageObject, is_idle_tag,
+};
 use pvc_tagger_core::plan::{self, Change};
 use pvc_tagger_core::planner::Task;
 use pvc_tagger_core::record::{Record, RecordError};
@@ -29,17 +31,30 @@ impl UntagPlanner {
     ) -> Result<Self, Error> {
         let mut survey = Self::default();
         let resources = survey.select(cluster_view);
-        cluster_view.tasks =
-            resources.iter().map(|(id, storage_objects)| (id.clone(), Task::Untag(storage_objects.clone()))).collect();
-        let readings = readings::read(connection, resources.iter().map(|(id, _)| id.clone()), |_, _| false).await;
+        cluster_view.tasks = resources
+            .iter()
+            .map(|(id, storage_objects)| (id.clone(), Task::Untag(storage_objects.clone())))
+            .collect();
+        let readings = readings::read(
+            connection,
+            resources.iter().map(|(id, _)| id.clone()),
+            |_, _| false,
+        )
+        .await;
 
         let (mut would_lose_much, mut left) = (false, BTreeMap::<String, usize>::new());
         for (id, storage_objects) in &resources {
-            let Some(first) = storage_objects.first().and_then(|holder| cluster_view.index.storage(holder)) else {
+            let Some(first) = storage_objects
+                .first()
+                .and_then(|holder| cluster_view.index.storage(holder))
+            else {
                 continue;
             };
             let view = cluster_view.view(id, &readings);
-            if view.usage.is_attached && cluster_view.index.is_unclaimed(id) && !view.input.ending.is_empty() {
+            if view.usage.is_attached
+                && cluster_view.index.is_unclaimed(id)
+                && !view.input.ending.is_empty()
+            {
                 *left.entry("the tags and records of released volumes that are still attached, since another cluster may have them".to_owned()).or_default() += 1;
                 continue;
             }
@@ -50,31 +65,54 @@ impl UntagPlanner {
                     (Basis::Record, view.plan_for(&Observed::default()).changes)
                 }
                 Err(failure) => {
-                    let ReportedProblem { reason, message, .. } = readings::problem(id, failure);
-                    survey.undoing.problems.push(problem(first, reason, message));
+                    let ReportedProblem {
+                        reason, message, ..
+                    } = readings::problem(id, failure);
+                    survey
+                        .undoing
+                        .problems
+                        .push(problem(first, reason, message));
                     continue;
                 }
             };
             let records = &view.input.ending;
-            for (key, value) in view.tags().iter().filter(|(key, _)| changes.iter().all(|change| change.key != *key)) {
-                let entry = records.iter().find_map(|(_, record)| record.keys.get(&*id.service().identity(key)));
+            for (key, value) in view
+                .tags()
+                .iter()
+                .filter(|(key, _)| changes.iter().all(|change| change.key != *key))
+            {
+                let entry = records
+                    .iter()
+                    .find_map(|(_, record)| record.keys.get(&*id.service().identity(key)));
                 let is_ours = entry.is_some_and(|entry| {
-                    entry.theirs.as_deref() != Some(value) && entry.ours.iter().flatten().any(|ours| ours == value)
+                    entry.theirs.as_deref() != Some(value)
+                        && entry.ours.iter().flatten().any(|ours| ours == value)
                 });
                 if is_idle_tag(key) {
-                    *left.entry(format!("{key}, which goes only with --lifecycle-tags")).or_default() += 1;
+                    *left
+                        .entry(format!("{key}, which goes only with --lifecycle-tags"))
+                        .or_default() += 1;
                 } else if is_ours {
-                    *left.entry(format!("{key}, which is protected or which another claim still sets")).or_default() +=
-                        1;
+                    *left
+                        .entry(format!(
+                            "{key}, which is protected or which another claim still sets"
+                        ))
+                        .or_default() += 1;
                 }
             }
             if changes.is_empty() && records.is_empty() {
                 continue;
             }
-            let owes_values =
-                records.iter().flat_map(|(_, record)| record.keys.values()).any(|entry| entry.theirs.is_some());
+            let owes_values = records
+                .iter()
+                .flat_map(|(_, record)| record.keys.values())
+                .any(|entry| entry.theirs.is_some());
             would_lose_much |= owes_values || cluster_view.index.binding(first).is_some();
-            let shown: Vec<Change> = changes.iter().filter(|change| !change.is_precaution).cloned().collect();
+            let shown: Vec<Change> = changes
+                .iter()
+                .filter(|change| !change.is_precaution)
+                .cloned()
+                .collect();
             survey.undoing.changes.push(untag::UntagChange {
                 subject: subject(first),
                 set: plan::to_set(&shown),
@@ -85,20 +123,39 @@ impl UntagPlanner {
             });
             survey.changes.push((id.clone(), changes));
         }
-        survey.undoing.left =
-            left.into_iter().map(|(what, resources)| format!("{what}: {}", count(resources, "resource"))).collect();
-        let subjects: Vec<_> = survey.undoing.changes.iter().map(|change| change.subject.as_claim()).collect();
-        let changes =
-            survey.changes.iter().zip(&subjects).map(|((id, changes), subject)| (id, subject, changes.as_slice()));
+        survey.undoing.left = left
+            .into_iter()
+            .map(|(what, resources)| format!("{what}: {}", count(resources, "resource")))
+            .collect();
+        let subjects: Vec<_> = survey
+            .undoing
+            .changes
+            .iter()
+            .map(|change| change.subject.as_claim())
+            .collect();
+        let changes = survey
+            .changes
+            .iter()
+            .zip(&subjects)
+            .map(|((id, changes), subject)| (id, subject, changes.as_slice()));
         let (effects, note) = backups::effects(session, connection, &readings, changes).await;
         survey.undoing.backups = effects;
         if let Some(note) = note {
             crate::output::note(&note);
         }
-        survey.undoing.problems.sort_by(|a, b| a.subject.holder.cmp(&b.subject.holder));
+        survey
+            .undoing
+            .problems
+            .sort_by(|a, b| a.subject.holder.cmp(&b.subject.holder));
 
         // In the wrong account every volume seems gone, and its record is the only copy of the values to give back.
-        if would_lose_much && survey.undoing.changes.iter().all(|change| change.basis == Basis::Gone) {
+        if would_lose_much
+            && survey
+                .undoing
+                .changes
+                .iter()
+                .all(|change| change.basis == Basis::Gone)
+        {
             return Err(Error::Usage(format!(
                 "nothing was changed: no volume that has a record exists in this account and region; check the \
                  credentials and --region, or, if they really are gone, remove the annotation {} from their PVs",
@@ -113,13 +170,22 @@ impl UntagPlanner {
         let ClusterView { index, planner, .. } = cluster_view;
         let may_have_idle_tags = |holder: &StorageObject| {
             planner.settings().lifecycle.has_idle_tags()
-                && planner.resource(holder).is_ok_and(|id| !id.kind().is_snapshot())
+                && planner
+                    .resource(holder)
+                    .is_ok_and(|id| !id.kind().is_snapshot())
         };
-        let mut storage_objects: Vec<_> =
-            index.storage_objects().filter(|holder| cluster_view.selects_storage_object(holder)).collect();
+        let mut storage_objects: Vec<_> = index
+            .storage_objects()
+            .filter(|holder| cluster_view.selects_storage_object(holder))
+            .collect();
         storage_objects.retain(|holder| holder.record.text.is_some() || may_have_idle_tags(holder));
         storage_objects.sort_by_cached_key(|holder| {
-            (index.binding(holder).map_or(i64::MAX, |binding| binding.claim.created), &holder.id)
+            (
+                index
+                    .binding(holder)
+                    .map_or(i64::MAX, |binding| binding.claim.created),
+                &holder.id,
+            )
         });
 
         let mut by_resource: HashMap<&ResourceId, Vec<&StorageObject>> = HashMap::new();
@@ -142,10 +208,20 @@ impl UntagPlanner {
             !selected.is_empty()
         });
         let mut resources: Vec<_> = by_resource.into_iter().collect();
-        resources.sort_by_key(|(_, storage_objects)| (storage_objects[0].link.namespace(), &storage_objects[0].id));
+        resources.sort_by_key(|(_, storage_objects)| {
+            (storage_objects[0].link.namespace(), &storage_objects[0].id)
+        });
         resources
             .into_iter()
-            .map(|(id, storage_objects)| (id.clone(), storage_objects.iter().map(|holder| holder.id.clone()).collect()))
+            .map(|(id, storage_objects)| {
+                (
+                    id.clone(),
+                    storage_objects
+                        .iter()
+                        .map(|holder| holder.id.clone())
+                        .collect(),
+                )
+            })
             .collect()
     }
 
@@ -156,10 +232,18 @@ impl UntagPlanner {
         selected: &mut Vec<&StorageObject>,
     ) {
         for holder in cluster_view.index.storage_objects_of(id) {
-            let Some(Err(error)) = holder.record.text.as_deref().map(|text| Record::decode(text, id)) else { continue };
+            let Some(Err(error)) = holder
+                .record
+                .text
+                .as_deref()
+                .map(|text| Record::decode(text, id))
+            else {
+                continue;
+            };
             let before = selected.len();
             // A newer record may cover any of the keys, so the whole resource is left alone.
-            selected.retain(|other| other.id != holder.id && !matches!(error, RecordError::Newer(_)));
+            selected
+                .retain(|other| other.id != holder.id && !matches!(error, RecordError::Newer(_)));
             if selected.len() < before {
                 self.undoing.problems.push(problem(
                     holder,
@@ -172,7 +256,10 @@ impl UntagPlanner {
 }
 
 fn problem(holder: &StorageObject, reason: Reason, message: String) -> UntagProblem {
-    UntagProblem { subject: subject(holder), problem: ReportedProblem::new(reason, message) }
+    UntagProblem {
+        subject: subject(holder),
+        problem: ReportedProblem::new(reason, message),
+    }
 }
 
 fn subject(holder: &StorageObject) -> UntagSubject {
@@ -184,7 +271,12 @@ fn subject(holder: &StorageObject) -> UntagSubject {
         Some(Ok(id)) => Some(id.to_string()),
         _ => None,
     };
-    UntagSubject { namespace: holder.link.namespace().cloned(), claim, holder: cite(holder), resource }
+    UntagSubject {
+        namespace: holder.link.namespace().cloned(),
+        claim,
+        holder: cite(holder),
+        resource,
+    }
 }
 
 fn cite(holder: &StorageObject) -> String {

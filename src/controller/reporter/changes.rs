@@ -21,7 +21,10 @@ pub fn log(written: &WrittenChanges, message: &str) {
     let set = json(&to_set(&written.changes));
     let removed = json(&written.removed().collect::<Vec<_>>());
     let (changes, cause) = (json(&written.changes), written.cause.to_string());
-    let names = written.claim_refs.iter().map(|claim_ref| (&*claim_ref.claim.namespace, &*claim_ref.claim.name));
+    let names = written
+        .claim_refs
+        .iter()
+        .map(|claim_ref| (&*claim_ref.claim.namespace, &*claim_ref.claim.name));
     for (namespace, pvc) in names.chain(written.claim_refs.is_empty().then_some(("", ""))) {
         tracing::info!(
             namespace,
@@ -48,8 +51,10 @@ pub fn log_adoption(resource: &ResourceId, claim: &ObjectRef, tags: &StringMap) 
 
 /// The Warning for a repair of an enforced or protected key.
 pub fn repair_warning(resource: &ResourceId, change: &Change) -> String {
-    let found =
-        change.from.as_deref().map_or_else(|| "removed".to_owned(), |from| format!("changed to {}", quoted(from)));
+    let found = change.from.as_deref().map_or_else(
+        || "removed".to_owned(),
+        |from| format!("changed to {}", quoted(from)),
+    );
     format!(
         "Tag {} of {resource} had been {found} by someone else, and is {} again, as {} sets it.",
         quoted(&change.key),
@@ -65,8 +70,14 @@ fn json(value: &impl Serialize) -> String {
 /// The note of a claim's Event.
 pub fn note(written: &WrittenChanges) -> String {
     let describe = |change: &Change| {
-        let new = change.to.as_ref().map_or_else(|| change.key.clone(), |to| format!("{}={to}", change.key));
-        change.from.as_ref().map_or(new.clone(), |from| format!("{new} (was {})", quoted(from)))
+        let new = change
+            .to
+            .as_ref()
+            .map_or_else(|| change.key.clone(), |to| format!("{}={to}", change.key));
+        change
+            .from
+            .as_ref()
+            .map_or(new.clone(), |from| format!("{new} (was {})", quoted(from)))
     };
     let verbs = [
         ("set", &[ChangeKind::Added, ChangeKind::Changed][..]),
@@ -75,7 +86,12 @@ pub fn note(written: &WrittenChanges) -> String {
     ];
     let mut parts = Vec::new();
     for (verb, kinds) in verbs {
-        let list: Vec<_> = written.changes.iter().filter(|change| kinds.contains(&change.kind)).map(describe).collect();
+        let list: Vec<_> = written
+            .changes
+            .iter()
+            .filter(|change| kinds.contains(&change.kind))
+            .map(describe)
+            .collect();
         if !list.is_empty() {
             parts.push(format!("{verb} {}", list.join(", ")));
         }
@@ -102,7 +118,11 @@ impl Summaries {
         for change in changes {
             let key = (change.kind, change.key.clone());
             if summary.changes.len() < MAX_LISTED || summary.changes.contains_key(&key) {
-                summary.changes.entry(key).or_insert_with(|| (0, change.clone())).0 += 1;
+                summary
+                    .changes
+                    .entry(key)
+                    .or_insert_with(|| (0, change.clone()))
+                    .0 += 1;
             } else {
                 summary.unlisted += 1;
             }
@@ -111,16 +131,42 @@ impl Summaries {
 
     /// The note of the rollout's Event, if it changed anything.
     pub fn finish(&mut self, rollout: u64) -> Option<String> {
-        let Summary { resources, changes, unlisted } = self.0.remove(&rollout)?;
-        let shown = |value: &Option<String>| value.as_deref().map_or_else(|| "nothing".to_owned(), quoted);
-        let describe = |(count, Change { kind, key, from, to, .. }): &(usize, Change)| {
-            format!("{} {} on {count} (first from {} to {})", kind.name(), quoted(key), shown(from), shown(to))
+        let Summary {
+            resources,
+            changes,
+            unlisted,
+        } = self.0.remove(&rollout)?;
+        let shown = |value: &Option<String>| {
+            value
+                .as_deref()
+                .map_or_else(|| "nothing".to_owned(), quoted)
+        };
+        let describe = |(
+            count,
+            Change {
+                kind,
+                key,
+                from,
+                to,
+                ..
+            },
+        ): &(usize, Change)| {
+            format!(
+                "{} {} on {count} (first from {} to {})",
+                kind.name(),
+                quoted(key),
+                shown(from),
+                shown(to)
+            )
         };
         let mut parts: Vec<String> = changes.values().map(describe).collect();
         if unlisted > 0 {
             parts.push(format!("{unlisted} more tags"));
         }
-        Some(format!("Changed the tags of {resources} resources: {}.", parts.join("; ")))
+        Some(format!(
+            "Changed the tags of {resources} resources: {}.",
+            parts.join("; ")
+        ))
     }
 }
 
@@ -137,11 +183,19 @@ impl RepeatedDrift {
     /// Notes a repair. Returns a Warning's message, once, when repairs have become a fight.
     pub fn repaired(&mut self, resource: &ResourceId, change: &Change) -> Option<String> {
         let now = Instant::now();
-        let (repairs, last) = self.0.get_or_insert_mut((resource.clone(), change.key.clone()), || (0, now));
-        *repairs = if now > *last + FIGHT_WINDOW { 1 } else { repairs.saturating_add(1) };
+        let (repairs, last) = self
+            .0
+            .get_or_insert_mut((resource.clone(), change.key.clone()), || (0, now));
+        *repairs = if now > *last + FIGHT_WINDOW {
+            1
+        } else {
+            repairs.saturating_add(1)
+        };
         *last = now;
-        let theirs =
-            change.from.as_deref().map_or_else(|| "removing it".to_owned(), |from| format!("to {}", quoted(from)));
+        let theirs = change.from.as_deref().map_or_else(
+            || "removing it".to_owned(),
+            |from| format!("to {}", quoted(from)),
+        );
         (*repairs == REPAIRS_IN_A_FIGHT).then(|| {
             format!(
                 "Someone else keeps changing the tag {} of {resource} back ({theirs}), and it has been put right \

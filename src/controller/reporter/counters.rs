@@ -15,7 +15,10 @@ pub fn count_claim(metrics: &Metrics, claim: &ClaimOutcome, storage_class: &str)
         metrics.legacy_ignored.inc();
     }
     if claim.restricted_keys > 0 {
-        metrics.invalid_tags.with_label_values(&class).inc_by(claim.restricted_keys);
+        metrics
+            .invalid_tags
+            .with_label_values(&class)
+            .inc_by(claim.restricted_keys);
         metrics.legacy_invalid_tags.inc_by(claim.restricted_keys);
     }
 }
@@ -23,7 +26,10 @@ pub fn count_claim(metrics: &Metrics, claim: &ClaimOutcome, storage_class: &str)
 /// An addition and a removal count apart, except on Azure.
 pub fn count_actions(metrics: &Metrics, written: &WrittenChanges, step_errors: &[ReconcileError]) {
     for change in &written.changes {
-        metrics.tag_changes.with_label_values(&[change.kind.name()]).inc();
+        metrics
+            .tag_changes
+            .with_label_values(&[change.kind.name()])
+            .inc();
     }
     let service = written.resource.service();
     let count = |is_done: bool, operations: &[Operation]| {
@@ -32,18 +38,36 @@ pub fn count_actions(metrics: &Metrics, written: &WrittenChanges, step_errors: &
         if !is_done && !has_failed {
             return;
         }
-        count_action(metrics, written, if has_failed { "error" } else { "success" });
+        count_action(
+            metrics,
+            written,
+            if has_failed { "error" } else { "success" },
+        );
     };
     if service == Service::Azure {
-        count(!written.is_empty(), &[Operation::Read, Operation::Set, Operation::Remove]);
+        count(
+            !written.is_empty(),
+            &[Operation::Read, Operation::Set, Operation::Remove],
+        );
     } else {
-        count(written.includes(Operation::Set), &[Operation::Read, Operation::Set]);
-        count(written.includes(Operation::Remove), &[Operation::Remove, Operation::RemoveValues]);
+        count(
+            written.includes(Operation::Set),
+            &[Operation::Read, Operation::Set],
+        );
+        count(
+            written.includes(Operation::Remove),
+            &[Operation::Remove, Operation::RemoveValues],
+        );
     }
 }
 
 pub fn count_action(metrics: &Metrics, written: &WrittenChanges, status: &str) {
-    let class = metrics.storage_class_label(written.claim_refs.first().map_or("", |first| &first.storage_class));
+    let class = metrics.storage_class_label(
+        written
+            .claim_refs
+            .first()
+            .map_or("", |first| &first.storage_class),
+    );
     metrics.actions.with_label_values(&[status, class]).inc();
     if written.resource.service().cloud() == Cloud::Aws {
         metrics.legacy_actions.with_label_values(&[status]).inc();
@@ -54,10 +78,20 @@ pub fn count_action(metrics: &Metrics, written: &WrittenChanges, status: &str) {
 pub fn count_success(metrics: &Metrics, written: &WrittenChanges, waited: Option<Duration>) {
     match waited {
         Some(waited) => {
-            let priority = if written.trigger == Trigger::Edit { "urgent" } else { "background" };
-            metrics.change_to_tagged.with_label_values(&[priority]).observe(waited.as_secs_f64());
+            let priority = if written.trigger == Trigger::Edit {
+                "urgent"
+            } else {
+                "background"
+            };
+            metrics
+                .change_to_tagged
+                .with_label_values(&[priority])
+                .observe(waited.as_secs_f64());
         }
         None if *written.cause == Cause::Usage => {}
-        None => metrics.drift_repaired.with_label_values(&[written.resource.service().name()]).inc(),
+        None => metrics
+            .drift_repaired
+            .with_label_values(&[written.resource.service().name()])
+            .inc(),
     }
 }

@@ -25,7 +25,10 @@ pub struct ResourceStatus {
 impl ResourceStatus {
     pub fn has_reported(&self, digest: u32) -> bool {
         self.digests.contains(&digest)
-            || self.details.as_ref().is_some_and(|details| details.more_digests.binary_search(&digest).is_ok())
+            || self
+                .details
+                .as_ref()
+                .is_some_and(|details| details.more_digests.binary_search(&digest).is_ok())
     }
 }
 
@@ -59,7 +62,13 @@ pub enum SyncState {
 }
 
 impl SyncState {
-    const ALL: [Self; 5] = [Self::Synced, Self::Pending, Self::Failing, Self::Invalid, Self::Ignored];
+    const ALL: [Self; 5] = [
+        Self::Synced,
+        Self::Pending,
+        Self::Failing,
+        Self::Invalid,
+        Self::Ignored,
+    ];
 
     fn label(self) -> &'static str {
         match self {
@@ -113,9 +122,20 @@ impl Gauges {
     }
 
     pub fn counts(&self, policy_uid: &str) -> Counts {
-        let Some(claims) = self.policies.get(policy_uid) else { return Counts::default() };
-        let non_compliant = claims.non_compliant.iter().take(NAMED_CLAIMS).map(ToString::to_string).collect();
-        Counts { matched: claims.matched, compliant: claims.compliant, non_compliant }
+        let Some(claims) = self.policies.get(policy_uid) else {
+            return Counts::default();
+        };
+        let non_compliant = claims
+            .non_compliant
+            .iter()
+            .take(NAMED_CLAIMS)
+            .map(ToString::to_string)
+            .collect();
+        Counts {
+            matched: claims.matched,
+            compliant: claims.compliant,
+            non_compliant,
+        }
     }
 
     pub fn set_state(&mut self, id: ResourceId, state: SyncState) {
@@ -135,8 +155,14 @@ impl Gauges {
         if before.is_unsaved && self.unsaved == 0 {
             self.health.restore(Capability::Record, "");
         }
-        let warnings = before.details.map(|details| details.warnings).unwrap_or_default();
-        warnings.into_iter().filter(|warning| !self.warnings.contains_key(warning)).collect()
+        let warnings = before
+            .details
+            .map(|details| details.warnings)
+            .unwrap_or_default();
+        warnings
+            .into_iter()
+            .filter(|warning| !self.warnings.contains_key(warning))
+            .collect()
     }
 
     /// Clears what no resource suffers from any more. Every attempt must have ended, or some may not be counted yet.
@@ -144,13 +170,19 @@ impl Gauges {
         if self.unsaved == 0 {
             self.health.restore(Capability::Record, "");
         }
-        for (kind, _) in self.read_denied.iter().filter(|(_, read_denied)| **read_denied == 0) {
+        for (kind, _) in self
+            .read_denied
+            .iter()
+            .filter(|(_, read_denied)| **read_denied == 0)
+        {
             self.health.restore(Capability::CloudRead, kind.noun());
         }
     }
 
     fn take(&mut self, id: &ResourceId) -> Option<ResourceStatus> {
-        self.statuses.remove(id).inspect(|status| self.add(id, status, -1))
+        self.statuses
+            .remove(id)
+            .inspect(|status| self.add(id, status, -1))
     }
 
     fn put(&mut self, id: ResourceId, status: ResourceStatus) {
@@ -163,14 +195,21 @@ impl Gauges {
         if !self.read_denied.contains_key(&id.kind()) {
             // A series that starts at zero lets `increase` see its first event.
             for state in SyncState::ALL {
-                self.metrics.resources.with_label_values(&[service, state.label()]);
+                self.metrics
+                    .resources
+                    .with_label_values(&[service, state.label()]);
             }
             self.metrics.drift_repaired.with_label_values(&[service]);
         }
         *self.read_denied.entry(id.kind()).or_default() += step * i64::from(status.is_read_denied);
         self.unsaved += step * i64::from(status.is_unsaved);
-        self.metrics.resources.with_label_values(&[service, status.state.label()]).add(step);
-        let Some(details) = &status.details else { return };
+        self.metrics
+            .resources
+            .with_label_values(&[service, status.state.label()])
+            .add(step);
+        let Some(details) = &status.details else {
+            return;
+        };
         for warning in &details.warnings {
             let resources = self.warnings.entry(warning.clone()).or_default();
             *resources += step;
@@ -178,10 +217,22 @@ impl Gauges {
                 self.warnings.remove(warning);
             }
         }
-        for reason in details.warnings.iter().map(|(_, reason)| reason).collect::<BTreeSet<_>>() {
-            self.metrics.problems.with_label_values(&[reason.name()]).add(step);
+        for reason in details
+            .warnings
+            .iter()
+            .map(|(_, reason)| reason)
+            .collect::<BTreeSet<_>>()
+        {
+            self.metrics
+                .problems
+                .with_label_values(&[reason.name()])
+                .add(step);
         }
-        for SelectedClaim { policy_uid: policy, non_compliant } in &details.policies {
+        for SelectedClaim {
+            policy_uid: policy,
+            non_compliant,
+        } in &details.policies
+        {
             let counts = self.policies.entry(policy.clone()).or_default();
             counts.matched += step;
             match non_compliant {

@@ -7,12 +7,26 @@ use crate::cluster::events::{Notice, Topic};
 
 /// Logs the news, and returns its Event.
 pub fn tell(news: News) -> Notice {
-    let what = |held: &HeldChange| format!("The change of {} on {} volumes", quoted(&held.key), held.volumes);
+    let what = |held: &HeldChange| {
+        format!(
+            "The change of {} on {} volumes",
+            quoted(&held.key),
+            held.volumes
+        )
+    };
     let (topic, note, held, object) = match news {
         News::Held(held, object) => {
-            let shown = |value: &Option<String>| value.as_deref().map_or_else(|| "nothing".to_owned(), quoted);
+            let shown = |value: &Option<String>| {
+                value
+                    .as_deref()
+                    .map_or_else(|| "nothing".to_owned(), quoted)
+            };
             // Whoever may read the Event must not learn another namespace's value from it.
-            let home = if object.kind == ObjectKind::Namespace { &object.name } else { &object.namespace };
+            let home = if object.kind == ObjectKind::Namespace {
+                &object.name
+            } else {
+                &object.namespace
+            };
             let example = held
                 .samples
                 .iter()
@@ -26,16 +40,44 @@ pub fn tell(news: News) -> Notice {
             );
             (Topic::Warning(Reason::ChangeHeld), note, held, object)
         }
-        News::Approved(held, object) => (Topic::ChangeApproved, format!("{} was approved.", what(&held)), held, object),
-        News::Ended(held, object) => {
-            (Topic::Resolved, format!("{} is no longer wanted, so its hold has ended.", what(&held)), held, object)
-        }
+        News::Approved(held, object) => (
+            Topic::ChangeApproved,
+            format!("{} was approved.", what(&held)),
+            held,
+            object,
+        ),
+        News::Ended(held, object) => (
+            Topic::Resolved,
+            format!(
+                "{} is no longer wanted, so its hold has ended.",
+                what(&held)
+            ),
+            held,
+            object,
+        ),
     };
-    let HeldChange { id, key, volumes, cause, .. } = held;
+    let HeldChange {
+        id,
+        key,
+        volumes,
+        cause,
+        ..
+    } = held;
     if matches!(topic, Topic::Warning(_)) {
-        tracing::warn!(id, key, volumes, cause, reason = Reason::ChangeHeld.name(), "{note}");
+        tracing::warn!(
+            id,
+            key,
+            volumes,
+            cause,
+            reason = Reason::ChangeHeld.name(),
+            "{note}"
+        );
     } else {
         tracing::info!(id, key, volumes, cause, "{note}");
     }
-    Notice { object, topic, note }
+    Notice {
+        object,
+        topic,
+        note,
+    }
 }

@@ -20,7 +20,10 @@ pub struct FindingTotal {
 
 /// `findings` must be sorted by kind.
 pub fn of(findings: &[Finding]) -> Vec<FindingTotal> {
-    findings.chunk_by(|a, b| a.kind.as_shown() == b.kind.as_shown()).map(FindingTotal::of).collect()
+    findings
+        .chunk_by(|a, b| a.kind.as_shown() == b.kind.as_shown())
+        .map(FindingTotal::of)
+        .collect()
 }
 
 impl FindingTotal {
@@ -34,12 +37,26 @@ impl FindingTotal {
                 sizes.insert(volume, finding.gib);
             }
         }
-        let gib = sizes.values().try_fold(0.0, |sum, size| Some(sum + (*size)?));
-        Self { kind, findings: findings.len(), volumes: sizes.len(), gib }
+        let gib = sizes
+            .values()
+            .try_fold(0.0, |sum, size| Some(sum + (*size)?));
+        Self {
+            kind,
+            findings: findings.len(),
+            volumes: sizes.len(),
+            gib,
+        }
     }
 
     pub fn row(&self) -> [String; 4] {
-        let gib = self.gib.map_or_else(|| "unknown".to_owned(), |gib| format!("{gib:.0}"));
-        [self.kind.name().to_owned(), self.findings.to_string(), self.volumes.to_string(), gib]
+        let gib = self
+            .gib
+            .map_or_else(|| "unknown".to_owned(), |gib| format!("{gib:.0}"));
+        [
+            self.kind.name().to_owned(),
+            self.findings.to_string(),
+            self.volumes.to_string(),
+            gib,
+        ]
     }
 }

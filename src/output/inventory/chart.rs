@@ -52,9 +52,16 @@ pub fn chart(title: &str, mut bars: Vec<Bar>, measure: Measure) -> Markup {
     if bars.len() > MAX_BARS {
         let rest = bars.split_off(MAX_BARS - 1);
         let total = Total::sum(rest.iter().map(|bar| bar.total));
-        bars.push(Bar { label: format!("{} others", figures::whole(rest.len())), class: "unknown", total });
+        bars.push(Bar {
+            label: format!("{} others", figures::whole(rest.len())),
+            class: "unknown",
+            total,
+        });
     }
-    let longest = bars.iter().map(|bar| measure.of(bar.total)).fold(f64::MIN_POSITIVE, f64::max);
+    let longest = bars
+        .iter()
+        .map(|bar| measure.of(bar.total))
+        .fold(f64::MIN_POSITIVE, f64::max);
     html! {
         figure.card {
             figcaption { (printable(title)) }

@@ -5,7 +5,10 @@ use pvc_tagger_cloud::prices::Money;
 pub const UNPRICED: &str = "no price";
 
 pub fn money(cost: Option<Money>) -> String {
-    cost.map_or_else(|| UNPRICED.to_owned(), |cost| with_commas(&cost.to_string()))
+    cost.map_or_else(
+        || UNPRICED.to_owned(),
+        |cost| with_commas(&cost.to_string()),
+    )
 }
 
 pub fn gib(size: f64) -> String {
@@ -17,7 +20,11 @@ pub fn whole(number: usize) -> String {
 }
 
 pub fn volumes(number: usize) -> String {
-    format!("{} {}", whole(number), if number == 1 { "volume" } else { "volumes" })
+    format!(
+        "{} {}",
+        whole(number),
+        if number == 1 { "volume" } else { "volumes" }
+    )
 }
 
 fn with_commas(number: &str) -> String {
@@ -36,6 +43,9 @@ mod tests {
 
     #[test]
     fn thousands_are_set_apart() {
-        assert_eq!([0.0, 0.5, 100.0, 1000.0, 1_234_567.3].map(gib), ["0", "0.5", "100", "1,000", "1,234,567.3"]);
+        assert_eq!(
+            [0.0, 0.5, 100.0, 1000.0, 1_234_567.3].map(gib),
+            ["0", "0.5", "100", "1,000", "1,234,567.3"]
+        );
     }
 }

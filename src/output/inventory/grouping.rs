@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use pvc_tagger_core::model::{Protection, RELEASED_SINCE, Service, StringMap, UNUSED_SINCE, quoted};
+use pvc_tagger_core::model::{
+    Protection, RELEASED_SINCE, Service, StringMap, UNUSED_SINCE, quoted,
+};
 
 use super::{Inventory, Row};
 
@@ -19,11 +21,20 @@ pub enum GroupKey {
 }
 
 impl GroupKey {
-    const BUILT_IN: [Self; 6] = [Self::Namespace, Self::Class, Self::State, Self::Cluster, Self::Account, Self::Backup];
+    const BUILT_IN: [Self; 6] = [
+        Self::Namespace,
+        Self::Class,
+        Self::State,
+        Self::Cluster,
+        Self::Account,
+        Self::Backup,
+    ];
 
     /// Any other word is a tag's key, which on AWS may start with `@` too.
     pub fn new(written: &str) -> Self {
-        let built_in = Self::BUILT_IN.into_iter().find(|key| key.name().eq_ignore_ascii_case(written));
+        let built_in = Self::BUILT_IN
+            .into_iter()
+            .find(|key| key.name().eq_ignore_ascii_case(written));
         built_in.unwrap_or_else(|| Self::Tag(written.to_owned()))
     }
 
@@ -40,17 +51,25 @@ impl GroupKey {
     }
 
     pub fn tag(&self) -> Option<&str> {
-        if let Self::Tag(key) = self { Some(key) } else { None }
+        if let Self::Tag(key) = self {
+            Some(key)
+        } else {
+            None
+        }
     }
 
     /// For a heading.
     pub fn title(&self) -> &str {
-        self.tag().unwrap_or_else(|| self.name().trim_start_matches('@'))
+        self.tag()
+            .unwrap_or_else(|| self.name().trim_start_matches('@'))
     }
 
     pub fn value<'a>(&self, row: &'a Row) -> Option<&'a str> {
         match self {
-            Self::Tag(key) => row.service().lookup(row.tags.as_ref()?, key).filter(|value| !value.is_empty()),
+            Self::Tag(key) => row
+                .service()
+                .lookup(row.tags.as_ref()?, key)
+                .filter(|value| !value.is_empty()),
             Self::Namespace => row.namespace.as_deref(),
             Self::Class => row.storage_class.as_deref(),
             Self::State => Some(row.use_state().name()),
@@ -92,23 +111,44 @@ impl Row {
 }
 
 /// A mistyped key would make every volume unattributed.
-pub fn unused_keys(Inventory { resources, group_by, .. }: &Inventory) -> impl Iterator<Item = String> {
+pub fn unused_keys(
+    Inventory {
+        resources,
+        group_by,
+        ..
+    }: &Inventory,
+) -> impl Iterator<Item = String> {
     let has_read_any = resources.iter().any(|row| row.tags.is_some());
-    let unused =
-        group_by.iter().filter(move |key| has_read_any && resources.iter().all(|row| key.value(row).is_none()));
+    let unused = group_by
+        .iter()
+        .filter(move |key| has_read_any && resources.iter().all(|row| key.value(row).is_none()));
     unused.filter_map(GroupKey::tag).map(|key| {
         let others = GroupKey::BUILT_IN.map(|key| key.to_string()).join(", ");
-        let hint = if key.starts_with('@') { format!("; besides tags there are {others}") } else { String::new() };
-        format!("--group-by: no volume has a value for the tag {}{hint}", quoted(key))
+        let hint = if key.starts_with('@') {
+            format!("; besides tags there are {others}")
+        } else {
+            String::new()
+        };
+        format!(
+            "--group-by: no volume has a value for the tag {}{hint}",
+            quoted(key)
+        )
     })
 }
 
-pub fn differing_in_case(Inventory { groups, group_by, .. }: &Inventory) -> impl Iterator<Item = String> {
+pub fn differing_in_case(
+    Inventory {
+        groups, group_by, ..
+    }: &Inventory,
+) -> impl Iterator<Item = String> {
     group_by.iter().enumerate().filter_map(|(position, key)| {
         let mut seen = BTreeMap::new();
-        let mut values = groups.iter().filter_map(|group| group.values[position].as_deref());
+        let mut values = groups
+            .iter()
+            .filter_map(|group| group.values[position].as_deref());
         let (one, other) = values.find_map(|value| {
-            Some((*seen.entry(value.to_lowercase()).or_insert(value), value)).filter(|(first, _)| *first != value)
+            Some((*seen.entry(value.to_lowercase()).or_insert(value), value))
+                .filter(|(first, _)| *first != value)
         })?;
         Some(format!(
             "some values of {} differ only in case, and are totalled apart, such as {} and {}",
@@ -122,8 +162,8 @@ pub fn differing_in_case(Inventory { groups, group_by, .. }: &Inventory) -> impl
 /// Whether there is a tag besides those of the cloud, the storage driver and `--lifecycle-tags`.
 fn has_own_tag(service: Service, tags: &StringMap) -> bool {
     tags.keys().any(|key| {
-        let is_reserved =
-            service.check_key(key).is_err() || Protection::default().may_set(service, key, false).is_err();
+        let is_reserved = service.check_key(key).is_err()
+            || Protection::default().may_set(service, key, false).is_err();
         !is_reserved && key != UNUSED_SINCE && key != RELEASED_SINCE
     })
 }

@@ -13,18 +13,37 @@ use super::{GroupKey, Inventory, Row, VolumeState, figures};
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("report.js");
 /// The browser refuses any request, whatever the page holds.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 const NO_VALUE: &str = "(none)";
 
 pub fn page(inventory: &Inventory) -> String {
-    let Inventory { group_by, totals, resources, .. } = inventory;
+    let Inventory {
+        group_by,
+        totals,
+        resources,
+        ..
+    } = inventory;
     let has_prices = resources.iter().any(|row| row.monthly_cost.is_some());
-    let measure = if has_prices { Measure::Cost } else { Measure::Size };
-    let unattributed = match group_by.iter().filter_map(GroupKey::tag).collect::<Vec<_>>().as_slice() {
+    let measure = if has_prices {
+        Measure::Cost
+    } else {
+        Measure::Size
+    };
+    let unattributed = match group_by
+        .iter()
+        .filter_map(GroupKey::tag)
+        .collect::<Vec<_>>()
+        .as_slice()
+    {
         [] => "No tag says whose they are".to_owned(),
         keys => format!("No value for {}", keys.join(" or ")),
     };
-    let keys = if group_by.is_empty() { vec![GroupKey::Namespace] } else { group_by.clone() };
+    let keys = if group_by.is_empty() {
+        vec![GroupKey::Namespace]
+    } else {
+        group_by.clone()
+    };
     let groups = totals::groups(resources, &keys);
     let page = html! {
         (DOCTYPE)
@@ -66,7 +85,13 @@ pub fn page(inventory: &Inventory) -> String {
     page.into_string() + "\n"
 }
 
-fn headline(inventory: &Inventory, measure: Measure, title: &str, meaning: &str, total: Total) -> Markup {
+fn headline(
+    inventory: &Inventory,
+    measure: Measure,
+    title: &str,
+    meaning: &str,
+    total: Total,
+) -> Markup {
     let share = 100.0 * measure.of(total) / measure.of(inventory.totals.all);
     let is_part = total.volumes < inventory.totals.all.volumes;
     html! {
@@ -92,15 +117,30 @@ fn headline(inventory: &Inventory, measure: Measure, title: &str, meaning: &str,
 
 fn chart_of_groups(keys: &[GroupKey], groups: &[VolumeGroup], measure: Measure) -> Markup {
     let bar = |VolumeGroup { values, total, .. }: &VolumeGroup| {
-        let labels: Vec<&str> = values.iter().map(|value| value.as_deref().unwrap_or(NO_VALUE)).collect();
+        let labels: Vec<&str> = values
+            .iter()
+            .map(|value| value.as_deref().unwrap_or(NO_VALUE))
+            .collect();
         Bar {
             label: labels.join(" / "),
-            class: if values.contains(&None) { "unattributed" } else { "group" },
+            class: if values.contains(&None) {
+                "unattributed"
+            } else {
+                "group"
+            },
             total: *total,
         }
     };
-    let subject = keys.iter().map(GroupKey::title).collect::<Vec<_>>().join(" / ");
-    chart(&format!("{} by {subject}", measure.name()), groups.iter().map(bar).collect(), measure)
+    let subject = keys
+        .iter()
+        .map(GroupKey::title)
+        .collect::<Vec<_>>()
+        .join(" / ");
+    chart(
+        &format!("{} by {subject}", measure.name()),
+        groups.iter().map(bar).collect(),
+        measure,
+    )
 }
 
 /// Every group, where the chart has only the largest.
@@ -141,7 +181,10 @@ fn table_of_groups(inventory: &Inventory, keys: &[GroupKey], groups: &[VolumeGro
 }
 
 fn cost_title(inventory: &Inventory) -> String {
-    inventory.currency.as_ref().map_or_else(|| "Cost".to_owned(), |code| format!("{code} a month"))
+    inventory
+        .currency
+        .as_ref()
+        .map_or_else(|| "Cost".to_owned(), |code| format!("{code} a month"))
 }
 
 fn chart_of_states(rows: &[Row], measure: Measure) -> Markup {
@@ -150,7 +193,11 @@ fn chart_of_states(rows: &[Row], measure: Measure) -> Markup {
         class: state.name(),
         total,
     };
-    chart(&format!("{} by state", measure.name()), totals::by_state(rows).into_iter().map(bar).collect(), measure)
+    chart(
+        &format!("{} by state", measure.name()),
+        totals::by_state(rows).into_iter().map(bar).collect(),
+        measure,
+    )
 }
 
 fn meaning(state: VolumeState) -> &'static str {
@@ -212,17 +259,24 @@ fn volumes(inventory: &Inventory) -> Markup {
 
 /// JSON without a `<`, so that no tag can end the element that holds it.
 fn data(inventory: &Inventory) -> String {
-    let rows =
-        inventory.resources.iter().map(|row| fields(row, &inventory.group_by).to_string().replace('<', "\\u003c"));
+    let rows = inventory.resources.iter().map(|row| {
+        fields(row, &inventory.group_by)
+            .to_string()
+            .replace('<', "\\u003c")
+    });
     format!("[{}]", rows.collect::<Vec<_>>().join(","))
 }
 
 /// By the `data-field` of each column.
 fn fields(row: &Row, group_by: &[GroupKey]) -> Value {
-    let claims =
-        std::iter::once(row.claim_name()).chain(row.shared_with.iter().cloned()).collect::<Vec<_>>().join(", ");
+    let claims = std::iter::once(row.claim_name())
+        .chain(row.shared_with.iter().cloned())
+        .collect::<Vec<_>>()
+        .join(", ");
     let tags = row.tags.as_ref().map(|tags| {
-        tags.iter().map(|(key, value)| format!("{}={}", printable(key), printable(value))).collect::<Vec<_>>()
+        tags.iter()
+            .map(|(key, value)| format!("{}={}", printable(key), printable(value)))
+            .collect::<Vec<_>>()
     });
     let mut fields = json!({
         "claim": Some(printable(&claims)).filter(|claims| !claims.is_empty()),
@@ -237,7 +291,11 @@ fn fields(row: &Row, group_by: &[GroupKey]) -> Value {
         "cost": row.monthly_cost,
         "tags": tags,
     });
-    for (position, key) in group_by.iter().filter(|key| key.tag().is_some()).enumerate() {
+    for (position, key) in group_by
+        .iter()
+        .filter(|key| key.tag().is_some())
+        .enumerate()
+    {
         fields[format!("group{position}")] = json!(key.value(row).map(printable));
     }
     fields

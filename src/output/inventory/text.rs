@@ -11,14 +11,33 @@ const SHOWN: usize = 20;
 const NO_VALUE: &str = "(none)";
 
 pub fn page(inventory: &Inventory, layout: Layout) -> Page {
-    let Inventory { resources, groups, totals, group_by, currency, .. } = inventory;
-    let limit = if layout == Layout::Volumes(Detail::Grouped) { SHOWN } else { usize::MAX };
-    let cost = currency.as_ref().map_or_else(|| "COST".to_owned(), |currency| format!("{currency}/MONTH"));
+    let Inventory {
+        resources,
+        groups,
+        totals,
+        group_by,
+        currency,
+        ..
+    } = inventory;
+    let limit = if layout == Layout::Volumes(Detail::Grouped) {
+        SHOWN
+    } else {
+        usize::MAX
+    };
+    let cost = currency
+        .as_ref()
+        .map_or_else(|| "COST".to_owned(), |currency| format!("{currency}/MONTH"));
     let sums = ["VOLUMES", "GiB", cost.as_str(), "UNPRICED"];
     let mut page = Page::default();
 
-    let lines = [("all", totals.all), ("unattributed", totals.unattributed), ("unused", totals.unused)];
-    let uncovered = inventory.knows_backups().then_some(("no backup", totals.uncovered));
+    let lines = [
+        ("all", totals.all),
+        ("unattributed", totals.unattributed),
+        ("unused", totals.unused),
+    ];
+    let uncovered = inventory
+        .knows_backups()
+        .then_some(("no backup", totals.uncovered));
     let rows = lines
         .into_iter()
         .chain(uncovered)
@@ -28,27 +47,60 @@ pub fn page(inventory: &Inventory, layout: Layout) -> Page {
     if !group_by.is_empty() && !groups.is_empty() {
         page.blank();
         let rows = groups.iter().take(limit).map(|group| {
-            let values = group.values.iter().map(|value| value.as_deref().unwrap_or(NO_VALUE).to_owned());
-            values.chain(cells(group.total)).chain([figures::money(group.unused.monthly_cost)]).collect()
+            let values = group
+                .values
+                .iter()
+                .map(|value| value.as_deref().unwrap_or(NO_VALUE).to_owned());
+            values
+                .chain(cells(group.total))
+                .chain([figures::money(group.unused.monthly_cost)])
+                .collect()
         });
-        page.table_of(group_by.iter().map(GroupKey::title).chain(sums).chain(["OF IT UNUSED"]), rows);
+        page.table_of(
+            group_by
+                .iter()
+                .map(GroupKey::title)
+                .chain(sums)
+                .chain(["OF IT UNUSED"]),
+            rows,
+        );
         say_what_is_left(&mut page, groups.len(), limit);
     }
 
     if !resources.is_empty() && layout != Layout::Totals {
         page.blank();
-        let header = ["RESOURCE", "CLAIM", "TYPE", "GiB", "STATE", "SINCE", cost.as_str()];
+        let header = [
+            "RESOURCE",
+            "CLAIM",
+            "TYPE",
+            "GiB",
+            "STATE",
+            "SINCE",
+            cost.as_str(),
+        ];
         let (clusters, backups) = (inventory.has_several_clusters(), inventory.knows_backups());
-        let more = [clusters.then_some("CLUSTER"), backups.then_some("BACKUP"), backups.then_some("SNAPSHOT")];
+        let more = [
+            clusters.then_some("CLUSTER"),
+            backups.then_some("BACKUP"),
+            backups.then_some("SNAPSHOT"),
+        ];
         let rows = resources.iter().take(limit).map(|row| {
             let cells = [
                 row.cluster.clone().unwrap_or_default(),
                 row.backup.summary(),
-                row.backup.last_snapshot_day().unwrap_or_default().to_owned(),
+                row.backup
+                    .last_snapshot_day()
+                    .unwrap_or_default()
+                    .to_owned(),
             ];
             volume(row)
                 .into_iter()
-                .chain(cells.into_iter().zip(more).filter_map(|(cell, title)| title.and(Some(cell))))
+                .chain(
+                    cells
+                        .into_iter()
+                        .zip(more)
+                        .filter_map(|(cell, title)| title.and(Some(cell))),
+                )
                 .collect()
         });
         page.table_of(header.into_iter().chain(more.into_iter().flatten()), rows);
@@ -63,7 +115,13 @@ pub fn page(inventory: &Inventory, layout: Layout) -> Page {
 
 fn say_what_is_left(page: &mut Page, all: usize, limit: usize) {
     if all > limit {
-        page.line(DIM, format!("and {} more, which --wide lists", figures::whole(all - limit)));
+        page.line(
+            DIM,
+            format!(
+                "and {} more, which --wide lists",
+                figures::whole(all - limit)
+            ),
+        );
     }
 }
 

@@ -40,7 +40,12 @@ pub struct VolumeGroup {
 }
 
 impl Total {
-    const NOTHING: Self = Self { volumes: 0, gib: 0.0, monthly_cost: None, unpriced: 0 };
+    const NOTHING: Self = Self {
+        volumes: 0,
+        gib: 0.0,
+        monthly_cost: None,
+        unpriced: 0,
+    };
 
     pub fn of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Self {
         Self::sum(rows.into_iter().map(|row| Self {
@@ -60,7 +65,10 @@ impl Total {
             cost = cost + part.monthly_cost.unwrap_or_default();
         }
         let is_all_unpriced = sum.volumes > 0 && sum.unpriced == sum.volumes;
-        Self { monthly_cost: (!is_all_unpriced).then_some(cost), ..sum }
+        Self {
+            monthly_cost: (!is_all_unpriced).then_some(cost),
+            ..sum
+        }
     }
 }
 
@@ -71,7 +79,8 @@ impl Totals {
             unattributed: Total::of(rows.iter().filter(|row| row.is_unattributed(group_by))),
             unused: Total::of(rows.iter().filter(|row| row.use_state().is_idle())),
             uncovered: Total::of(
-                rows.iter().filter(|row| row.has_claim() && row.backup.state == BackupState::Uncovered),
+                rows.iter()
+                    .filter(|row| row.has_claim() && row.backup.state == BackupState::Uncovered),
             ),
         }
     }
@@ -81,32 +90,60 @@ impl Totals {
 pub fn groups(rows: &[Row], keys: &[GroupKey]) -> Vec<VolumeGroup> {
     let mut members: BTreeMap<Vec<Option<&str>>, Vec<&Row>> = BTreeMap::new();
     for row in rows {
-        members.entry(keys.iter().map(|key| key.value(row)).collect()).or_default().push(row);
+        members
+            .entry(keys.iter().map(|key| key.value(row)).collect())
+            .or_default()
+            .push(row);
     }
     let group = |(values, rows): (Vec<Option<&str>>, Vec<&Row>)| {
-        let values: Vec<_> = values.into_iter().map(|value| value.map(str::to_owned)).collect();
+        let values: Vec<_> = values
+            .into_iter()
+            .map(|value| value.map(str::to_owned))
+            .collect();
         VolumeGroup {
-            tags: keys.iter().map(GroupKey::to_string).zip(values.iter().cloned()).collect(),
+            tags: keys
+                .iter()
+                .map(GroupKey::to_string)
+                .zip(values.iter().cloned())
+                .collect(),
             values,
             total: Total::of(rows.iter().copied()),
             unused: Total::of(rows.into_iter().filter(|row| row.use_state().is_idle())),
         }
     };
     let mut groups: Vec<VolumeGroup> = members.into_iter().map(group).collect();
-    groups.sort_by(|a, b| b.total.monthly_cost.cmp(&a.total.monthly_cost).then(b.total.gib.total_cmp(&a.total.gib)));
+    groups.sort_by(|a, b| {
+        b.total
+            .monthly_cost
+            .cmp(&a.total.monthly_cost)
+            .then(b.total.gib.total_cmp(&a.total.gib))
+    });
     groups
 }
 
 /// Someone pays for those backups.
 pub fn backed_up_without_claim(rows: &[Row]) -> Option<String> {
-    let covered: Vec<_> =
-        rows.iter().filter(|row| !row.has_claim() && row.backup.state == BackupState::Covered).collect();
+    let covered: Vec<_> = rows
+        .iter()
+        .filter(|row| !row.has_claim() && row.backup.state == BackupState::Covered)
+        .collect();
     let example = &covered.first()?.resource;
-    Some(format!("Backup plans still select {} without a claim, such as {example}.", figures::volumes(covered.len())))
+    Some(format!(
+        "Backup plans still select {} without a claim, such as {example}.",
+        figures::volumes(covered.len())
+    ))
 }
 
 /// The states that some row has.
 pub fn by_state(rows: &[Row]) -> Vec<(VolumeState, Total)> {
-    let totals = VolumeState::ALL.map(|state| (state, Total::of(rows.iter().filter(|row| row.use_state() == state))));
-    totals.into_iter().filter(|(_, total)| total.volumes > 0).collect()
+    let totals = VolumeState::ALL.map(|state| {
+        (
+            state,
+            Total::of(rows.iter().filter(|row| row.use_state() == state)),
+        )
+    });
+    totals
+        .into_iter()
+        .filter(|(_, total)| total.volumes > 0)
+        .collect()
 }

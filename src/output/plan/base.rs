@@ -10,22 +10,39 @@ use crate::output::count;
 impl Diff {
     /// Leaves out what is in `base` too, and counts it in a note.
     pub fn leave_out(&mut self, base: &Self) {
-        let due: BTreeMap<_, _> = base.changes.iter().map(|change| (&change.subject, change)).collect();
+        let due: BTreeMap<_, _> = base
+            .changes
+            .iter()
+            .map(|change| (&change.subject, change))
+            .collect();
         let (tags_before, problems_before) = (self.tag_changes().len(), self.problem_count());
         for change in &mut self.changes {
-            let Some(due) = due.get(&change.subject) else { continue };
-            change.set = change.set.filter(|key, value| due.set.get(key) != Some(value));
+            let Some(due) = due.get(&change.subject) else {
+                continue;
+            };
+            change.set = change
+                .set
+                .filter(|key, value| due.set.get(key) != Some(value));
             change.remove.retain(|key| !due.remove.contains(key));
-            change.previous = change
-                .previous
-                .filter(|key, _| change.set.contains_key(key) || change.remove.iter().any(|removed| removed == key));
+            change.previous = change.previous.filter(|key, _| {
+                change.set.contains_key(key) || change.remove.iter().any(|removed| removed == key)
+            });
         }
-        self.changes.retain(|change| !change.set.is_empty() || !change.remove.is_empty());
-        let changing: BTreeSet<(Subject, String)> =
-            self.tag_changes().iter().map(|change| (change.subject.clone(), change.key.to_owned())).collect();
-        self.marks.retain(|marked| changing.contains(&(marked.subject.clone(), marked.key.clone())));
+        self.changes
+            .retain(|change| !change.set.is_empty() || !change.remove.is_empty());
+        let changing: BTreeSet<(Subject, String)> = self
+            .tag_changes()
+            .iter()
+            .map(|change| (change.subject.clone(), change.key.to_owned()))
+            .collect();
+        self.marks
+            .retain(|marked| changing.contains(&(marked.subject.clone(), marked.key.clone())));
 
-        let effects: BTreeMap<_, _> = base.backups.iter().map(|effect| (&effect.subject, effect)).collect();
+        let effects: BTreeMap<_, _> = base
+            .backups
+            .iter()
+            .map(|effect| (&effect.subject, effect))
+            .collect();
         self.backups.retain_mut(|effect| {
             if let Some(due) = effects.get(&effect.subject) {
                 effect.leaves.retain(|plan| !due.leaves.contains(plan));
@@ -34,22 +51,43 @@ impl Diff {
             !effect.leaves.is_empty() || !effect.joins.is_empty()
         });
         let leftovers: BTreeSet<_> = base.leftovers.iter().collect();
-        self.leftovers.retain(|leftover| !leftovers.contains(leftover));
-        let unbound: BTreeMap<_, _> = base.unbound.iter().map(|claim| (&claim.subject, &claim.tags)).collect();
-        self.unbound.retain(|claim| unbound.get(&claim.subject) != Some(&&claim.tags));
-        let problems: BTreeSet<_> = base.problems.iter().map(|each| (&each.subject, &each.problem.message)).collect();
+        self.leftovers
+            .retain(|leftover| !leftovers.contains(leftover));
+        let unbound: BTreeMap<_, _> = base
+            .unbound
+            .iter()
+            .map(|claim| (&claim.subject, &claim.tags))
+            .collect();
+        self.unbound
+            .retain(|claim| unbound.get(&claim.subject) != Some(&&claim.tags));
+        let problems: BTreeSet<_> = base
+            .problems
+            .iter()
+            .map(|each| (&each.subject, &each.problem.message))
+            .collect();
         // Why a volume could not be judged is always shown.
         let is_unknown = |reason| matches!(reason, Reason::CloudAccessDenied | Reason::CloudError);
         self.problems.retain(|each| {
-            is_unknown(each.problem.reason) || !problems.contains(&(&each.subject, &each.problem.message))
+            is_unknown(each.problem.reason)
+                || !problems.contains(&(&each.subject, &each.problem.message))
         });
-        let mistakes: HashSet<_> = base.manifest_problems.iter().map(|each| &each.problem.message).collect();
-        self.manifest_problems.retain(|each| !mistakes.contains(&each.problem.message));
+        let mistakes: HashSet<_> = base
+            .manifest_problems
+            .iter()
+            .map(|each| &each.problem.message)
+            .collect();
+        self.manifest_problems
+            .retain(|each| !mistakes.contains(&each.problem.message));
 
-        let (tags, problems) = (tags_before - self.tag_changes().len(), problems_before - self.problem_count());
+        let (tags, problems) = (
+            tags_before - self.tag_changes().len(),
+            problems_before - self.problem_count(),
+        );
         if tags + problems > 0 {
             let (tags, problems) = (count(tags, "tag change"), count(problems, "problem"));
-            self.notes.push(format!("left out, since they are there with --base too: {tags} and {problems}"));
+            self.notes.push(format!(
+                "left out, since they are there with --base too: {tags} and {problems}"
+            ));
         }
     }
 }

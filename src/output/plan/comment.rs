@@ -27,30 +27,63 @@ pub fn markdown(diff: &Diff, detail: Detail) -> String {
         .into_iter()
         .map(|(_, sentence)| format!("\n**Backups**: {}\n", code(&sentence)));
     text += &within(ROOM_FOR_BACKUPS, backups.collect());
-    text += &within(ROOM_FOR_NOTES, diff.notes.iter().map(|note| format!("\n> Note: {}\n", code(note))).collect());
+    text += &within(
+        ROOM_FOR_NOTES,
+        diff.notes
+            .iter()
+            .map(|note| format!("\n> Note: {}\n", code(note)))
+            .collect(),
+    );
     if !diff.manifest_problems.is_empty() {
-        let items = diff.manifest_problems.iter().map(|problem| format!("- {}\n", code(&problem.line())));
+        let items = diff
+            .manifest_problems
+            .iter()
+            .map(|problem| format!("- {}\n", code(&problem.line())));
         text += "\n**In the manifests**\n\n";
         text += &within(ROOM_FOR_PROBLEMS, items.collect());
     }
-    text += &within(ROOM_FOR_GROUPS, diff.groups(detail).iter().flat_map(group_lines).collect());
+    text += &within(
+        ROOM_FOR_GROUPS,
+        diff.groups(detail).iter().flat_map(group_lines).collect(),
+    );
     if !totals.is_empty() {
         text += "\n";
         text += &table_row(&TOTAL_COLUMNS);
         text += "|---|--:|--:|--:|--:|--:|\n";
-        text += &within(ROOM_FOR_TOTALS, totals.iter().map(|total| table_row(&total.row(code(total.key)))).collect());
+        text += &within(
+            ROOM_FOR_TOTALS,
+            totals
+                .iter()
+                .map(|total| table_row(&total.row(code(total.key))))
+                .collect(),
+        );
     }
     text
 }
 
 fn group_lines(group: &PlanGroup) -> Vec<String> {
     let (named, more) = group.sample();
-    let names: Vec<String> = named.iter().map(|subject| code(&subject.to_string())).collect();
-    let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
-    let mut lines = vec![format!("\n**{}**: {}{rest}\n\n", group.size(), names.join(", "))];
+    let names: Vec<String> = named
+        .iter()
+        .map(|subject| code(&subject.to_string()))
+        .collect();
+    let rest = if more > 0 {
+        format!(" and {more} more")
+    } else {
+        String::new()
+    };
+    let mut lines = vec![format!(
+        "\n**{}**: {}{rest}\n\n",
+        group.size(),
+        names.join(", ")
+    )];
     for line in &group.lines {
         lines.push(format!("- {}\n", code(&line.text)));
-        lines.extend(line.examples.iter().map(|example| format!("  - {}\n", code(example))));
+        lines.extend(
+            line.examples
+                .iter()
+                .map(|example| format!("  - {}\n", code(example))),
+        );
     }
     lines
 }
@@ -61,7 +94,9 @@ fn shortened(lines: &[String], room: usize) -> String {
     for (position, line) in lines.iter().enumerate() {
         if text.len() + line.len() > room {
             let left = lines.len() - position;
-            return format!("{text}\n_Lines left out to fit a comment: {left}. `--wide` has them all._\n");
+            return format!(
+                "{text}\n_Lines left out to fit a comment: {left}. `--wide` has them all._\n"
+            );
         }
         text += line;
     }

@@ -35,11 +35,18 @@ pub struct TagChange<'a> {
 
 impl Diff {
     pub(super) fn tag_changes(&self) -> Vec<TagChange<'_>> {
-        let marks: BTreeMap<_, _> =
-            self.marks.iter().map(|marked| ((&marked.subject, marked.key.as_str()), &marked.marks)).collect();
+        let marks: BTreeMap<_, _> = self
+            .marks
+            .iter()
+            .map(|marked| ((&marked.subject, marked.key.as_str()), &marked.marks))
+            .collect();
         let mut tag_changes = Vec::new();
         for change in &self.changes {
-            for key in change.set.keys().chain(change.remove.iter().map(String::as_str)) {
+            for key in change
+                .set
+                .keys()
+                .chain(change.remove.iter().map(String::as_str))
+            {
                 let marks = marks.get(&(&change.subject, key)).copied();
                 let found = marks.and_then(|marks| marks.overwritten.as_deref());
                 let effect = match (change.set.get(key), change.previous.get(key)) {
@@ -48,7 +55,13 @@ impl Diff {
                     (Some(_), previous) if previous == found => Effect::Overwrite,
                     (Some(_), Some(_)) => Effect::Change,
                 };
-                tag_changes.push(TagChange { subject: &change.subject, key, effect, marks, change });
+                tag_changes.push(TagChange {
+                    subject: &change.subject,
+                    key,
+                    effect,
+                    marks,
+                    change,
+                });
             }
         }
         tag_changes
@@ -60,34 +73,60 @@ impl Diff {
 
     fn statements(&self, detail: Detail) -> Vec<(&Subject, Statement<Effect>)> {
         let mut statements = Vec::new();
-        let mut unchanged: BTreeMap<_, _> =
-            self.marks.iter().map(|marked| ((&marked.subject, marked.key.as_str()), &marked.marks)).collect();
+        let mut unchanged: BTreeMap<_, _> = self
+            .marks
+            .iter()
+            .map(|marked| ((&marked.subject, marked.key.as_str()), &marked.marks))
+            .collect();
         for change in self.tag_changes() {
             unchanged.remove(&(change.subject, change.key));
             statements.push((change.subject, change.statement(detail)));
         }
-        let mut say = |subject, kind, topic, text| statements.push((subject, Statement { kind, topic, text }));
+        let mut say = |subject, kind, topic, text| {
+            statements.push((subject, Statement { kind, topic, text }))
+        };
 
         for claim in &self.unbound {
             for (key, value) in claim.tags.iter() {
-                say(&claim.subject, Effect::AddLater, format!("+ {key}"), format!("+ {key} = {}", shown(value)));
+                say(
+                    &claim.subject,
+                    Effect::AddLater,
+                    format!("+ {key}"),
+                    format!("+ {key} = {}", shown(value)),
+                );
             }
         }
         // A value that was overwritten earlier is shown only with --wide.
-        for ((subject, key), marks) in
-            unchanged.into_iter().filter(|(_, marks)| marks.adopted || detail == Detail::Wide)
+        for ((subject, key), marks) in unchanged
+            .into_iter()
+            .filter(|(_, marks)| marks.adopted || detail == Detail::Wide)
         {
-            say(subject, Effect::Stay, format!("* {key}"), format!("* {key}{}", marks.suffix()));
+            say(
+                subject,
+                Effect::Stay,
+                format!("* {key}"),
+                format!("* {key}{}", marks.suffix()),
+            );
         }
         let reason = match self.kept_because {
             KeptBecause::RemovalIsOff => "removal is off",
             KeptBecause::NotPruning => "--prune removes it",
         };
         for (subject, key) in &self.leftovers {
-            say(subject, Effect::Stay, format!("= {key}"), format!("= {key} is no longer wanted, and stays: {reason}"));
+            say(
+                subject,
+                Effect::Stay,
+                format!("= {key}"),
+                format!("= {key} is no longer wanted, and stays: {reason}"),
+            );
         }
         for ClaimProblem { subject, problem } in &self.problems {
-            say(subject, Effect::Problem, format!("! {}", problem.reason), format!("! {}", problem.message));
+            say(
+                subject,
+                Effect::Problem,
+                format!("! {}", problem.reason),
+                format!("! {}", problem.message),
+            );
         }
         statements
     }
@@ -108,11 +147,17 @@ impl TagChange<'_> {
             _ => (format!("~ {key}"), format!("~ {key} = {new} (was {old})")),
         };
         if let Some(mut marks) = self.marks.cloned() {
-            marks.overwritten.take_if(|_| self.effect == Effect::Change && detail == Detail::Grouped);
+            marks
+                .overwritten
+                .take_if(|_| self.effect == Effect::Change && detail == Detail::Grouped);
             topic += &marks.suffix_without_values();
             text += &marks.suffix();
         }
-        Statement { kind: self.effect, topic, text }
+        Statement {
+            kind: self.effect,
+            topic,
+            text,
+        }
     }
 }
 
@@ -122,7 +167,11 @@ impl PlanGroup<'_> {
         let number = self.subjects.len();
         if self.awaits_volumes() {
             format!("{} with no volume yet", count(number, "claim"))
-        } else if self.subjects.iter().all(|subject| subject.resource.is_some()) {
+        } else if self
+            .subjects
+            .iter()
+            .all(|subject| subject.resource.is_some())
+        {
             count(number, "resource")
         } else {
             count(number, "claim")

@@ -16,11 +16,18 @@ pub fn page(diff: &Diff, detail: Detail) -> Page {
     for group in diff.groups(detail) {
         write_group(&mut page, &group);
     }
-    page.section("In the manifests", RED, diff.manifest_problems.iter().map(ManifestProblem::line));
+    page.section(
+        "In the manifests",
+        RED,
+        diff.manifest_problems.iter().map(ManifestProblem::line),
+    );
     let totals = diff.totals();
     if !totals.is_empty() {
         page.blank();
-        page.table(TOTAL_COLUMNS, totals.iter().map(|total| total.row(total.key.to_owned())));
+        page.table(
+            TOTAL_COLUMNS,
+            totals.iter().map(|total| total.row(total.key.to_owned())),
+        );
     }
     page.heading(diff.summary(&totals));
     page

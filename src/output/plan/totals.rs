@@ -22,8 +22,16 @@ pub struct KeyTotal<'a> {
 
 impl KeyTotal<'_> {
     pub fn row(&self, key: String) -> [String; 6] {
-        let Self { add, change, remove, overwrite, held, .. } = self;
-        let [add, change, remove, overwrite, held] = [add, change, remove, overwrite, held].map(usize::to_string);
+        let Self {
+            add,
+            change,
+            remove,
+            overwrite,
+            held,
+            ..
+        } = self;
+        let [add, change, remove, overwrite, held] =
+            [add, change, remove, overwrite, held].map(usize::to_string);
         [key, add, change, remove, overwrite, held]
     }
 }
@@ -32,7 +40,10 @@ impl Diff {
     pub(super) fn totals(&self) -> Vec<KeyTotal<'_>> {
         let mut totals = BTreeMap::new();
         for change in self.tag_changes() {
-            let total = totals.entry(change.key).or_insert(KeyTotal { key: change.key, ..KeyTotal::default() });
+            let total = totals.entry(change.key).or_insert(KeyTotal {
+                key: change.key,
+                ..KeyTotal::default()
+            });
             match change.effect {
                 Effect::Add => total.add += 1,
                 Effect::Remove => total.remove += 1,
@@ -65,13 +76,19 @@ impl Diff {
             summary += &format!("; {} subject to a hold", self.held());
         }
         if !self.unbound.is_empty() {
-            summary += &format!("; {} with no volume yet", count(self.unbound.len(), "claim"));
+            summary += &format!(
+                "; {} with no volume yet",
+                count(self.unbound.len(), "claim")
+            );
         }
         if self.problem_count() > 0 {
             summary += &format!("; {}", count(self.problem_count(), "problem"));
         }
         if self.unknown > 0 {
-            summary += &format!("; the tags of {} are unknown", count(self.unknown, "resource"));
+            summary += &format!(
+                "; the tags of {} are unknown",
+                count(self.unknown, "resource")
+            );
         }
         summary + "."
     }

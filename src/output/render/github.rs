@@ -11,11 +11,20 @@ pub enum Severity {
     Error,
 }
 
-pub fn print(severity: Severity, file: Option<&str>, line: Option<u64>, title: &str, text: &str) -> Result<(), Error> {
+pub fn print(
+    severity: Severity,
+    file: Option<&str>,
+    line: Option<u64>,
+    title: &str,
+    text: &str,
+) -> Result<(), Error> {
     let mut properties = Vec::new();
     if let Some(file) = file.filter(|file| *file != STANDARD_INPUT) {
         // Paths are matched against the repository's own, which do not start with a dot and a slash.
-        properties.push(format!("file={}", escape_property(file.trim_start_matches("./"))));
+        properties.push(format!(
+            "file={}",
+            escape_property(file.trim_start_matches("./"))
+        ));
         properties.extend(line.map(|line| format!("line={line}")));
     }
     properties.push(format!("title={}", escape_property(title)));
@@ -23,12 +32,22 @@ pub fn print(severity: Severity, file: Option<&str>, line: Option<u64>, title: &
         Severity::Warning => "warning",
         Severity::Error => "error",
     };
-    terminal::print(&format!("::{command} {}::{}\n", properties.join(","), escape(text)))
+    terminal::print(&format!(
+        "::{command} {}::{}\n",
+        properties.join(","),
+        escape(text)
+    ))
 }
 
 /// A line break would let users' text start a command of its own.
 fn escape(text: &str) -> String {
-    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")).into_owned()
+    printable(
+        &text
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A"),
+    )
+    .into_owned()
 }
 
 fn escape_property(text: &str) -> String {

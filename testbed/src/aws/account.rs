@@ -29,10 +29,19 @@ pub enum Fault {
     HoldReply,
 }
 
-const READ_QUOTA: Quota = Quota { burst: 100.0, per_second: 20.0 };
-const WRITE_QUOTA: Quota = Quota { burst: 100.0, per_second: 10.0 };
+const READ_QUOTA: Quota = Quota {
+    burst: 100.0,
+    per_second: 20.0,
+};
+const WRITE_QUOTA: Quota = Quota {
+    burst: 100.0,
+    per_second: 10.0,
+};
 /// AWS gives no figure. The rate is one that users have measured.
-const EFS_QUOTA: Quota = Quota { burst: 30.0, per_second: 10.0 };
+const EFS_QUOTA: Quota = Quota {
+    burst: 30.0,
+    per_second: 10.0,
+};
 
 /// The calls that draw on one token bucket.
 #[derive(PartialEq, Eq, Hash)]
@@ -98,7 +107,10 @@ impl Default for Account {
 impl Account {
     /// The first fault that applies to `call`, using up one of its turns.
     pub fn take_fault(&mut self, call: &Call) -> Option<Fault> {
-        let (fault, _, turns) = self.faults.iter_mut().find(|(_, which, turns)| *turns > 0 && which.matches(call))?;
+        let (fault, _, turns) = self
+            .faults
+            .iter_mut()
+            .find(|(_, which, turns)| *turns > 0 && which.matches(call))?;
         *turns -= 1;
         Some(*fault)
     }
@@ -106,39 +118,78 @@ impl Account {
     pub fn admit(&mut self, call: &Call, fault: Option<Fault>) -> Result<(), Refusal> {
         let ec2 = call.service == Service::Ec2;
         if call.caller.is_empty() {
-            return Err(Refusal::new(403, "MissingAuthenticationToken", "The request is not signed."));
+            return Err(Refusal::new(
+                403,
+                "MissingAuthenticationToken",
+                "The request is not signed.",
+            ));
         }
         if fault == Some(Fault::Outage) {
-            let (status, code) = if ec2 { (503, "Unavailable") } else { (500, "InternalServerError") };
+            let (status, code) = if ec2 {
+                (503, "Unavailable")
+            } else {
+                (500, "InternalServerError")
+            };
             return Err(Refusal::new(status, code, "The service is unavailable."));
         }
         // A denied call spends a token too.
         if fault == Some(Fault::Throttle) || !self.take_token(call) {
-            let (status, code) = if ec2 { (503, "RequestLimitExceeded") } else { (400, "ThrottlingException") };
+            let (status, code) = if ec2 {
+                (503, "RequestLimitExceeded")
+            } else {
+                (400, "ThrottlingException")
+            };
             return Err(Refusal::new(status, code, "Rate exceeded."));
         }
         if let Some(Fault::Refuse(code, message)) = fault {
             return Err(Refusal::new(400, code, message));
         }
         if fault == Some(Fault::Deny) || self.lacks_demanded_key(call) {
-            let code = if ec2 { "UnauthorizedOperation" } else { "AccessDeniedException" };
-            return Err(Refusal::new(403, code, "You are not authorized to perform this operation."));
+            let code = if ec2 {
+                "UnauthorizedOperation"
+            } else {
+                "AccessDeniedException"
+            };
+            return Err(Refusal::new(
+                403,
+                code,
+                "You are not authorized to perform this operation.",
+            ));
         }
         if fault == Some(Fault::Busy) && ec2 {
-            return Err(Refusal::new(400, "ConcurrentTagAccess", "Another request is changing these tags."));
+            return Err(Refusal::new(
+                400,
+                "ConcurrentTagAccess",
+                "Another request is changing these tags.",
+            ));
         }
         Ok(())
     }
 
     fn lacks_demanded_key(&self, call: &Call) -> bool {
-        !call.set.is_empty() && self.demanded_key.as_ref().is_some_and(|key| !call.set.contains_key(key))
+        !call.set.is_empty()
+            && self
+                .demanded_key
+                .as_ref()
+                .is_some_and(|key| !call.set.contains_key(key))
     }
 
     fn take_token(&mut self, call: &Call) -> bool {
         if call.service == Service::Efs {
-            return self.buckets.entry(Budget::AllOfEfs).or_default().take(self.efs_quota);
+            return self
+                .buckets
+                .entry(Budget::AllOfEfs)
+                .or_default()
+                .take(self.efs_quota);
         }
-        let quota = if call.is_write() { self.write_quota } else { READ_QUOTA };
-        self.buckets.entry(Budget::Action(call.service, call.action.clone())).or_default().take(quota)
+        let quota = if call.is_write() {
+            self.write_quota
+        } else {
+            READ_QUOTA
+        };
+        self.buckets
+            .entry(Budget::Action(call.service, call.action.clone()))
+            .or_default()
+            .take(quota)
     }
 }

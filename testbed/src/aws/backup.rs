@@ -14,20 +14,29 @@ const PAGE_SIZE: usize = 2;
 impl FakeAws {
     /// Adds a selection, in AWS's JSON, to the plan of this name.
     pub fn add_backup_selection(&self, plan: &str, selection: Value) {
-        self.account().backup_plans.entry(plan.to_owned()).or_default().push(selection);
+        self.account()
+            .backup_plans
+            .entry(plan.to_owned())
+            .or_default()
+            .push(selection);
     }
 
     pub fn add_backup_plan_by_tag(&self, plan: &str, key: &str, value: &str) {
-        let tag = json!({"ConditionType": "STRINGEQUALS", "ConditionKey": key, "ConditionValue": value});
+        let tag =
+            json!({"ConditionType": "STRINGEQUALS", "ConditionKey": key, "ConditionValue": value});
         self.add_backup_selection(plan, json!({"ListOfTags": [tag]}));
     }
 
     pub fn add_lifecycle_policy(&self, id: &str, details: Value) {
-        self.account().lifecycle_policies.insert(id.to_owned(), details);
+        self.account()
+            .lifecycle_policies
+            .insert(id.to_owned(), details);
     }
 
     pub fn date_snapshot(&self, id: &str, time: &str) {
-        self.account().snapshot_times.insert(id.to_owned(), time.to_owned());
+        self.account()
+            .snapshot_times
+            .insert(id.to_owned(), time.to_owned());
     }
 }
 
@@ -38,10 +47,19 @@ pub(super) struct Request {
 
 impl Request {
     pub fn decode(head: &Parts) -> Self {
-        let mut query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let mut query =
+            url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         Self {
-            path: head.uri.path().trim_matches('/').split('/').map(|segment| segment.replace("%2F", "/")).collect(),
-            token: query.find(|(name, _)| name == "nextToken").map(|(_, token)| token.into_owned()),
+            path: head
+                .uri
+                .path()
+                .trim_matches('/')
+                .split('/')
+                .map(|segment| segment.replace("%2F", "/"))
+                .collect(),
+            token: query
+                .find(|(name, _)| name == "nextToken")
+                .map(|(_, token)| token.into_owned()),
         }
     }
 
@@ -62,7 +80,9 @@ impl gateway::Request for Request {
             ["policies", _] => Call::new(Service::Dlm, "GetLifecyclePolicy"),
             ["account-settings"] => Call::new(Service::Backup, "DescribeRegionSettings"),
             ["backup", "plans"] => Call::new(Service::Backup, "ListBackupPlans"),
-            ["backup", "plans", _, "selections"] => Call::new(Service::Backup, "ListBackupSelections"),
+            ["backup", "plans", _, "selections"] => {
+                Call::new(Service::Backup, "ListBackupSelections")
+            }
             _ => Call::new(Service::Backup, "GetBackupSelection"),
         }
     }
@@ -71,25 +91,36 @@ impl gateway::Request for Request {
         let absent = || Refusal::new(404, "ResourceNotFoundException", "There is no such thing.");
         let (plans, policies) = (&account.backup_plans, &account.lifecycle_policies);
         let answer = match self.segments()[..] {
-            ["policies"] => json!({"Policies": policies.keys().map(|id| json!({"PolicyId": id})).collect::<Vec<_>>()}),
+            ["policies"] => {
+                json!({"Policies": policies.keys().map(|id| json!({"PolicyId": id})).collect::<Vec<_>>()})
+            }
             ["policies", id] => {
                 let details = policies.get(id).ok_or_else(absent)?;
                 json!({"Policy": {"PolicyId": id, "DefaultPolicy": details.get("Exclusions").is_some(), "PolicyDetails": details}})
             }
-            ["account-settings"] => json!({"ResourceTypeOptInPreference": {"EBS": true, "EFS": true, "FSx": true}}),
+            ["account-settings"] => {
+                json!({"ResourceTypeOptInPreference": {"EBS": true, "EFS": true, "FSx": true}})
+            }
             ["backup", "plans"] => self.page(
                 "BackupPlansList",
-                plans.keys().map(|name| json!({"BackupPlanId": name, "BackupPlanName": name})).collect(),
+                plans
+                    .keys()
+                    .map(|name| json!({"BackupPlanId": name, "BackupPlanName": name}))
+                    .collect(),
             )?,
             ["backup", "plans", plan, "selections"] => {
                 let numbers = 0..plans.get(plan).ok_or_else(absent)?.len();
                 self.page(
                     "BackupSelectionsList",
-                    numbers.map(|number| json!({"SelectionId": number.to_string()})).collect(),
+                    numbers
+                        .map(|number| json!({"SelectionId": number.to_string()}))
+                        .collect(),
                 )?
             }
             ["backup", "plans", plan, "selections", number] => {
-                let selection = plans.get(plan).and_then(|selections| selections.get(number.parse::<usize>().ok()?));
+                let selection = plans
+                    .get(plan)
+                    .and_then(|selections| selections.get(number.parse::<usize>().ok()?));
                 json!({"BackupSelection": selection.ok_or_else(absent)?})
             }
             _ => return Err(absent()),
@@ -106,7 +137,11 @@ impl gateway::Request for IdentityRequest {
     }
 
     fn execute(&self, _: &Call, _: &mut Account) -> Result<String, Refusal> {
-        let result = format!("<GetCallerIdentityResult><Account>{ACCOUNT_ID}</Account></GetCallerIdentityResult>");
-        Ok(format!("<GetCallerIdentityResponse>{result}</GetCallerIdentityResponse>"))
+        let result = format!(
+            "<GetCallerIdentityResult><Account>{ACCOUNT_ID}</Account></GetCallerIdentityResult>"
+        );
+        Ok(format!(
+            "<GetCallerIdentityResponse>{result}</GetCallerIdentityResponse>"
+        ))
     }
 }

@@ -45,7 +45,10 @@ impl Call {
     }
 
     pub fn is_write(&self) -> bool {
-        matches!(self.action.as_str(), "CreateTags" | "DeleteTags" | "TagResource" | "UntagResource")
+        matches!(
+            self.action.as_str(),
+            "CreateTags" | "DeleteTags" | "TagResource" | "UntagResource"
+        )
     }
 }
 

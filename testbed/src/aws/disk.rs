@@ -29,11 +29,21 @@ impl Default for Disk {
 
 impl Disk {
     pub(super) fn elements(self, is_attached: bool) -> String {
-        let Self { volume_type, gib, created, delete_on_termination, .. } = self;
-        let mut xml =
-            format!("<size>{gib}</size><volumeType>{volume_type}</volumeType><createTime>{created}</createTime>");
+        let Self {
+            volume_type,
+            gib,
+            created,
+            delete_on_termination,
+            ..
+        } = self;
+        let mut xml = format!(
+            "<size>{gib}</size><volumeType>{volume_type}</volumeType><createTime>{created}</createTime>"
+        );
         xml.extend(self.iops.map(|iops| format!("<iops>{iops}</iops>")));
-        xml.extend(self.throughput.map(|throughput| format!("<throughput>{throughput}</throughput>")));
+        xml.extend(
+            self.throughput
+                .map(|throughput| format!("<throughput>{throughput}</throughput>")),
+        );
         if is_attached {
             xml += &format!(
                 "<attachmentSet><item><instanceId>{INSTANCE}</instanceId><status>attached</status>\

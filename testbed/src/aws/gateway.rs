@@ -66,7 +66,9 @@ async fn answer(State(gateway): State<Arc<Gateway>>, head: Parts, body: Bytes) -
     let mut call = request.call();
     (call.caller, call.region) = signer(&head.headers).unwrap_or_default();
     let service = call.service;
-    let _under_way = call.is_write().then(|| gateway.overlaps.begin(call.resources.clone()));
+    let _under_way = call
+        .is_write()
+        .then(|| gateway.overlaps.begin(call.resources.clone()));
 
     let latency = gateway.account().latency;
     if !latency.is_zero() {
@@ -75,7 +77,9 @@ async fn answer(State(gateway): State<Arc<Gateway>>, head: Parts, body: Bytes) -
     let (outcome, fault, mut healed) = {
         let mut account = gateway.account();
         let fault = account.take_fault(&call);
-        let outcome = account.admit(&call, fault).and_then(|()| request.execute(&call, &mut account));
+        let outcome = account
+            .admit(&call, fault)
+            .and_then(|()| request.execute(&call, &mut account));
         call.error = outcome.as_ref().err().map(|refusal| refusal.code);
         account.log.push(call);
         (outcome, fault, gateway.healed.subscribe())
@@ -96,7 +100,10 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 /// The key id and region in `Credential=KEY/DATE/REGION/…`. The signature itself is not verified.
 fn signer(headers: &HeaderMap) -> Option<(String, String)> {
-    let mut scope = header(headers, "authorization")?.split_once("Credential=")?.1.split('/');
+    let mut scope = header(headers, "authorization")?
+        .split_once("Credential=")?
+        .1
+        .split('/');
     Some((scope.next()?.to_owned(), scope.nth(1)?.to_owned()))
 }
 
@@ -113,13 +120,18 @@ fn encode(service: Service, outcome: Result<String, Refusal>) -> Response {
     let status = StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST);
     let Refusal { code, message, .. } = &refusal;
     match service {
-        Service::Ec2 | Service::Sts => (status, [content_type], ec2::error_document(&refusal)).into_response(),
+        Service::Ec2 | Service::Sts => {
+            (status, [content_type], ec2::error_document(&refusal)).into_response()
+        }
         Service::Efs | Service::Backup | Service::Dlm => {
             let body = json!({"ErrorCode": code, "Message": message}).to_string();
             (status, [content_type, ("x-amzn-errortype", code)], body).into_response()
         }
-        Service::Fsx | Service::Pricing => {
-            (status, [content_type], json!({"__type": code, "Message": message}).to_string()).into_response()
-        }
+        Service::Fsx | Service::Pricing => (
+            status,
+            [content_type],
+            json!({"__type": code, "Message": message}).to_string(),
+        )
+            .into_response(),
     }
 }

@@ -16,19 +16,83 @@ const PAGE_SIZE: usize = 2;
 const PRODUCTS: [[&str; 5]; 12] = [
     ["gp2", "Storage", "VolumeUsage.gp2", "GB-Mo", "0.1000000000"],
     ["gp3", "Storage", "VolumeUsage.gp3", "GB-Mo", "0.0800000000"],
-    ["gp3", "System Operation", "VolumeP-IOPS.gp3", "IOPS-Mo", "0.0050000000"],
-    ["gp3", "Provisioned Throughput", "VolumeP-Throughput.gp3", "GiBps-mo", "40.9600000000"],
-    ["io2", "System Operation", "VolumeP-IOPS.io2.tier3", "IOPS-Mo", "0.0300000000"],
-    ["io2", "Storage", "VolumeUsage.io2", "GB-month", "0.1250000000"],
-    ["io2", "System Operation", "VolumeP-IOPS.io2", "IOPS-Mo", "0.0600000000"],
-    ["io2", "System Operation", "VolumeP-IOPS.io2.tier2", "IOPS-Mo", "0.0400000000"],
-    ["standard", "Storage", "VolumeUsage", "GB-Mo", "0.0500000000"],
-    ["standard", "System Operation", "VolumeIOUsage", "IOs", "0.0000000500"],
-    ["gp3a", "Storage", "VolumeUsage.gp3a", "GB-Mo", "0.0700000000"],
-    ["gp3a", "System Operation", "VolumeP-IOPS.gp3a", "IOPS-Mo", "0.0040000000"],
+    [
+        "gp3",
+        "System Operation",
+        "VolumeP-IOPS.gp3",
+        "IOPS-Mo",
+        "0.0050000000",
+    ],
+    [
+        "gp3",
+        "Provisioned Throughput",
+        "VolumeP-Throughput.gp3",
+        "GiBps-mo",
+        "40.9600000000",
+    ],
+    [
+        "io2",
+        "System Operation",
+        "VolumeP-IOPS.io2.tier3",
+        "IOPS-Mo",
+        "0.0300000000",
+    ],
+    [
+        "io2",
+        "Storage",
+        "VolumeUsage.io2",
+        "GB-month",
+        "0.1250000000",
+    ],
+    [
+        "io2",
+        "System Operation",
+        "VolumeP-IOPS.io2",
+        "IOPS-Mo",
+        "0.0600000000",
+    ],
+    [
+        "io2",
+        "System Operation",
+        "VolumeP-IOPS.io2.tier2",
+        "IOPS-Mo",
+        "0.0400000000",
+    ],
+    [
+        "standard",
+        "Storage",
+        "VolumeUsage",
+        "GB-Mo",
+        "0.0500000000",
+    ],
+    [
+        "standard",
+        "System Operation",
+        "VolumeIOUsage",
+        "IOs",
+        "0.0000000500",
+    ],
+    [
+        "gp3a",
+        "Storage",
+        "VolumeUsage.gp3a",
+        "GB-Mo",
+        "0.0700000000",
+    ],
+    [
+        "gp3a",
+        "System Operation",
+        "VolumeP-IOPS.gp3a",
+        "IOPS-Mo",
+        "0.0040000000",
+    ],
 ];
 /// The region code and type of each location that has every product.
-const LOCATIONS: [[&str; 2]; 3] = [[REGION, "AWS Region"], [REGION, "AWS Outposts"], ["eu-west-1", "AWS Region"]];
+const LOCATIONS: [[&str; 2]; 3] = [
+    [REGION, "AWS Region"],
+    [REGION, "AWS Outposts"],
+    ["eu-west-1", "AWS Region"],
+];
 
 pub(super) struct Request {
     action: String,
@@ -37,14 +101,22 @@ pub(super) struct Request {
 
 impl Request {
     pub fn decode(action: &str, body: &[u8]) -> Self {
-        Self { action: action.to_owned(), body: serde_json::from_slice(body).unwrap_or_default() }
+        Self {
+            action: action.to_owned(),
+            body: serde_json::from_slice(body).unwrap_or_default(),
+        }
     }
 
     fn admits(&self, offer: &Value) -> bool {
-        self.body["Filters"].as_array().into_iter().flatten().all(|filter| {
-            let field = filter["Field"].as_str().unwrap_or_default();
-            filter["Type"] == "TERM_MATCH" && offer["product"]["attributes"][field] == filter["Value"]
-        })
+        self.body["Filters"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .all(|filter| {
+                let field = filter["Field"].as_str().unwrap_or_default();
+                filter["Type"] == "TERM_MATCH"
+                    && offer["product"]["attributes"][field] == filter["Value"]
+            })
     }
 }
 
@@ -55,20 +127,40 @@ impl gateway::Request for Request {
 
     fn execute(&self, call: &Call, _: &mut Account) -> Result<String, Refusal> {
         if self.action != "GetProducts" || !SERVED_IN.contains(&call.region.as_str()) {
-            let message = format!("The fake does not serve {} in {}.", self.action, call.region);
+            let message = format!(
+                "The fake does not serve {} in {}.",
+                self.action, call.region
+            );
             return Err(Refusal::new(400, "UnknownOperationException", message));
         }
         if self.body["ServiceCode"] != "AmazonEC2" {
-            return Err(Refusal::new(400, "InvalidParameterException", "The service code is not known."));
+            return Err(Refusal::new(
+                400,
+                "InvalidParameterException",
+                "The service code is not known.",
+            ));
         }
-        let offers = LOCATIONS.into_iter().flat_map(|location| PRODUCTS.map(|product| offer(location, product)));
-        let texts = offers.filter(|offer| self.admits(offer)).map(|offer| Value::from(offer.to_string())).collect();
-        let (found, next) = page(Service::Pricing, texts, self.body["NextToken"].as_str(), PAGE_SIZE)?;
+        let offers = LOCATIONS
+            .into_iter()
+            .flat_map(|location| PRODUCTS.map(|product| offer(location, product)));
+        let texts = offers
+            .filter(|offer| self.admits(offer))
+            .map(|offer| Value::from(offer.to_string()))
+            .collect();
+        let (found, next) = page(
+            Service::Pricing,
+            texts,
+            self.body["NextToken"].as_str(),
+            PAGE_SIZE,
+        )?;
         Ok(json_page("PriceList", found, next).to_string())
     }
 }
 
-fn offer([region, location_type]: [&str; 2], [volume_type, family, usage, unit, price]: [&str; 5]) -> Value {
+fn offer(
+    [region, location_type]: [&str; 2],
+    [volume_type, family, usage, unit, price]: [&str; 5],
+) -> Value {
     let prefix = if region == REGION { "" } else { "EU-" };
     let attributes = json!({
         "regionCode": region,
@@ -76,7 +168,8 @@ fn offer([region, location_type]: [&str; 2], [volume_type, family, usage, unit, 
         "volumeApiName": volume_type,
         "usagetype": format!("{prefix}EBS:{usage}"),
     });
-    let dimension = json!({"unit": unit, "beginRange": "0", "endRange": "Inf", "pricePerUnit": {"USD": price}});
+    let dimension =
+        json!({"unit": unit, "beginRange": "0", "endRange": "Inf", "pricePerUnit": {"USD": price}});
     json!({
         "serviceCode": "AmazonEC2",
         "product": {"productFamily": family, "attributes": attributes},

@@ -31,7 +31,9 @@ impl ClientCertificate {
     }
 
     fn new(key: KeyPair) -> Self {
-        let certificate = CertificateParams::default().self_signed(&key).expect("a certificate");
+        let certificate = CertificateParams::default()
+            .self_signed(&key)
+            .expect("a certificate");
         Self {
             certificate: certificate.pem(),
             key: key.serialize_pem(),
@@ -66,7 +68,9 @@ impl ClientCertificate {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs();
         (header["alg"] == "PS256"
             && header["x5t#S256"] == BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, &self.der))
-            && chain.first().is_none_or(|own| *own == BASE64_STANDARD.encode(&self.der))
+            && chain
+                .first()
+                .is_none_or(|own| *own == BASE64_STANDARD.encode(&self.der))
             && claims["aud"] == token_endpoint
             && claims["iss"] == CLIENT
             && claims["sub"] == CLIENT

@@ -25,7 +25,12 @@ pub(super) struct Lists {
 
 impl Default for Lists {
     fn default() -> Self {
-        Self { page_size: 1000, frozen: None, next_link: None, detached: BTreeMap::new() }
+        Self {
+            page_size: 1000,
+            frozen: None,
+            next_link: None,
+            detached: BTreeMap::new(),
+        }
     }
 }
 
@@ -41,7 +46,11 @@ impl FakeAzure {
     }
 
     pub fn detach_disk(&self, id: &str, time: &str) {
-        self.state().cloud.lists.detached.insert(id.to_lowercase(), time.to_owned());
+        self.state()
+            .cloud
+            .lists
+            .detached
+            .insert(id.to_lowercase(), time.to_owned());
     }
 
     /// Puts `url` in each `nextLink`, before the usual query.
@@ -59,16 +68,35 @@ pub(super) fn group_in(path: &str) -> Option<&str> {
 
 impl Lists {
     pub fn page(&self, present: &Resources, group: &str, request: &Request) -> Reply {
-        let Some(resource_type) = request.query.get("$filter").and_then(|filter| type_in(filter)) else {
-            return error(400, "InvalidFilterInQueryString", "Invalid $filter in the query string.");
+        let Some(resource_type) = request
+            .query
+            .get("$filter")
+            .and_then(|filter| type_in(filter))
+        else {
+            return error(
+                400,
+                "InvalidFilterInQueryString",
+                "Invalid $filter in the query string.",
+            );
         };
-        let Some(start) = request.query.get("$skiptoken").map_or(Some(0), |token| position_in(token)) else {
+        let Some(start) = request
+            .query
+            .get("$skiptoken")
+            .map_or(Some(0), |token| position_in(token))
+        else {
             return error(400, "InvalidSkipToken", "The skip token is invalid.");
         };
         let prefix = format!("{group}/providers/{}/", resource_type.to_lowercase());
         let resources = self.frozen.as_ref().unwrap_or(present);
-        let mut rest = resources.iter().filter(|(id, _)| id.starts_with(&prefix)).skip(start);
-        let items: Vec<_> = rest.by_ref().take(self.page_size).map(|(id, tags)| item(id, tags)).collect();
+        let mut rest = resources
+            .iter()
+            .filter(|(id, _)| id.starts_with(&prefix))
+            .skip(start);
+        let items: Vec<_> = rest
+            .by_ref()
+            .take(self.page_size)
+            .map(|(id, tags)| item(id, tags))
+            .collect();
         let mut page = json!({"value": items});
         if rest.next().is_some() {
             page["nextLink"] = self.link(request, start + self.page_size).into();
@@ -80,19 +108,30 @@ impl Lists {
     pub fn disks(&self, resources: &Resources, path: &str) -> Reply {
         let disk = |(id, tags): (&String, &Tags)| {
             let (mut disk, detached) = (item(id, tags), self.detached.get(id));
-            let state = if detached.is_some() { "Unattached" } else { "Attached" };
+            let state = if detached.is_some() {
+                "Unattached"
+            } else {
+                "Attached"
+            };
             disk["sku"] = json!({"name": "Premium_LRS"});
-            disk["properties"] = json!({"diskSizeGB": 32, "diskState": state, "LastOwnershipUpdateTime": detached});
+            disk["properties"] =
+                json!({"diskSizeGB": 32, "diskState": state, "LastOwnershipUpdateTime": detached});
             disk
         };
-        let disks: Vec<_> = resources.iter().filter(|(id, _)| id.starts_with(path)).map(disk).collect();
+        let disks: Vec<_> = resources
+            .iter()
+            .filter(|(id, _)| id.starts_with(path))
+            .map(disk)
+            .collect();
         Reply::json(200, &json!({"value": disks}))
     }
 
     fn link(&self, request: &Request, start: usize) -> String {
         let mut query = request.query.clone();
         query.insert("$skiptoken".to_owned(), format!("{TOKEN_PREFIX}{start}"));
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(query)
+            .finish();
         let own = format!("https://{}{}", request.header("host"), request.path);
         format!("{}?{query}", self.next_link.as_ref().unwrap_or(&own))
     }

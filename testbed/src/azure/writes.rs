@@ -45,7 +45,9 @@ struct Pending {
 impl FakeAzure {
     /// Answers writes with 202 and this `Location`. Each takes effect just after the next read.
     pub fn defer_writes(&self, location: &str) {
-        self.state().cloud.writes.timing = Timing::Deferred { location: location.to_owned() };
+        self.state().cloud.writes.timing = Timing::Deferred {
+            location: location.to_owned(),
+        };
     }
 
     /// Answers writes with 200 and the old tags, which that many more reads show too.
@@ -63,12 +65,21 @@ impl FakeAzure {
     }
 
     pub fn obstruct(&self, id: &str, obstacle: Obstacle) {
-        self.state().cloud.writes.obstacles.insert(id.to_lowercase(), obstacle);
+        self.state()
+            .cloud
+            .writes
+            .obstacles
+            .insert(id.to_lowercase(), obstacle);
     }
 
     /// The id as the last write spelled it, which is how Azure shows it from then on.
     pub fn spelling(&self, id: &str) -> Option<String> {
-        self.state().cloud.writes.spellings.get(&id.to_lowercase()).cloned()
+        self.state()
+            .cloud
+            .writes
+            .spellings
+            .get(&id.to_lowercase())
+            .cloned()
     }
 }
 
@@ -78,27 +89,45 @@ impl Writes {
             Ok(next) => next,
             Err((code, message)) => return error(400, code, message),
         };
-        if let Some(refusal) = self.obstacles.get(&call.resource).and_then(|obstacle| obstacle.refuse(&next)) {
+        if let Some(refusal) = self
+            .obstacles
+            .get(&call.resource)
+            .and_then(|obstacle| obstacle.refuse(&next))
+        {
             return refusal;
         }
-        self.spellings.insert(call.resource.clone(), request.path[..call.resource.len()].to_owned());
+        self.spellings.insert(
+            call.resource.clone(),
+            request.path[..call.resource.len()].to_owned(),
+        );
         let (reads_left, reply) = match &self.timing {
             Timing::AtOnce => {
                 *tags = next;
                 return describe(tags);
             }
             Timing::Lagging { reads } => (*reads, describe(tags)),
-            Timing::Deferred { location } => {
-                (1, Reply::text(202, "").header("location", location).header("azure-asyncoperation", location))
-            }
+            Timing::Deferred { location } => (
+                1,
+                Reply::text(202, "")
+                    .header("location", location)
+                    .header("azure-asyncoperation", location),
+            ),
         };
-        self.pending.insert(call.resource.clone(), Pending { tags: next, reads_left });
+        self.pending.insert(
+            call.resource.clone(),
+            Pending {
+                tags: next,
+                reads_left,
+            },
+        );
         reply
     }
 
     /// Brings the resource's pending write one read nearer to taking effect.
     pub fn count_read(&mut self, id: &str, tags: &mut Tags) {
-        let Some(pending) = self.pending.get_mut(id) else { return };
+        let Some(pending) = self.pending.get_mut(id) else {
+            return;
+        };
         pending.reads_left = pending.reads_left.saturating_sub(1);
         if pending.reads_left == 0 {
             tags.clone_from(&pending.tags);
@@ -111,10 +140,24 @@ impl Obstacle {
     /// The answer to a write that would leave `tags`, unless it is allowed.
     fn refuse(self, tags: &Tags) -> Option<Reply> {
         let (status, code, message) = match self {
-            Self::ReadOnlyLock => (409, "ScopeLocked", "The scope cannot be written to, because it is locked."),
-            Self::DenyAssignment => (403, "DenyAssignmentAuthorizationFailed", "The client has permission, in vain."),
-            Self::DisabledSubscription => (409, "ReadOnlyDisabledSubscription", "It is marked as read only."),
-            Self::Policy(key) if tags.contains_key(key) => (403, "RequestDisallowedByPolicy", "It was disallowed."),
+            Self::ReadOnlyLock => (
+                409,
+                "ScopeLocked",
+                "The scope cannot be written to, because it is locked.",
+            ),
+            Self::DenyAssignment => (
+                403,
+                "DenyAssignmentAuthorizationFailed",
+                "The client has permission, in vain.",
+            ),
+            Self::DisabledSubscription => (
+                409,
+                "ReadOnlyDisabledSubscription",
+                "It is marked as read only.",
+            ),
+            Self::Policy(key) if tags.contains_key(key) => {
+                (403, "RequestDisallowedByPolicy", "It was disallowed.")
+            }
             Self::Policy(_) => return None,
         };
         Some(error(status, code, message))
@@ -124,12 +167,25 @@ impl Obstacle {
 /// Names ignore case and keep their first spelling. `Delete` takes a tag only if its value matches.
 fn patched(current: &Tags, call: &Call) -> Result<Tags, (&'static str, &'static str)> {
     let malformed = ("InvalidRequestContent", "The request content was invalid.");
-    let given: Tags = serde_json::from_value(call.body["properties"]["tags"].clone()).map_err(|_| malformed)?;
-    let operation = call.body["operation"].as_str().filter(|_| !given.is_empty());
-    let mut tags = if operation == Some("Replace") { Tags::new() } else { current.clone() };
+    let given: Tags =
+        serde_json::from_value(call.body["properties"]["tags"].clone()).map_err(|_| malformed)?;
+    let operation = call.body["operation"]
+        .as_str()
+        .filter(|_| !given.is_empty());
+    let mut tags = if operation == Some("Replace") {
+        Tags::new()
+    } else {
+        current.clone()
+    };
     for (key, value) in &given {
-        if key.is_empty() || key.chars().count() > 512 || key.contains(['<', '>', '%', '&', '\\', '?', '/']) {
-            return Err(("InvalidTagNameCharacters", "The tag name is empty, too long or has reserved characters."));
+        if key.is_empty()
+            || key.chars().count() > 512
+            || key.contains(['<', '>', '%', '&', '\\', '?', '/'])
+        {
+            return Err((
+                "InvalidTagNameCharacters",
+                "The tag name is empty, too long or has reserved characters.",
+            ));
         }
         if value.chars().count() > 256 {
             return Err(("InvalidTagValueLength", "Tag value too large."));
@@ -148,6 +204,9 @@ fn patched(current: &Tags, call: &Call) -> Result<Tags, (&'static str, &'static 
     match tags.len() {
         _ if operation.is_none() => Err(malformed),
         ..=50 => Ok(tags),
-        _ => Err(("InvalidTag", "Too many tags specified. Maximum number of tags allowed - '50'.")),
+        _ => Err((
+            "InvalidTag",
+            "Too many tags specified. Maximum number of tags allowed - '50'.",
+        )),
     }
 }

@@ -21,7 +21,11 @@ fn main() {
 
 fn play(keep: bool) -> Result<()> {
     let binary = std::env::current_exe()?.with_file_name("pvc-tagger");
-    ensure!(binary.exists(), "{} is not built; scripts/demo builds it", binary.display());
+    ensure!(
+        binary.exists(),
+        "{} is not built; scripts/demo builds it",
+        binary.display()
+    );
     println!("Starting etcd, kube-apiserver, a simulated AWS and the controller on loopback");
     let demo = Demo::start(&binary)?;
     if keep {
@@ -35,12 +39,16 @@ fn play(keep: bool) -> Result<()> {
         println!("\n$ {}", step.commands.trim_end().replace('\n', "\n  "));
         print!("{}", demo.run(&step)?);
     }
-    println!("\nDone. To try these steps yourself, run scripts/demo --keep and follow docs/tutorial.md.");
+    println!(
+        "\nDone. To try these steps yourself, run scripts/demo --keep and follow docs/tutorial.md."
+    );
     Ok(())
 }
 
 fn keep_running(demo: &Demo) -> Result<()> {
-    println!("\nRunning until Ctrl-C. Paste this into another terminal, and follow docs/tutorial.md:\n");
+    println!(
+        "\nRunning until Ctrl-C. Paste this into another terminal, and follow docs/tutorial.md:\n"
+    );
     for (name, value) in demo.environment("$PATH")? {
         println!("  export {name}=\"{value}\"");
     }

@@ -51,7 +51,10 @@ impl ClaimSpec {
     }
 
     pub fn name(self, name: &str) -> Self {
-        Self { name: name.to_owned(), ..self }
+        Self {
+            name: name.to_owned(),
+            ..self
+        }
     }
 
     /// Sets the tags annotation to these tags, in JSON.
@@ -70,13 +73,24 @@ impl ClaimSpec {
     }
 
     pub fn class(self, class: Option<&str>) -> Self {
-        Self { class: class.map(str::to_owned), ..self }
+        Self {
+            class: class.map(str::to_owned),
+            ..self
+        }
     }
 
     /// Backs the claim with `source`, a part of the volume's `spec`, which leads to the cloud's `resource`.
     pub fn source(self, resource: &str, source: Value) -> Self {
-        let provisioner = source["csi"]["driver"].as_str().map(str::to_owned).or(self.provisioner);
-        Self { resource: resource.to_owned(), source, provisioner, ..self }
+        let provisioner = source["csi"]["driver"]
+            .as_str()
+            .map(str::to_owned)
+            .or(self.provisioner);
+        Self {
+            resource: resource.to_owned(),
+            source,
+            provisioner,
+            ..self
+        }
     }
 
     /// Backs the claim with a CSI volume whose handle is the resource's id.
@@ -91,7 +105,10 @@ impl ClaimSpec {
 
     /// What the provisioner annotations say; `None` makes a static volume. Call it after choosing the source.
     pub fn provisioner(self, provisioner: Option<&str>) -> Self {
-        Self { provisioner: provisioner.map(str::to_owned), ..self }
+        Self {
+            provisioner: provisioner.map(str::to_owned),
+            ..self
+        }
     }
 
     pub fn volume_label(mut self, key: &str, value: &str) -> Self {
@@ -100,7 +117,8 @@ impl ClaimSpec {
     }
 
     pub fn volume_annotation(mut self, key: &str, value: &str) -> Self {
-        self.volume_annotations.insert(key.to_owned(), value.to_owned());
+        self.volume_annotations
+            .insert(key.to_owned(), value.to_owned());
         self
     }
 
@@ -119,8 +137,11 @@ impl ClaimSpec {
     /// Creates only the claim, asking for the volume called `volume`.
     pub fn create_pending(&self, api: &Api, volume: &str) -> Claim {
         let mut annotations = self.annotations.clone();
-        annotations
-            .extend(self.provisioner.clone().map(|name| ("volume.kubernetes.io/storage-provisioner".into(), name)));
+        annotations.extend(
+            self.provisioner
+                .clone()
+                .map(|name| ("volume.kubernetes.io/storage-provisioner".into(), name)),
+        );
         let claim = json!({
             "metadata": {"name": self.name, "annotations": annotations, "labels": self.labels},
             "spec": {
@@ -130,11 +151,20 @@ impl ClaimSpec {
                 "volumeName": volume,
             },
         });
-        let created = api.create(&format!("/api/v1/namespaces/{}/persistentvolumeclaims", self.namespace), claim);
+        let created = api.create(
+            &format!(
+                "/api/v1/namespaces/{}/persistentvolumeclaims",
+                self.namespace
+            ),
+            claim,
+        );
         Claim {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
-            uid: created["metadata"]["uid"].as_str().expect("a created object has a uid").to_owned(),
+            uid: created["metadata"]["uid"]
+                .as_str()
+                .expect("a created object has a uid")
+                .to_owned(),
             volume: volume.to_owned(),
             resource: self.resource.clone(),
             api: api.clone(),
@@ -144,7 +174,11 @@ impl ClaimSpec {
     /// Creates the volume that `claim` asks for, bound to it. It carries the label `testbed/namespace`.
     pub fn create_volume(&self, claim: &Claim) {
         let mut annotations = self.volume_annotations.clone();
-        annotations.extend(self.provisioner.clone().map(|name| ("pv.kubernetes.io/provisioned-by".into(), name)));
+        annotations.extend(
+            self.provisioner
+                .clone()
+                .map(|name| ("pv.kubernetes.io/provisioned-by".into(), name)),
+        );
         let mut labels = self.volume_labels.clone();
         labels.insert("testbed/namespace".into(), claim.namespace.clone());
         let mut spec = self.source.clone();
@@ -153,7 +187,10 @@ impl ClaimSpec {
         spec["storageClassName"] = json!(self.class);
         spec["claimRef"] = json!({"kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": claim.uid});
         let metadata = json!({"name": claim.volume, "annotations": annotations, "labels": labels});
-        claim.api.create("/api/v1/persistentvolumes", json!({"metadata": metadata, "spec": spec}));
+        claim.api.create(
+            "/api/v1/persistentvolumes",
+            json!({"metadata": metadata, "spec": spec}),
+        );
         claim.set_volume_phase("Bound");
     }
 }
@@ -173,7 +210,10 @@ pub struct Claim {
 
 impl Claim {
     pub fn path(&self) -> String {
-        format!("/api/v1/namespaces/{}/persistentvolumeclaims/{}", self.namespace, self.name)
+        format!(
+            "/api/v1/namespaces/{}/persistentvolumeclaims/{}",
+            self.namespace, self.name
+        )
     }
 
     pub fn volume_path(&self) -> String {
@@ -195,7 +235,10 @@ impl Claim {
 
     pub fn set_phase(&self, phase: &str) {
         let status = json!({"phase": phase, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"}});
-        self.api.patch(&format!("{}/status", self.path()), json!({"status": status}));
+        self.api.patch(
+            &format!("{}/status", self.path()),
+            json!({"status": status}),
+        );
     }
 
     /// Sets the `Unused` condition, as Kubernetes does when the last pod leaves or the first arrives. `since` is in
@@ -203,18 +246,27 @@ impl Claim {
     pub fn set_unused(&self, is_unused: bool, since: &str) {
         let status = if is_unused { "True" } else { "False" };
         let condition = json!({"type": "Unused", "status": status, "lastTransitionTime": since});
-        self.api.patch(&format!("{}/status", self.path()), json!({"status": {"conditions": [condition]}}));
+        self.api.patch(
+            &format!("{}/status", self.path()),
+            json!({"status": {"conditions": [condition]}}),
+        );
     }
 
     /// As [`Self::delete`], at a time in RFC 3339.
     pub fn delete_at(&self, time: &str) {
         self.api.delete(&self.path());
         let status = json!({"phase": "Released", "lastPhaseTransitionTime": time});
-        self.api.patch(&format!("{}/status", self.volume_path()), json!({"status": status}));
+        self.api.patch(
+            &format!("{}/status", self.volume_path()),
+            json!({"status": status}),
+        );
     }
 
     fn set_volume_phase(&self, phase: &str) {
-        self.api.patch(&format!("{}/status", self.volume_path()), json!({"status": {"phase": phase}}));
+        self.api.patch(
+            &format!("{}/status", self.volume_path()),
+            json!({"status": {"phase": phase}}),
+        );
     }
 
     /// Deletes the claim, leaving its volume `Released`.
@@ -226,15 +278,25 @@ impl Claim {
     /// The ownership record on the volume, or `null`.
     pub fn record(&self) -> Value {
         let volume = self.api.get(&self.volume_path());
-        let text = volume["metadata"]["annotations"][OWNED].as_str().unwrap_or("null");
+        let text = volume["metadata"]["annotations"][OWNED]
+            .as_str()
+            .unwrap_or("null");
         serde_json::from_str(text).expect("the record is JSON")
     }
 
     /// The source of each key on the record that has not been taken back.
     pub fn sources(&self) -> Value {
-        let keys = self.record()["keys"].as_object().cloned().unwrap_or_default();
-        let live = keys.into_iter().filter(|(_, entry)| entry["undoneAt"].is_null());
-        Value::Object(live.map(|(key, entry)| (key, entry["source"].clone())).collect())
+        let keys = self.record()["keys"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        let live = keys
+            .into_iter()
+            .filter(|(_, entry)| entry["undoneAt"].is_null());
+        Value::Object(
+            live.map(|(key, entry)| (key, entry["source"].clone()))
+                .collect(),
+        )
     }
 
     pub fn events(&self) -> Vec<Event> {
@@ -244,6 +306,7 @@ impl Claim {
     /// Waits for an Event about this claim that has this reason and mentions all of `words`.
     #[track_caller]
     pub fn expect_event(&self, reason: &str, words: &[&str]) -> Event {
-        self.api.expect_event(&self.namespace, &self.name, reason, words)
+        self.api
+            .expect_event(&self.namespace, &self.name, reason, words)
     }
 }

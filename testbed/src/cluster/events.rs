@@ -18,7 +18,13 @@ pub struct Event {
 
 impl Event {
     fn from_json(event: &Value) -> Self {
-        let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let text = |pointer| {
+            event
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned()
+        };
         Self {
             warning: event["type"] == "Warning",
             reason: text("/reason"),
@@ -32,22 +38,36 @@ impl Event {
 
 impl Api {
     pub fn events(&self, namespace: &str) -> Vec<Event> {
-        self.list(&format!("/api/v1/namespaces/{namespace}/events")).iter().map(Event::from_json).collect()
+        self.list(&format!("/api/v1/namespaces/{namespace}/events"))
+            .iter()
+            .map(Event::from_json)
+            .collect()
     }
 
     /// The Events in `namespace` about the object called `name`.
     pub fn events_about(&self, namespace: &str, name: &str) -> Vec<Event> {
-        let path = format!("/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.name={name}");
+        let path = format!(
+            "/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.name={name}"
+        );
         self.list(&path).iter().map(Event::from_json).collect()
     }
 
     /// Waits for an Event about `name` that has this reason and mentions all of `words`.
     #[track_caller]
     pub fn expect_event(&self, namespace: &str, name: &str, reason: &str, words: &[&str]) -> Event {
-        wait::for_ok(&format!("a {reason} Event about {name} that mentions {words:?}"), || {
-            let events = self.events_about(namespace, name);
-            let wanted = |event: &&Event| event.reason == reason && words.iter().all(|word| event.note.contains(word));
-            events.iter().find(wanted).cloned().ok_or_else(|| format!("found {events:#?}"))
-        })
+        wait::for_ok(
+            &format!("a {reason} Event about {name} that mentions {words:?}"),
+            || {
+                let events = self.events_about(namespace, name);
+                let wanted = |event: &&Event| {
+                    event.reason == reason && words.iter().all(|word| event.note.contains(word))
+                };
+                events
+                    .iter()
+                    .find(wanted)
+                    .cloned()
+                    .ok_or_else(|| format!("found {events:#?}"))
+            },
+        )
     }
 }

@@ -75,33 +75,49 @@ impl Proxy {
             traffic: Mutex::default(),
         });
         let server = Server::start(Router::new().fallback(answer).with_state(shared.clone()));
-        Self { cluster: cluster.clone(), shared, server }
+        Self {
+            cluster: cluster.clone(),
+            shared,
+            server,
+        }
     }
 
     /// The same user, with a kubeconfig that leads through this proxy.
     pub fn route(&self, user: &User) -> User {
         let mut routed = user.clone();
-        routed.kubeconfig = self.cluster.write_kubeconfig(json!({"server": self.server.url()}), user.token());
+        routed.kubeconfig = self
+            .cluster
+            .write_kubeconfig(json!({"server": self.server.url()}), user.token());
         routed
     }
 
     /// How many matching requests have arrived, refused ones included.
     pub fn count(&self, which: Requests) -> usize {
-        self.shared.traffic().log.iter().filter(|request| which.matches(request)).count()
+        self.shared
+            .traffic()
+            .log
+            .iter()
+            .filter(|request| which.matches(request))
+            .count()
     }
 
     /// Waits until at least `count` matching requests have arrived.
     #[track_caller]
     pub fn expect_requests(&self, which: Requests, count: usize) {
-        wait::until_eq(&format!("requests like {which:?}"), count, || self.count(which).min(count));
+        wait::until_eq(&format!("requests like {which:?}"), count, || {
+            self.count(which).min(count)
+        });
     }
 
     /// Waits until a watch of each of these resources is open and delivering.
     #[track_caller]
     pub fn expect_watches(&self, resources: &[&str]) {
         for resource in resources {
-            let is_wanted = |watch: &Watch| watch.request.resource == *resource && watch.is_delivering();
-            wait::until(&format!("a watch of {resource}"), || self.shared.traffic().watches.iter().any(is_wanted));
+            let is_wanted =
+                |watch: &Watch| watch.request.resource == *resource && watch.is_delivering();
+            wait::until(&format!("a watch of {resource}"), || {
+                self.shared.traffic().watches.iter().any(is_wanted)
+            });
         }
     }
 
@@ -112,7 +128,11 @@ impl Proxy {
 
     /// Answers the next `times` matching requests with `status`.
     pub fn refuse_times(&self, status: StatusCode, which: Requests, times: usize) {
-        self.shared.traffic().refusals.push(Refusal { status, which, turns_left: times });
+        self.shared.traffic().refusals.push(Refusal {
+            status,
+            which,
+            turns_left: times,
+        });
     }
 
     /// Ends every refusal.
@@ -148,8 +168,13 @@ impl Shared {
     }
 
     async fn forward(&self, head: &Parts, body: Bytes) -> reqwest::Result<reqwest::Response> {
-        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-        let mut request = self.client.request(head.method.clone(), format!("{}{target}", self.upstream));
+        let target = head
+            .uri
+            .path_and_query()
+            .map_or("/", |target| target.as_str());
+        let mut request = self
+            .client
+            .request(head.method.clone(), format!("{}{target}", self.upstream));
         for name in [ACCEPT, AUTHORIZATION, CONTENT_TYPE] {
             if let Some(value) = head.headers.get(&name) {
                 request = request.header(name, value);
@@ -162,12 +187,16 @@ impl Shared {
 impl Traffic {
     /// Logs the request, and returns the status to refuse it with, if any.
     fn admit(&mut self, request: &Request) -> Option<StatusCode> {
-        let applies = |refusal: &&mut Refusal| refusal.turns_left > 0 && refusal.which.matches(request);
+        let applies =
+            |refusal: &&mut Refusal| refusal.turns_left > 0 && refusal.which.matches(request);
         let status = self.refusals.iter_mut().rev().find(applies).map(|refusal| {
             refusal.turns_left -= 1;
             refusal.status
         });
-        self.log.push(Request { refused_with: status.map(|status| status.as_u16()), ..request.clone() });
+        self.log.push(Request {
+            refused_with: status.map(|status| status.as_u16()),
+            ..request.clone()
+        });
         status
     }
 }
@@ -177,13 +206,25 @@ async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body: Bytes) -> 
     if let Some(status) = shared.traffic().admit(&request) {
         return failure(status);
     }
-    let Ok(upstream) = shared.forward(&head, body).await else { return hang_up() };
+    let Ok(upstream) = shared.forward(&head, body).await else {
+        return hang_up();
+    };
     let status = upstream.status();
-    let headers = http::HeaderMap::from_iter(upstream.headers().get(CONTENT_TYPE).map(|v| (CONTENT_TYPE, v.clone())));
+    let headers = http::HeaderMap::from_iter(
+        upstream
+            .headers()
+            .get(CONTENT_TYPE)
+            .map(|v| (CONTENT_TYPE, v.clone())),
+    );
     if request.verb == "watch" && status.is_success() {
         let (flow, changes) = watch::channel(Flow::Open);
         shared.traffic().watches.push(Watch { request, flow });
-        return (status, headers, Body::from_stream(stream::try_unfold((upstream, changes), relay))).into_response();
+        return (
+            status,
+            headers,
+            Body::from_stream(stream::try_unfold((upstream, changes), relay)),
+        )
+            .into_response();
     }
     match upstream.bytes().await {
         Ok(body) => (status, headers, body).into_response(),
@@ -201,7 +242,9 @@ async fn relay((mut upstream, mut flow): Relay) -> io::Result<Option<(Bytes, Rel
         chunk = upstream.chunk() => Some(chunk),
     };
     match chunk {
-        Some(chunk) => Ok(chunk.map_err(io::Error::other)?.map(|bytes| (bytes, (upstream, flow)))),
+        Some(chunk) => Ok(chunk
+            .map_err(io::Error::other)?
+            .map(|bytes| (bytes, (upstream, flow)))),
         None => {
             _ = flow.wait_for(|flow| *flow == Flow::Dropped).await;
             Err(io::ErrorKind::ConnectionReset.into())
@@ -220,7 +263,13 @@ fn failure(status: StatusCode) -> Response {
         "message": format!("the proxy answered {status}"),
     });
     let retry_after = (status == StatusCode::TOO_MANY_REQUESTS).then_some([(RETRY_AFTER, "1")]);
-    (status, [(CONTENT_TYPE, "application/json")], retry_after, body.to_string()).into_response()
+    (
+        status,
+        [(CONTENT_TYPE, "application/json")],
+        retry_after,
+        body.to_string(),
+    )
+        .into_response()
 }
 
 fn hang_up() -> Response {

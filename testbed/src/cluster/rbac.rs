@@ -22,12 +22,24 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub const fn new(group: &'static str, resource: &'static str, verbs: &'static [&'static str]) -> Self {
-        Self { group, resource, verbs, name: None }
+    pub const fn new(
+        group: &'static str,
+        resource: &'static str,
+        verbs: &'static [&'static str],
+    ) -> Self {
+        Self {
+            group,
+            resource,
+            verbs,
+            name: None,
+        }
     }
 
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.to_owned()), ..self }
+        Self {
+            name: Some(name.to_owned()),
+            ..self
+        }
     }
 
     fn to_json(&self) -> Value {
@@ -41,7 +53,11 @@ pub fn old_chart() -> Vec<Rule> {
     vec![
         Rule::new("", "persistentvolumes", READ),
         Rule::new("", "persistentvolumeclaims", READ),
-        Rule::new("coordination.k8s.io", "leases", &["create", "get", "update"]),
+        Rule::new(
+            "coordination.k8s.io",
+            "leases",
+            &["create", "get", "update"],
+        ),
     ]
 }
 
@@ -56,19 +72,29 @@ pub fn full() -> Vec<Rule> {
         Rule::new("apps", "statefulsets", &["list", "watch"]),
         Rule::new("pvc-tagger.io", "tagpolicies", &["list", "watch"]),
         Rule::new("pvc-tagger.io", "tagpolicies/status", &["patch"]),
-        Rule::new("snapshot.storage.k8s.io", "volumesnapshotcontents", &["get", "list", "watch", "patch"]),
+        Rule::new(
+            "snapshot.storage.k8s.io",
+            "volumesnapshotcontents",
+            &["get", "list", "watch", "patch"],
+        ),
     ]);
     rules
 }
 
 /// [`full`] without any right on `resource`.
 pub fn full_without(resource: &str) -> Vec<Rule> {
-    full().into_iter().filter(|rule| rule.resource != resource).collect()
+    full()
+        .into_iter()
+        .filter(|rule| rule.resource != resource)
+        .collect()
 }
 
 /// The rights on `resource` that [`full_without`] leaves out.
 pub fn only(resource: &str) -> Vec<Rule> {
-    full().into_iter().filter(|rule| rule.resource == resource).collect()
+    full()
+        .into_iter()
+        .filter(|rule| rule.resource == resource)
+        .collect()
 }
 
 #[derive(Clone)]
@@ -113,7 +139,9 @@ impl User {
     /// Takes a grant back and waits until that applies. Watches that are already open stay open.
     pub fn revoke(&self, grant: Grant) {
         self.admin.delete(&grant.binding);
-        wait::until("the rights to end", || !self.may(grant.namespace.as_deref(), &grant.rules));
+        wait::until("the rights to end", || {
+            !self.may(grant.namespace.as_deref(), &grant.rules)
+        });
     }
 
     fn bind(&self, namespace: Option<&str>, rules: &[Rule]) -> Grant {
@@ -131,7 +159,11 @@ impl User {
         });
         self.admin.create(&bindings, binding);
         wait::until("the rights to apply", || self.may(namespace, rules));
-        Grant { binding: format!("{bindings}/{name}"), namespace: namespace.map(str::to_owned), rules: rules.to_vec() }
+        Grant {
+            binding: format!("{bindings}/{name}"),
+            namespace: namespace.map(str::to_owned),
+            rules: rules.to_vec(),
+        }
     }
 
     fn may(&self, namespace: Option<&str>, rules: &[Rule]) -> bool {
@@ -154,11 +186,15 @@ impl User {
 /// The rules of a ClusterRole's manifest, each of which has one API group.
 pub fn rules_of(role: &serde_json::Value) -> Vec<Rule> {
     let texts = |list: &serde_json::Value| -> Vec<&'static str> {
-        crate::helm::items(list).filter_map(|text| Some(&*text.as_str()?.to_owned().leak())).collect()
+        crate::helm::items(list)
+            .filter_map(|text| Some(&*text.as_str()?.to_owned().leak()))
+            .collect()
     };
     let rules = crate::helm::items(&role["rules"]).flat_map(|rule| {
         let (group, verbs) = (texts(&rule["apiGroups"])[0], &*texts(&rule["verbs"]).leak());
-        texts(&rule["resources"]).into_iter().map(move |resource| Rule::new(group, resource, verbs))
+        texts(&rule["resources"])
+            .into_iter()
+            .map(move |resource| Rule::new(group, resource, verbs))
     });
     rules.collect()
 }

@@ -16,11 +16,20 @@ pub struct Request {
 
 impl Request {
     pub(super) fn new(method: Method, uri: &Uri, headers: HeaderMap, body: String) -> Self {
-        Self { method, path: uri.path().to_owned(), query: fields(uri.query().unwrap_or_default()), body, headers }
+        Self {
+            method,
+            path: uri.path().to_owned(),
+            query: fields(uri.query().unwrap_or_default()),
+            body,
+            headers,
+        }
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 
     pub fn form(&self) -> Tags {
@@ -29,7 +38,9 @@ impl Request {
 }
 
 fn fields(text: &str) -> Tags {
-    url::form_urlencoded::parse(text.as_bytes()).into_owned().collect()
+    url::form_urlencoded::parse(text.as_bytes())
+        .into_owned()
+        .collect()
 }
 
 pub struct Reply {
@@ -40,7 +51,11 @@ pub struct Reply {
 
 impl Reply {
     pub fn text(status: u16, body: &str) -> Self {
-        Self { status, body: body.to_owned(), headers: HeaderMap::new() }
+        Self {
+            status,
+            body: body.to_owned(),
+            headers: HeaderMap::new(),
+        }
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
@@ -49,12 +64,20 @@ impl Reply {
 
     #[must_use]
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
-        self.headers.insert(HeaderName::from_static(name), HeaderValue::from_str(value).expect("a header value"));
+        self.headers.insert(
+            HeaderName::from_static(name),
+            HeaderValue::from_str(value).expect("a header value"),
+        );
         self
     }
 
     pub(super) fn into_response(self) -> Response {
-        (StatusCode::from_u16(self.status).expect("a status"), self.headers, self.body).into_response()
+        (
+            StatusCode::from_u16(self.status).expect("a status"),
+            self.headers,
+            self.body,
+        )
+            .into_response()
     }
 }
 
@@ -104,30 +127,51 @@ impl Calls {
     }
 
     pub fn writes() -> Self {
-        Self { is_write: Some(true), ..Self::all() }
+        Self {
+            is_write: Some(true),
+            ..Self::all()
+        }
     }
 
     pub fn reads() -> Self {
-        Self { is_write: Some(false), ..Self::all() }
+        Self {
+            is_write: Some(false),
+            ..Self::all()
+        }
     }
 
     /// Those whose permission ends like this.
     pub fn action(ending: &'static str) -> Self {
-        Self { action: Some(ending), ..Self::all() }
+        Self {
+            action: Some(ending),
+            ..Self::all()
+        }
     }
 
     pub fn to(self, id: &str) -> Self {
-        Self { resource: Some(id.to_owned()), ..self }
+        Self {
+            resource: Some(id.to_owned()),
+            ..self
+        }
     }
 
     pub fn answered(self, status: u16) -> Self {
-        Self { status: Some(status), ..self }
+        Self {
+            status: Some(status),
+            ..self
+        }
     }
 
     pub(super) fn matches(&self, call: &Call) -> bool {
-        self.is_write.is_none_or(|is_write| is_write == call.is_write)
-            && self.action.is_none_or(|ending| call.action.ends_with(ending))
-            && self.resource.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(&call.resource))
+        self.is_write
+            .is_none_or(|is_write| is_write == call.is_write)
+            && self
+                .action
+                .is_none_or(|ending| call.action.ends_with(ending))
+            && self
+                .resource
+                .as_ref()
+                .is_none_or(|id| id.eq_ignore_ascii_case(&call.resource))
             && self.status.is_none_or(|status| status == call.status)
     }
 }

@@ -12,8 +12,14 @@ use crate::http::HangUp;
 use crate::quota::{Bucket, Quota};
 use crate::tags::Tags;
 
-const READ_QUOTA: Quota = Quota { burst: 250.0, per_second: 25.0 };
-const WRITE_QUOTA: Quota = Quota { burst: 200.0, per_second: 10.0 };
+const READ_QUOTA: Quota = Quota {
+    burst: 250.0,
+    per_second: 25.0,
+};
+const WRITE_QUOTA: Quota = Quota {
+    burst: 200.0,
+    per_second: 10.0,
+};
 
 /// The refusals that both clouds have, each in its own words.
 #[derive(Clone, Copy)]
@@ -76,19 +82,33 @@ impl Account {
         }
         let known = cloud.identify(request);
         let (action, resource) = known.clone().unwrap_or(("unknown", request.path.clone()));
-        let body =
-            serde_json::from_str(&request.body).ok().filter(|_| request.header("content-type") == "application/json");
+        let body = serde_json::from_str(&request.body)
+            .ok()
+            .filter(|_| request.header("content-type") == "application/json");
         let is_write = request.method != Method::GET;
         let too_early = Instant::now() < self.closed_until[usize::from(is_write)];
-        let mut call = Call { action, resource, is_write, body: body.unwrap_or(Value::Null), status: 0, too_early };
+        let mut call = Call {
+            action,
+            resource,
+            is_write,
+            body: body.unwrap_or(Value::Null),
+            status: 0,
+            too_early,
+        };
 
         let authenticated = self.accepts(request.header("authorization"));
-        let fault = if authenticated { self.take_fault(&call) } else { None };
+        let fault = if authenticated {
+            self.take_fault(&call)
+        } else {
+            None
+        };
         let reply = match &fault {
             _ if known.is_none() => Reply::text(404, "<html>Not Found</html>"),
             _ if !authenticated => C::refuse(Refusal::Unauthenticated),
             Some(Fault::Outage) => C::refuse(Refusal::Outage),
-            Some(Fault::Intercept) => Reply::json(200, &json!({"notice": "Sign in to use this network"})),
+            Some(Fault::Intercept) => {
+                Reply::json(200, &json!({"notice": "Sign in to use this network"}))
+            }
             Some(Fault::Redirect(url)) => Reply::text(307, "").header("location", url),
             _ if too_early || fault == Some(Fault::Throttle) || !self.take_token(is_write) => {
                 self.throttle(is_write, C::refuse(Refusal::Throttled))
@@ -110,20 +130,32 @@ impl Account {
     }
 
     fn accepts(&self, authorization: &str) -> bool {
-        let Some(token) = authorization.strip_prefix("Bearer ") else { return false };
-        let expiry = token.strip_prefix("token-").and_then(|number| self.tokens.get(number.parse::<usize>().ok()?));
+        let Some(token) = authorization.strip_prefix("Bearer ") else {
+            return false;
+        };
+        let expiry = token
+            .strip_prefix("token-")
+            .and_then(|number| self.tokens.get(number.parse::<usize>().ok()?));
         let is_signed = token.starts_with("eyJ") && token.split('.').count() == 3;
-        expiry.is_some_and(|expiry| Instant::now() < *expiry) || (is_signed && self.accepts_signed_tokens)
+        expiry.is_some_and(|expiry| Instant::now() < *expiry)
+            || (is_signed && self.accepts_signed_tokens)
     }
 
     fn take_fault(&mut self, call: &Call) -> Option<Fault> {
-        let (fault, _, turns) = self.faults.iter_mut().find(|(_, which, turns)| *turns > 0 && which.matches(call))?;
+        let (fault, _, turns) = self
+            .faults
+            .iter_mut()
+            .find(|(_, which, turns)| *turns > 0 && which.matches(call))?;
         *turns -= 1;
         Some(fault.clone())
     }
 
     fn take_token(&mut self, is_write: bool) -> bool {
-        let quota = if is_write { self.write_quota } else { READ_QUOTA };
+        let quota = if is_write {
+            self.write_quota
+        } else {
+            READ_QUOTA
+        };
         self.buckets[usize::from(is_write)].take(quota)
     }
 
@@ -132,7 +164,10 @@ impl Account {
         if reply.status != 429 {
             return reply;
         }
-        let (closed_until, now) = (&mut self.closed_until[usize::from(is_write)], Instant::now());
+        let (closed_until, now) = (
+            &mut self.closed_until[usize::from(is_write)],
+            Instant::now(),
+        );
         if *closed_until <= now {
             *closed_until = now + Duration::from_secs(1);
         }
@@ -140,7 +175,11 @@ impl Account {
     }
 
     fn run_race(&mut self, call: &Call) {
-        if let Some(at) = self.races.iter().position(|(id, _)| call.is_write && *id == call.resource) {
+        if let Some(at) = self
+            .races
+            .iter()
+            .position(|(id, _)| call.is_write && *id == call.resource)
+        {
             let (id, tags) = self.races.remove(at);
             self.resources.entry(id).or_default().extend(tags);
         }

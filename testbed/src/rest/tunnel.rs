@@ -25,23 +25,35 @@ pub struct Tunnel {
 
 impl Tunnel {
     pub(crate) fn tls(certificates: &LoopbackTls, server: &str) -> Result<Self> {
-        let chain = vec![CertificateDer::from_pem_slice(certificates.certificate.as_bytes())?];
-        let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(certificates.key.as_bytes())?)?;
+        let chain = vec![CertificateDer::from_pem_slice(
+            certificates.certificate.as_bytes(),
+        )?];
+        let config = ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(
+            chain,
+            PrivateKeyDer::from_pem_slice(certificates.key.as_bytes())?,
+        )?;
         let acceptor = TlsAcceptor::from(Arc::new(config));
         Ok(Self::start(server, move |stream| acceptor.accept(stream)))
     }
 
     pub(super) fn proxy(server: &str) -> Self {
         let expected = format!("CONNECT {} ", server.replace("127.0.0.1", "localhost"));
-        Self::start(server, move |stream| accept_connect(stream, expected.clone()))
+        Self::start(server, move |stream| {
+            accept_connect(stream, expected.clone())
+        })
     }
 
     /// Takes only connections for the port of `server` on `localhost`, by name.
     pub fn socks5(server: &str) -> Self {
-        let port = server.parse::<SocketAddr>().expect("the address of a server").port();
+        let port = server
+            .parse::<SocketAddr>()
+            .expect("the address of a server")
+            .port();
         Self::start(server, move |stream| accept_socks5(stream, port))
     }
 
@@ -51,14 +63,17 @@ impl Tunnel {
         F: Future<Output = io::Result<S>> + Send + 'static,
     {
         let server: SocketAddr = server.parse().expect("the address of a fake");
-        let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a loopback port");
+        let listener =
+            block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a loopback port");
         let address = listener.local_addr().expect("a bound address");
         let connections = Arc::new(AtomicUsize::new(0));
         let counter = connections.clone();
         let task = runtime().spawn(async move {
             let mut open = JoinSet::new();
             loop {
-                let Ok((stream, _)) = listener.accept().await else { continue };
+                let Ok((stream, _)) = listener.accept().await else {
+                    continue;
+                };
                 counter.fetch_add(1, Ordering::Relaxed);
                 let _ = stream.set_nodelay(true);
                 let greeting = greet(stream);
@@ -71,7 +86,11 @@ impl Tunnel {
                 while open.try_join_next().is_some() {}
             }
         });
-        Self { address, connections, task }
+        Self {
+            address,
+            connections,
+            task,
+        }
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -12,7 +12,11 @@ use crate::world;
 fn mounted(world: &World, file_system: &str, access_point: &str) -> ClaimSpec {
     let mut source = csi(EFS, file_system);
     source["mountOptions"] = json!(["tls", format!("accesspoint={access_point}")]);
-    world.spec().source(access_point, source).provisioner(None).tags(&[("team", "red")])
+    world
+        .spec()
+        .source(access_point, source)
+        .provisioner(None)
+        .tags(&[("team", "red")])
 }
 
 #[test]
@@ -27,15 +31,25 @@ fn the_access_point_is_tagged_without_any_flag() {
 #[test]
 fn a_record_of_the_file_system_removes_nothing_from_either_resource() {
     let (world, file_system) = (world(), aws_id("fs"));
-    world.aws.add(&file_system, &[("team", "red"), ("old", "1")]);
-    let record = json!({"v": 1, "resource": file_system, "keys": {"team": "claim", "old": "claim"}});
-    let spec = mounted(&world, &file_system, &aws_id("fsap")).volume_annotation(OWNED, &record.to_string());
+    world
+        .aws
+        .add(&file_system, &[("team", "red"), ("old", "1")]);
+    let record =
+        json!({"v": 1, "resource": file_system, "keys": {"team": "claim", "old": "claim"}});
+    let spec = mounted(&world, &file_system, &aws_id("fsap"))
+        .volume_annotation(OWNED, &record.to_string());
     let claim = world.bind_with(spec, &[("old", "foreign")]);
     let tagger = world.controller().arg("--tag-efs-file-systems").start();
     world.settle(&tagger);
     world.expect_tags(&claim, &[("team", "red"), ("old", "foreign")]);
-    assert_eq!((&claim.record()["resource"], claim.sources()), (&json!(claim.resource), json!({"team": "claim"})));
-    assert_eq!(world.aws.tags(&file_system), tags(&[("team", "red"), ("old", "1")]));
+    assert_eq!(
+        (&claim.record()["resource"], claim.sources()),
+        (&json!(claim.resource), json!({"team": "claim"}))
+    );
+    assert_eq!(
+        world.aws.tags(&file_system),
+        tags(&[("team", "red"), ("old", "1")])
+    );
 }
 
 #[test]

@@ -20,16 +20,36 @@ fn the_environment_chooses_the_identity_and_the_flag_the_audience() {
     let workload = aks.cloud.with_workload_identity(plan.clone());
     let cases = [
         (plan.clone(), "managed", None, "azure.com"),
-        (plan.env("AZURE_CLIENT_ID", CLIENT).flag("azure-cloud", "china"), "managed", Some(CLIENT), "chinacloudapi.cn"),
-        (workload.clone().flag("azure-cloud", "usgovernment"), "workload", Some(CLIENT), "usgovcloudapi.net"),
-        (aks.cloud.with_secret(workload), "secret", Some(CLIENT), "azure.com"),
+        (
+            plan.env("AZURE_CLIENT_ID", CLIENT)
+                .flag("azure-cloud", "china"),
+            "managed",
+            Some(CLIENT),
+            "chinacloudapi.cn",
+        ),
+        (
+            workload.clone().flag("azure-cloud", "usgovernment"),
+            "workload",
+            Some(CLIENT),
+            "usgovcloudapi.net",
+        ),
+        (
+            aks.cloud.with_secret(workload),
+            "secret",
+            Some(CLIENT),
+            "azure.com",
+        ),
     ];
     let mut expected = Vec::new();
     for (launch, method, client, domain) in cases {
         let plan = launch.arg("--output=json").run().expect_code(1).json();
         assert_eq!(plan["changes"][0]["set"], json!({"team": "a"}), "{plan:#}");
         let audience = format!("https://management.{domain}");
-        expected.push(SignIn { method, client: client.map(str::to_owned), audience });
+        expected.push(SignIn {
+            method,
+            client: client.map(str::to_owned),
+            audience,
+        });
         assert_eq!(aks.cloud.sign_ins(), expected);
     }
 }
@@ -43,9 +63,15 @@ struct Cli {
 impl Cli {
     fn install(aks: &Aks, script: &str) -> Self {
         let log = aks.cloud.file("az.log", "");
-        let program = aks.cloud.file("az", &format!("#!/bin/sh\necho \"$*\" >> '{}'\n{script}\n", log.display()));
+        let program = aks.cloud.file(
+            "az",
+            &format!("#!/bin/sh\necho \"$*\" >> '{}'\n{script}\n", log.display()),
+        );
         fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
-        Self { dir: program.parent().unwrap().to_owned(), log }
+        Self {
+            dir: program.parent().unwrap().to_owned(),
+            log,
+        }
     }
 
     fn logged_in(aks: &Aks) -> Self {
@@ -54,7 +80,10 @@ impl Cli {
     }
 
     fn tokens_asked_for(&self) -> usize {
-        fs::read_to_string(&self.log).unwrap().matches("get-access-token").count()
+        fs::read_to_string(&self.log)
+            .unwrap()
+            .matches("get-access-token")
+            .count()
     }
 }
 
@@ -64,7 +93,10 @@ fn the_azure_cli_is_asked_once_when_it_is_chosen_or_nothing_is() {
         let aks = Aks::new();
         let (claim, cli) = (aks.claim(&[("team", "a")]), Cli::logged_in(&aks));
         let apply = aks.command(&["apply", "--yes"]).env("PATH", &cli.dir);
-        apply.env("AZURE_TOKEN_CREDENTIALS", choice).run().expect_code(0);
+        apply
+            .env("AZURE_TOKEN_CREDENTIALS", choice)
+            .run()
+            .expect_code(0);
         aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
         assert_eq!((cli.tokens_asked_for(), aks.cloud.sign_ins().len()), (1, 0));
     }
@@ -74,19 +106,32 @@ fn the_azure_cli_is_asked_once_when_it_is_chosen_or_nothing_is() {
 fn the_azure_cli_is_not_asked_in_a_pod_or_beside_a_named_identity() {
     let aks = Aks::new();
     let cli = Cli::logged_in(&aks);
-    let variables =
-        [("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("AZURE_CLIENT_ID", CLIENT), ("AZURE_TOKEN_CREDENTIALS", "prod")];
+    let variables = [
+        ("KUBERNETES_SERVICE_HOST", "127.0.0.1"),
+        ("AZURE_CLIENT_ID", CLIENT),
+        ("AZURE_TOKEN_CREDENTIALS", "prod"),
+    ];
     for (name, value) in variables {
-        aks.doctor().env("PATH", &cli.dir).env(name, value).run().expect_code(0);
+        aks.doctor()
+            .env("PATH", &cli.dir)
+            .env(name, value)
+            .run()
+            .expect_code(0);
     }
-    assert_eq!((cli.tokens_asked_for(), aks.cloud.sign_ins().len()), (0, variables.len()));
+    assert_eq!(
+        (cli.tokens_asked_for(), aks.cloud.sign_ins().len()),
+        (0, variables.len())
+    );
 }
 
 #[test]
 fn without_az_login_the_machines_identity_is_used_for_good() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a")]);
-    let cli = Cli::install(&aks, "echo \"ERROR: Please run 'az login' to setup account.\" >&2; exit 1");
+    let cli = Cli::install(
+        &aks,
+        "echo \"ERROR: Please run 'az login' to setup account.\" >&2; exit 1",
+    );
     let _tagger = aks.controller().env("PATH", &cli.dir).start();
     aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
     aks.cloud.expire_tokens(usize::MAX);
@@ -95,7 +140,12 @@ fn without_az_login_the_machines_identity_is_used_for_good() {
     assert_eq!((cli.tokens_asked_for(), aks.cloud.sign_ins().len()), (1, 2));
 
     aks.cloud.refuse_sign_in();
-    let stderr = aks.command(&["plan"]).env("PATH", &cli.dir).run().expect_code(2).stderr;
+    let stderr = aks
+        .command(&["plan"])
+        .env("PATH", &cli.dir)
+        .run()
+        .expect_code(2)
+        .stderr;
     assert_mentions(&stderr, &["run 'az login'", "managed identity"]);
 }
 
@@ -141,8 +191,15 @@ fn a_refused_sign_in_is_reported_without_the_secret_and_heals() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a")]);
     aks.cloud.refuse_sign_in();
-    let tagger = aks.cloud.with_secret(aks.controller()).arg("--debug").start();
-    let event = claim.expect_event("CloudAccessDenied", &[CLIENT, ": AADSTS7000215: Invalid credentials provided."]);
+    let tagger = aks
+        .cloud
+        .with_secret(aks.controller())
+        .arg("--debug")
+        .start();
+    let event = claim.expect_event(
+        "CloudAccessDenied",
+        &[CLIENT, ": AADSTS7000215: Invalid credentials provided."],
+    );
     assert!(!event.note.contains("Trace ID"), "{event:?}");
     tagger.expect_metric("driver_up", &[("service", "azure")], 0);
 
@@ -158,9 +215,24 @@ fn doctor_names_a_bad_setting() {
     let aks = Aks::new();
     let workload = aks.cloud.with_workload_identity(aks.doctor());
     let cases = [
-        (workload.clone().env("AZURE_FEDERATED_TOKEN_FILE", "absent-file"), "absent-file"),
-        (workload.clone().env("AZURE_AUTHORITY_HOST", aks.cloud.plain_url()), "HTTPS"),
-        (workload.clone().env("AZURE_CLIENT_CERTIFICATE_PATH", "absent.pem"), "absent.pem"),
+        (
+            workload
+                .clone()
+                .env("AZURE_FEDERATED_TOKEN_FILE", "absent-file"),
+            "absent-file",
+        ),
+        (
+            workload
+                .clone()
+                .env("AZURE_AUTHORITY_HOST", aks.cloud.plain_url()),
+            "HTTPS",
+        ),
+        (
+            workload
+                .clone()
+                .env("AZURE_CLIENT_CERTIFICATE_PATH", "absent.pem"),
+            "absent.pem",
+        ),
         (workload.env("AZURE_PASSWORD", "x"), "AZURE_PASSWORD"),
     ];
     for (doctor, word) in cases {
@@ -173,12 +245,19 @@ fn doctor_names_a_bad_setting() {
 fn signing_in_goes_through_the_proxy_unless_the_identity_is_the_machines() {
     let aks = Aks::new();
     let proxy = aks.cloud.proxy();
-    let (proxy_url, by_name) =
-        (format!("http://{}", proxy.address()), |url: String| url.replace("127.0.0.1", "localhost"));
-    let doctor =
-        (aks.doctor().env("HTTPS_PROXY", &proxy_url).env("HTTP_PROXY", &proxy_url).env("NO_PROXY", "127.0.0.1"))
-            .env("AZURE_AUTHORITY_HOST", by_name(aks.cloud.url()))
-            .env("IDENTITY_ENDPOINT", by_name(format!("{}/identity", aks.cloud.plain_url())));
+    let (proxy_url, by_name) = (format!("http://{}", proxy.address()), |url: String| {
+        url.replace("127.0.0.1", "localhost")
+    });
+    let doctor = (aks
+        .doctor()
+        .env("HTTPS_PROXY", &proxy_url)
+        .env("HTTP_PROXY", &proxy_url)
+        .env("NO_PROXY", "127.0.0.1"))
+    .env("AZURE_AUTHORITY_HOST", by_name(aks.cloud.url()))
+    .env(
+        "IDENTITY_ENDPOINT",
+        by_name(format!("{}/identity", aks.cloud.plain_url())),
+    );
     doctor.run().expect_code(0);
     assert_eq!(proxy.connections(), 0);
     aks.cloud.with_secret(doctor).run().expect_code(0);

@@ -37,7 +37,11 @@ fn right_disks_cost_one_list_for_each_resource_group() {
     for _ in 0..FLEET {
         let id = disk_id().replace("MC_shop_westeurope", "Providers");
         aks.cloud.add(&id, WANTED);
-        aks.world.spec().csi(DRIVER, &id).tags(WANTED).create(&aks.world.api);
+        aks.world
+            .spec()
+            .csi(DRIVER, &id)
+            .tags(WANTED)
+            .create(&aks.world.api);
     }
     let tagger = aks.controller().start();
     aks.expect_synced_without_failure(&tagger, 2 * FLEET);
@@ -58,11 +62,15 @@ fn a_next_link_gives_its_paging_token_and_is_never_visited() {
     aks.fleet(2 * FLEET);
     aks.cloud.set_page_size(8);
     for (run, host) in [(1, elsewhere.plain_url()), (2, aks.cloud.url())] {
-        aks.cloud.point_next_links_at(&format!("{host}/another/path"));
+        aks.cloud
+            .point_next_links_at(&format!("{host}/another/path"));
         let tagger = aks.controller().start();
         aks.expect_synced_without_failure(&tagger, 2 * FLEET);
         tagger.stop();
-        assert_eq!((aks.pages(), aks.cloud.count(&Calls::all())), (3 * run, 3 * run));
+        assert_eq!(
+            (aks.pages(), aks.cloud.count(&Calls::all())),
+            (3 * run, 3 * run)
+        );
     }
     assert_eq!(elsewhere.count(&Calls::all()), 0);
 }
@@ -99,7 +107,10 @@ fn a_role_that_may_not_list_still_works() {
     aks.cloud.expect_tags(&fleet[0].resource, WANTED);
     aks.expect_synced_without_failure(&tagger, FLEET);
     assert_eq!((aks.pages(), aks.cloud.count(&Calls::writes())), (1, 1));
-    assert_eq!(tagger.metric("degraded", &[("capability", "cloud_read")]), 0.0);
+    assert_eq!(
+        tagger.metric("degraded", &[("capability", "cloud_read")]),
+        0.0
+    );
 }
 
 #[test]
@@ -116,18 +127,30 @@ fn doctor_notes_a_list_that_answers_without_the_disks() {
     let aks = Aks::new();
     aks.cloud.freeze_lists();
     aks.fleet(1);
-    let expected = ["note         list Azure disks in bulk", "allow Microsoft.Compute/disks/read"];
+    let expected = [
+        "note         list Azure disks in bulk",
+        "allow Microsoft.Compute/disks/read",
+    ];
     assert_mentions(&aks.doctor().run().stdout, &expected);
 
     aks.cloud.freeze_lists();
-    assert_mentions(&aks.doctor().run().stdout, &["ok           list Azure disks in bulk"]);
+    assert_mentions(
+        &aks.doctor().run().stdout,
+        &["ok           list Azure disks in bulk"],
+    );
 }
 
 #[test]
 fn doctor_notes_a_denied_list() {
     let aks = Aks::new();
     aks.fleet(1);
-    assert_mentions(&aks.doctor().run().expect_code(0).stdout, &["ok           list Azure disks"]);
+    assert_mentions(
+        &aks.doctor().run().expect_code(0).stdout,
+        &["ok           list Azure disks"],
+    );
     aks.cloud.inject(Fault::Deny, Calls::action(LIST));
-    assert_mentions(&aks.doctor().run().expect_code(0).stdout, &["note         list Azure disks", LIST]);
+    assert_mentions(
+        &aks.doctor().run().expect_code(0).stdout,
+        &["note         list Azure disks", LIST],
+    );
 }

@@ -12,7 +12,10 @@ impl Aks {
     /// `Merge` or `Delete` for each write so far.
     fn operations(&self) -> Vec<String> {
         let writes = self.cloud.calls(&Calls::writes());
-        writes.iter().map(|call| call.body["operation"].as_str().unwrap().to_owned()).collect()
+        writes
+            .iter()
+            .map(|call| call.body["operation"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     #[track_caller]
@@ -28,15 +31,25 @@ fn a_removal_that_shows_late_takes_one_delete_and_no_warning() {
     let aks = Aks::new();
     let claim = aks.claim(&[("team", "a"), ("old", "1")]);
     let tagger = aks.controller().start();
-    aks.cloud.expect_tags(&claim.resource, &[("team", "a"), ("old", "1")]);
+    aks.cloud
+        .expect_tags(&claim.resource, &[("team", "a"), ("old", "1")]);
 
     aks.cloud.lag_writes(2);
     claim.set_tags(&[("team", "a")]);
     aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
-    wait::until("the record to be trimmed", || claim.sources().get("old").is_none());
+    wait::until("the record to be trimmed", || {
+        claim.sources().get("old").is_none()
+    });
     aks.expect_synced_without_failure(&tagger, 1);
     assert_eq!(aks.operations(), ["Merge", "Delete"]);
-    assert!(claim.events().iter().all(|event| event.reason != "CloudError"), "{:#?}", claim.events());
+    assert!(
+        claim
+            .events()
+            .iter()
+            .all(|event| event.reason != "CloudError"),
+        "{:#?}",
+        claim.events()
+    );
 }
 
 #[test]
@@ -47,7 +60,8 @@ fn two_quick_edits_lose_no_tag() {
     let tagger = aks.controller().start();
     wait::until("the first write", || !aks.operations().is_empty());
     claim.set_tags(&[("first", "1"), ("second", "2")]);
-    aks.cloud.expect_tags(&claim.resource, &[("first", "1"), ("second", "2")]);
+    aks.cloud
+        .expect_tags(&claim.resource, &[("first", "1"), ("second", "2")]);
     aks.expect_synced_without_failure(&tagger, 1);
     assert_eq!(aks.operations(), ["Merge", "Merge"]);
 }
@@ -68,7 +82,8 @@ fn a_write_that_timed_out_unconfirmed_holds_up_the_next_on_its_disk_alone() {
     assert_eq!(aks.cloud.count(&Calls::writes().to(&slow.resource)), 1);
 
     aks.cloud.catch_up();
-    aks.cloud.expect_tags(&slow.resource, &[("first", "1"), ("second", "2")]);
+    aks.cloud
+        .expect_tags(&slow.resource, &[("first", "1"), ("second", "2")]);
     assert_eq!(aks.cloud.count(&Calls::writes().to(&slow.resource)), 2);
 }
 
@@ -90,14 +105,20 @@ fn azure_gets_the_handles_spelling_and_the_record_lower_case() {
     let claim = aks.claim(&[("team", "a")]);
     let tagger = aks.controller().start();
     aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
-    assert_eq!(aks.cloud.spelling(&claim.resource).as_ref(), Some(&claim.resource));
+    assert_eq!(
+        aks.cloud.spelling(&claim.resource).as_ref(),
+        Some(&claim.resource)
+    );
     assert_eq!(claim.record()["resource"], claim.resource.to_lowercase());
     tagger.stop();
 
     claim.set_tags(&[]);
     aks.apply();
     assert_eq!(aks.operations(), ["Merge", "Delete"]);
-    assert_eq!(aks.cloud.spelling(&claim.resource).as_ref(), Some(&claim.resource));
+    assert_eq!(
+        aks.cloud.spelling(&claim.resource).as_ref(),
+        Some(&claim.resource)
+    );
 }
 
 #[test]
@@ -105,10 +126,22 @@ fn what_no_role_would_mend_gets_advice_of_its_own() {
     let aks = Aks::new();
     let wanted = [("team", "a"), ("banned", "1")];
     let cases = [
-        (Obstacle::ReadOnlyLock, "Remove the read-only lock", &wanted[..0]),
-        (Obstacle::DenyAssignment, "node resource group lockdown", &wanted[..0]),
+        (
+            Obstacle::ReadOnlyLock,
+            "Remove the read-only lock",
+            &wanted[..0],
+        ),
+        (
+            Obstacle::DenyAssignment,
+            "node resource group lockdown",
+            &wanted[..0],
+        ),
         (Obstacle::DisabledSubscription, "Reactivate", &wanted[..0]),
-        (Obstacle::Policy("banned"), "Azure Policy assignment", &wanted[..1]),
+        (
+            Obstacle::Policy("banned"),
+            "Azure Policy assignment",
+            &wanted[..1],
+        ),
     ];
     let claims = cases.map(|(obstacle, ..)| {
         let claim = aks.claim(&wanted);
@@ -122,6 +155,10 @@ fn what_no_role_would_mend_gets_advice_of_its_own() {
         aks.cloud.expect_tags(&claim.resource, allowed);
     }
     for write in aks.cloud.calls(&Calls::writes().to(&claims[0].resource)) {
-        assert_eq!(write.body["properties"]["tags"], serde_json::json!(tags(&wanted)), "a lock is about no one key");
+        assert_eq!(
+            write.body["properties"]["tags"],
+            serde_json::json!(tags(&wanted)),
+            "a lock is about no one key"
+        );
     }
 }

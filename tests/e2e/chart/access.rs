@@ -16,13 +16,23 @@ use crate::applied::{APPLIED, expect_shown};
 
 /// Each rule as `scope resource verbs [names]`, where the scope `*` is the whole cluster.
 fn rights(manifests: &Manifests) -> BTreeSet<String> {
-    let words = |list: &Value| items(list).filter_map(Value::as_str).collect::<Vec<_>>().join(",");
+    let words = |list: &Value| {
+        items(list)
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(",")
+    };
     let mut rights = BTreeSet::new();
     for role in [manifests.all("ClusterRole"), manifests.all("Role")].concat() {
         let scope = role["metadata"]["namespace"].as_str().unwrap_or("*");
         for rule in items(&role["rules"]) {
-            let [resources, verbs, names] = ["resources", "verbs", "resourceNames"].map(|field| words(&rule[field]));
-            rights.insert(format!("{scope} {resources} {verbs} {names}").trim().to_owned());
+            let [resources, verbs, names] =
+                ["resources", "verbs", "resourceNames"].map(|field| words(&rule[field]));
+            rights.insert(
+                format!("{scope} {resources} {verbs} {names}")
+                    .trim()
+                    .to_owned(),
+            );
         }
     }
     rights
@@ -51,7 +61,10 @@ fn rights_follow_the_features_and_the_watched_namespaces() {
         search persistentvolumeclaims get,list,watch
         ops leases create
         ops leases get,update k8s-pvc-tagger";
-    assert_eq!(rights(&render(&read("examples/values/least-privilege.yaml"))), lines(least));
+    assert_eq!(
+        rights(&render(&read("examples/values/least-privilege.yaml"))),
+        lines(least)
+    );
 
     let set_elsewhere = "
         watchNamespace: 'a, a,'
@@ -70,10 +83,19 @@ fn rights_follow_the_features_and_the_watched_namespaces() {
 
     let dry_run = rights(&render("{tagSnapshots: true, extraArgs: {dry-run: ''}}"));
     assert_eq!(dry_run.len(), 7);
-    assert!(dry_run.iter().all(|right| right.ends_with("list,watch")), "{dry_run:?}");
+    assert!(
+        dry_run.iter().all(|right| right.ends_with("list,watch")),
+        "{dry_run:?}"
+    );
 
     let unprivileged = render("rbac: {create: false}");
-    assert!(unprivileged.0.iter().all(|object| object["metadata"]["namespace"] == "ops"), "{unprivileged:?}");
+    assert!(
+        unprivileged
+            .0
+            .iter()
+            .all(|object| object["metadata"]["namespace"] == "ops"),
+        "{unprivileged:?}"
+    );
     assert_eq!(rights(&unprivileged), BTreeSet::new());
 }
 
@@ -81,14 +103,28 @@ fn rights_follow_the_features_and_the_watched_namespaces() {
 fn owner_kinds_bring_their_flag_and_their_rights() {
     let added = |values: &str| &rights(&render(values)) - &rights(&render("watchNamespace: a"));
     let values = "{watchNamespace: a, ownerKinds: [clusters.postgresql.cnpg.io, pods]}";
-    assert_eq!(added(values), lines("a clusters list,watch \n a pods list,watch"));
-    assert_eq!(added("{watchNamespace: a, extraArgs: {owner-kinds: pods}}"), lines("a pods list,watch"));
+    assert_eq!(
+        added(values),
+        lines("a clusters list,watch \n a pods list,watch")
+    );
+    assert_eq!(
+        added("{watchNamespace: a, extraArgs: {owner-kinds: pods}}"),
+        lines("a pods list,watch")
+    );
 
     let manifests = render("ownerKinds: [clusters.postgresql.cnpg.io, pods]");
-    assert!(manifests.args().contains(&"--owner-kinds=clusters.postgresql.cnpg.io,pods"));
+    assert!(
+        manifests
+            .args()
+            .contains(&"--owner-kinds=clusters.postgresql.cnpg.io,pods")
+    );
     for (group, resource) in [("postgresql.cnpg.io", "clusters"), ("", "pods")] {
-        let rule = json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]});
-        assert!(items(&manifests.one("ClusterRole")["rules"]).any(|granted| *granted == rule), "{rule}");
+        let rule =
+            json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]});
+        assert!(
+            items(&manifests.one("ClusterRole")["rules"]).any(|granted| *granted == rule),
+            "{rule}"
+        );
     }
     assert_ne!(sample().template("ownerKinds: ['*']").run().code, 0);
 }
@@ -101,11 +137,28 @@ fn the_right_to_patch_is_never_unconfined_unless_asked() {
         ("1.29.9", "admissionPolicy: false", true, false),
         ("1.34.0", "recordOwnership: false", false, false),
     ] {
-        let manifests = Manifests::from(sample().template(values).flag("kube-version", version).run());
+        let manifests = Manifests::from(
+            sample()
+                .template(values)
+                .flag("kube-version", version)
+                .run(),
+        );
         let case = format!("{values} on {version}");
-        assert_eq!(rights(&manifests).contains("* persistentvolumes get,list,watch,patch"), patches, "{case}");
-        assert_eq!(manifests.args().contains(&"--record-ownership=false"), !patches, "{case}");
-        assert_eq!(manifests.all("ValidatingAdmissionPolicyBinding").len(), usize::from(confined), "{case}");
+        assert_eq!(
+            rights(&manifests).contains("* persistentvolumes get,list,watch,patch"),
+            patches,
+            "{case}"
+        );
+        assert_eq!(
+            manifests.args().contains(&"--record-ownership=false"),
+            !patches,
+            "{case}"
+        );
+        assert_eq!(
+            manifests.all("ValidatingAdmissionPolicyBinding").len(),
+            usize::from(confined),
+            "{case}"
+        );
     }
 }
 
@@ -114,7 +167,13 @@ pub(super) struct Patcher(Launch);
 
 impl Patcher {
     fn new(world: &World, release: &Release, kind: &str, name: &str) -> Self {
-        Self::as_user(&world.cluster.service_account(&release.namespace, &full_name(release)), kind, name)
+        Self::as_user(
+            &world
+                .cluster
+                .service_account(&release.namespace, &full_name(release)),
+            kind,
+            name,
+        )
     }
 
     pub(super) fn as_user(user: &User, kind: &str, name: &str) -> Self {
@@ -125,15 +184,23 @@ impl Patcher {
     /// The server's refusal; empty if there is none.
     fn refusal(&self, patch: &Value) -> String {
         let output = self.0.clone().flag("patch", patch.to_string()).run();
-        if output.code == 0 { String::new() } else { output.stderr }
+        if output.code == 0 {
+            String::new()
+        } else {
+            output.stderr
+        }
     }
 
     /// Waits, because a new admission policy takes a moment to apply.
     #[track_caller]
     pub(super) fn expect_confined(&self, patch: &Value) {
-        wait::for_ok(&format!("{patch} to be refused"), || match self.refusal(patch) {
-            refusal if refusal.contains("may change only the annotation k8s-pvc-tagger/") => Ok(()),
-            other => Err(other),
+        wait::for_ok(&format!("{patch} to be refused"), || {
+            match self.refusal(patch) {
+                refusal if refusal.contains("may change only the annotation k8s-pvc-tagger/") => {
+                    Ok(())
+                }
+                other => Err(other),
+            }
         });
     }
 }
@@ -160,7 +227,10 @@ fn the_token_can_change_only_the_record_of_a_volume() {
         patcher.expect_confined(patch);
     }
     for record in [json!("new"), Value::Null] {
-        assert_eq!(patcher.refusal(&json!({"metadata": {"annotations": {OWNED: record}}})), "");
+        assert_eq!(
+            patcher.refusal(&json!({"metadata": {"annotations": {OWNED: record}}})),
+            ""
+        );
     }
     // Nobody else is held back.
     world.api.patch(&claim.volume_path(), hand_over);
@@ -168,13 +238,27 @@ fn the_token_can_change_only_the_record_of_a_volume() {
 
 #[test]
 fn the_token_can_change_only_the_applied_annotation_of_a_claim_and_only_when_asked() {
-    assert!(rights(&render("annotateClaims: true")).contains("* persistentvolumeclaims get,list,watch,patch"));
-    let too_old = sample().template("annotateClaims: true").flag("kube-version", "1.29.9").run();
-    assert!(too_old.expect_code(1).stderr.contains("admissionPolicy=false"));
+    assert!(
+        rights(&render("annotateClaims: true"))
+            .contains("* persistentvolumeclaims get,list,watch,patch")
+    );
+    let too_old = sample()
+        .template("annotateClaims: true")
+        .flag("kube-version", "1.29.9")
+        .run();
+    assert!(
+        too_old
+            .expect_code(1)
+            .stderr
+            .contains("admissionPolicy=false")
+    );
 
     let world = crate::world();
     let release = release(&world);
-    let values = format!("{{installCRD: false, annotateClaims: true, watchNamespace: {}}}", world.namespace);
+    let values = format!(
+        "{{installCRD: false, annotateClaims: true, watchNamespace: {}}}",
+        world.namespace
+    );
     release.apply(&world.cluster, &values);
     let claim = world.claim(&[("team", "a")]);
     let Patcher(kubectl) = Patcher::new(&world, &release, "pvc", &claim.name);
@@ -199,13 +283,22 @@ fn a_borrowed_account_is_confined_unless_it_provisions_volumes() {
     let world = crate::world();
     let release = release(&world);
     let name = full_name(&release);
-    world.api.create(&format!("{}/serviceaccounts", world.namespace_path()), json!({"metadata": {"name": name}}));
-    release.apply(&world.cluster, &format!("{{installCRD: false, serviceAccount: {{create: false, name: {name}}}}}"));
+    world.api.create(
+        &format!("{}/serviceaccounts", world.namespace_path()),
+        json!({"metadata": {"name": name}}),
+    );
+    release.apply(
+        &world.cluster,
+        &format!("{{installCRD: false, serviceAccount: {{create: false, name: {name}}}}}"),
+    );
     let patcher = Patcher::new(&world, &release, "pv", &world.claim(&[]).volume);
     let resize = json!({"spec": {"capacity": {"storage": "20Gi"}}});
     patcher.expect_confined(&resize);
 
-    world.cluster.service_account(&world.namespace, &name).grant(&[Rule::new("", "persistentvolumes", &["create"])]);
+    world
+        .cluster
+        .service_account(&world.namespace, &name)
+        .grant(&[Rule::new("", "persistentvolumes", &["create"])]);
     assert_eq!(patcher.refusal(&resize), "");
 }
 
@@ -220,15 +313,27 @@ fn expect_nothing_missing(world: &World, release: &Release, tagger: &Tagger) {
 fn a_namespaced_installation_tags_inherits_and_reports_with_its_own_token() {
     let world = crate::world();
     let (release, second) = (release(&world), world.another_namespace());
-    release.apply(&world.cluster, &format!("{{installCRD: false, watchNamespace: '{},{second}'}}", world.namespace));
+    release.apply(
+        &world.cluster,
+        &format!(
+            "{{installCRD: false, watchNamespace: '{},{second}'}}",
+            world.namespace
+        ),
+    );
     let tagger = installed(&world, &release).start();
 
-    world.api.annotate(&world.namespace_path(), TAGS, Some("site=oslo"));
+    world
+        .api
+        .annotate(&world.namespace_path(), TAGS, Some("site=oslo"));
     let claim = world.claim(&[("team", "a")]);
     world.expect_tags(&claim, &[("site", "oslo"), ("team", "a")]);
     claim.expect_event("TagsUpdated", &[]);
-    world.api.annotate(&world.namespace_path(), TAGS, Some("{broken"));
-    world.api.expect_event("default", &world.namespace, "UnreadableTags", &[]);
+    world
+        .api
+        .annotate(&world.namespace_path(), TAGS, Some("{broken"));
+    world
+        .api
+        .expect_event("default", &world.namespace, "UnreadableTags", &[]);
     assert_eq!(claim.sources()["team"], "claim");
     expect_nothing_missing(&world, &release, &tagger);
 }
@@ -239,19 +344,29 @@ fn offer_and_claim(world: &World, volume: &str) {
     spec["accessModes"] = json!(["ReadWriteOnce"]);
     spec["capacity"] = json!({"storage": "1Gi"});
     spec["storageClassName"] = json!("fast");
-    world.api.create("/api/v1/persistentvolumes", json!({"metadata": {"name": "offered"}, "spec": spec}));
+    world.api.create(
+        "/api/v1/persistentvolumes",
+        json!({"metadata": {"name": "offered"}, "spec": spec}),
+    );
     let size = json!({"requests": {"storage": "1Gi"}});
     let claim = json!({
         "metadata": {"name": "data-db-0", "annotations": {TAGS: "team=a"}},
         "spec": {"accessModes": ["ReadWriteOnce"], "resources": size, "storageClassName": "fast"},
     });
-    world.api.create(&format!("{}/persistentvolumeclaims", world.namespace_path()), claim);
+    world.api.create(
+        &format!("{}/persistentvolumeclaims", world.namespace_path()),
+        claim,
+    );
 }
 
 fn create_sources(world: &World) {
-    world.api.annotate(&world.namespace_path(), TAGS, Some("namespace=yes"));
+    world
+        .api
+        .annotate(&world.namespace_path(), TAGS, Some("namespace=yes"));
     let class = json!({"metadata": {"name": "fast", "annotations": {TAGS: "class=yes"}}, "provisioner": EBS});
-    world.api.create("/apis/storage.k8s.io/v1/storageclasses", class);
+    world
+        .api
+        .create("/apis/storage.k8s.io/v1/storageclasses", class);
     let labels = json!({"app": "db"});
     let set = json!({
         "metadata": {"name": "db", "annotations": {TAGS: "set=yes"}},
@@ -264,7 +379,10 @@ fn create_sources(world: &World) {
             }],
         },
     });
-    world.api.create(&format!("/apis/apps/v1/namespaces/{}/statefulsets", world.namespace), set);
+    world.api.create(
+        &format!("/apis/apps/v1/namespaces/{}/statefulsets", world.namespace),
+        set,
+    );
     create_policy(world);
 }
 
@@ -273,7 +391,10 @@ fn a_full_installation_tags_a_volume_that_the_real_controller_bound_and_its_snap
     let world = crate::private_world();
     let _binder = ControlLoop::controllers(&world.cluster, &["persistentvolume-binder"]);
     let release = release(&world);
-    release.apply(&world.cluster, "{tagSnapshots: true, defaultTags: {claim: '{{ .Name }}'}}");
+    release.apply(
+        &world.cluster,
+        "{tagSnapshots: true, defaultTags: {claim: '{{ .Name }}'}}",
+    );
     create_sources(&world);
     let (volume, snapshot) = (aws_id("vol"), aws_id("snap"));
     world.aws.add(&volume, &[]);
@@ -285,17 +406,25 @@ fn a_full_installation_tags_a_volume_that_the_real_controller_bound_and_its_snap
     let inherited = ["namespace", "class", "set", "policy"].map(|source| (source, "yes"));
     let expected = [&inherited[..], &[("claim", "data-db-0"), ("team", "a")]].concat();
     world.aws.expect_tags(&volume, &expected);
-    let annotations = &world.api.get("/api/v1/persistentvolumes/offered")["metadata"]["annotations"];
+    let annotations =
+        &world.api.get("/api/v1/persistentvolumes/offered")["metadata"]["annotations"];
     assert_eq!(annotations["pv.kubernetes.io/bound-by-controller"], "yes");
     assert!(annotations[OWNED].is_string(), "{annotations}");
-    world.api.expect_event(&world.namespace, "data-db-0", "TagsUpdated", &[]);
+    world
+        .api
+        .expect_event(&world.namespace, "data-db-0", "TagsUpdated", &[]);
     wait::until_eq("the policy's status", json!("True"), || {
         world.api.get(POLICY)["status"]["conditions"][0]["status"].take()
     });
 
     world.aws.expect_tags(&snapshot, &expected);
     assert!(world.api.get(&content)["metadata"]["annotations"][OWNED].is_string());
-    Patcher::new(&world, &release, "volumesnapshotcontents", content.rsplit('/').next().unwrap())
-        .expect_confined(&json!({"spec": {"deletionPolicy": "Retain"}}));
+    Patcher::new(
+        &world,
+        &release,
+        "volumesnapshotcontents",
+        content.rsplit('/').next().unwrap(),
+    )
+    .expect_confined(&json!({"spec": {"deletionPolicy": "Retain"}}));
     expect_nothing_missing(&world, &release, &tagger);
 }

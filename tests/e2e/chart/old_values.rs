@@ -32,8 +32,16 @@ fn assert_gives_everywhere(template: &str, expected: &str) {
         format!("--copy-labels={expected}"),
     ];
     assert_eq!(manifests.args()[1..], flags, "{template}");
-    assert_eq!(manifests.one("ConfigMap")["data"]["key"], expected, "{template}");
-    assert_eq!(manifests.one("Secret")["stringData"]["key"], expected, "{template}");
+    assert_eq!(
+        manifests.one("ConfigMap")["data"]["key"],
+        expected,
+        "{template}"
+    );
+    assert_eq!(
+        manifests.one("Secret")["stringData"]["key"],
+        expected,
+        "{template}"
+    );
 }
 
 #[test]
@@ -41,12 +49,21 @@ fn the_old_charts_name_and_helpers_work_in_every_templated_value() {
     let chart = format!("k8s-pvc-tagger-{VERSION}");
     for (template, expected) in [
         ("{{ .Chart.Name }}", "k8s-pvc-tagger"),
-        ("{{ with $.Chart }}{{ .Name }}-{{ .AppVersion }}{{ end }}", &chart),
+        (
+            "{{ with $.Chart }}{{ .Name }}-{{ .AppVersion }}{{ end }}",
+            &chart,
+        ),
         (r#"{{ tpl "{{ .Chart.Name }}" . }}"#, "k8s-pvc-tagger"),
         (r#"{{ include "k8s-pvc-tagger.name" . }}"#, "k8s-pvc-tagger"),
-        (r#"{{ template "k8s-pvc-tagger.fullname" $ }}"#, "r-k8s-pvc-tagger"),
+        (
+            r#"{{ template "k8s-pvc-tagger.fullname" $ }}"#,
+            "r-k8s-pvc-tagger",
+        ),
         (r#"{{ include "k8s-pvc-tagger.chart" . }}"#, &chart),
-        (r#"{{ include "k8s-pvc-tagger.serviceAccountName" . }}"#, "tagger"),
+        (
+            r#"{{ include "k8s-pvc-tagger.serviceAccountName" . }}"#,
+            "tagger",
+        ),
         (r#"{{ "TwoWords" | kebabcase }}"#, "two-words"),
     ] {
         assert_gives_everywhere(template, expected);
@@ -68,7 +85,11 @@ spec:
     let (monitor, deployment) = (manifests.one("PodMonitor"), manifests.one("Deployment"));
     assert_eq!(monitor["spec"]["selector"], deployment["spec"]["selector"]);
     let mut labels = deployment["metadata"]["labels"].clone();
-    assert_eq!(labels["helm.sh/chart"], format!("pvc-tagger-{VERSION}"), "the chart's own objects keep its name");
+    assert_eq!(
+        labels["helm.sh/chart"],
+        format!("pvc-tagger-{VERSION}"),
+        "the chart's own objects keep its name"
+    );
     labels["helm.sh/chart"] = json!(format!("k8s-pvc-tagger-{VERSION}"));
     assert_eq!(monitor["metadata"]["labels"], labels);
 }
@@ -76,17 +97,37 @@ spec:
 #[test]
 fn extra_variables_can_use_the_charts_own_and_earlier_ones() {
     for (values, name, expected) in [
-        ("{region: eu-north-1, extraEnvs: {A: 'sts.$(AWS_REGION)'}}", "A", "sts.eu-north-1"),
+        (
+            "{region: eu-north-1, extraEnvs: {A: 'sts.$(AWS_REGION)'}}",
+            "A",
+            "sts.eu-north-1",
+        ),
         ("{debug: true, extraEnvs: {A: $(DEBUG)}}", "A", "true"),
-        ("{region: eu-north-1, extraEnvs: {A: $(AWS_REGION), AWS_REGION: us-east-2}}", "A", "us-east-2"),
-        ("extraEnvs: {A: $(NAMESPACE)/$(POD_NAME), B: $(A)}", "B", "ops/pod-1"),
-        ("{region: eu-north-1, extraEnvs: {A: us-east-2, AWS_REGION: $(A)}}", "AWS_REGION", "us-east-2"),
+        (
+            "{region: eu-north-1, extraEnvs: {A: $(AWS_REGION), AWS_REGION: us-east-2}}",
+            "A",
+            "us-east-2",
+        ),
+        (
+            "extraEnvs: {A: $(NAMESPACE)/$(POD_NAME), B: $(A)}",
+            "B",
+            "ops/pod-1",
+        ),
+        (
+            "{region: eu-north-1, extraEnvs: {A: us-east-2, AWS_REGION: $(A)}}",
+            "AWS_REGION",
+            "us-east-2",
+        ),
     ] {
         let manifests = render(values);
         let environment = pod_environment(manifests.one("Deployment"), "pod-1");
         assert_eq!(environment[name], expected, "{values}");
         // Server-side apply refuses a variable that is listed twice.
-        assert_eq!(manifests.container()["env"].as_array().unwrap().len(), environment.len(), "{values}");
+        assert_eq!(
+            manifests.container()["env"].as_array().unwrap().len(),
+            environment.len(),
+            "{values}"
+        );
     }
 }
 
@@ -116,7 +157,13 @@ fn a_wrapper_chart_keeps_its_values_and_names_as_the_migration_page_says() {
         let account = &manifests.one("ServiceAccount")["metadata"];
         assert_eq!(account["name"], format!("r-{alias}"));
         assert_eq!(account["annotations"], role);
-        assert_eq!(manifests.one("Service")["spec"]["selector"]["app.kubernetes.io/name"], alias);
-        assert_eq!(manifests.args()[1], format!("--default-tags={}", json!({"by": alias, "site": "oslo"})));
+        assert_eq!(
+            manifests.one("Service")["spec"]["selector"]["app.kubernetes.io/name"],
+            alias
+        );
+        assert_eq!(
+            manifests.args()[1],
+            format!("--default-tags={}", json!({"by": alias, "site": "oslo"}))
+        );
     }
 }

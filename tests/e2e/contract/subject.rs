@@ -81,10 +81,25 @@ impl Subject {
             Kind::FsxFileSystem => ("fsx", "fsx.csi.aws.com", aws_id("fs"), None),
             Kind::FsxVolume => ("fsx", "fsx.openzfs.csi.aws.com", aws_id("fsvol"), None),
             Kind::GcpDisk => ("gcp", gcp::DRIVER, gcp::disk_id(), None),
-            Kind::GcpSnapshot => ("gcp", gcp::DRIVER, gcp::disk_id(), Some(gcp::id_in("global/snapshots"))),
-            Kind::GcpImage => ("gcp", gcp::DRIVER, gcp::disk_id(), Some(gcp::id_in("global/images"))),
+            Kind::GcpSnapshot => (
+                "gcp",
+                gcp::DRIVER,
+                gcp::disk_id(),
+                Some(gcp::id_in("global/snapshots")),
+            ),
+            Kind::GcpImage => (
+                "gcp",
+                gcp::DRIVER,
+                gcp::disk_id(),
+                Some(gcp::id_in("global/images")),
+            ),
             Kind::AzureDisk => ("azure", azure::DRIVER, azure::disk_id(), None),
-            Kind::AzureSnapshot => ("azure", azure::DRIVER, azure::disk_id(), Some(azure::id_in("snapshots"))),
+            Kind::AzureSnapshot => (
+                "azure",
+                azure::DRIVER,
+                azure::disk_id(),
+                Some(azure::id_in("snapshots")),
+            ),
         };
         let fake = match service {
             "gcp" => Fake::Gcp(gcp::FakeGcp::start()),
@@ -93,15 +108,31 @@ impl Subject {
         };
         let world = world();
         let spec = match kind {
-            Kind::EfsAccessPoint => world.spec().source(&volume, csi(driver, &format!("{FILE_SYSTEM}::{volume}"))),
+            Kind::EfsAccessPoint => world
+                .spec()
+                .source(&volume, csi(driver, &format!("{FILE_SYSTEM}::{volume}"))),
             _ => world.spec().source(&volume, csi(driver, &volume)),
         };
         let claim = spec.tags(wanted).create(&world.api);
-        let (id, is_snapshot) = (snapshot.clone().unwrap_or(volume.clone()), snapshot.is_some());
-        let subject = Self { claim, service, id, is_snapshot, fake, world };
+        let (id, is_snapshot) = (
+            snapshot.clone().unwrap_or(volume.clone()),
+            snapshot.is_some(),
+        );
+        let subject = Self {
+            claim,
+            service,
+            id,
+            is_snapshot,
+            fake,
+            world,
+        };
         if is_snapshot {
             on_fake!(subject, |fake| fake.add(&volume, &[]));
-            subject.world.snapshot_content(driver, json!({"volumeHandle": volume}), Some(&subject.id));
+            subject.world.snapshot_content(
+                driver,
+                json!({"volumeHandle": volume}),
+                Some(&subject.id),
+            );
         }
         subject
     }
@@ -115,7 +146,9 @@ impl Subject {
     }
 
     fn attach(&self, launch: Launch) -> Launch {
-        let launch = launch.arg("--tag-efs-file-systems").flag("tag-snapshots", self.is_snapshot.to_string());
+        let launch = launch
+            .arg("--tag-efs-file-systems")
+            .flag("tag-snapshots", self.is_snapshot.to_string());
         match &self.fake {
             Fake::Aws => launch,
             Fake::Gcp(fake) => fake.attach(launch),
@@ -126,7 +159,9 @@ impl Subject {
     /// Creates the resource if need be, and sets tags on it as another program would.
     pub fn add(&self, pairs: Pairs) {
         if self.id.starts_with("fsap-") {
-            self.world.aws.add_access_point(FILE_SYSTEM, &self.id, pairs);
+            self.world
+                .aws
+                .add_access_point(FILE_SYSTEM, &self.id, pairs);
         } else {
             on_fake!(self, |fake| fake.add(&self.id, pairs));
         }

@@ -30,8 +30,13 @@ fn additions() -> Calls {
 #[test]
 fn a_tag_that_could_not_be_removed_is_never_added() {
     let (world, _claim, test) = setup();
-    world.aws.inject(Fault::Deny, Calls::action("UntagResource"));
-    assert_mentions(&test.run().expect_code(1).stdout, &["allow elasticfilesystem:UntagResource"]);
+    world
+        .aws
+        .inject(Fault::Deny, Calls::action("UntagResource"));
+    assert_mentions(
+        &test.run().expect_code(1).stdout,
+        &["allow elasticfilesystem:UntagResource"],
+    );
     assert_eq!(world.aws.count(&additions()), 0);
 }
 
@@ -49,7 +54,13 @@ fn an_identity_that_may_only_write_has_its_writes_checked() {
     let (world, claim, test) = setup();
     world.aws.inject(Fault::Deny, Calls::reads());
     let text = test.run().expect_code(1).stdout;
-    assert_mentions(&text, &["no write is read back", "ok           elasticfilesystem:TagResource"]);
+    assert_mentions(
+        &text,
+        &[
+            "no write is read back",
+            "ok           elasticfilesystem:TagResource",
+        ],
+    );
     assert_eq!(world.aws.count(&additions()), 2);
     world.assert_tags(&claim, FOREIGN);
 }
@@ -69,9 +80,14 @@ fn a_leftover_is_cleared_away_and_someone_elses_value_is_not() {
 #[test]
 fn an_unknown_claim_or_a_dry_run_is_an_error_before_any_call() {
     let (world, _claim, test) = setup();
-    let unknown = test.clone().flag("write-test", format!("{}/nothing", world.namespace));
+    let unknown = test
+        .clone()
+        .flag("write-test", format!("{}/nothing", world.namespace));
     assert_mentions(&unknown.run().expect_code(2).stderr, &["there is no claim"]);
-    assert_mentions(&test.arg("--dry-run").run().expect_code(2).stderr, &["--dry-run"]);
+    assert_mentions(
+        &test.arg("--dry-run").run().expect_code(2).stderr,
+        &["--dry-run"],
+    );
     assert_eq!(world.aws.count(&Calls::all()), 0);
 }
 
@@ -87,11 +103,22 @@ fn a_signal_during_a_write_ends_the_test_with_the_tag_removed() {
         assert!(world.aws.tags(&claim.resource).contains_key(KEY));
 
         process.signal(signal);
-        wait::until("the signal to be noticed", || printed("stderr").contains("removing the scratch tag"));
+        wait::until("the signal to be noticed", || {
+            printed("stderr").contains("removing the scratch tag")
+        });
         world.aws.heal();
-        assert_eq!(process.wait(wait::PATIENCE).and_then(|status| status.code()), Some(2));
+        assert_eq!(
+            process
+                .wait(wait::PATIENCE)
+                .and_then(|status| status.code()),
+            Some(2)
+        );
         assert_mentions(&printed("stdout"), &["interrupted"]);
-        assert_eq!(world.aws.count(&additions()), 1, "the remaining steps are skipped");
+        assert_eq!(
+            world.aws.count(&additions()),
+            1,
+            "the remaining steps are skipped"
+        );
         world.assert_tags(&claim, FOREIGN);
     }
 }
@@ -105,8 +132,18 @@ fn a_second_signal_stops_at_once_and_says_what_is_left() {
     let mut process = Process::spawn(&mut test.command(dir.path())).unwrap();
     world.aws.expect_calls(&additions(), 1);
     process.signal(Signal::INT);
-    wait::until("the signal to be noticed", || stderr().contains("removing the scratch tag"));
+    wait::until("the signal to be noticed", || {
+        stderr().contains("removing the scratch tag")
+    });
     process.signal(Signal::INT);
-    assert_eq!(process.wait(wait::PATIENCE).and_then(|status| status.code()), Some(2));
-    assert_mentions(&stderr(), &[&format!("{} may still have the tag {KEY}", claim.resource)]);
+    assert_eq!(
+        process
+            .wait(wait::PATIENCE)
+            .and_then(|status| status.code()),
+        Some(2)
+    );
+    assert_mentions(
+        &stderr(),
+        &[&format!("{} may still have the tag {KEY}", claim.resource)],
+    );
 }

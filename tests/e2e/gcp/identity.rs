@@ -18,10 +18,15 @@ fn the_project_comes_from_the_flag_the_environment_the_key_or_the_metadata_serve
     let plain = gke.command(&["apply", "--yes"]);
     let with_key = gke.cloud.with_key_file(plain.clone(), "of-key");
     let with_variable = with_key.clone().env("GOOGLE_CLOUD_PROJECT", "of-variable");
-    let with_flag = with_variable.clone().flag("gcp-project", "example.com:of-flag");
-    for (launch, project) in
-        [(plain, PROJECT), (with_key, "of-key"), (with_variable, "of-variable"), (with_flag, "example.com:of-flag")]
-    {
+    let with_flag = with_variable
+        .clone()
+        .flag("gcp-project", "example.com:of-flag");
+    for (launch, project) in [
+        (plain, PROJECT),
+        (with_key, "of-key"),
+        (with_variable, "of-variable"),
+        (with_flag, "example.com:of-flag"),
+    ] {
         let disk = id.replace(PROJECT, project);
         gke.cloud.add(&disk, &[]);
         launch.run().expect_code(0);
@@ -47,16 +52,28 @@ fn an_empty_key_file_variable_is_as_good_as_none() {
 #[test]
 fn the_universe_domain_gives_the_endpoint_unless_the_flag_does() {
     let gke = Gke::new();
-    let doctor = gke.doctor().env("GOOGLE_CLOUD_UNIVERSE_DOMAIN", "universe.invalid");
+    let doctor = gke
+        .doctor()
+        .env("GOOGLE_CLOUD_UNIVERSE_DOMAIN", "universe.invalid");
     assert_mentions(&doctor.run().expect_code(0).stdout, &[&gke.cloud.url()]);
 
     // Without volumes no call is made, and the proxy would refuse one.
     let proxy = gke.cloud.proxy();
-    let doctor = doctor.env("HTTPS_PROXY", format!("http://{}", proxy.address())).env("NO_PROXY", "127.0.0.1");
+    let doctor = doctor
+        .env("HTTPS_PROXY", format!("http://{}", proxy.address()))
+        .env("NO_PROXY", "127.0.0.1");
     let doctor = doctor.without_flag("gcp-endpoint");
-    assert_mentions(&doctor.run().expect_code(0).stdout, &["https://compute.universe.invalid"]);
-    let mistaken = doctor.env("GOOGLE_CLOUD_UNIVERSE_DOMAIN", "https://universe.invalid").run();
-    assert_mentions(&mistaken.expect_code(1).stdout, &["GOOGLE_CLOUD_UNIVERSE_DOMAIN", "not a domain"]);
+    assert_mentions(
+        &doctor.run().expect_code(0).stdout,
+        &["https://compute.universe.invalid"],
+    );
+    let mistaken = doctor
+        .env("GOOGLE_CLOUD_UNIVERSE_DOMAIN", "https://universe.invalid")
+        .run();
+    assert_mentions(
+        &mistaken.expect_code(1).stdout,
+        &["GOOGLE_CLOUD_UNIVERSE_DOMAIN", "not a domain"],
+    );
 }
 
 #[test]
@@ -66,7 +83,9 @@ fn a_token_is_replaced_before_it_expires() {
     gke.cloud.set_token_lifetime(Duration::from_secs(242));
     let claim = gke.claim(&[("team", "a")]);
     let _tagger = gke.controller().start();
-    wait::until("the second token to have been replaced", || gke.cloud.tokens_issued() > 2);
+    wait::until("the second token to have been replaced", || {
+        gke.cloud.tokens_issued() > 2
+    });
     gke.cloud.expire_tokens(1);
     claim.set_tags(&[("team", "b")]);
     gke.cloud.expect_tags(&claim.resource, &[("team", "b")]);
@@ -83,7 +102,13 @@ fn a_revoked_token_is_replaced_without_a_failure() {
     claim.set_tags(&[("team", "b")]);
     gke.cloud.expect_tags(&claim.resource, &[("team", "b")]);
     gke.expect_synced_without_failure(&tagger, 1);
-    assert_eq!((gke.cloud.count(&Calls::all().answered(401)), gke.cloud.tokens_issued()), (1, 2));
+    assert_eq!(
+        (
+            gke.cloud.count(&Calls::all().answered(401)),
+            gke.cloud.tokens_issued()
+        ),
+        (1, 2)
+    );
 }
 
 #[test]
@@ -92,7 +117,14 @@ fn a_refused_sign_in_is_reported_and_heals_without_a_restart() {
     let claim = gke.claim(&[("team", "a")]);
     gke.cloud.refuse_sign_in();
     let tagger = gke.controller().start();
-    claim.expect_event("CloudAccessDenied", &["cannot get a token", "metadata server", "Unable to generate"]);
+    claim.expect_event(
+        "CloudAccessDenied",
+        &[
+            "cannot get a token",
+            "metadata server",
+            "Unable to generate",
+        ],
+    );
     tagger.expect_metric("driver_up", &[("service", "gcp")], 0);
     assert_eq!(gke.cloud.count(&Calls::all()), 0);
 
@@ -106,17 +138,33 @@ fn doctor_names_a_bad_setting() {
     let gke = Gke::new();
     let key = gke.cloud.file("broken.json", "{");
     let broken = gke.doctor().env("GOOGLE_APPLICATION_CREDENTIALS", key);
-    assert_mentions(&broken.run().expect_code(1).stdout, &["cannot get a token", "broken.json"]);
-    assert_mentions(&gke.doctor().flag("gcp-project", "a/b").run().expect_code(1).stdout, &["not a GCP project"]);
-    let other_scheme = gke.doctor().flag("gcp-endpoint", gke.cloud.url().replace("https", "ftp"));
-    assert_mentions(&other_scheme.run().expect_code(1).stdout, &["must start with https://"]);
+    assert_mentions(
+        &broken.run().expect_code(1).stdout,
+        &["cannot get a token", "broken.json"],
+    );
+    assert_mentions(
+        &gke.doctor()
+            .flag("gcp-project", "a/b")
+            .run()
+            .expect_code(1)
+            .stdout,
+        &["not a GCP project"],
+    );
+    let other_scheme = gke
+        .doctor()
+        .flag("gcp-endpoint", gke.cloud.url().replace("https", "ftp"));
+    assert_mentions(
+        &other_scheme.run().expect_code(1).stdout,
+        &["must start with https://"],
+    );
 }
 
 #[test]
 fn a_redirect_is_not_followed() {
     let (gke, elsewhere) = (Gke::new(), FakeGcp::start());
     gke.claim(&[("team", "a")]);
-    gke.cloud.inject(Fault::Redirect(elsewhere.plain_url()), Calls::all());
+    gke.cloud
+        .inject(Fault::Redirect(elsewhere.plain_url()), Calls::all());
     assert_mentions(&gke.doctor().run().expect_code(1).stdout, &["HTTP 307"]);
     assert_eq!(elsewhere.count(&Calls::all()), 0);
 }
@@ -125,7 +173,14 @@ fn a_redirect_is_not_followed() {
 fn only_a_trusted_certificate_gets_a_token() {
     let (gke, untrusted) = (Gke::new(), FakeGcp::start());
     gke.claim(&[("team", "a")]);
-    assert_mentions(&gke.doctor().flag("gcp-endpoint", untrusted.url()).run().expect_code(1).stdout, &["certificate"]);
+    assert_mentions(
+        &gke.doctor()
+            .flag("gcp-endpoint", untrusted.url())
+            .run()
+            .expect_code(1)
+            .stdout,
+        &["certificate"],
+    );
     assert_eq!(untrusted.count(&Calls::all()), 0);
 }
 
@@ -134,11 +189,21 @@ fn the_proxy_settings_apply() {
     let gke = Gke::new();
     gke.claim(&[("team", "a")]);
     let proxy = gke.cloud.proxy();
-    let doctor = gke.doctor().env("HTTPS_PROXY", format!("http://{}", proxy.address()));
-    doctor.clone().env("NO_PROXY", "127.0.0.1").run().expect_code(0);
+    let doctor = gke
+        .doctor()
+        .env("HTTPS_PROXY", format!("http://{}", proxy.address()));
+    doctor
+        .clone()
+        .env("NO_PROXY", "127.0.0.1")
+        .run()
+        .expect_code(0);
     assert_eq!(proxy.connections(), 0);
     // The API server, which the proxy refuses to reach, must stay out of it.
     let by_name = gke.cloud.url().replace("127.0.0.1", "localhost");
-    doctor.env("NO_PROXY", "127.0.0.1").flag("gcp-endpoint", by_name).run().expect_code(0);
+    doctor
+        .env("NO_PROXY", "127.0.0.1")
+        .flag("gcp-endpoint", by_name)
+        .run()
+        .expect_code(0);
     assert_eq!(proxy.connections(), 1);
 }

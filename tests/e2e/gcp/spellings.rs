@@ -40,8 +40,18 @@ impl Gke {
 
     fn assert_only_own_disks_labelled(&self, claims: &[Claim]) {
         for claim in claims {
-            assert_eq!(self.cloud.tags(&claim.resource), tags(WANTED), "{}", claim.resource);
-            assert_eq!(self.cloud.tags(&namesake_of(&claim.resource)), tags(&[]), "{}", claim.resource);
+            assert_eq!(
+                self.cloud.tags(&claim.resource),
+                tags(WANTED),
+                "{}",
+                claim.resource
+            );
+            assert_eq!(
+                self.cloud.tags(&namesake_of(&claim.resource)),
+                tags(&[]),
+                "{}",
+                claim.resource
+            );
         }
     }
 }
@@ -51,17 +61,31 @@ fn the_topology_tells_the_region_to_search() {
     let gke = Gke::new();
     let zones = [ZONE, "europe-west1-c"];
     let specs = [
-        gke.spec_with_namesake(&disk_id(), without_zone).volume_label(ZONE_LABEL, ZONE),
-        gke.spec_with_namesake(&disk_id(), in_tree).volume_label("topology.kubernetes.io/region", "europe-west1"),
-        gke.spec_with_namesake(&disk_id(), |id| with_affinity(without_zone(id), "topology.gke.io/zone", "In", &[ZONE])),
-        gke.spec_with_namesake(&disk_id(), |id| with_affinity(in_tree(id), ZONE_LABEL, "In", &zones)),
+        gke.spec_with_namesake(&disk_id(), without_zone)
+            .volume_label(ZONE_LABEL, ZONE),
+        gke.spec_with_namesake(&disk_id(), in_tree)
+            .volume_label("topology.kubernetes.io/region", "europe-west1"),
+        gke.spec_with_namesake(&disk_id(), |id| {
+            with_affinity(without_zone(id), "topology.gke.io/zone", "In", &[ZONE])
+        }),
+        gke.spec_with_namesake(&disk_id(), |id| {
+            with_affinity(in_tree(id), ZONE_LABEL, "In", &zones)
+        }),
         gke.spec_with_namesake(&id_in("regions/europe-west1/disks"), |id| {
-            with_affinity(csi(DRIVER, &id.replace("europe-west1", "UNSPECIFIED")), ZONE_LABEL, "In", &zones)
+            with_affinity(
+                csi(DRIVER, &id.replace("europe-west1", "UNSPECIFIED")),
+                ZONE_LABEL,
+                "In",
+                &zones,
+            )
         }),
     ];
     let claims = specs.map(|spec| spec.create(&gke.world.api));
     gke.cloud.cut_off("zones/asia-east1-a");
-    gke.command(&["apply", "--yes"]).flag("gcp-region", "us-east1").run().expect_code(0);
+    gke.command(&["apply", "--yes"])
+        .flag("gcp-region", "us-east1")
+        .run()
+        .expect_code(0);
     gke.assert_only_own_disks_labelled(&claims);
 }
 
@@ -70,21 +94,34 @@ fn the_flag_tells_the_region_where_the_topology_does_not() {
     let gke = Gke::new();
     let specs = [
         gke.spec_with_namesake(&disk_id(), in_tree),
-        gke.spec_with_namesake(&disk_id(), |id| with_affinity(without_zone(id), ZONE_LABEL, "NotIn", &["us-east1-b"])),
+        gke.spec_with_namesake(&disk_id(), |id| {
+            with_affinity(without_zone(id), ZONE_LABEL, "NotIn", &["us-east1-b"])
+        }),
     ];
     let claims = specs.map(|spec| spec.create(&gke.world.api));
     let apply = gke.command(&["apply", "--yes"]);
-    apply.clone().flag("gcp-region", "europe-west1").run().expect_code(0);
+    apply
+        .clone()
+        .flag("gcp-region", "europe-west1")
+        .run()
+        .expect_code(0);
     gke.assert_only_own_disks_labelled(&claims);
-    assert_mentions(&apply.flag("gcp-region", ZONE).run().expect_code(2).stderr, &["--gcp-region", "a region such as"]);
+    assert_mentions(
+        &apply.flag("gcp-region", ZONE).run().expect_code(2).stderr,
+        &["--gcp-region", "a region such as"],
+    );
 }
 
 #[test]
 fn a_namesake_in_another_region_is_not_taken_for_a_disk_that_is_gone() {
     let gke = Gke::new();
-    let claim = gke.spec_with_namesake(&disk_id(), in_tree).create(&gke.world.api);
+    let claim = gke
+        .spec_with_namesake(&disk_id(), in_tree)
+        .create(&gke.world.api);
     gke.cloud.delete(&claim.resource);
-    gke.command(&["apply", "--yes"]).flag("gcp-region", "europe-west1").run();
+    gke.command(&["apply", "--yes"])
+        .flag("gcp-region", "europe-west1")
+        .run();
     assert_ne!(gke.cloud.count(&Calls::action("disks.list")), 0);
     assert_eq!(gke.cloud.count(&Calls::writes()), 0);
 }
@@ -94,10 +131,22 @@ fn in_tree_and_csi_volumes_of_one_disk_are_one_resource() {
     let gke = Gke::new();
     let id = disk_id();
     let by_csi = gke.claim_by_handle(&id, &id, &[("team", "a"), ("csi", "1")]);
-    let by_label = gke.world.spec().source(&id, in_tree(&id)).volume_label(ZONE_LABEL, ZONE);
-    let by_affinity = gke.world.spec().source(&id, with_affinity(in_tree(&id), ZONE_LABEL, "In", &[ZONE]));
-    let in_tree_claims = [by_label, by_affinity].map(|spec| spec.tags(WANTED).create(&gke.world.api));
-    let plan = gke.command(&["plan", "--output=json"]).run().expect_code(1).json();
+    let by_label = gke
+        .world
+        .spec()
+        .source(&id, in_tree(&id))
+        .volume_label(ZONE_LABEL, ZONE);
+    let by_affinity = gke
+        .world
+        .spec()
+        .source(&id, with_affinity(in_tree(&id), ZONE_LABEL, "In", &[ZONE]));
+    let in_tree_claims =
+        [by_label, by_affinity].map(|spec| spec.tags(WANTED).create(&gke.world.api));
+    let plan = gke
+        .command(&["plan", "--output=json"])
+        .run()
+        .expect_code(1)
+        .json();
     assert_eq!(plan["changes"].as_array().map(Vec::len), Some(1), "{plan}");
 
     let tagger = gke.controller().start();
@@ -116,17 +165,30 @@ fn a_record_of_the_first_release_is_obeyed() {
     let id = disk_id();
     gke.cloud.add(&id, &[("team", "a"), ("env", "prod")]);
     let spelling = id.replace(PROJECT, "UNSPECIFIED");
-    let record = json!({"v": 1, "resource": spelling, "keys": {"env": "claim", "team": "claim"}}).to_string();
-    let spec = gke.world.spec().source(&id, in_tree(&id)).volume_label(ZONE_LABEL, ZONE);
-    let claim = spec.volume_annotation(OWNED, &record).tags(&[("team", "a"), ("env", "prod")]).create(&gke.world.api);
+    let record = json!({"v": 1, "resource": spelling, "keys": {"env": "claim", "team": "claim"}})
+        .to_string();
+    let spec = gke
+        .world
+        .spec()
+        .source(&id, in_tree(&id))
+        .volume_label(ZONE_LABEL, ZONE);
+    let claim = spec
+        .volume_annotation(OWNED, &record)
+        .tags(&[("team", "a"), ("env", "prod")])
+        .create(&gke.world.api);
     let tagger = gke.controller().start();
     gke.expect_synced_without_failure(&tagger, 1);
-    assert_eq!(claim.record()["keys"]["env"], json!({"source": "claim", "ours": ["prod"]}));
+    assert_eq!(
+        claim.record()["keys"]["env"],
+        json!({"source": "claim", "ours": ["prod"]})
+    );
     tagger.stop();
 
     // With no controller looking on, only the record can tell that the key is ours.
     claim.set_tags(WANTED);
-    gke.command(&["apply", "--yes", "--prune"]).run().expect_code(0);
+    gke.command(&["apply", "--yes", "--prune"])
+        .run()
+        .expect_code(0);
     assert_eq!(gke.cloud.tags(&id), tags(WANTED));
     assert_eq!(claim.sources(), json!({"team": "claim"}));
 }
@@ -135,28 +197,45 @@ fn a_record_of_the_first_release_is_obeyed() {
 fn a_snapshot_follows_a_volume_whose_handle_has_gaps() {
     let gke = Gke::new();
     let (disk, snapshot) = (disk_id(), id_in("global/snapshots"));
-    let handle = disk.replace(PROJECT, "UNSPECIFIED").replace(ZONE, "UNSPECIFIED");
-    gke.spec_with_namesake(&disk, |_| csi(DRIVER, &handle)).volume_label(ZONE_LABEL, ZONE).create(&gke.world.api);
+    let handle = disk
+        .replace(PROJECT, "UNSPECIFIED")
+        .replace(ZONE, "UNSPECIFIED");
+    gke.spec_with_namesake(&disk, |_| csi(DRIVER, &handle))
+        .volume_label(ZONE_LABEL, ZONE)
+        .create(&gke.world.api);
     gke.cloud.add(&snapshot, &[]);
-    gke.world.snapshot_content(DRIVER, json!({"volumeHandle": handle}), Some(&snapshot));
-    gke.command(&["apply", "--yes", "--tag-snapshots"]).run().expect_code(0);
+    gke.world
+        .snapshot_content(DRIVER, json!({"volumeHandle": handle}), Some(&snapshot));
+    gke.command(&["apply", "--yes", "--tag-snapshots"])
+        .run()
+        .expect_code(0);
     assert_eq!(gke.cloud.tags(&snapshot), tags(WANTED));
 }
 
 #[test]
 fn doctor_passes_on_the_advice_for_an_ambiguous_handle() {
     let gke = Gke::new();
-    gke.spec_with_namesake(&disk_id(), without_zone).create(&gke.world.api);
-    assert_mentions(&gke.doctor().run().stdout, &["Ambiguous", "Fix: Name the zone"]);
+    gke.spec_with_namesake(&disk_id(), without_zone)
+        .create(&gke.world.api);
+    assert_mentions(
+        &gke.doctor().run().stdout,
+        &["Ambiguous", "Fix: Name the zone"],
+    );
 }
 
 #[test]
 fn a_region_that_is_added_later_needs_no_restart() {
     let gke = Gke::new();
-    let claim = gke.spec_with_namesake(&disk_id(), without_zone).create(&gke.world.api);
+    let claim = gke
+        .spec_with_namesake(&disk_id(), without_zone)
+        .create(&gke.world.api);
     let tagger = gke.controller().start();
     tagger.expect_log(&["Ambiguous"]);
-    gke.world.api.label(&claim.volume_path(), "topology.kubernetes.io/region", Some("europe-west1"));
+    gke.world.api.label(
+        &claim.volume_path(),
+        "topology.kubernetes.io/region",
+        Some("europe-west1"),
+    );
     gke.cloud.expect_tags(&claim.resource, WANTED);
     gke.assert_only_own_disks_labelled(&[claim]);
 }

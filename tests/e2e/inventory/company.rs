@@ -16,23 +16,33 @@ fn every_group_has_its_total_and_rows_can_be_chosen() {
     world.aws.detach(&claims[0].resource);
     world.aws.detach(&claims[2].resource);
 
-    let totals = inventory(&world, &["--group-by=team,@class", "--totals", "-o", "csv"]).run().expect_code(0);
+    let totals = inventory(&world, &["--group-by=team,@class", "--totals", "-o", "csv"])
+        .run()
+        .expect_code(0);
     let expected = "tag:team,class,volumes,gib,monthlyCost,currency,unpriced,unusedVolumes,unusedMonthlyCost\n\
                     a,gp3,2,20,1.60,USD,0,1,0.80\nA,gp3,1,10,0.80,USD,0,1,0.80\n";
     assert_eq!(totals.stdout, expected);
     assert_mentions(&totals.stderr, &["differ only in case"]);
     assert_mentions(
-        &inventory(&world, &["--group-by=team", "-o", "html"]).run().stdout,
+        &inventory(&world, &["--group-by=team", "-o", "html"])
+            .run()
+            .stdout,
         &["<td class=\"name\">A</td>"],
     );
 
-    let old = listed(inventory(&world, &["--unused-for=30d", "--cluster-name=blue"]));
+    let old = listed(inventory(
+        &world,
+        &["--unused-for=30d", "--cluster-name=blue"],
+    ));
     assert_eq!(old["totals"]["all"]["volumes"], 1);
     assert_eq!(
         row(&old, &claims[0].resource, &["cluster", "account", "region"]),
         json!(["blue", ACCOUNT_ID, "us-east-1"])
     );
-    assert_mentions(&old["notes"].to_string(), &["1 unused volume without a date"]);
+    assert_mentions(
+        &old["notes"].to_string(),
+        &["1 unused volume without a date"],
+    );
 }
 
 #[test]
@@ -47,18 +57,46 @@ fn saved_reports_are_merged_and_a_volume_counts_for_the_cluster_that_claims_it()
         let volume = |id: &str, state| json!({"resource": id, "state": state, "cluster": cluster, "monthlyCost": 1.5, "tags": {}});
         json!({"asOf": "2024-01-01T00:00:00Z", "currency": currency, "resources": [volume("vol-moved", state), volume(cluster, "in-use")]})
     };
-    let (blue, green) =
-        (save("blue.json", report("USD", "blue", "orphan")), save("green.json", report("USD", "green", "unused")));
+    let (blue, green) = (
+        save("blue.json", report("USD", "blue", "orphan")),
+        save("green.json", report("USD", "green", "unused")),
+    );
     for order in [[&blue, &green], [&green, &blue]] {
-        let merged = listed(offline(&["inventory", "--group-by=@cluster", order[0], order[1]]));
-        assert_eq!(row(&merged, "vol-moved", &["cluster", "state"]), json!(["green", "unused"]));
-        assert_eq!([&merged["groups"][0]["monthlyCost"], &merged["totals"]["all"]["monthlyCost"]], [3.0, 4.5]);
+        let merged = listed(offline(&[
+            "inventory",
+            "--group-by=@cluster",
+            order[0],
+            order[1],
+        ]));
+        assert_eq!(
+            row(&merged, "vol-moved", &["cluster", "state"]),
+            json!(["green", "unused"])
+        );
+        assert_eq!(
+            [
+                &merged["groups"][0]["monthlyCost"],
+                &merged["totals"]["all"]["monthlyCost"]
+            ],
+            [3.0, 4.5]
+        );
         assert_mentions(&merged["notes"].to_string(), &["blue.json is stale"]);
     }
     for (file, words) in [
-        (save("euro.json", report("EUR", "red", "unused")), ["euro.json", "EUR"]),
-        (save("plan.json", json!({"changes": []})), ["plan.json", "not a report"]),
+        (
+            save("euro.json", report("EUR", "red", "unused")),
+            ["euro.json", "EUR"],
+        ),
+        (
+            save("plan.json", json!({"changes": []})),
+            ["plan.json", "not a report"],
+        ),
     ] {
-        assert_mentions(&offline(&["inventory", &blue, &file]).run().expect_code(2).stderr, &words);
+        assert_mentions(
+            &offline(&["inventory", &blue, &file])
+                .run()
+                .expect_code(2)
+                .stderr,
+            &words,
+        );
     }
 }

@@ -35,13 +35,23 @@ fn it_has_headlines_and_charts_and_a_table_that_sorts_and_filters() {
         ("new", "search", "gp9", 5),
     ] {
         let claim = world.bind_with(world.spec().name(name), &[("team", team)]);
-        world.aws.set_disk(&claim.resource, Disk { volume_type, gib, ..Disk::default() });
+        world.aws.set_disk(
+            &claim.resource,
+            Disk {
+                volume_type,
+                gib,
+                ..Disk::default()
+            },
+        );
         if name == "old" {
             claim.delete_at("2024-07-08T09:00:00Z");
             world.aws.detach(&claim.resource);
         }
     }
-    let page = inventory(&world, &["--group-by=team", "--output=html"]).run().expect_code(0).stdout;
+    let page = inventory(&world, &["--group-by=team", "--output=html"])
+        .run()
+        .expect_code(0)
+        .stdout;
     let script = r##"
         const bars = [...document.querySelectorAll("figure:first-child rect:not(.track)")];
         const seen = {
@@ -75,23 +85,39 @@ fn it_has_headlines_and_charts_and_a_table_that_sorts_and_filters() {
         "nothing": ["No volume matches."],
     });
     assert_eq!(read(&page, script), expected);
-    crate::assert_mentions(&page, &[&format!("claims in {}", world.namespace), "estimates"]);
+    crate::assert_mentions(
+        &page,
+        &[&format!("claims in {}", world.namespace), "estimates"],
+    );
 }
 
 #[test]
 fn tags_stay_text_and_sizes_stand_in_for_missing_prices() {
     let world = world();
-    let (key, value) = ("<i>k</i>", "</script><!--<script></svg><b>R&D</b><img src=x> \"'&amp; 東京");
+    let (key, value) = (
+        "<i>k</i>",
+        "</script><!--<script></svg><b>R&D</b><img src=x> \"'&amp; 東京",
+    );
     world.bind_with(world.spec(), &[(key, value)]);
     world.aws.inject(Fault::Deny, Calls::action("GetProducts"));
-    let page = inventory(&world, &["--group-by", key, "--output=html"]).run().expect_code(0).stdout;
+    let page = inventory(&world, &["--group-by", key, "--output=html"])
+        .run()
+        .expect_code(0)
+        .stdout;
     let script = r##"return [
         texts("b, i, img"), texts("figcaption")[0], texts("svg svg text")[0], column("group0"), texts("details div"),
         texts(".amount")[0],
     ];"##;
     assert_eq!(
         read(&page, script),
-        json!([[], format!("Size by {key}"), value, [value], [format!("{key}={value}")], "10 GiB"])
+        json!([
+            [],
+            format!("Size by {key}"),
+            value,
+            [value],
+            [format!("{key}={value}")],
+            "10 GiB"
+        ])
     );
 }
 
@@ -100,11 +126,34 @@ fn of_ten_thousand_volumes_one_page_is_drawn_and_all_are_counted() {
     let (world, cluster) = (world(), unique_name("cluster"));
     for number in 1..=10_000 {
         let id = aws_id("vol");
-        world.aws.add(&id, &[("KubernetesCluster", &cluster), ("team", &format!("team-{}", number % 50))]);
-        world.aws.set_disk(&id, Disk { gib: number, ..Disk::default() });
+        world.aws.add(
+            &id,
+            &[
+                ("KubernetesCluster", &cluster),
+                ("team", &format!("team-{}", number % 50)),
+            ],
+        );
+        world.aws.set_disk(
+            &id,
+            Disk {
+                gib: number,
+                ..Disk::default()
+            },
+        );
     }
-    let report = inventory(&world, &["--cluster-name", &cluster, "--group-by=team", "--output=html"]);
-    let page = report.run_within(std::time::Duration::from_secs(180)).expect_code(0).stdout;
+    let report = inventory(
+        &world,
+        &[
+            "--cluster-name",
+            &cluster,
+            "--group-by=team",
+            "--output=html",
+        ],
+    );
+    let page = report
+        .run_within(std::time::Duration::from_secs(180))
+        .expect_code(0)
+        .stdout;
     let script = r##"
         const seen = [column("gib").length, texts("#sum")[0], texts("figure:first-child svg svg text").at(-1)];
         click("#next");
@@ -115,5 +164,16 @@ fn of_ten_thousand_volumes_one_page_is_drawn_and_all_are_counted() {
         return [...seen, column("gib")[0], texts("#range")[0]];
     "##;
     let sum = "10,000 volumes · 50,005,000 GiB · 4,000,400.00 USD a month";
-    assert_eq!(read(&page, script), json!([100, sum, "43 others", "9,900", "101–200 of 10,000", "49", "1–100 of 200"]));
+    assert_eq!(
+        read(&page, script),
+        json!([
+            100,
+            sum,
+            "43 others",
+            "9,900",
+            "101–200 of 10,000",
+            "49",
+            "1–100 of 200"
+        ])
+    );
 }

@@ -14,14 +14,23 @@ kind: StatefulSet
 metadata: {name: pg}
 spec: {ordinals: {start: }, selector: , volumeClaimTemplates: }
 ";
-    assert_eq!(as_json(render(format!("{others}---\n{CLAIM}")), 0), as_json(render(CLAIM), 0));
+    assert_eq!(
+        as_json(render(format!("{others}---\n{CLAIM}")), 0),
+        as_json(render(CLAIM), 0)
+    );
 }
 
 #[test]
 fn a_blank_that_must_be_filled_is_not_told_to_get_quotes() {
     let cases = [
-        ("kind: Namespace\nmetadata:\n  name:\n", "it has no metadata.name"),
-        ("kind: PersistentVolume\nmetadata: {name: pv}\nspec:\n  csi: {driver: }\n", "line 4"),
+        (
+            "kind: Namespace\nmetadata:\n  name:\n",
+            "it has no metadata.name",
+        ),
+        (
+            "kind: PersistentVolume\nmetadata: {name: pv}\nspec:\n  csi: {driver: }\n",
+            "line 4",
+        ),
     ];
     for (input, cause) in cases {
         let stderr = render(input).run().expect_code(2).stderr;

@@ -10,12 +10,19 @@ use crate::{assert_mentions, policies, private_world, world};
 #[test]
 fn each_kind_of_object_is_warned_of_its_mistakes() {
     let world = private_world();
-    policies::create(&world, "values", json!({"rules": {"env": {"values": ["prod"]}}}));
+    policies::create(
+        &world,
+        "values",
+        json!({"rules": {"env": {"values": ["prod"]}}}),
+    );
     let guarded = Guarded::start_in(world);
     let world = &guarded.world;
 
     assert_eq!(guarded.warnings(&claim("data", "env=prod")), "");
-    assert_mentions(&guarded.warnings(&claim("data", "env=banana,Name=db")), &["Warning:", "banana", "prod", "Name"]);
+    assert_mentions(
+        &guarded.warnings(&claim("data", "env=banana,Name=db")),
+        &["Warning:", "banana", "prod", "Name"],
+    );
     let mut misspelt = claim("data", "{}");
     misspelt["metadata"]["annotations"] = json!({"pvc-tagger.io/tags": "team=a"});
     assert_mentions(&guarded.warnings(&misspelt), &["pvc-tagger.io/tags", TAGS]);
@@ -27,19 +34,37 @@ fn each_kind_of_object_is_warned_of_its_mistakes() {
     assert_eq!(warnings.lines().count(), 2, "{warnings}");
 
     let annotate = |tags: &str| {
-        let arguments = ["annotate", "--dry-run=server", "namespace", &world.namespace, &format!("{TAGS}={tags}")];
+        let arguments = [
+            "annotate",
+            "--dry-run=server",
+            "namespace",
+            &world.namespace,
+            &format!("{TAGS}={tags}"),
+        ];
         guarded.kubectl(&arguments).run().expect_code(0).stderr
     };
     assert_mentions(&annotate("env=banana"), &["banana", "prod"]);
-    assert_eq!(annotate("env={{ .Labels.env }}"), "", "only a real claim shows what a template gives");
+    assert_eq!(
+        annotate("env={{ .Labels.env }}"),
+        "",
+        "only a real claim shows what a template gives"
+    );
 
     let metadata = json!({"name": "fast", "annotations": {TAGS: "tier={{ nonsense"}});
     let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "ebs.csi.aws.com"});
     assert_mentions(&guarded.warnings(&class), &["tier", "StorageClass fast"]);
 
     let policy = policies::manifest(world, "broken", json!({"rules": {"env": {"pattern": "("}}}));
-    assert_mentions(&guarded.warnings(&policy), &["will not be Ready", "spec.rules"]);
-    assert!(guarded.tagger.metric("admission_reviews_total", &[("result", "warned")]) >= 6.0);
+    assert_mentions(
+        &guarded.warnings(&policy),
+        &["will not be Ready", "spec.rules"],
+    );
+    assert!(
+        guarded
+            .tagger
+            .metric("admission_reviews_total", &[("result", "warned")])
+            >= 6.0
+    );
 }
 
 #[test]
@@ -48,7 +73,13 @@ fn a_parent_that_was_only_tried_out_is_forgotten() {
     policies::create(&world, "needs", json!({"required": ["team"]}));
     let guarded = Guarded::start_in(world);
 
-    let arguments = ["annotate", "--dry-run=server", "namespace", &guarded.world.namespace, &format!("{TAGS}=team=a")];
+    let arguments = [
+        "annotate",
+        "--dry-run=server",
+        "namespace",
+        &guarded.world.namespace,
+        &format!("{TAGS}=team=a"),
+    ];
     guarded.kubectl(&arguments).run().expect_code(0);
     let mut set = stateful_set("{}");
     set["metadata"]["annotations"] = json!({TAGS: "team=a"});
@@ -60,7 +91,9 @@ fn a_parent_that_was_only_tried_out_is_forgotten() {
 #[test]
 fn warnings_are_few_and_safe_to_print() {
     let guarded = Guarded::start();
-    let tags: serde_json::Map<_, _> = (0..20).map(|number| (format!("aws:\u{1b}[2J{number}"), json!("x"))).collect();
+    let tags: serde_json::Map<_, _> = (0..20)
+        .map(|number| (format!("aws:\u{1b}[2J{number}"), json!("x")))
+        .collect();
     let warnings = guarded.warnings(&claim("data", &json!(tags).to_string()));
     assert_eq!(warnings.lines().count(), 9, "{warnings}");
     assert!(!warnings.contains('\u{1b}'));
@@ -72,10 +105,21 @@ fn a_claim_is_judged_with_the_tags_of_its_owner() {
     let (world, webhook) = (world(), Webhook::with_certificate());
     policies::create(&world, "needs", json!({"required": ["team"]}));
     let owner = json!({"metadata": {"name": "database", "annotations": {TAGS: "team=a"}}});
-    let uid = world.api.create(&format!("{}/configmaps", world.namespace_path()), owner)["metadata"]["uid"].take();
-    let controller = world.controller().flag("owner-kinds", "configmaps").user(&world.cluster.admin());
+    let uid = world
+        .api
+        .create(&format!("{}/configmaps", world.namespace_path()), owner)["metadata"]["uid"]
+        .take();
+    let controller = world
+        .controller()
+        .flag("owner-kinds", "configmaps")
+        .user(&world.cluster.admin());
     let _tagger = webhook.attach(controller).start();
-    let answer = |claim: &Value| webhook.post(review_of_claim(&world.namespace, claim)).unwrap().body;
+    let answer = |claim: &Value| {
+        webhook
+            .post(review_of_claim(&world.namespace, claim))
+            .unwrap()
+            .body
+    };
 
     let mut owned = claim("data", "{}");
     owned["metadata"]["ownerReferences"] =

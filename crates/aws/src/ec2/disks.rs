@@ -24,10 +24,20 @@ pub(super) fn describe(volume: &Volume) -> Disk {
     let attachments = volume.attachments();
     Disk {
         volume_type: volume.volume_type().map(|name| name.as_str().to_owned()),
-        provisioned: disk::provisioned(amount(volume.size()), amount(volume.iops()), amount(volume.throughput())),
+        provisioned: disk::provisioned(
+            amount(volume.size()),
+            amount(volume.iops()),
+            amount(volume.throughput()),
+        ),
         created: volume.create_time().map(|time| time.secs()),
-        machines: attachments.iter().filter_map(|attachment| attachment.instance_id()).map(str::to_owned).collect(),
-        goes_with_machine: attachments.iter().any(|attachment| attachment.delete_on_termination() == Some(true)),
+        machines: attachments
+            .iter()
+            .filter_map(|attachment| attachment.instance_id())
+            .map(str::to_owned)
+            .collect(),
+        goes_with_machine: attachments
+            .iter()
+            .any(|attachment| attachment.delete_on_termination() == Some(true)),
         is_in_transition: matches!(
             volume.state(),
             Some(VolumeState::Creating | VolumeState::Deleting | VolumeState::Deleted)
@@ -39,7 +49,8 @@ pub(super) fn describe(volume: &Volume) -> Disk {
 
 fn placement(volume: &Volume) -> Placement {
     // An ordinary zone is called as its region, with a letter. A Local Zone is called like us-west-2-lax-1a.
-    let is_local = |zone: &str| !crate::is_region(zone.trim_end_matches(|c: char| c.is_ascii_lowercase()));
+    let is_local =
+        |zone: &str| !crate::is_region(zone.trim_end_matches(|c: char| c.is_ascii_lowercase()));
     if volume.outpost_arn().is_some_and(|arn| !arn.is_empty()) {
         Placement::Outpost
     } else if volume.multi_availability_zone_configuration().is_some() {
@@ -58,11 +69,23 @@ pub(super) async fn of_cluster(ec2: &Ec2, cluster: &str) -> Result<ClusterDisks,
         CLUSTER_KEYS
             .iter()
             .filter(|name| !name.starts_with("goog-"))
-            .map(|name| Filter::builder().name(format!("tag:{name}")).values(cluster).build()),
+            .map(|name| {
+                Filter::builder()
+                    .name(format!("tag:{name}"))
+                    .values(cluster)
+                    .build()
+            }),
     );
     let mut volumes = BTreeMap::new();
     for filter in filters {
-        volumes.extend(ec2.describe(&Query { filter, page_size: Some(PAGE), dry_run: None }).await?);
+        volumes.extend(
+            ec2.describe(&Query {
+                filter,
+                page_size: Some(PAGE),
+                dry_run: None,
+            })
+            .await?,
+        );
     }
 
     let mut disks = Vec::new();
@@ -73,11 +96,18 @@ pub(super) async fn of_cluster(ec2: &Ec2, cluster: &str) -> Result<ClusterDisks,
             disks.push(ClusterDisk::new(id, found, &notes));
         }
     }
-    Ok(ClusterDisks { disks, unlisted: Vec::new() })
+    Ok(ClusterDisks {
+        disks,
+        unlisted: Vec::new(),
+    })
 }
 
 /// Nodes' own disks carry the cluster's tags too, and no PV names them.
 fn is_node_disk(Found { tags, disk, .. }: &Found) -> bool {
-    let has_node_tag = tags.keys().any(|key| NODE_KEY_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
+    let has_node_tag = tags.keys().any(|key| {
+        NODE_KEY_PREFIXES
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+    });
     disk.goes_with_machine || (has_node_tag && !tags.contains_key(VOLUME_NAME))
 }

@@ -55,13 +55,20 @@ impl ClientCertificate {
         };
         let pkcs1 = as_pkcs1(&der).ok_or(BadCertificate::NotRsa)?;
         let pair = RsaKeyPair::from_der(pkcs1).map_err(|_| BadCertificate::NotRsa)?;
-        let mut issuers: Vec<_> =
-            CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>().map_err(|_| BadCertificate::Damaged)?;
+        let mut issuers: Vec<_> = CertificateDer::pem_slice_iter(text)
+            .collect::<Result<_, _>>()
+            .map_err(|_| BadCertificate::Damaged)?;
         // A certificate holds these very bytes. The TLS parser would refuse version 1, which OpenSSL can still write.
         let public = pair.public_key().as_ref();
-        let at = issuers.iter().position(|der| der.windows(public.len()).any(|bytes| bytes == public));
+        let at = issuers
+            .iter()
+            .position(|der| der.windows(public.len()).any(|bytes| bytes == public));
         let own = issuers.remove(at.ok_or(BadCertificate::NoCertificate)?);
-        Ok(Self { key: EncodingKey::from_rsa_der(pkcs1), own, issuers })
+        Ok(Self {
+            key: EncodingKey::from_rsa_der(pkcs1),
+            own,
+            issuers,
+        })
     }
 
     /// The chain is for an application that trusts a subject and its issuer instead of one certificate.
@@ -69,9 +76,20 @@ impl ClientCertificate {
         let mut header = Header::new(Algorithm::PS256);
         header.x5t_s256 = Some(base64::encode_url_safe(digest(&SHA256, &self.own)));
         if send_chain {
-            header.x5c = Some([&self.own].into_iter().chain(&self.issuers).map(base64::encode).collect());
+            header.x5c = Some(
+                [&self.own]
+                    .into_iter()
+                    .chain(&self.issuers)
+                    .map(base64::encode)
+                    .collect(),
+            );
         }
-        Signer { key: self.key, header, client: client.to_owned(), token_endpoint }
+        Signer {
+            key: self.key,
+            header,
+            client: client.to_owned(),
+            token_endpoint,
+        }
     }
 }
 
@@ -79,7 +97,11 @@ impl ClientCertificate {
 fn as_pkcs1<'a>(key: &'a PrivateKeyDer) -> Option<&'a [u8]> {
     match key {
         PrivateKeyDer::Pkcs1(der) => Some(der.secret_pkcs1_der()),
-        PrivateKeyDer::Pkcs8(der) => Some(PrivateKeyInfo::try_from(der.secret_pkcs8_der()).ok()?.private_key),
+        PrivateKeyDer::Pkcs8(der) => Some(
+            PrivateKeyInfo::try_from(der.secret_pkcs8_der())
+                .ok()?
+                .private_key,
+        ),
         _ => None,
     }
 }
@@ -93,7 +115,10 @@ pub(super) struct Signer {
 
 impl fmt::Debug for Signer {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_struct("Signer").field("client", &self.client).finish_non_exhaustive()
+        formatter
+            .debug_struct("Signer")
+            .field("client", &self.client)
+            .finish_non_exhaustive()
     }
 }
 
@@ -110,7 +135,11 @@ impl ClientAssertion for Signer {
             "nbf": now,
             "exp": now + ASSERTION_SECONDS,
         });
-        jsonwebtoken::encode(&self.header, &claims, &self.key)
-            .map_err(|_| azure_core::Error::with_message(ErrorKind::Credential, "the certificate's key cannot sign"))
+        jsonwebtoken::encode(&self.header, &claims, &self.key).map_err(|_| {
+            azure_core::Error::with_message(
+                ErrorKind::Credential,
+                "the certificate's key cannot sign",
+            )
+        })
     }
 }

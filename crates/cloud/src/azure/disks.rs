@@ -74,17 +74,33 @@ impl DiskStates {
     pub async fn get(&self, api: &Api, id: &ResourceId) -> Option<Found> {
         let name = name_for(id).filter(|_| id.kind() == Kind::AzureDisk)?;
         let mut lists = self.0.lock().await;
-        if lists.get(&name).is_none_or(|list| list.expires <= Instant::now()) {
+        if lists
+            .get(&name)
+            .is_none_or(|list| list.expires <= Instant::now())
+        {
             let (disks, lifetime) = match list(api, &name).await {
                 Ok(disks) => (disks, LIST_LIFETIME),
                 Err(error) => {
                     if !lists.contains_key(&name) {
                         tracing::warn!(%error, "Cannot tell which disks are attached");
                     }
-                    (HashMap::new(), if error.fault == ErrorKind::Denied { DENIAL_LIFETIME } else { LIST_LIFETIME })
+                    (
+                        HashMap::new(),
+                        if error.fault == ErrorKind::Denied {
+                            DENIAL_LIFETIME
+                        } else {
+                            LIST_LIFETIME
+                        },
+                    )
                 }
             };
-            lists.insert(name.clone(), DiskList { expires: Instant::now() + lifetime, disks });
+            lists.insert(
+                name.clone(),
+                DiskList {
+                    expires: Instant::now() + lifetime,
+                    disks,
+                },
+            );
         }
         lists.get(&name)?.disks.get(id).cloned()
     }
@@ -108,10 +124,17 @@ pub(super) async fn list(api: &Api, path: &str) -> Result<HashMap<ResourceId, Fo
 
 impl ManagedDisk {
     fn into_entry(self) -> (ResourceId, Found) {
-        let DiskProperties { gib, iops, throughput, .. } = self.properties;
+        let DiskProperties {
+            gib,
+            iops,
+            throughput,
+            ..
+        } = self.properties;
         let seconds = |time: Option<String>| time?.parse().ok().map(Timestamp::as_second);
         let attachment = match self.properties.disk_state.as_deref() {
-            Some("Unattached") => Usage::Unused { since: seconds(self.properties.last_ownership_update) },
+            Some("Unattached") => Usage::Unused {
+                since: seconds(self.properties.last_ownership_update),
+            },
             // A reserved disk belongs to a machine that is deallocated.
             Some("Attached" | "Reserved" | "Frozen") => Usage::InUse,
             _ if self.managed_by.is_some() => Usage::InUse,
@@ -121,11 +144,26 @@ impl ManagedDisk {
             volume_type: self.sku.map(|sku| sku.name),
             provisioned: disk::provisioned(gib, iops, throughput),
             created: seconds(self.properties.time_created),
-            machines: self.managed_by.iter().filter_map(|id| id.rsplit('/').next()).map(str::to_owned).collect(),
-            is_in_transition: matches!(self.properties.provisioning_state.as_deref(), Some("Creating" | "Deleting")),
+            machines: self
+                .managed_by
+                .iter()
+                .filter_map(|id| id.rsplit('/').next())
+                .map(str::to_owned)
+                .collect(),
+            is_in_transition: matches!(
+                self.properties.provisioning_state.as_deref(),
+                Some("Creating" | "Deleting")
+            ),
             region: self.location,
             ..Disk::default()
         };
-        (ResourceId::new(Kind::AzureDisk, &self.id.to_lowercase()), Found { tags: self.tags, attachment, disk })
+        (
+            ResourceId::new(Kind::AzureDisk, &self.id.to_lowercase()),
+            Found {
+                tags: self.tags,
+                attachment,
+                disk,
+            },
+        )
     }
 }

@@ -39,12 +39,16 @@ impl AzureObstacle {
 
     fn advice(self) -> &'static str {
         match self {
-            Self::Lock => "Remove the read-only lock from the resource, its resource group or its subscription.",
+            Self::Lock => {
+                "Remove the read-only lock from the resource, its resource group or its subscription."
+            }
             Self::DenyAssignment => {
                 "A deny assignment overrides every role. On AKS, turn off node resource group lockdown or keep the \
                  disks in another resource group."
             }
-            Self::Policy => "Change the tags to satisfy that Azure Policy assignment, or exempt the resource from it.",
+            Self::Policy => {
+                "Change the tags to satisfy that Azure Policy assignment, or exempt the resource from it."
+            }
             Self::DisabledSubscription => "Reactivate the Azure subscription.",
         }
     }
@@ -53,7 +57,9 @@ impl AzureObstacle {
 pub(super) fn refusal(action: &'static str, answer: &Answer) -> Option<CloudError> {
     let AzureFailure { code, message } = answer.json::<AzureRefusal>()?.error;
     if let Some(obstacle) = AzureObstacle::of(&code) {
-        return Some(CloudError::new(ErrorKind::Denied, action, &code, &message).advising(obstacle.advice()));
+        return Some(
+            CloudError::new(ErrorKind::Denied, action, &code, &message).advising(obstacle.advice()),
+        );
     }
     let fault = match (answer.status.as_u16(), code.as_str()) {
         (400, _) if message.to_lowercase().contains("too many tags") => ErrorKind::Full,
@@ -67,7 +73,11 @@ pub(super) fn refusal(action: &'static str, answer: &Answer) -> Option<CloudErro
 /// Whether any other tags would have been refused too, so that trying them one by one is pointless.
 pub(super) fn forbids_every_tag(error: &CloudError) -> bool {
     match AzureObstacle::of(&error.code) {
-        Some(AzureObstacle::Lock | AzureObstacle::DenyAssignment | AzureObstacle::DisabledSubscription) => true,
+        Some(
+            AzureObstacle::Lock
+            | AzureObstacle::DenyAssignment
+            | AzureObstacle::DisabledSubscription,
+        ) => true,
         Some(AzureObstacle::Policy) | None => false,
     }
 }

@@ -17,13 +17,14 @@ use super::unseen::{Unseen, Write};
 use super::{API_VERSION, list, refusal};
 use crate::rest::{Answer, Api, Poller, in_doubt};
 use crate::single::SingleDriver;
-use crate::{Capacity, CloudError, ClusterDisk, ClusterDisks, ErrorKind, Found, Keys, ListPage, Operation};
+use crate::{
+    Capacity, CloudError, ClusterDisk, ClusterDisks, ErrorKind, Found, Keys, ListPage, Operation,
+};
 
 const READ: &str = "Microsoft.Resources/tags/read";
 const WRITE: &str = "Microsoft.Resources/tags/write";
 const DELETE_ATTEMPTS: usize = 3;
-const UNCONFIRMED_ADVICE: &str =
-    "This is retried. If it lasts, look for an Azure Policy assignment or a program that changes the tag back.";
+const UNCONFIRMED_ADVICE: &str = "This is retried. If it lasts, look for an Azure Policy assignment or a program that changes the tag back.";
 
 pub(super) struct Tags {
     api: Api,
@@ -57,13 +58,20 @@ impl Receipt {
             StatusCode::ACCEPTED => None,
             _ => Some(answer.json::<Tagged>()?.properties.tags),
         };
-        Some(Self { tags, retry_after: answer.retry_after })
+        Some(Self {
+            tags,
+            retry_after: answer.retry_after,
+        })
     }
 }
 
 impl Tags {
     pub fn new(api: Api, reads_disk_state: bool) -> Self {
-        Self { api, unseen: Unseen::default(), disk_states: reads_disk_state.then(DiskStates::default) }
+        Self {
+            api,
+            unseen: Unseen::default(),
+            disk_states: reads_disk_state.then(DiskStates::default),
+        }
     }
 
     async fn add_disk_state(&self, id: &ResourceId, found: &mut Found) {
@@ -76,8 +84,15 @@ impl Tags {
 
     /// Azure shows an id the way the last write spelled it, so the handle's own spelling is sent.
     fn url(&self, id: &ResourceId) -> Url {
-        let spelling = if let Some(Locator::Spelling(spelling)) = id.locator() { spelling } else { id.as_str() };
-        self.api.url(&format!("{spelling}/providers/Microsoft.Resources/tags/default"), &[API_VERSION])
+        let spelling = if let Some(Locator::Spelling(spelling)) = id.locator() {
+            spelling
+        } else {
+            id.as_str()
+        };
+        self.api.url(
+            &format!("{spelling}/providers/Microsoft.Resources/tags/default"),
+            &[API_VERSION],
+        )
     }
 
     /// Waits until no earlier write can undo the next. Returns the tags, if that took a read.
@@ -85,7 +100,10 @@ impl Tags {
         let mut poller = Poller::new(None);
         let mut found = None;
         while self.unseen.is_awaited(id) {
-            poller.wait(WRITE, ", and the next has to wait for it").await.map_err(|error| unconfirmed(id, error))?;
+            poller
+                .wait(WRITE, ", and the next has to wait for it")
+                .await
+                .map_err(|error| unconfirmed(id, error))?;
             found = poller.tolerate(self.read(id).await)?;
         }
         Ok(found)
@@ -101,7 +119,10 @@ impl Tags {
                 self.unseen.saw(id, &tags);
                 return Ok(tags);
             }
-            poller.wait(WRITE, "").await.map_err(|error| unconfirmed(id, error))?;
+            poller
+                .wait(WRITE, "")
+                .await
+                .map_err(|error| unconfirmed(id, error))?;
             found = poller.tolerate(self.read(id).await)?;
         }
     }
@@ -114,34 +135,57 @@ impl Tags {
         let body = json!({"operation": operation, "properties": {"tags": tags}});
         // Noted first, because the caller may stop waiting at any point.
         self.unseen.sent(id, write);
-        let result = self.api.send(WRITE, Method::PATCH, self.url(id), Some(&body), Receipt::parse).await;
+        let result = self
+            .api
+            .send(
+                WRITE,
+                Method::PATCH,
+                self.url(id),
+                Some(&body),
+                Receipt::parse,
+            )
+            .await;
         match &result {
             Ok(_) => self.unseen.accepted(id, write),
             // The wait for its turn and for an answer may have used up the time for which it is awaited.
             Err(error) if refusal::may_have_been_accepted(error) => self.unseen.sent(id, write),
             Err(_) => self.unseen.refused(id),
         }
-        result.map_err(
-            |error| if refusal::forbids_every_tag(&error) { error.about_resources(vec![id.clone()]) } else { error },
-        )
+        result.map_err(|error| {
+            if refusal::forbids_every_tag(&error) {
+                error.about_resources(vec![id.clone()])
+            } else {
+                error
+            }
+        })
     }
 }
 
 /// Azure answers, so a write that does not show is the error of this resource alone.
 fn unconfirmed(id: &ResourceId, error: CloudError) -> CloudError {
-    error.about_resources(vec![id.clone()]).advising(UNCONFIRMED_ADVICE)
+    error
+        .about_resources(vec![id.clone()])
+        .advising(UNCONFIRMED_ADVICE)
 }
 
 #[async_trait]
 impl SingleDriver for Tags {
-    const CAPACITY: Capacity = Capacity { lists_lag: true, ..Capacity::ONE_BY_ONE };
+    const CAPACITY: Capacity = Capacity {
+        lists_lag: true,
+        ..Capacity::ONE_BY_ONE
+    };
 
     fn actions(&self) -> Vec<(&'static str, Operation)> {
         vec![(READ, Operation::Read), (WRITE, Operation::Set)]
     }
 
     async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
-        let found = self.api.get::<Tagged>(READ, self.url(id)).await?.properties.tags;
+        let found = self
+            .api
+            .get::<Tagged>(READ, self.url(id))
+            .await?
+            .properties
+            .tags;
         self.unseen.saw(id, &found);
         Ok(found)
     }
@@ -165,12 +209,22 @@ impl SingleDriver for Tags {
     }
 
     /// The storage driver does not note the cluster, so its disks beside those that are `named` may be any cluster's.
-    async fn of_cluster(&self, _cluster: &str, named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+    async fn of_cluster(
+        &self,
+        _cluster: &str,
+        named: &[&ResourceId],
+    ) -> Result<ClusterDisks, CloudError> {
         let mut all = ClusterDisks::default();
-        for name in named.iter().filter_map(|id| list::name_for(id)).collect::<BTreeSet<_>>() {
+        for name in named
+            .iter()
+            .filter_map(|id| list::name_for(id))
+            .collect::<BTreeSet<_>>()
+        {
             for (id, found) in disks::list(&self.api, &name).await? {
                 let notes = found.tags.clone();
-                all.disks.extend(Some(ClusterDisk::new(id, found, &notes)).filter(|disk| disk.volume.is_some()));
+                all.disks.extend(
+                    Some(ClusterDisk::new(id, found, &notes)).filter(|disk| disk.volume.is_some()),
+                );
             }
         }
         Ok(all)
@@ -179,7 +233,11 @@ impl SingleDriver for Tags {
     async fn set(&self, id: &ResourceId, tags: &StringMap) -> Result<(), CloudError> {
         let write = Write::Merge(tags.clone());
         // A repeat of the earlier write would show at once, and could still undo the one after it.
-        if self.await_earlier_write(id).await?.is_some_and(|found| write.shows_in(&found)) {
+        if self
+            .await_earlier_write(id)
+            .await?
+            .is_some_and(|found| write.shows_in(&found))
+        {
             return Ok(());
         }
         self.write(id, &write).await.map(drop)
@@ -187,8 +245,14 @@ impl SingleDriver for Tags {
 
     /// Deletes the keys with the values they have now. One whose value changes in between may stay, and is tried again.
     async fn remove(&self, id: &ResourceId, keys: &Keys) -> Result<(), CloudError> {
-        let identities: Vec<_> = keys.as_slice().iter().map(|key| Service::Azure.identity(key)).collect();
-        let doomed_in = |tags: StringMap| tags.filter(|key, _| identities.contains(&Service::Azure.identity(key)));
+        let identities: Vec<_> = keys
+            .as_slice()
+            .iter()
+            .map(|key| Service::Azure.identity(key))
+            .collect();
+        let doomed_in = |tags: StringMap| {
+            tags.filter(|key, _| identities.contains(&Service::Azure.identity(key)))
+        };
         let mut doomed = match self.await_earlier_write(id).await? {
             Some(found) => doomed_in(found),
             None => doomed_in(self.read(id).await?),
@@ -196,8 +260,12 @@ impl SingleDriver for Tags {
         let mut attempts = 0;
         while !doomed.is_empty() {
             if attempts == DELETE_ATTEMPTS {
-                let error =
-                    CloudError::new(ErrorKind::Unavailable, WRITE, "Unconfirmed", "a deleted tag keeps coming back");
+                let error = CloudError::new(
+                    ErrorKind::Unavailable,
+                    WRITE,
+                    "Unconfirmed",
+                    "a deleted tag keeps coming back",
+                );
                 return Err(unconfirmed(id, error));
             }
             doomed = match self.write(id, &Write::Delete(doomed)).await {

@@ -23,7 +23,11 @@ pub(super) struct Unnamed {
 
 impl Unnamed {
     pub fn new(cli: Entra, managed: Entra) -> Self {
-        Self { cli: Arc::new(cli), managed: Arc::new(managed), chosen: Arc::default() }
+        Self {
+            cli: Arc::new(cli),
+            managed: Arc::new(managed),
+            chosen: Arc::default(),
+        }
     }
 
     async fn choose(&self) -> Result<Box<dyn TokenSession>, String> {
@@ -48,7 +52,11 @@ impl Identity for Unnamed {
     fn describe(&self) -> String {
         match self.chosen.get() {
             Some(chosen) => chosen.describe(),
-            None => format!("{} or else {}", self.cli.describe(), self.managed.describe()),
+            None => format!(
+                "{} or else {}",
+                self.cli.describe(),
+                self.managed.describe()
+            ),
         }
     }
 
@@ -59,7 +67,10 @@ impl Identity for Unnamed {
     fn open(&self) -> Result<Box<dyn TokenSession>, String> {
         match self.chosen.get() {
             Some(chosen) => chosen.open(),
-            None => Ok(Box::new(FirstSession { identity: self.clone(), session: None })),
+            None => Ok(Box::new(FirstSession {
+                identity: self.clone(),
+                session: None,
+            })),
         }
     }
 }

@@ -26,7 +26,9 @@ impl Write {
     pub fn shows_in(&self, found: &StringMap) -> bool {
         let is_found = |(key, value)| {
             let identity = Service::Azure.identity(key);
-            found.iter().any(|tag| tag.1 == value && Service::Azure.identity(tag.0) == identity)
+            found
+                .iter()
+                .any(|tag| tag.1 == value && Service::Azure.identity(tag.0) == identity)
         };
         match self {
             Self::Merge(tags) => tags.iter().all(is_found),
@@ -55,13 +57,18 @@ impl Unseen {
     /// Takes in the tags that a read or an answer showed.
     pub fn saw(&self, id: &ResourceId, found: &StringMap) {
         let mut writes = self.writes();
-        if writes.get(id).is_some_and(|(write, _)| write.shows_in(found)) {
+        if writes
+            .get(id)
+            .is_some_and(|(write, _)| write.shows_in(found))
+        {
             writes.remove(id);
         }
     }
 
     pub fn is_awaited(&self, id: &ResourceId) -> bool {
-        self.writes().get(id).is_some_and(|(_, until)| Instant::now() < *until)
+        self.writes()
+            .get(id)
+            .is_some_and(|(_, until)| Instant::now() < *until)
     }
 
     fn remember(&self, id: &ResourceId, write: &Write, awaited_for: Duration) {
@@ -85,7 +92,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_write_is_awaited_until_it_shows_or_is_given_up() {
         let unseen = Unseen::default();
-        let ids = ["shows", "accepted", "unanswered"].map(|name| ResourceId::new(Kind::AzureDisk, name));
+        let ids =
+            ["shows", "accepted", "unanswered"].map(|name| ResourceId::new(Kind::AzureDisk, name));
         let awaited = || ids.each_ref().map(|id| unseen.is_awaited(id));
         let write = Write::Merge([("team", "a")].into());
         unseen.accepted(&ids[0], &write);

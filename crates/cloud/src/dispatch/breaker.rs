@@ -32,13 +32,22 @@ pub struct Breaker {
 
 impl Default for Breaker {
     fn default() -> Self {
-        Self { refusals_tolerated: REFUSALS_TOLERATED, silences: 0, refusals: 0, last_call: None, last_success: None }
+        Self {
+            refusals_tolerated: REFUSALS_TOLERATED,
+            silences: 0,
+            refusals: 0,
+            last_call: None,
+            last_success: None,
+        }
     }
 }
 
 impl Breaker {
     pub fn for_command() -> Self {
-        Self { refusals_tolerated: REFUSALS_TOLERATED_BY_A_COMMAND, ..Self::default() }
+        Self {
+            refusals_tolerated: REFUSALS_TOLERATED_BY_A_COMMAND,
+            ..Self::default()
+        }
     }
 
     pub fn sent(&mut self, now: Instant) {
@@ -65,7 +74,10 @@ impl Breaker {
     /// A refusal is an answer, so it ends an outage.
     pub fn refused(&mut self, now: Instant) {
         self.silences = 0;
-        if self.last_success.is_none_or(|at| now > at + BENEFIT_OF_DOUBT) {
+        if self
+            .last_success
+            .is_none_or(|at| now > at + BENEFIT_OF_DOUBT)
+        {
             self.refusals = self.refusals.saturating_add(1);
         }
     }
@@ -81,10 +93,17 @@ impl Breaker {
     /// When `line` may send next, if that is not at any time. Refusals never hold up a first try: it costs no more
     /// than it would if it worked, and may be for a resource that has nothing in common with the refused ones.
     pub fn holds_until(&self, lane: Background) -> Option<Instant> {
-        let beyond = |failures: u32, tolerated: u32| failures.saturating_add(1).saturating_sub(tolerated);
-        let refusals = if lane == Background::Fresh { 0 } else { beyond(self.refusals, self.refusals_tolerated) };
+        let beyond =
+            |failures: u32, tolerated: u32| failures.saturating_add(1).saturating_sub(tolerated);
+        let refusals = if lane == Background::Fresh {
+            0
+        } else {
+            beyond(self.refusals, self.refusals_tolerated)
+        };
         let excess = beyond(self.silences, SILENCES_TOLERATED).max(refusals);
-        self.last_call.filter(|_| excess > 0).map(|last| last + GAP_PER_FAILURE.saturating_mul(excess).min(LONGEST_GAP))
+        self.last_call
+            .filter(|_| excess > 0)
+            .map(|last| last + GAP_PER_FAILURE.saturating_mul(excess).min(LONGEST_GAP))
     }
 }
 
@@ -104,8 +123,11 @@ mod tests {
     fn silence_slows_every_line_and_refusals_spare_first_tries() {
         let now = Instant::now();
         let gaps = |breaker: Breaker| {
-            [Background::Fresh, Background::Pieces]
-                .map(|lane| breaker.holds_until(lane).map_or(0, |until| (until - now).as_millis()))
+            [Background::Fresh, Background::Pieces].map(|lane| {
+                breaker
+                    .holds_until(lane)
+                    .map_or(0, |until| (until - now).as_millis())
+            })
         };
         assert_eq!(gaps(after(now, 3, 127)), [0, 0]);
         assert_eq!(gaps(after(now, 5, 0)), [500, 500]);

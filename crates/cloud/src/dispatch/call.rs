@@ -58,8 +58,22 @@ pub enum CallOrigin {
 }
 
 impl Call {
-    pub fn new(kind: Kind, operation: Operation, members: Vec<CallEntry>, tags: StringMap, lane: CallLane) -> Self {
-        Self { kind, operation, members, tags: Arc::new(tags), lane, origin: CallOrigin::Requested, repeats: 0 }
+    pub fn new(
+        kind: Kind,
+        operation: Operation,
+        members: Vec<CallEntry>,
+        tags: StringMap,
+        lane: CallLane,
+    ) -> Self {
+        Self {
+            kind,
+            operation,
+            members,
+            tags: Arc::new(tags),
+            lane,
+            origin: CallOrigin::Requested,
+            repeats: 0,
+        }
     }
 
     /// A part of this call, which has failed.
@@ -72,7 +86,15 @@ impl Call {
             }
             lane => lane.clone(),
         };
-        Self { kind: self.kind, operation: self.operation, members, tags, lane, origin: CallOrigin::Piece, repeats: 0 }
+        Self {
+            kind: self.kind,
+            operation: self.operation,
+            members,
+            tags,
+            lane,
+            origin: CallOrigin::Piece,
+            repeats: 0,
+        }
     }
 
     /// Whether it is background work that asks for the tags of several resources by their ids.

@@ -66,7 +66,14 @@ pub struct Batcher {
 
 impl Batcher {
     pub fn new(topic: BatchKey, driver: Arc<dyn Driver>) -> Self {
-        Self { topic, driver, last_cut: None, waiting: VecDeque::new(), alike: HashMap::new(), has_full_call: false }
+        Self {
+            topic,
+            driver,
+            last_cut: None,
+            waiting: VecDeque::new(),
+            alike: HashMap::new(),
+            has_full_call: false,
+        }
     }
 
     pub fn push(&mut self, member: CallEntry, tags: StringMap) {
@@ -76,7 +83,11 @@ impl Batcher {
             *alike += 1;
             self.has_full_call |= *alike >= max_members;
         }
-        self.waiting.push_back(Waiting { since: Instant::now(), member, tags });
+        self.waiting.push_back(Waiting {
+            since: Instant::now(),
+            member,
+            tags,
+        });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,14 +96,19 @@ impl Batcher {
 
     /// When it is due to be cut into calls.
     pub fn due_at(&self) -> Option<Instant> {
-        let due = if self.has_full_call { self.waiting.front()?.since } else { self.lingers_until()? };
+        let due = if self.has_full_call {
+            self.waiting.front()?.since
+        } else {
+            self.lingers_until()?
+        };
         Some(self.last_cut.map_or(due, |last_cut| due.max(last_cut)))
     }
 
     /// Until when requests that fill no call wait for others.
     fn lingers_until(&self) -> Option<Instant> {
         let (oldest, newest) = (self.waiting.front()?.since, self.waiting.back()?.since);
-        let has_room = self.topic.sharing == Sharing::Lists || (self.is_batched() && self.waiting.len() < MAX_GROUPED);
+        let has_room = self.topic.sharing == Sharing::Lists
+            || (self.is_batched() && self.waiting.len() < MAX_GROUPED);
         Some(match self.topic.lane {
             _ if !has_room => oldest,
             // Refused resources are in no hurry, and waiting gathers those that fell apart when their batch was split.
@@ -120,8 +136,11 @@ impl Batcher {
 
     fn take_full_calls(&mut self) -> Vec<Waiting> {
         let max_members = self.max_members();
-        let mut room: HashMap<&StringMap, usize> =
-            self.alike.iter().map(|(tags, alike)| (tags, alike - alike % max_members)).collect();
+        let mut room: HashMap<&StringMap, usize> = self
+            .alike
+            .iter()
+            .map(|(tags, alike)| (tags, alike - alike % max_members))
+            .collect();
         let mut taken = Vec::new();
         for request in std::mem::take(&mut self.waiting) {
             match room.get_mut(&request.tags).filter(|room| **room > 0) {
@@ -138,7 +157,11 @@ impl Batcher {
     /// Always takes some.
     fn take_due(&mut self, now: Instant) -> Vec<Waiting> {
         let may_linger = self.lingers_until().is_some_and(|until| now < until);
-        let taken = if may_linger && self.has_full_call { self.take_full_calls() } else { self.take_oldest() };
+        let taken = if may_linger && self.has_full_call {
+            self.take_full_calls()
+        } else {
+            self.take_oldest()
+        };
         for request in &taken {
             if let Some(alike) = self.alike.get_mut(&request.tags) {
                 *alike -= 1;
@@ -152,29 +175,61 @@ impl Batcher {
 
     /// The requests that are due and still `wanted`, and the calls that cover them.
     pub fn cut(&mut self, now: Instant, wanted: impl Fn(&CallEntry) -> bool) -> Flushed {
-        let BatchKey { kind, operation, lane, sharing } = self.topic;
+        let BatchKey {
+            kind,
+            operation,
+            lane,
+            sharing,
+        } = self.topic;
         self.last_cut = Some(Instant::now());
-        let due = self.take_due(now).into_iter().filter(|request| wanted(&request.member));
+        let due = self
+            .take_due(now)
+            .into_iter()
+            .filter(|request| wanted(&request.member));
         let requests = due.map(|Waiting { member, tags, .. }| (member, tags));
         if sharing == Sharing::Lists {
             let members: Vec<_> = requests.map(|(member, _)| member).collect();
             let (calls, unlisted) = listing::first_pages(kind, &members, &*self.driver);
-            return Flushed { members, calls, unlisted };
+            return Flushed {
+                members,
+                calls,
+                unlisted,
+            };
         }
         let max_members = self.max_members();
-        let call = |members, tags| Call::new(kind, operation, members, tags, CallLane::Background(lane));
+        let call =
+            |members, tags| Call::new(kind, operation, members, tags, CallLane::Background(lane));
         let (singles, others): (Vec<_>, Vec<_>) =
             requests.partition(|(member, _)| member.retry_mode == RetryMode::Alone);
 
         let changes: Vec<&StringMap> = others.iter().map(|(_, tags)| tags).collect();
         let mut calls = Vec::new();
-        let group = if sharing == Sharing::WholeChanges { batch::group_whole } else { batch::group };
+        let group = if sharing == Sharing::WholeChanges {
+            batch::group_whole
+        } else {
+            batch::group
+        };
         for batch in group(&changes, max_members) {
-            calls.push(call(batch.members.iter().map(|position| others[*position].0.clone()).collect(), batch.tags));
+            calls.push(call(
+                batch
+                    .members
+                    .iter()
+                    .map(|position| others[*position].0.clone())
+                    .collect(),
+                batch.tags,
+            ));
         }
-        calls.extend(singles.iter().map(|(member, tags)| call(vec![member.clone()], tags.clone())));
+        calls.extend(
+            singles
+                .iter()
+                .map(|(member, tags)| call(vec![member.clone()], tags.clone())),
+        );
         Flushed {
-            members: others.into_iter().chain(singles).map(|(member, _)| member).collect(),
+            members: others
+                .into_iter()
+                .chain(singles)
+                .map(|(member, _)| member)
+                .collect(),
             calls,
             unlisted: Vec::new(),
         }

@@ -53,12 +53,18 @@ impl Jobs {
             refused: Vec::new(),
         };
         self.open.insert(id.clone(), Box::new(job));
-        CallEntry { id, generation: self.generations, retry_mode: request.retry_mode }
+        CallEntry {
+            id,
+            generation: self.generations,
+            retry_mode: request.retry_mode,
+        }
     }
 
     /// Returns whether the request is gone, which it is not while a call is under way.
     pub fn withdraw(&mut self, id: &ResourceId) -> bool {
-        let Some(job) = self.open.get_mut(id) else { return true };
+        let Some(job) = self.open.get_mut(id) else {
+            return true;
+        };
         if let Progress::Running(parked) | Progress::Withdrawn(parked) = &mut job.progress {
             job.progress = Progress::Withdrawn(std::mem::take(parked));
             return false;
@@ -68,13 +74,17 @@ impl Jobs {
     }
 
     pub fn is_wanted(&self, member: &CallEntry) -> bool {
-        let is_current =
-            |job: &Job| job.generation == member.generation && !matches!(job.progress, Progress::Withdrawn(_));
+        let is_current = |job: &Job| {
+            job.generation == member.generation && !matches!(job.progress, Progress::Withdrawn(_))
+        };
         self.open.get(&member.id).is_some_and(|job| is_current(job))
     }
 
     pub fn get(&mut self, member: &CallEntry) -> Option<&mut Job> {
-        self.open.get_mut(&member.id).map(Box::as_mut).filter(|job| job.generation == member.generation)
+        self.open
+            .get_mut(&member.id)
+            .map(Box::as_mut)
+            .filter(|job| job.generation == member.generation)
     }
 
     /// Drops every call that the member waits for. The member that is returned waits for none yet.
@@ -85,7 +95,10 @@ impl Jobs {
             job.generation = generation;
             job.calls_left = 0;
         }
-        CallEntry { generation, ..member.clone() }
+        CallEntry {
+            generation,
+            ..member.clone()
+        }
     }
 
     /// The members wait for one more call.
@@ -100,7 +113,11 @@ impl Jobs {
     /// Gives `call` back to be sent, unless one of its members is in another call: then it waits for that to end.
     pub fn start(&mut self, call: Call) -> Option<Call> {
         for member in &call.members {
-            if let Some(Job { progress: Progress::Running(parked), .. }) = self.get(member) {
+            if let Some(Job {
+                progress: Progress::Running(parked),
+                ..
+            }) = self.get(member)
+            {
                 parked.push(call);
                 return None;
             }
@@ -117,7 +134,9 @@ impl Jobs {
     pub fn stop(&mut self, members: &[CallEntry]) -> Vec<Call> {
         let mut freed = Vec::new();
         for member in members {
-            let Some(job) = self.get(member) else { continue };
+            let Some(job) = self.get(member) else {
+                continue;
+            };
             match std::mem::replace(&mut job.progress, Progress::Waiting) {
                 Progress::Waiting => {}
                 Progress::Running(parked) => freed.extend(parked),
@@ -133,7 +152,9 @@ impl Jobs {
     /// The members wait for one call fewer. Those that wait for none are finished.
     pub fn retire(&mut self, members: &[CallEntry], replies: &mut Replies) {
         for member in members {
-            let Some(job) = self.get(member) else { continue };
+            let Some(job) = self.get(member) else {
+                continue;
+            };
             job.calls_left -= 1;
             if job.calls_left == 0 {
                 self.close(&member.id);

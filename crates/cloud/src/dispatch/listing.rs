@@ -23,18 +23,32 @@ pub struct Listing {
 }
 
 /// The first page of each list that is worth reading, and the members that are in none of those.
-pub fn first_pages(kind: Kind, members: &[CallEntry], driver: &dyn Driver) -> (Vec<Call>, Vec<CallEntry>) {
+pub fn first_pages(
+    kind: Kind,
+    members: &[CallEntry],
+    driver: &dyn Driver,
+) -> (Vec<Call>, Vec<CallEntry>) {
     let mut by_list: BTreeMap<Option<String>, Vec<CallEntry>> = BTreeMap::new();
     for member in members {
-        by_list.entry(driver.list_of(&member.id)).or_default().push(member.clone());
+        by_list
+            .entry(driver.list_of(&member.id))
+            .or_default()
+            .push(member.clone());
     }
     let (mut calls, mut unlisted) = (Vec::new(), Vec::new());
     for (name, members) in by_list {
         match name.filter(|_| members.len() >= WORTH_LISTING) {
             Some(name) => {
-                let origin = CallOrigin::Listing(Listing { name, cursor: None, pages_left: members.len() });
+                let origin = CallOrigin::Listing(Listing {
+                    name,
+                    cursor: None,
+                    pages_left: members.len(),
+                });
                 let lane = CallLane::Background(Background::Fresh);
-                calls.push(Call { origin, ..Call::new(kind, Operation::Read, members, StringMap::default(), lane) });
+                calls.push(Call {
+                    origin,
+                    ..Call::new(kind, Operation::Read, members, StringMap::default(), lane)
+                });
             }
             None => unlisted.extend(members),
         }
@@ -47,7 +61,11 @@ pub fn is_worth_repeating(page: &Call, fault: ErrorKind) -> bool {
     let allowed = match fault {
         ErrorKind::Throttled => MAX_THROTTLED.min(page.members.len()),
         ErrorKind::Unavailable | ErrorKind::Busy => MAX_UNANSWERED,
-        ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Full | ErrorKind::Credentials => 0,
+        ErrorKind::Denied
+        | ErrorKind::NotFound
+        | ErrorKind::Invalid
+        | ErrorKind::Full
+        | ErrorKind::Credentials => 0,
     };
     usize::from(page.repeats) < allowed
 }
@@ -56,6 +74,10 @@ impl Listing {
     /// The page at `cursor`, if that is worth reading for the sake of `missing` resources.
     pub fn next(&self, cursor: Option<String>, missing: usize) -> Option<Self> {
         let is_worth_it = cursor.is_some() && missing >= WORTH_LISTING && self.pages_left > 1;
-        is_worth_it.then(|| Self { name: self.name.clone(), cursor, pages_left: self.pages_left - 1 })
+        is_worth_it.then(|| Self {
+            name: self.name.clone(),
+            cursor,
+            pages_left: self.pages_left - 1,
+        })
     }
 }

@@ -28,9 +28,16 @@ impl Queue {
     pub fn push(&mut self, call: Call) {
         self.arrivals += 1;
         match call.lane.clone() {
-            CallLane::Urgent(namespace) => self.urgent.push(self.arrivals, call, Priority::Urgent(namespace)),
+            CallLane::Urgent(namespace) => {
+                self.urgent
+                    .push(self.arrivals, call, Priority::Urgent(namespace))
+            }
             CallLane::Background(Fresh) => self.fresh.push_back(call),
-            CallLane::Background(Pieces) => _ = self.pieces.insert((call.members.len(), self.arrivals), call),
+            CallLane::Background(Pieces) => {
+                _ = self
+                    .pieces
+                    .insert((call.members.len(), self.arrivals), call)
+            }
             CallLane::Background(Retries) => self.doubtful.push_back(call),
         }
     }
@@ -67,7 +74,11 @@ impl Queue {
                 self.pop_background(TURNS[turn])
             }
             _ => {
-                self.urgent_run = if background.is_some() { self.urgent_run + 1 } else { 0 };
+                self.urgent_run = if background.is_some() {
+                    self.urgent_run + 1
+                } else {
+                    0
+                };
                 self.urgent.pop_urgent().map(|(_, call)| call)
             }
         }
@@ -80,7 +91,11 @@ impl Queue {
             // The smallest piece soonest shows what the refusals are about, and the largest frees the most neighbours.
             Pieces => {
                 self.takes_largest_piece = !self.takes_largest_piece;
-                let piece = if self.takes_largest_piece { self.pieces.pop_last() } else { self.pieces.pop_first() };
+                let piece = if self.takes_largest_piece {
+                    self.pieces.pop_last()
+                } else {
+                    self.pieces.pop_first()
+                };
                 piece.map(|(_, call)| call)
             }
         }
@@ -89,9 +104,15 @@ impl Queue {
     /// Takes up to `max` urgent calls that ask the same as `call` out of turn.
     pub fn take_alike(&mut self, call: &Call, max: usize) -> Vec<Call> {
         let is_alike = |other: &Call| {
-            other.can_merge() && (other.kind, other.operation, &other.tags) == (call.kind, call.operation, &call.tags)
+            other.can_merge()
+                && (other.kind, other.operation, &other.tags)
+                    == (call.kind, call.operation, &call.tags)
         };
-        self.urgent.take_urgent(max, is_alike).into_iter().map(|(_, call)| call).collect()
+        self.urgent
+            .take_urgent(max, is_alike)
+            .into_iter()
+            .map(|(_, call)| call)
+            .collect()
     }
 }
 
@@ -105,7 +126,13 @@ mod tests {
     fn order(lines: &[CallLane], open: impl Fn(Background) -> bool) -> String {
         let mut queue = Queue::default();
         for lane in lines.iter().flat_map(|lane| std::iter::repeat_n(lane, 100)) {
-            queue.push(Call::new(Kind::EbsVolume, Operation::Set, Vec::new(), StringMap::default(), lane.clone()));
+            queue.push(Call::new(
+                Kind::EbsVolume,
+                Operation::Set,
+                Vec::new(),
+                StringMap::default(),
+                lane.clone(),
+            ));
         }
         let letter = |call: Call| match call.lane {
             CallLane::Urgent(namespace) => namespace.to_string(),
@@ -113,15 +140,24 @@ mod tests {
             CallLane::Background(Pieces) => "P".to_owned(),
             CallLane::Background(Retries) => "D".to_owned(),
         };
-        std::iter::from_fn(|| queue.pop(&open)).take(12).map(letter).collect()
+        std::iter::from_fn(|| queue.pop(&open))
+            .take(12)
+            .map(letter)
+            .collect()
     }
 
     #[test]
     fn every_line_gets_its_share() {
         let [fresh, pieces, doubtful] = [Fresh, Pieces, Retries].map(CallLane::Background);
         let [a, b] = ["a", "b"].map(|namespace| CallLane::Urgent(namespace.into()));
-        assert_eq!(order(&[fresh.clone(), doubtful.clone()], |_| true), "FFFDFFFDFFFD");
-        assert_eq!(order(&[fresh.clone(), pieces, doubtful.clone()], |_| true), "FPFPFDFPFPFD");
+        assert_eq!(
+            order(&[fresh.clone(), doubtful.clone()], |_| true),
+            "FFFDFFFDFFFD"
+        );
+        assert_eq!(
+            order(&[fresh.clone(), pieces, doubtful.clone()], |_| true),
+            "FPFPFDFPFPFD"
+        );
         assert_eq!(order(&[a.clone(), b, fresh], |_| true), "abaFbabFabaF");
         assert_eq!(order(&[a, doubtful], |_| false), "aaaaaaaaaaaa");
     }

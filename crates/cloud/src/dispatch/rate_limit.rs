@@ -74,7 +74,10 @@ impl RateLimit {
         if let Some(whole_set) = request.whole_set.take_if(|_| self.sends_whole_sets()) {
             request.tags = whole_set;
             sharing = Sharing::WholeChanges;
-        } else if request.may_list && request.retry_mode == RetryMode::Good && driver.list_of(&id).is_some() {
+        } else if request.may_list
+            && request.retry_mode == RetryMode::Good
+            && driver.list_of(&id).is_some()
+        {
             sharing = Sharing::Lists;
         }
         let member = jobs.open(id, &request, priority.clone());
@@ -92,32 +95,60 @@ impl RateLimit {
         }
     }
 
-    fn gather(&mut self, member: CallEntry, operation: Operation, tags: StringMap, sharing: Sharing) {
+    fn gather(
+        &mut self,
+        member: CallEntry,
+        operation: Operation,
+        tags: StringMap,
+        sharing: Sharing,
+    ) {
         let lane = match member.retry_mode {
             RetryMode::Good | RetryMode::Batched => Background::Fresh,
             RetryMode::Refused | RetryMode::Alone => Background::Retries,
         };
-        let topic = BatchKey { kind: member.id.kind(), operation, lane, sharing };
-        let Some(driver) = self.drivers.get(&topic.kind) else { return };
-        self.batchers.entry(topic).or_insert_with(|| Batcher::new(topic, driver.clone())).push(member, tags);
+        let topic = BatchKey {
+            kind: member.id.kind(),
+            operation,
+            lane,
+            sharing,
+        };
+        let Some(driver) = self.drivers.get(&topic.kind) else {
+            return;
+        };
+        self.batchers
+            .entry(topic)
+            .or_insert_with(|| Batcher::new(topic, driver.clone()))
+            .push(member, tags);
     }
 
     fn read_singly(&mut self, members: Vec<CallEntry>, jobs: &mut Jobs) {
         jobs.expect(&members);
         for member in members {
-            self.gather(member, Operation::Read, StringMap::default(), Sharing::Freely);
+            self.gather(
+                member,
+                Operation::Read,
+                StringMap::default(),
+                Sharing::Freely,
+            );
         }
     }
 
     fn sends_whole_sets(&self) -> bool {
-        self.sends_whole_sets_until.is_some_and(|until| Instant::now() < until)
+        self.sends_whole_sets_until
+            .is_some_and(|until| Instant::now() < until)
     }
 
     /// A call that must be sent now.
     pub fn next_call(&mut self, jobs: &mut Jobs, now: Instant) -> Option<Call> {
         while self.running < MAX_RUNNING + URGENT_RESERVE && self.bucket.ready_at() <= now {
             self.cut_due(jobs, now);
-            let is_open = |lane| self.has_room(lane) && self.breaker.holds_until(lane).is_none_or(|until| until <= now);
+            let is_open = |lane| {
+                self.has_room(lane)
+                    && self
+                        .breaker
+                        .holds_until(lane)
+                        .is_none_or(|until| until <= now)
+            };
             let open: Vec<Background> = LANES.into_iter().filter(|lane| is_open(*lane)).collect();
             let mut call = self.queue.pop(|lane| open.contains(&lane))?;
             self.merge_alike(&mut call);
@@ -130,7 +161,8 @@ impl RateLimit {
                 self.bucket.prepay(call.operation, now);
                 self.breaker.sent(now);
                 self.running += 1;
-                self.running_pieces += usize::from(call.lane == CallLane::Background(Background::Pieces));
+                self.running_pieces +=
+                    usize::from(call.lane == CallLane::Background(Background::Pieces));
                 self.running_batched_reads += usize::from(call.is_batched_read());
                 self.sent = self.sent.wrapping_add(1);
                 return Some(call);
@@ -142,13 +174,21 @@ impl RateLimit {
     /// When [`next_call`](Self::next_call) will have another, unless that takes a call's end or a new request.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         let background = |lane: Background| {
-            let ready = if self.queue.has(lane) { now } else { self.next_due(lane)?.0 };
+            let ready = if self.queue.has(lane) {
+                now
+            } else {
+                self.next_due(lane)?.0
+            };
             Some(ready.max(self.breaker.holds_until(lane).unwrap_or(now)))
         };
         let ready = if self.queue.has_urgent() && self.running < MAX_RUNNING + URGENT_RESERVE {
             now
         } else {
-            LANES.into_iter().filter(|lane| self.has_room(*lane)).filter_map(background).min()?
+            LANES
+                .into_iter()
+                .filter(|lane| self.has_room(*lane))
+                .filter_map(background)
+                .min()?
         };
         Some(ready.max(self.bucket.ready_at()))
     }
@@ -164,7 +204,9 @@ impl RateLimit {
 
     fn next_due(&self, lane: Background) -> Option<(Instant, BatchKey)> {
         let in_lane = self.batchers.iter().filter(|(topic, _)| topic.lane == lane);
-        in_lane.filter_map(|(topic, requests)| Some((requests.due_at()?, *topic))).min()
+        in_lane
+            .filter_map(|(topic, requests)| Some((requests.due_at()?, *topic)))
+            .min()
     }
 
     /// Requests are cut into calls only once their line has run dry: the later, the fuller the calls.
@@ -179,8 +221,14 @@ impl RateLimit {
     }
 
     fn cut(&mut self, topic: BatchKey, now: Instant, jobs: &mut Jobs) {
-        let Some(batcher) = self.batchers.get_mut(&topic) else { return };
-        let Flushed { members, calls, unlisted } = batcher.cut(now, |member| jobs.is_wanted(member));
+        let Some(batcher) = self.batchers.get_mut(&topic) else {
+            return;
+        };
+        let Flushed {
+            members,
+            calls,
+            unlisted,
+        } = batcher.cut(now, |member| jobs.is_wanted(member));
         if batcher.is_empty() {
             self.batchers.remove(&topic);
         }
@@ -196,19 +244,20 @@ impl RateLimit {
     /// An urgent call waits for nobody, but those that happen to ask the same are merged into it.
     fn merge_alike(&mut self, call: &mut Call) {
         if matches!(call.lane, CallLane::Urgent(_)) && call.can_merge() {
-            let room = self
-                .drivers
-                .get(&call.kind)
-                .map_or(0, |driver| driver.capacity().batch(call.operation).saturating_sub(1));
+            let room = self.drivers.get(&call.kind).map_or(0, |driver| {
+                driver.capacity().batch(call.operation).saturating_sub(1)
+            });
             let alike = self.queue.take_alike(call, room);
-            call.members.extend(alike.into_iter().flat_map(|other| other.members));
+            call.members
+                .extend(alike.into_iter().flat_map(|other| other.members));
         }
     }
 
     /// A tag that keeps being refused goes in a call of its own, so that it costs only itself.
     fn set_suspects_aside(&mut self, call: &mut Call, jobs: &mut Jobs) {
         let suspects = self.suspects.among(&call.tags);
-        let must_stay_whole = matches!(call.origin, CallOrigin::Widened(_)) || self.sends_whole_sets();
+        let must_stay_whole =
+            matches!(call.origin, CallOrigin::Widened(_)) || self.sends_whole_sets();
         if !must_stay_whole && !suspects.is_empty() && suspects.len() < call.tags.len() {
             call.tags = Arc::new(call.tags.filter(|key, _| !suspects.contains_key(key)));
             self.enqueue(call.piece(call.members.clone(), Arc::new(suspects)), jobs);
@@ -217,7 +266,11 @@ impl RateLimit {
 
     fn enqueue(&mut self, mut piece: Call, jobs: &mut Jobs) {
         // A call that was merged in from another namespace goes back to that namespace's turn.
-        let priority = piece.members.first().and_then(|member| jobs.get(member)).map(|job| &job.priority);
+        let priority = piece
+            .members
+            .first()
+            .and_then(|member| jobs.get(member))
+            .map(|job| &job.priority);
         if let (CallLane::Urgent(_), Some(Priority::Urgent(namespace))) = (&piece.lane, priority) {
             piece.lane = CallLane::Urgent(namespace.clone());
         }

@@ -38,7 +38,11 @@ impl Suspects {
     }
 
     pub fn suspicion(&self, tags: &StringMap) -> Suspicion {
-        match tags.iter().map(|tag| self.0.peek(&owned(tag)).map_or(0, Vec::len)).min() {
+        match tags
+            .iter()
+            .map(|tag| self.0.peek(&owned(tag)).map_or(0, Vec::len))
+            .min()
+        {
             None | Some(0) => Suspicion::Clear,
             Some(WITNESSES..) => Suspicion::Proven,
             Some(_) => Suspicion::Suspected,

@@ -33,36 +33,54 @@ pub enum Part {
 pub fn triage(call: &Call, error: &CloudError, evidence: Evidence) -> Vec<Part> {
     let is_batch = call.members.len() > 1;
     if let ErrorScope::Resources(ids) = &error.scope {
-        let (named, others): (Vec<_>, Vec<_>) =
-            call.members.iter().cloned().partition(|member| ids.contains(&member.id));
+        let (named, others): (Vec<_>, Vec<_>) = call
+            .members
+            .iter()
+            .cloned()
+            .partition(|member| ids.contains(&member.id));
         if !named.is_empty() {
-            let others = (!others.is_empty()).then(|| Part::Retry(call.piece(others, call.tags.clone())));
-            return others.into_iter().chain([Part::Fail(named, FailureScope::ThisResource)]).collect();
+            let others =
+                (!others.is_empty()).then(|| Part::Retry(call.piece(others, call.tags.clone())));
+            return others
+                .into_iter()
+                .chain([Part::Fail(named, FailureScope::ThisResource)])
+                .collect();
         }
     }
     match error.fault {
         ErrorKind::Throttled if call.repeats < MAX_THROTTLED => repeat(call),
         _ if error.scope == ErrorScope::Service => fail(call, FailureScope::Service),
-        ErrorKind::Throttled | ErrorKind::Credentials | ErrorKind::Unavailable => unanswered(call, evidence),
+        ErrorKind::Throttled | ErrorKind::Credentials | ErrorKind::Unavailable => {
+            unanswered(call, evidence)
+        }
 
         ErrorKind::Busy if is_batch && call.repeats == 0 => repeat(call),
-        ErrorKind::Denied | ErrorKind::Invalid if is_batch && evidence.suspicion == Suspicion::Proven => {
+        ErrorKind::Denied | ErrorKind::Invalid
+            if is_batch && evidence.suspicion == Suspicion::Proven =>
+        {
             probe(call, evidence, FailureScope::LikelyTheseTags)
         }
         _ if is_batch => halves(call),
 
         ErrorKind::Busy | ErrorKind::NotFound => fail(call, FailureScope::ThisResource),
-        ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full if call.tags.len() > 1 => key_by_key(call),
+        ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full if call.tags.len() > 1 => {
+            key_by_key(call)
+        }
         ErrorKind::Denied | ErrorKind::Invalid if evidence.suspicion != Suspicion::Clear => {
             fail(call, FailureScope::TheseTags)
         }
-        ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full => fail(call, FailureScope::ThisResource),
+        ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full => {
+            fail(call, FailureScope::ThisResource)
+        }
     }
 }
 
 /// Mostly a transient error or an outage, but one resource can also make every call fail that it is part of.
 fn unanswered(call: &Call, evidence: Evidence) -> Vec<Part> {
-    let is_first_failure = call.members.iter().all(|member| member.retry_mode == RetryMode::Good);
+    let is_first_failure = call
+        .members
+        .iter()
+        .all(|member| member.retry_mode == RetryMode::Good);
     match (&call.members[..], &call.origin) {
         (_, CallOrigin::Piece) if evidence.is_outage => fail(call, FailureScope::Service),
         ([_], CallOrigin::Piece) => fail(call, FailureScope::ThisResource),
@@ -77,7 +95,10 @@ fn unanswered(call: &Call, evidence: Evidence) -> Vec<Part> {
 }
 
 fn repeat(call: &Call) -> Vec<Part> {
-    vec![Part::Repeat(Call { repeats: call.repeats + 1, ..call.clone() })]
+    vec![Part::Repeat(Call {
+        repeats: call.repeats + 1,
+        ..call.clone()
+    })]
 }
 
 fn fail(call: &Call, verdict: FailureScope) -> Vec<Part> {
@@ -86,7 +107,9 @@ fn fail(call: &Call, verdict: FailureScope) -> Vec<Part> {
 
 fn halves(call: &Call) -> Vec<Part> {
     let halves = call.members.chunks(call.members.len().div_ceil(2));
-    halves.map(|half| Part::Retry(call.piece(half.to_vec(), call.tags.clone()))).collect()
+    halves
+        .map(|half| Part::Retry(call.piece(half.to_vec(), call.tags.clone())))
+        .collect()
 }
 
 fn key_by_key(call: &Call) -> Vec<Part> {
@@ -100,7 +123,10 @@ fn key_by_key(call: &Call) -> Vec<Part> {
 fn probe(call: &Call, evidence: Evidence, verdict: FailureScope) -> Vec<Part> {
     let mut rest = call.members.clone();
     let one = rest.remove(evidence.serial % rest.len());
-    vec![Part::Retry(call.piece(vec![one], call.tags.clone())), Part::Fail(rest, verdict)]
+    vec![
+        Part::Retry(call.piece(vec![one], call.tags.clone())),
+        Part::Fail(rest, verdict),
+    ]
 }
 
 #[cfg(test)]
@@ -111,7 +137,11 @@ mod tests {
     use super::*;
     use crate::Operation;
 
-    const NOTHING: Evidence = Evidence { is_outage: false, suspicion: Suspicion::Clear, serial: 1 };
+    const NOTHING: Evidence = Evidence {
+        is_outage: false,
+        suspicion: Suspicion::Clear,
+        serial: 1,
+    };
 
     fn id(letter: char) -> ResourceId {
         ResourceId::new(Kind::EbsVolume, &letter.to_string())
@@ -119,9 +149,22 @@ mod tests {
 
     /// Each letter is a resource, and each digit a key.
     fn call(members: &str, keys: &str, retry_mode: RetryMode) -> Call {
-        let members = members.chars().map(|letter| CallEntry { id: id(letter), generation: 0, retry_mode }).collect();
+        let members = members
+            .chars()
+            .map(|letter| CallEntry {
+                id: id(letter),
+                generation: 0,
+                retry_mode,
+            })
+            .collect();
         let tags = keys.chars().map(|key| (key.to_string(), "")).collect();
-        Call::new(Kind::EbsVolume, Operation::Set, members, tags, CallLane::Background(Background::Fresh))
+        Call::new(
+            Kind::EbsVolume,
+            Operation::Set,
+            members,
+            tags,
+            CallLane::Background(Background::Fresh),
+        )
     }
 
     fn error(fault: ErrorKind) -> CloudError {
@@ -129,45 +172,101 @@ mod tests {
     }
 
     fn outcome(call: &Call, error: &CloudError, evidence: Evidence) -> String {
-        let names = |members: &[CallEntry]| members.iter().map(|member| member.id.as_str()).collect::<String>();
+        let names = |members: &[CallEntry]| {
+            members
+                .iter()
+                .map(|member| member.id.as_str())
+                .collect::<String>()
+        };
         let describe = |part: Part| match part {
             Part::Repeat(call) => format!("repeat {}", names(&call.members)),
-            Part::Retry(call) => format!("{}{}", names(&call.members), call.tags.keys().collect::<String>()),
+            Part::Retry(call) => format!(
+                "{}{}",
+                names(&call.members),
+                call.tags.keys().collect::<String>()
+            ),
             Part::Fail(members, verdict) => format!("{} fail by {verdict:?}", names(&members)),
         };
-        triage(call, error, evidence).into_iter().map(describe).collect::<Vec<_>>().join(", ")
+        triage(call, error, evidence)
+            .into_iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     #[test]
     fn only_unknown_blame_is_bisected() {
         for (members, keys, error, expected) in [
             ("abc", "12", error(ErrorKind::Denied), "ab12, c12"),
-            ("abc", "12", error(ErrorKind::NotFound).about_resources(vec![id('b')]), "ac12, b fail by ThisResource"),
-            ("abc", "12", error(ErrorKind::NotFound).about_resources(vec![id('z')]), "ab12, c12"),
-            ("abc", "12", error(ErrorKind::Credentials), "abc fail by Service"),
+            (
+                "abc",
+                "12",
+                error(ErrorKind::NotFound).about_resources(vec![id('b')]),
+                "ac12, b fail by ThisResource",
+            ),
+            (
+                "abc",
+                "12",
+                error(ErrorKind::NotFound).about_resources(vec![id('z')]),
+                "ab12, c12",
+            ),
+            (
+                "abc",
+                "12",
+                error(ErrorKind::Credentials),
+                "abc fail by Service",
+            ),
             ("abc", "12", error(ErrorKind::Throttled), "repeat abc"),
             ("abc", "12", error(ErrorKind::Busy), "repeat abc"),
             ("a", "12", error(ErrorKind::Busy), "a fail by ThisResource"),
             ("a", "12", error(ErrorKind::Denied), "a1, a2"),
             ("a", "1", error(ErrorKind::Denied), "a fail by ThisResource"),
         ] {
-            assert_eq!(outcome(&call(members, keys, RetryMode::Good), &error, NOTHING), expected, "{error:?}");
+            assert_eq!(
+                outcome(&call(members, keys, RetryMode::Good), &error, NOTHING),
+                expected,
+                "{error:?}"
+            );
         }
     }
 
     #[test]
     fn a_tag_is_blamed_for_a_batch_only_once_it_is_proven_guilty() {
-        let with = |suspicion| Evidence { suspicion, ..NOTHING };
+        let with = |suspicion| Evidence {
+            suspicion,
+            ..NOTHING
+        };
         let (batch, denied) = (call("abc", "1", RetryMode::Good), error(ErrorKind::Denied));
-        assert_eq!(outcome(&batch, &denied, with(Suspicion::Suspected)), "ab1, c1");
-        assert_eq!(outcome(&batch, &denied, with(Suspicion::Proven)), "b1, ac fail by LikelyTheseTags");
+        assert_eq!(
+            outcome(&batch, &denied, with(Suspicion::Suspected)),
+            "ab1, c1"
+        );
+        assert_eq!(
+            outcome(&batch, &denied, with(Suspicion::Proven)),
+            "b1, ac fail by LikelyTheseTags"
+        );
     }
 
     #[test]
     fn silence_is_first_a_transient_error_then_maybe_one_resource_and_at_last_an_outage() {
-        let (silence, outage) = (error(ErrorKind::Unavailable), Evidence { is_outage: true, ..NOTHING });
-        assert_eq!(outcome(&call("abc", "1", RetryMode::Good), &silence, NOTHING), "abc fail by Service");
-        assert_eq!(outcome(&call("abc", "1", RetryMode::Batched), &silence, NOTHING), "ab1, c1");
-        assert_eq!(outcome(&call("abc", "1", RetryMode::Batched), &silence, outage), "b1, ac fail by Service");
+        let (silence, outage) = (
+            error(ErrorKind::Unavailable),
+            Evidence {
+                is_outage: true,
+                ..NOTHING
+            },
+        );
+        assert_eq!(
+            outcome(&call("abc", "1", RetryMode::Good), &silence, NOTHING),
+            "abc fail by Service"
+        );
+        assert_eq!(
+            outcome(&call("abc", "1", RetryMode::Batched), &silence, NOTHING),
+            "ab1, c1"
+        );
+        assert_eq!(
+            outcome(&call("abc", "1", RetryMode::Batched), &silence, outage),
+            "b1, ac fail by Service"
+        );
     }
 }

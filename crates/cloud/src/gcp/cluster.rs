@@ -47,14 +47,25 @@ pub(super) async fn disks(
     for project in projects {
         in_project(api, &project, cluster, &mut found).await?;
     }
-    let (labelled, unlabelled) = found.disks.into_iter().partition(|disk| disk.found.tags.contains_key(CLUSTER_NAME));
-    let mut disks = without_namesakes(labelled, &targets.iter().map(|target| target.name.as_str()).collect())?;
+    let (labelled, unlabelled) = found
+        .disks
+        .into_iter()
+        .partition(|disk| disk.found.tags.contains_key(CLUSTER_NAME));
+    let mut disks = without_namesakes(
+        labelled,
+        &targets.iter().map(|target| target.name.as_str()).collect(),
+    )?;
     disks.extend::<Vec<_>>(unlabelled);
     Ok(ClusterDisks { disks, ..found })
 }
 
 /// One list of the whole project, since an orphan may lie in a zone that no PV names.
-async fn in_project(api: &Api, project: &str, cluster: &str, found: &mut ClusterDisks) -> Result<(), CloudError> {
+async fn in_project(
+    api: &Api,
+    project: &str,
+    cluster: &str,
+    found: &mut ClusterDisks,
+) -> Result<(), CloudError> {
     let path = format!("compute/v1/projects/{project}/aggregated/disks");
     let mut token = None::<String>;
     loop {
@@ -64,7 +75,12 @@ async fn in_project(api: &Api, project: &str, cluster: &str, found: &mut Cluster
         found.unlisted.extend(page.unreachables);
         for (place, scope) in page.items {
             let list = format!("projects/{project}/{place}");
-            found.disks.extend(scope.disks.into_iter().filter_map(|disk| disk.made_for(cluster, &list)));
+            found.disks.extend(
+                scope
+                    .disks
+                    .into_iter()
+                    .filter_map(|disk| disk.made_for(cluster, &list)),
+            );
         }
         token = page.next_page_token.filter(|token| !token.is_empty());
         if token.is_none() {
@@ -80,24 +96,48 @@ impl DriverDisk {
         let notes: StringMap = serde_json::from_str(&self.description).ok()?;
         let found = self.described.into_found(Kind::GcpDisk);
         let is_drivers = notes.contains_key(CREATED_BY) || notes.contains_key(VOLUME_NAME);
-        let is_ours = is_drivers && found.tags.get(CLUSTER_NAME).is_none_or(|name| name == cluster);
+        let is_ours = is_drivers
+            && found
+                .tags
+                .get(CLUSTER_NAME)
+                .is_none_or(|name| name == cluster);
         is_ours.then(|| ClusterDisk::new(list::id_in(list, &self.name), found, &notes))
     }
 }
 
 /// Clusters in different locations may share a name. This one is where the disks of its PVs say it is.
-fn without_namesakes(mut disks: Vec<ClusterDisk>, named: &BTreeSet<&str>) -> Result<Vec<ClusterDisk>, CloudError> {
-    let location = |disk: &ClusterDisk| disk.found.tags.get(CLUSTER_LOCATION).unwrap_or_default().to_owned();
-    let is_named =
-        |disk: &&ClusterDisk| disk.id.as_str().rsplit_once('/').is_some_and(|(_, name)| named.contains(name));
+fn without_namesakes(
+    mut disks: Vec<ClusterDisk>,
+    named: &BTreeSet<&str>,
+) -> Result<Vec<ClusterDisk>, CloudError> {
+    let location = |disk: &ClusterDisk| {
+        disk.found
+            .tags
+            .get(CLUSTER_LOCATION)
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let is_named = |disk: &&ClusterDisk| {
+        disk.id
+            .as_str()
+            .rsplit_once('/')
+            .is_some_and(|(_, name)| named.contains(name))
+    };
     let ours: BTreeSet<String> = disks.iter().filter(is_named).map(location).collect();
     let all: BTreeSet<String> = disks.iter().map(location).collect();
     if !ours.is_empty() {
         disks.retain(|disk| ours.contains(&location(disk)));
     } else if all.len() > 1 {
         let places = Vec::from_iter(all).join(" and ");
-        let message = format!("clusters in {places} have this name, and no PersistentVolume shows which this is");
-        return Err(CloudError::new(ErrorKind::Invalid, LIST, "Ambiguous", &message));
+        let message = format!(
+            "clusters in {places} have this name, and no PersistentVolume shows which this is"
+        );
+        return Err(CloudError::new(
+            ErrorKind::Invalid,
+            LIST,
+            "Ambiguous",
+            &message,
+        ));
     }
     Ok(disks)
 }

@@ -34,22 +34,43 @@ impl Described {
         let mut found = Found::from(self.labelled.labels.clone());
         if kind == Kind::GcpDisk {
             found.disk = self.disk();
-            let since = self.last_detach_timestamp.and_then(|time| time.parse().ok()).map(Timestamp::as_second);
-            found.attachment = if self.users.is_empty() { Usage::Unused { since } } else { Usage::InUse };
+            let since = self
+                .last_detach_timestamp
+                .and_then(|time| time.parse().ok())
+                .map(Timestamp::as_second);
+            found.attachment = if self.users.is_empty() {
+                Usage::Unused { since }
+            } else {
+                Usage::InUse
+            };
         }
         found
     }
 
     fn disk(&self) -> Disk {
         let number = |text: &Option<String>| text.as_ref()?.parse::<u64>().ok();
-        let name = |url: &str| url.rsplit_once('/').map_or(url, |(_, name)| name).to_owned();
-        let (iops, throughput) = (number(&self.provisioned_iops), number(&self.provisioned_throughput));
+        let name = |url: &str| {
+            url.rsplit_once('/')
+                .map_or(url, |(_, name)| name)
+                .to_owned()
+        };
+        let (iops, throughput) = (
+            number(&self.provisioned_iops),
+            number(&self.provisioned_throughput),
+        );
         Disk {
             volume_type: self.type_url.as_deref().map(name),
             provisioned: disk::provisioned(number(&self.size_gb), iops, throughput),
-            created: self.creation_timestamp.as_ref().and_then(|time| time.parse().ok()).map(Timestamp::as_second),
+            created: self
+                .creation_timestamp
+                .as_ref()
+                .and_then(|time| time.parse().ok())
+                .map(Timestamp::as_second),
             machines: self.users.iter().map(|url| name(url)).collect(),
-            is_in_transition: matches!(self.status.as_deref(), Some("CREATING" | "RESTORING" | "DELETING")),
+            is_in_transition: matches!(
+                self.status.as_deref(),
+                Some("CREATING" | "RESTORING" | "DELETING")
+            ),
             placement: match (&self.storage_pool, self.replica_zones.is_empty()) {
                 (Some(_), _) => Placement::Pool,
                 (None, true) => Placement::Zone,

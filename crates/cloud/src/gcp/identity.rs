@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use google_cloud_auth::credentials::service_account::AccessSpecifier;
 use google_cloud_auth::credentials::{
-    Builder, CacheableResource, Credentials, external_account, external_account_authorized_user, impersonated, mds,
-    service_account, user_account,
+    Builder, CacheableResource, Credentials, external_account, external_account_authorized_user,
+    impersonated, mds, service_account, user_account,
 };
 use http::{Extensions, HeaderMap};
 use serde_json::Value;
@@ -47,7 +47,10 @@ impl Identity for ApplicationDefault {
         if std::env::var_os(KEY_FILE).is_some_and(|path| path.is_empty()) {
             return Ok(Box::new(self.without_key_file()?));
         }
-        let built = build_in!(&self.universe_domain, Builder::default().with_scopes([SCOPE]));
+        let built = build_in!(
+            &self.universe_domain,
+            Builder::default().with_scopes([SCOPE])
+        );
         Ok(Box::new(built.map_err(|error| error.to_string())?))
     }
 }
@@ -55,9 +58,14 @@ impl Identity for ApplicationDefault {
 impl ApplicationDefault {
     fn without_key_file(&self) -> Result<Credentials, String> {
         match gcloud_login() {
-            Some(path) => self.of_login(&path).map_err(|cause| format!("{}: {cause}", path.display())),
-            None => build_in!(&self.universe_domain, mds::Builder::default().with_scopes([SCOPE]))
-                .map_err(|error| error.to_string()),
+            Some(path) => self
+                .of_login(&path)
+                .map_err(|cause| format!("{}: {cause}", path.display())),
+            None => build_in!(
+                &self.universe_domain,
+                mds::Builder::default().with_scopes([SCOPE])
+            )
+            .map_err(|error| error.to_string()),
         }
     }
 
@@ -66,15 +74,29 @@ impl ApplicationDefault {
         let login: Value = serde_json::from_slice(&text).map_err(|error| error.to_string())?;
         let (domain, scopes) = (&self.universe_domain, [SCOPE]);
         let built = match login["type"].as_str().unwrap_or_default() {
-            "authorized_user" => user_account::Builder::new(login).with_scopes(scopes).build(),
+            "authorized_user" => user_account::Builder::new(login)
+                .with_scopes(scopes)
+                .build(),
             "service_account" => {
                 let access = AccessSpecifier::from_scopes(scopes);
-                build_in!(domain, service_account::Builder::new(login).with_access_specifier(access))
+                build_in!(
+                    domain,
+                    service_account::Builder::new(login).with_access_specifier(access)
+                )
             }
-            "impersonated_service_account" => build_in!(domain, impersonated::Builder::new(login).with_scopes(scopes)),
-            "external_account" => build_in!(domain, external_account::Builder::new(login).with_scopes(scopes)),
+            "impersonated_service_account" => build_in!(
+                domain,
+                impersonated::Builder::new(login).with_scopes(scopes)
+            ),
+            "external_account" => build_in!(
+                domain,
+                external_account::Builder::new(login).with_scopes(scopes)
+            ),
             "external_account_authorized_user" => {
-                build_in!(domain, external_account_authorized_user::Builder::new(login))
+                build_in!(
+                    domain,
+                    external_account_authorized_user::Builder::new(login)
+                )
             }
             _ => return Err("it has no known type of credentials".to_owned()),
         };
@@ -94,7 +116,10 @@ fn gcloud_login() -> Option<PathBuf> {
 #[async_trait]
 impl TokenSession for Credentials {
     async fn headers(&mut self) -> Result<HeaderMap, String> {
-        match Credentials::headers(self, Extensions::new()).await.map_err(|error| root_cause(&error))? {
+        match Credentials::headers(self, Extensions::new())
+            .await
+            .map_err(|error| root_cause(&error))?
+        {
             CacheableResource::New { data, .. } => Ok(data),
             CacheableResource::NotModified => Err("none was returned".to_owned()),
         }

@@ -43,7 +43,9 @@ impl LabelChange<'_> {
     fn applied_to(self, labels: &StringMap) -> StringMap {
         match self {
             Self::Set(tags) => labels.iter().chain(tags.iter()).collect(),
-            Self::Remove(keys) => labels.filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key)),
+            Self::Remove(keys) => {
+                labels.filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key))
+            }
         }
     }
 
@@ -64,29 +66,51 @@ enum LabelOutcome {
 
 impl Labels {
     pub fn new(api: Arc<Api>, locator: Arc<DiskLocator>, kind: Kind) -> Self {
-        Self { api, locator, operations: Operations::default(), fingerprints: Fingerprints::default(), kind }
+        Self {
+            api,
+            locator,
+            operations: Operations::default(),
+            fingerprints: Fingerprints::default(),
+            kind,
+        }
     }
 
     async fn get(&self, target: &GcpTarget) -> Result<Described, CloudError> {
-        self.api.get(target.collection.get, self.api.url(&target.path(), &[])).await
+        self.api
+            .get(target.collection.get, self.api.url(&target.path(), &[]))
+            .await
     }
 
     async fn find(&self, id: &ResourceId) -> Result<(GcpTarget, Described), CloudError> {
         let target = self.locator.locate(id).await?;
         let found = self.get(&target).await;
-        if found.as_ref().is_err_and(|error| error.fault == ErrorKind::NotFound) {
+        if found
+            .as_ref()
+            .is_err_and(|error| error.fault == ErrorKind::NotFound)
+        {
             self.locator.forget(id);
         }
         Ok((target, found?))
     }
 
     /// What a write starts from: the labels as last read, or else as they are now.
-    async fn basis(&self, id: &ResourceId, change: LabelChange<'_>) -> Result<(GcpTarget, Labelled), CloudError> {
+    async fn basis(
+        &self,
+        id: &ResourceId,
+        change: LabelChange<'_>,
+    ) -> Result<(GcpTarget, Labelled), CloudError> {
         // Only a request that is sent has its fingerprint checked. That there is nothing to do, or no room to do
         // it, must be seen afresh.
-        match self.fingerprints.take(id).filter(|earlier| change.needs_request(&earlier.labels)) {
+        match self
+            .fingerprints
+            .take(id)
+            .filter(|earlier| change.needs_request(&earlier.labels))
+        {
             Some(earlier) => Ok((self.locator.locate(id).await?, earlier)),
-            None => self.find(id).await.map(|(target, found)| (target, found.labelled)),
+            None => self
+                .find(id)
+                .await
+                .map(|(target, found)| (target, found.labelled)),
         }
     }
 
@@ -105,7 +129,12 @@ impl Labels {
             }
             if attempt == ATTEMPTS {
                 let message = "another program keeps changing the labels";
-                break CloudError::new(ErrorKind::Busy, target.collection.set_labels, STALE, message);
+                break CloudError::new(
+                    ErrorKind::Busy,
+                    target.collection.set_labels,
+                    STALE,
+                    message,
+                );
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..100 * attempt))).await;
             attempt += 1;
@@ -113,7 +142,11 @@ impl Labels {
         if error.fault == ErrorKind::NotFound {
             self.locator.forget(id);
         }
-        Err(if may_have_written { in_doubt(error) } else { error })
+        Err(if may_have_written {
+            in_doubt(error)
+        } else {
+            error
+        })
     }
 
     async fn write(
@@ -122,21 +155,39 @@ impl Labels {
         found: &Labelled,
         change: LabelChange<'_>,
     ) -> Result<LabelOutcome, CloudError> {
-        let (action, labels) = (target.collection.set_labels, change.applied_to(&found.labels));
+        let (action, labels) = (
+            target.collection.set_labels,
+            change.applied_to(&found.labels),
+        );
         if labels == found.labels {
             return Ok(LabelOutcome::Done);
         }
         if labels.len() > Service::Gcp.max_tags() {
             let message = format!("the resource would have {} labels", labels.len());
-            return Err(CloudError::new(ErrorKind::Full, action, "TooManyLabels", &message));
+            return Err(CloudError::new(
+                ErrorKind::Full,
+                action,
+                "TooManyLabels",
+                &message,
+            ));
         }
         let url = self.api.url(&format!("{}/setLabels", target.path()), &[]);
         let body = json!({"labels": labels, "labelFingerprint": found.label_fingerprint});
-        let outcome = match self.api.send(action, Method::POST, url, Some(&body), Answer::json).await {
+        let outcome = match self
+            .api
+            .send(action, Method::POST, url, Some(&body), Answer::json)
+            .await
+        {
             Ok(operation) => self.follow(target, found, change, operation).await,
             Err(error) => Err(error),
         };
-        outcome.or_else(|error| if error.code == STALE { Ok(LabelOutcome::Stale) } else { Err(error) })
+        outcome.or_else(|error| {
+            if error.code == STALE {
+                Ok(LabelOutcome::Stale)
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// Waits for the operation to end or, where operations may not be read, for the labels to change.
@@ -148,9 +199,13 @@ impl Labels {
         operation: operation::GcpOperation,
     ) -> Result<LabelOutcome, CloudError> {
         let (action, name) = (target.collection.set_labels, operation.name.clone());
-        let (mut latest, mut poller, mut advice) = (Some(operation), Poller::new(None), String::new());
+        let (mut latest, mut poller, mut advice) =
+            (Some(operation), Poller::new(None), String::new());
         loop {
-            if let Some(outcome) = latest.take().and_then(|operation| operation.outcome(action)) {
+            if let Some(outcome) = latest
+                .take()
+                .and_then(|operation| operation.outcome(action))
+            {
                 return outcome.map(|()| LabelOutcome::Done);
             }
             poller.wait(action, &advice).await?;
@@ -160,9 +215,16 @@ impl Labels {
                 continue;
             }
             advice = format!("; allow {} to learn why", target.get_operation());
-            match poller.tolerate(self.get(target).await)?.map(|now| now.labelled) {
-                Some(now) if change.applied_to(&now.labels) == now.labels => return Ok(LabelOutcome::Done),
-                Some(now) if now.label_fingerprint != before.label_fingerprint => return Ok(LabelOutcome::Overwritten),
+            match poller
+                .tolerate(self.get(target).await)?
+                .map(|now| now.labelled)
+            {
+                Some(now) if change.applied_to(&now.labels) == now.labels => {
+                    return Ok(LabelOutcome::Done);
+                }
+                Some(now) if now.label_fingerprint != before.label_fingerprint => {
+                    return Ok(LabelOutcome::Overwritten);
+                }
                 _ => {}
             }
         }
@@ -170,19 +232,31 @@ impl Labels {
 }
 
 fn actions(collection: GcpCollection) -> Vec<(&'static str, Operation)> {
-    vec![(collection.get, Operation::Read), (collection.set_labels, Operation::Set)]
+    vec![
+        (collection.get, Operation::Read),
+        (collection.set_labels, Operation::Set),
+    ]
 }
 
 #[async_trait]
 impl SingleDriver for Labels {
     fn actions(&self) -> Vec<(&'static str, Operation)> {
-        actions(if self.kind == Kind::GcpDisk { DISKS } else { SNAPSHOTS })
+        actions(if self.kind == Kind::GcpDisk {
+            DISKS
+        } else {
+            SNAPSHOTS
+        })
     }
 
     fn actions_on(&self, sample: &ResourceId) -> Vec<(&'static str, Operation)> {
-        let Some(target) = GcpTarget::parse(sample) else { return self.actions() };
+        let Some(target) = GcpTarget::parse(sample) else {
+            return self.actions();
+        };
         let search = target.unspecified_among().map(|_| (LIST, Operation::Read));
-        search.into_iter().chain(actions(target.collection)).collect()
+        search
+            .into_iter()
+            .chain(actions(target.collection))
+            .collect()
     }
 
     async fn read(&self, id: &ResourceId) -> Result<StringMap, CloudError> {
@@ -200,21 +274,38 @@ impl SingleDriver for Labels {
     }
 
     async fn list(&self, name: &str, cursor: Option<&str>) -> Result<ListPage, CloudError> {
-        let malformed = || CloudError::new(ErrorKind::Invalid, LIST, "BadHandle", "it names no zone or region");
-        let (project, scope) =
-            name.strip_prefix("projects/").and_then(|rest| rest.split_once('/')).ok_or_else(malformed)?;
+        let malformed = || {
+            CloudError::new(
+                ErrorKind::Invalid,
+                LIST,
+                "BadHandle",
+                "it names no zone or region",
+            )
+        };
+        let (project, scope) = name
+            .strip_prefix("projects/")
+            .and_then(|rest| rest.split_once('/'))
+            .ok_or_else(malformed)?;
         let project = self.locator.project(project, LIST).await?;
         let page = list::page(&self.api, &project, scope, cursor).await?;
         let mut found = HashMap::new();
         for disk in page.items {
             let id = list::id_in(name, &disk.name);
-            self.fingerprints.remember(&id, disk.described.labelled.clone());
+            self.fingerprints
+                .remember(&id, disk.described.labelled.clone());
             found.insert(id, disk.described.into_found(self.kind));
         }
-        Ok(ListPage { found, next: page.next_page_token.filter(|token| !token.is_empty()) })
+        Ok(ListPage {
+            found,
+            next: page.next_page_token.filter(|token| !token.is_empty()),
+        })
     }
 
-    async fn of_cluster(&self, name: &str, named: &[&ResourceId]) -> Result<ClusterDisks, CloudError> {
+    async fn of_cluster(
+        &self,
+        name: &str,
+        named: &[&ResourceId],
+    ) -> Result<ClusterDisks, CloudError> {
         cluster::disks(&self.api, &self.locator, name, named).await
     }
 
@@ -240,7 +331,9 @@ mod tests {
 
         assert!(!LabelChange::Set(&team).needs_request(&team));
         assert!(!LabelChange::Remove(&keys).needs_request(&StringMap::default()));
-        let names: Vec<String> = (0..Service::Gcp.max_tags()).map(|number| format!("key-{number}")).collect();
+        let names: Vec<String> = (0..Service::Gcp.max_tags())
+            .map(|number| format!("key-{number}"))
+            .collect();
         let full: StringMap = names.iter().map(|name| (name.as_str(), "")).collect();
         assert!(!LabelChange::Set(&team).needs_request(&full));
     }

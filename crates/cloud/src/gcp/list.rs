@@ -33,7 +33,10 @@ pub(super) struct ListedDisk {
 /// The list that holds `id`, spelled as `id` begins: `projects/PROJECT/zones/ZONE` or the like.
 pub(super) fn name_of(id: &ResourceId) -> Option<String> {
     let target = GcpTarget::parse(id).filter(|_| id.kind() == Kind::GcpDisk)?;
-    target.unspecified_among().is_none().then(|| format!("projects/{}/{}", target.project, target.scope))
+    target
+        .unspecified_among()
+        .is_none()
+        .then(|| format!("projects/{}/{}", target.project, target.scope))
 }
 
 /// The id of the disk called `disk` in the list called `list`.
@@ -42,8 +45,20 @@ pub(super) fn id_in(list: &str, disk: &str) -> ResourceId {
 }
 
 /// `scope` is `zones/ZONE` or `regions/REGION`.
-pub(super) async fn page(api: &Api, project: &str, scope: &str, cursor: Option<&str>) -> Result<ZonePage, CloudError> {
+pub(super) async fn page(
+    api: &Api,
+    project: &str,
+    scope: &str,
+    cursor: Option<&str>,
+) -> Result<ZonePage, CloudError> {
     let mut query = vec![("maxResults", PAGE_SIZE), ("fields", FIELDS)];
     query.extend(cursor.map(|token| ("pageToken", token)));
-    api.get(LIST, api.url(&format!("compute/v1/projects/{project}/{scope}/disks"), &query)).await
+    api.get(
+        LIST,
+        api.url(
+            &format!("compute/v1/projects/{project}/{scope}/disks"),
+            &query,
+        ),
+    )
+    .await
 }

@@ -35,11 +35,22 @@ struct LocatedDisk {
 
 impl DiskLocator {
     pub fn new(api: Arc<Api>, project: DefaultProject) -> Self {
-        Self { api, project, places: Mutex::default() }
+        Self {
+            api,
+            project,
+            places: Mutex::default(),
+        }
     }
 
     pub async fn locate(&self, id: &ResourceId) -> Result<GcpTarget, CloudError> {
-        let malformed = || CloudError::new(ErrorKind::Invalid, DISKS.get, "BadHandle", "it names no Compute resource");
+        let malformed = || {
+            CloudError::new(
+                ErrorKind::Invalid,
+                DISKS.get,
+                "BadHandle",
+                "it names no Compute resource",
+            )
+        };
         let mut target = GcpTarget::parse(id).ok_or_else(malformed)?;
         target.project = self.project(&target.project, target.collection.get).await?;
         // Every resource is looked up, so that unused places expire even when no handle needs a search any more.
@@ -48,14 +59,19 @@ impl DiskLocator {
             target.scope = scope;
         } else if let Some(among) = target.unspecified_among() {
             target.scope = self.search(&target, among, region_to_search(id)).await?;
-            self.places().remember(id.clone(), target.scope.clone(), Instant::now());
+            self.places()
+                .remember(id.clone(), target.scope.clone(), Instant::now());
         }
         Ok(target)
     }
 
     /// The project that a handle means by `written`. `action` is the call that needs it.
     pub async fn project(&self, written: &str, action: &'static str) -> Result<String, CloudError> {
-        let project = if written == UNSPECIFIED { self.project.get(action).await? } else { written };
+        let project = if written == UNSPECIFIED {
+            self.project.get(action).await?
+        } else {
+            written
+        };
         Ok(project.to_owned())
     }
 
@@ -69,16 +85,29 @@ impl DiskLocator {
     }
 
     /// The one zone or region that has a disk of this name, within `region` if that is known.
-    async fn search(&self, target: &GcpTarget, among: &str, region: Option<&str>) -> Result<String, CloudError> {
+    async fn search(
+        &self,
+        target: &GcpTarget,
+        among: &str,
+        region: Option<&str>,
+    ) -> Result<String, CloudError> {
         let is_searched = |scope: &str| scope.starts_with(among) && lies_in(scope, region);
         let GcpTarget { project, name, .. } = target;
-        let (path, filter) = (format!("{}/aggregated/disks", target.project_path()), format!("name = \"{name}\""));
+        let (path, filter) = (
+            format!("{}/aggregated/disks", target.project_path()),
+            format!("name = \"{name}\""),
+        );
         let (mut found, mut token) = (BTreeSet::new(), None::<String>);
         loop {
             let mut query = vec![("filter", filter.as_str()), PARTIAL_SUCCESS];
             query.extend(token.as_deref().map(|token| ("pageToken", token)));
-            let page: AggregatedPage<LocatedDisk> = self.api.get(LIST, self.api.url(&path, &query)).await?;
-            if let Some(scope) = page.unreachables.iter().find(|scope| lies_in(scope, region)) {
+            let page: AggregatedPage<LocatedDisk> =
+                self.api.get(LIST, self.api.url(&path, &query)).await?;
+            if let Some(scope) = page
+                .unreachables
+                .iter()
+                .find(|scope| lies_in(scope, region))
+            {
                 // It could hold a namesake.
                 return Err(CloudError::new(
                     ErrorKind::Unavailable,
@@ -87,8 +116,13 @@ impl DiskLocator {
                     &format!("{scope} is not listed"),
                 ));
             }
-            let holds_it = |scope: &AggregatedScope<LocatedDisk>| scope.disks.iter().any(|disk| disk.name == *name);
-            let scopes = page.items.into_iter().filter(|(place, scope)| is_searched(place) && holds_it(scope));
+            let holds_it = |scope: &AggregatedScope<LocatedDisk>| {
+                scope.disks.iter().any(|disk| disk.name == *name)
+            };
+            let scopes = page
+                .items
+                .into_iter()
+                .filter(|(place, scope)| is_searched(place) && holds_it(scope));
             found.extend(scopes.map(|(place, _)| place));
             token = page.next_page_token.filter(|token| !token.is_empty());
             if token.is_none() {
@@ -98,7 +132,9 @@ impl DiskLocator {
         match Vec::from_iter(found).as_slice() {
             [scope] => Ok(scope.clone()),
             [] => {
-                let within = region.map(|region| format!(" in {region}")).unwrap_or_default();
+                let within = region
+                    .map(|region| format!(" in {region}"))
+                    .unwrap_or_default();
                 Err(CloudError::new(
                     ErrorKind::NotFound,
                     LIST,
@@ -107,8 +143,14 @@ impl DiskLocator {
                 ))
             }
             several => {
-                let message = format!("the handle could mean the disk {name} in {}", several.join(" or "));
-                Err(CloudError::new(ErrorKind::Invalid, LIST, "Ambiguous", &message).advising(AMBIGUITY_ADVICE))
+                let message = format!(
+                    "the handle could mean the disk {name} in {}",
+                    several.join(" or ")
+                );
+                Err(
+                    CloudError::new(ErrorKind::Invalid, LIST, "Ambiguous", &message)
+                        .advising(AMBIGUITY_ADVICE),
+                )
             }
         }
     }

@@ -28,7 +28,9 @@ impl GcpOperation {
     pub fn outcome(self, action: &'static str) -> Option<Result<(), CloudError>> {
         (self.status == "DONE").then(|| match (self.error, self.http_error_status_code) {
             (None, None | Some(..400)) => Ok(()),
-            (failure, status) => Err(failure.unwrap_or_default().into_error(action, status.unwrap_or(500))),
+            (failure, status) => Err(failure
+                .unwrap_or_default()
+                .into_error(action, status.unwrap_or(500))),
         })
     }
 }
@@ -49,7 +51,12 @@ pub(super) struct Operations {
 
 impl Operations {
     /// `None` if it may not be read.
-    pub async fn get(&self, api: &Api, target: &GcpTarget, name: &str) -> Option<Result<GcpOperation, CloudError>> {
+    pub async fn get(
+        &self,
+        api: &Api,
+        target: &GcpTarget,
+        name: &str,
+    ) -> Option<Result<GcpOperation, CloudError>> {
         let action = target.get_operation();
         let key = (target.project.clone(), action);
         let later = Access::NotBefore(Instant::now() + ASK_AGAIN_AFTER);
@@ -61,11 +68,16 @@ impl Operations {
                 _ => _ = access.insert(key.clone(), later),
             }
         }
-        let result = api.get(action, api.url(&target.operation_path(name), &[])).await;
+        let result = api
+            .get(action, api.url(&target.operation_path(name), &[]))
+            .await;
         match result.as_ref().map_err(|error| error.fault) {
             Ok(_) => self.access().insert(key, Access::Allowed),
             Err(ErrorKind::Denied) => {
-                tracing::info!("{action} is not allowed in {}, so writes are confirmed by reading the labels", key.0);
+                tracing::info!(
+                    "{action} is not allowed in {}, so writes are confirmed by reading the labels",
+                    key.0
+                );
                 self.access().insert(key, later);
                 return None;
             }

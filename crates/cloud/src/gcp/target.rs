@@ -10,12 +10,21 @@ pub(super) struct GcpCollection {
     pub set_labels: &'static str,
 }
 
-pub(super) const DISKS: GcpCollection =
-    GcpCollection { name: "disks", get: "compute.disks.get", set_labels: "compute.disks.setLabels" };
-pub(super) const SNAPSHOTS: GcpCollection =
-    GcpCollection { name: "snapshots", get: "compute.snapshots.get", set_labels: "compute.snapshots.setLabels" };
-const IMAGES: GcpCollection =
-    GcpCollection { name: "images", get: "compute.images.get", set_labels: "compute.images.setLabels" };
+pub(super) const DISKS: GcpCollection = GcpCollection {
+    name: "disks",
+    get: "compute.disks.get",
+    set_labels: "compute.disks.setLabels",
+};
+pub(super) const SNAPSHOTS: GcpCollection = GcpCollection {
+    name: "snapshots",
+    get: "compute.snapshots.get",
+    set_labels: "compute.snapshots.setLabels",
+};
+const IMAGES: GcpCollection = GcpCollection {
+    name: "images",
+    get: "compute.images.get",
+    set_labels: "compute.images.setLabels",
+};
 
 #[derive(Clone)]
 pub(super) struct GcpTarget {
@@ -31,13 +40,22 @@ impl GcpTarget {
         let (project, rest) = id.as_str().strip_prefix("projects/")?.split_once('/')?;
         let (rest, name) = rest.rsplit_once('/')?;
         let (scope, collection) = rest.rsplit_once('/')?;
-        let collection = [DISKS, SNAPSHOTS, IMAGES].into_iter().find(|known| known.name == collection)?;
-        Some(Self { project: project.to_owned(), scope: scope.to_owned(), collection, name: name.to_owned() })
+        let collection = [DISKS, SNAPSHOTS, IMAGES]
+            .into_iter()
+            .find(|known| known.name == collection)?;
+        Some(Self {
+            project: project.to_owned(),
+            scope: scope.to_owned(),
+            collection,
+            name: name.to_owned(),
+        })
     }
 
     /// `zones/` or `regions/`, if the handle does not say which one.
     pub fn unspecified_among(&self) -> Option<&str> {
-        self.scope.strip_suffix(UNSPECIFIED).filter(|among| among.ends_with('/'))
+        self.scope
+            .strip_suffix(UNSPECIFIED)
+            .filter(|among| among.ends_with('/'))
     }
 
     pub fn project_path(&self) -> String {
@@ -45,11 +63,21 @@ impl GcpTarget {
     }
 
     pub fn path(&self) -> String {
-        format!("{}/{}/{}/{}", self.project_path(), self.scope, self.collection.name, self.name)
+        format!(
+            "{}/{}/{}/{}",
+            self.project_path(),
+            self.scope,
+            self.collection.name,
+            self.name
+        )
     }
 
     pub fn operation_path(&self, operation: &str) -> String {
-        format!("{}/{}/operations/{operation}", self.project_path(), self.scope)
+        format!(
+            "{}/{}/operations/{operation}",
+            self.project_path(),
+            self.scope
+        )
     }
 
     /// The permission to read the operations on it.

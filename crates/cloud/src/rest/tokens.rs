@@ -76,7 +76,10 @@ pub(super) struct Token {
 
 impl Tokens {
     pub fn new(identity: impl Identity + 'static) -> Self {
-        Self { identity: Box::new(identity), state: Mutex::default() }
+        Self {
+            identity: Box::new(identity),
+            state: Mutex::default(),
+        }
     }
 
     #[cfg(feature = "azure")]
@@ -86,7 +89,10 @@ impl Tokens {
 
     pub(super) async fn get(&self, action: &'static str) -> Result<Token, CloudError> {
         let failed = |cause: &str| {
-            let message = format!("cannot get a token for {}: {cause}", self.identity.describe());
+            let message = format!(
+                "cannot get a token for {}: {cause}",
+                self.identity.describe()
+            );
             CloudError::new(ErrorKind::Credentials, action, "NoCredentials", &message)
         };
         let mut state = self.state.lock().await;
@@ -98,7 +104,11 @@ impl Tokens {
         if let Some(cause) = state.failure_within(FAILURE_SHARED_FOR) {
             return Err(failed(cause));
         }
-        let limit = if self.identity.helper().is_some() { HELPER_TIMEOUT } else { TIMEOUT };
+        let limit = if self.identity.helper().is_some() {
+            HELPER_TIMEOUT
+        } else {
+            TIMEOUT
+        };
         let cause = match timeout(limit, self.fetch(&mut state)).await {
             Ok(Ok(token)) => return Ok(token),
             Ok(Err(cause)) => cause,
@@ -106,7 +116,9 @@ impl Tokens {
         };
         let error = failed(&cause);
         state.failure = Some((Instant::now(), cause));
-        let Some(token) = state.valid_spare() else { return Err(error) };
+        let Some(token) = state.valid_spare() else {
+            return Err(error);
+        };
         tracing::warn!(error = %error.message, "Cannot renew the cloud token; using the old one while it lasts");
         Ok(token)
     }
@@ -120,8 +132,13 @@ impl Tokens {
                 self.identity.open()?
             }
         };
-        let token = Token { headers: session.headers().await?, session: state.sessions_opened };
-        let expiry = session.time_left().and_then(|left| Instant::now().checked_add(left));
+        let token = Token {
+            headers: session.headers().await?,
+            session: state.sessions_opened,
+        };
+        let expiry = session
+            .time_left()
+            .and_then(|left| Instant::now().checked_add(left));
         state.spare = expiry.map(|expiry| (token.clone(), expiry));
         state.session = Some(session);
         state.failure = None;
@@ -134,7 +151,9 @@ impl Tokens {
         if state.sessions_opened == token.session {
             state.session = None;
         }
-        state.spare.take_if(|(spare, _)| spare.session == token.session);
+        state
+            .spare
+            .take_if(|(spare, _)| spare.session == token.session);
     }
 }
 
@@ -167,14 +186,20 @@ mod tests {
         }
 
         fn open(&self) -> Result<Box<dyn TokenSession>, String> {
-            Ok(Box::new(Answers(self.0.fetch_add(1, Ordering::Relaxed) > 0)))
+            Ok(Box::new(Answers(
+                self.0.fetch_add(1, Ordering::Relaxed) > 0,
+            )))
         }
     }
 
     #[async_trait]
     impl TokenSession for Answers {
         async fn headers(&mut self) -> Result<HeaderMap, String> {
-            if self.0 { Ok(HeaderMap::new()) } else { std::future::pending().await }
+            if self.0 {
+                Ok(HeaderMap::new())
+            } else {
+                std::future::pending().await
+            }
         }
     }
 
@@ -183,7 +208,11 @@ mod tests {
         let opened = Arc::new(AtomicUsize::new(0));
         let tokens = Tokens::new(SlowStarter(opened.clone()));
         let results = futures::future::join_all((0..5).map(|_| tokens.check())).await;
-        assert!(results.iter().all(|result| result.as_ref().is_err_and(|error| error.fault == ErrorKind::Credentials)));
+        assert!(results.iter().all(|result| {
+            result
+                .as_ref()
+                .is_err_and(|error| error.fault == ErrorKind::Credentials)
+        }));
         assert_eq!(opened.load(Ordering::Relaxed), 1);
 
         tokio::time::sleep(FAILURE_SHARED_FOR).await;
@@ -209,7 +238,9 @@ mod tests {
     #[async_trait]
     impl TokenSession for OneToken {
         async fn headers(&mut self) -> Result<HeaderMap, String> {
-            Answers(self.0.fetch_add(1, Ordering::Relaxed) == 0).headers().await
+            Answers(self.0.fetch_add(1, Ordering::Relaxed) == 0)
+                .headers()
+                .await
         }
 
         fn time_left(&self) -> Option<Duration> {
@@ -224,13 +255,20 @@ mod tests {
         for _ in 0..5 {
             tokens.check().await.unwrap();
         }
-        assert_eq!(source.0.load(Ordering::Relaxed), 2, "one sign-in and one renewal");
+        assert_eq!(
+            source.0.load(Ordering::Relaxed),
+            2,
+            "one sign-in and one renewal"
+        );
 
         tokio::time::sleep(RENEWAL_PAUSE).await;
         tokens.check().await.unwrap();
         assert_eq!(source.0.load(Ordering::Relaxed), 3);
 
         tokio::time::sleep(LIFETIME).await;
-        assert_eq!(tokens.check().await.unwrap_err().fault, ErrorKind::Credentials);
+        assert_eq!(
+            tokens.check().await.unwrap_err().fault,
+            ErrorKind::Credentials
+        );
     }
 }

@@ -34,9 +34,16 @@ fn main() {
     let claim = Claim::bulky();
     let fields = claim.fields();
     println!("| Source | Slowest with | CPU time |\n|---|---|---|");
-    for (dialect, templates) in [("Go", runaways::go()), ("Handlebars", runaways::handlebars())] {
+    for (dialect, templates) in [
+        ("Go", runaways::go()),
+        ("Handlebars", runaways::handlebars()),
+    ] {
         for (name, template) in templates {
-            report(&format!("{dialect}: {name}"), COUNTS.map(|count| copies(&template, count)), &fields);
+            report(
+                &format!("{dialect}: {name}"),
+                COUNTS.map(|count| copies(&template, count)),
+                &fields,
+            );
         }
     }
     for (start, unit, end) in SHAPES {
@@ -45,19 +52,31 @@ fn main() {
             let template = fill(bytes, start, unit, end);
             COUNTS.map(|count| copies(&template, count))
         });
-        report(&format!("`{start}{unit}{unit}…{end}`").replace('|', "\\|"), sources, &fields);
+        report(
+            &format!("`{start}{unit}{unit}…{end}`").replace('|', "\\|"),
+            sources,
+            &fields,
+        );
     }
     let ordinary = r#"{{ index .Labels "example.org/label-1" | default "unknown" }}"#;
-    report("Ordinary", COUNTS.map(|count| copies(ordinary, count)), &fields);
+    report(
+        "Ordinary",
+        COUNTS.map(|count| copies(ordinary, count)),
+        &fields,
+    );
 }
 
 /// Copies that differ, so that each is parsed.
 fn copies(template: &str, count: usize) -> Vec<String> {
-    (0..count).map(|number| format!("{template}{number}")).collect()
+    (0..count)
+        .map(|number| format!("{template}{number}"))
+        .collect()
 }
 
 fn report(name: &str, sources: impl IntoIterator<Item = Vec<String>>, fields: &Fields<'_>) {
-    let timed = sources.into_iter().map(|source| (mean_time(&source, fields), source.len(), source[0].len()));
+    let timed = sources
+        .into_iter()
+        .map(|source| (mean_time(&source, fields), source.len(), source[0].len()));
     if let Some((time, count, bytes)) = timed.max() {
         println!("| {name} | {count} × {bytes} bytes | {time:.0?} |");
     }
@@ -78,8 +97,11 @@ fn mean_time(source: &[String], fields: &Fields<'_>) -> Duration {
 /// User and system time of the whole process, because the Go engine's lexer runs on a thread of its own.
 fn cpu_time() -> Duration {
     const TICK: Duration = Duration::from_millis(10);
-    let stat = std::fs::read_to_string("/proc/self/stat").expect("CPU time is read from Linux's /proc");
+    let stat =
+        std::fs::read_to_string("/proc/self/stat").expect("CPU time is read from Linux's /proc");
     let after_name = stat.rsplit(')').next().unwrap_or_default();
     let ticks = after_name.split_whitespace().skip(11).take(2);
-    ticks.map(|ticks| TICK * ticks.parse::<u32>().expect("times are whole ticks")).sum()
+    ticks
+        .map(|ticks| TICK * ticks.parse::<u32>().expect("times are whole ticks"))
+        .sum()
 }

@@ -29,7 +29,13 @@ pub enum LifecycleTarget {
 impl LifecyclePolicy {
     pub(super) fn selects(&self, resource: &BackupResource) -> Selected {
         let has = |(key, value): &&(String, String)| resource.tags.get(key) == Some(value);
-        let if_true = |is_selected| if is_selected { Selected::Yes(Vec::new()) } else { Selected::No };
+        let if_true = |is_selected| {
+            if is_selected {
+                Selected::Yes(Vec::new())
+            } else {
+                Selected::No
+            }
+        };
         match &self.target {
             _ if resource.backup_type != BackupType::Ebs => Selected::No,
             LifecycleTarget::Volumes { tags, placements } => match tags.iter().find(has) {
@@ -41,33 +47,51 @@ impl LifecyclePolicy {
                 }
                 _ => Selected::No,
             },
-            LifecycleTarget::Instances if matches!(resource.attachment, Usage::Unused { .. }) => Selected::No,
-            LifecycleTarget::Instances => {
-                Selected::Maybe("backs up instances, and the volume may be attached to one of those")
+            LifecycleTarget::Instances if matches!(resource.attachment, Usage::Unused { .. }) => {
+                Selected::No
             }
-            LifecycleTarget::AllVolumes { except_types, except_tags } => {
+            LifecycleTarget::Instances => Selected::Maybe(
+                "backs up instances, and the volume may be attached to one of those",
+            ),
+            LifecycleTarget::AllVolumes {
+                except_types,
+                except_tags,
+            } => {
                 let is_excluded = except_tags.iter().any(|tag| has(&tag))
-                    || except_types.iter().any(|name| Some(name.as_str()) == resource.volume_type);
+                    || except_types
+                        .iter()
+                        .any(|name| Some(name.as_str()) == resource.volume_type);
                 match resource.placement {
                     _ if is_excluded => Selected::No,
                     Placement::Zone => Selected::Yes(Vec::new()),
                     _ => Selected::Maybe("may leave out volumes that are not in an ordinary zone"),
                 }
             }
-            LifecycleTarget::MultiZoneVolumes => if_true(resource.placement == Placement::MultiZone),
+            LifecycleTarget::MultiZoneVolumes => {
+                if_true(resource.placement == Placement::MultiZone)
+            }
         }
     }
 
     pub(super) fn tags(&self) -> impl Iterator<Item = SelectingTag<'_>> {
-        let tags = if let LifecycleTarget::Volumes { tags, .. } = &self.target { tags.as_slice() } else { &[] };
-        tags.iter().map(|(key, value)| SelectingTag { key, value, plan: &self.id })
+        let tags = if let LifecycleTarget::Volumes { tags, .. } = &self.target {
+            tags.as_slice()
+        } else {
+            &[]
+        };
+        tags.iter().map(|(key, value)| SelectingTag {
+            key,
+            value,
+            plan: &self.id,
+        })
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         let tags = match &self.target {
-            LifecycleTarget::Volumes { tags, .. } | LifecycleTarget::AllVolumes { except_tags: tags, .. } => {
-                tags.as_slice()
-            }
+            LifecycleTarget::Volumes { tags, .. }
+            | LifecycleTarget::AllVolumes {
+                except_tags: tags, ..
+            } => tags.as_slice(),
             LifecycleTarget::Instances | LifecycleTarget::MultiZoneVolumes => &[],
         };
         tags.iter().map(|(key, _)| key.as_str())

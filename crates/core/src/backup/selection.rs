@@ -50,9 +50,14 @@ pub enum Comparison {
 impl ArnPattern {
     /// An empty region or account stands for any.
     pub fn new(written: &str) -> Self {
-        let fields: Vec<&str> =
-            written.trim().splitn(6, ':').map(|field| if field.is_empty() { "*" } else { field }).collect();
-        let resource_type = fields.get(5).and_then(|resource| resource.split(['/', '*']).next());
+        let fields: Vec<&str> = written
+            .trim()
+            .splitn(6, ':')
+            .map(|field| if field.is_empty() { "*" } else { field })
+            .collect();
+        let resource_type = fields
+            .get(5)
+            .and_then(|resource| resource.split(['/', '*']).next());
         Self {
             glob: StarGlob::new(&fields.join(":")),
             service: fields.get(2).copied().unwrap_or_default().to_owned(),
@@ -73,7 +78,12 @@ impl ArnPattern {
 
 impl TagCondition {
     pub fn new(key: &str, value: &str, comparison: Comparison, is_negated: bool) -> Self {
-        Self { key: key.trim_start_matches(KEY_PREFIX).to_owned(), value: value.to_owned(), comparison, is_negated }
+        Self {
+            key: key.trim_start_matches(KEY_PREFIX).to_owned(),
+            value: value.to_owned(),
+            comparison,
+            is_negated,
+        }
     }
 
     /// `None` if it depends on whether `?` is a wildcard, which AWS does not say.
@@ -100,24 +110,45 @@ impl BackupSelection {
         match self.selects_directly(resource, opted_in) {
             Selected::No
                 if may_be_attached
-                    && self.resources.iter().any(|pattern| pattern.may_contain(resource.backup_type)) =>
+                    && self
+                        .resources
+                        .iter()
+                        .any(|pattern| pattern.may_contain(resource.backup_type)) =>
             {
-                Selected::Maybe("backs up EKS clusters or instances, and the volume may be in use in one of those")
+                Selected::Maybe(
+                    "backs up EKS clusters or instances, and the volume may be in use in one of those",
+                )
             }
             selected => selected,
         }
     }
 
     fn selects_directly(&self, resource: &BackupResource, opted_in: Option<bool>) -> Selected {
-        let is_excluded = self.not_resources.iter().any(|pattern| pattern.glob.matches(resource.arn));
-        if is_excluded || self.conditions.iter().any(|condition| condition.holds(resource.tags) == Some(false)) {
+        let is_excluded = self
+            .not_resources
+            .iter()
+            .any(|pattern| pattern.glob.matches(resource.arn));
+        if is_excluded
+            || self
+                .conditions
+                .iter()
+                .any(|condition| condition.holds(resource.tags) == Some(false))
+        {
             return Selected::No;
         }
-        let by_arn: Vec<_> = self.resources.iter().filter(|pattern| pattern.glob.matches(resource.arn)).collect();
-        let by_tag = self.tags.iter().find(|(key, value)| resource.tags.get(key) == Some(value));
+        let by_arn: Vec<_> = self
+            .resources
+            .iter()
+            .filter(|pattern| pattern.glob.matches(resource.arn))
+            .collect();
+        let by_tag = self
+            .tags
+            .iter()
+            .find(|(key, value)| resource.tags.get(key) == Some(value));
         if by_arn.is_empty() && by_tag.is_none() {
             let has_prefixed = |(key, value): &(String, String)| {
-                key.strip_prefix(KEY_PREFIX).is_some_and(|key| resource.tags.get(key) == Some(value))
+                key.strip_prefix(KEY_PREFIX)
+                    .is_some_and(|key| resource.tags.get(key) == Some(value))
             };
             return match (self.resources.as_slice(), self.tags.as_slice()) {
                 ([], []) => Selected::Maybe("has a selection with neither resources nor tags"),
@@ -128,33 +159,70 @@ impl BackupSelection {
             };
         }
         // The kinds of FSx share one form of ARN, so naming it does not opt any of them in.
-        let names_type =
-            by_arn.iter().any(|pattern| !pattern.resource_type.is_empty()) && resource.backup_type != BackupType::Fsx;
+        let names_type = by_arn
+            .iter()
+            .any(|pattern| !pattern.resource_type.is_empty())
+            && resource.backup_type != BackupType::Fsx;
         match opted_in {
             _ if names_type || self.plan == EFS_AUTOMATIC_PLAN => {}
             _ if self.is_organisations => {
-                return Selected::Maybe("depends on the opt-in of the organisation's management account");
+                return Selected::Maybe(
+                    "depends on the opt-in of the organisation's management account",
+                );
             }
-            None => return Selected::Maybe("depends on the region's opt-in, which could not be read"),
+            None => {
+                return Selected::Maybe("depends on the region's opt-in, which could not be read");
+            }
             Some(false) => return Selected::No,
             Some(true) => {}
         }
-        if self.conditions.iter().any(|condition| condition.holds(resource.tags).is_none()) {
+        if self
+            .conditions
+            .iter()
+            .any(|condition| condition.holds(resource.tags).is_none())
+        {
             return Selected::Maybe("has a condition with ?, which may or may not be a wildcard");
         }
         let by_tag = by_tag.filter(|_| by_arn.is_empty()).map(|(key, _)| key);
-        let keys = by_tag.into_iter().chain(self.conditions.iter().filter(|it| !it.is_negated).map(|it| &it.key));
-        Selected::Yes(keys.map(|key| format!("{key}={}", resource.tags.get(key).unwrap_or_default())).collect())
+        let keys = by_tag.into_iter().chain(
+            self.conditions
+                .iter()
+                .filter(|it| !it.is_negated)
+                .map(|it| &it.key),
+        );
+        Selected::Yes(
+            keys.map(|key| format!("{key}={}", resource.tags.get(key).unwrap_or_default()))
+                .collect(),
+        )
     }
 
     pub(super) fn tags(&self) -> impl Iterator<Item = SelectingTag<'_>> {
-        let conditions = self.conditions.iter().filter(|it| !it.is_negated).map(|it| (&it.key, &it.value));
-        let pairs = self.tags.iter().map(|(key, value)| (key, value)).chain(conditions);
-        pairs.map(|(key, value)| SelectingTag { key, value, plan: &self.plan })
+        let conditions = self
+            .conditions
+            .iter()
+            .filter(|it| !it.is_negated)
+            .map(|it| (&it.key, &it.value));
+        let pairs = self
+            .tags
+            .iter()
+            .map(|(key, value)| (key, value))
+            .chain(conditions);
+        pairs.map(|(key, value)| SelectingTag {
+            key,
+            value,
+            plan: &self.plan,
+        })
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
-        let listed = self.tags.iter().map(|(key, _)| key.trim_start_matches(KEY_PREFIX));
-        listed.chain(self.conditions.iter().map(|condition| condition.key.as_str()))
+        let listed = self
+            .tags
+            .iter()
+            .map(|(key, _)| key.trim_start_matches(KEY_PREFIX));
+        listed.chain(
+            self.conditions
+                .iter()
+                .map(|condition| condition.key.as_str()),
+        )
     }
 }

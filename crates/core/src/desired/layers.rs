@@ -8,7 +8,10 @@ use std::fmt;
 
 use super::{Unknown, UnknownSource};
 use crate::index::{Index, WatchedKind};
-use crate::model::{Claim, CopyList, Entries, ObjectKind, ObjectRef, Policy, Settings, StringMap, TagList, TagSource};
+use crate::model::{
+    Claim, CopyList, Entries, ObjectKind, ObjectRef, Policy, Settings, StringMap, TagList,
+    TagSource,
+};
 use crate::parse::MAX_ENTRIES;
 use crate::record::Source;
 
@@ -38,7 +41,14 @@ pub enum Level {
 impl Level {
     /// Whether its tags are labels or annotations that a flag copies.
     pub fn is_copy(self) -> bool {
-        matches!(self, Self::NamespaceLabel | Self::OwnerLabel | Self::OuterOwnerLabel | Self::Label | Self::Annotation)
+        matches!(
+            self,
+            Self::NamespaceLabel
+                | Self::OwnerLabel
+                | Self::OuterOwnerLabel
+                | Self::Label
+                | Self::Annotation
+        )
     }
 
     pub fn source(self) -> Source {
@@ -74,23 +84,33 @@ impl Origin<'_> {
 
     /// The origin of the tag `stored`, with the key as it was `written` there if a policy or the cloud changed it.
     pub fn describe(&self, written: &str, stored: &str) -> String {
-        if written == stored { self.to_string() } else { format!("{self}, as {}", crate::model::quoted(written)) }
+        if written == stored {
+            self.to_string()
+        } else {
+            format!("{self}, as {}", crate::model::quoted(written))
+        }
     }
 }
 
 impl fmt::Display for Origin<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { object, annotation, .. } = self;
+        let Self {
+            object, annotation, ..
+        } = self;
         match self.level {
             Level::Flag => f.write_str("--default-tags"),
             Level::Fallback => write!(f, "{object} (fallbacks)"),
             Level::PolicyDefault => write!(f, "{object} (defaults)"),
             Level::Enforced => write!(f, "{object} (enforced)"),
             Level::NamespaceLabel => write!(f, "the labels of {object} (--copy-namespace-labels)"),
-            Level::OwnerLabel | Level::OuterOwnerLabel => write!(f, "the labels of {object} (--copy-owner-labels)"),
+            Level::OwnerLabel | Level::OuterOwnerLabel => {
+                write!(f, "the labels of {object} (--copy-owner-labels)")
+            }
             Level::Label => f.write_str("the claim's labels (--copy-labels)"),
             Level::Annotation => f.write_str("the claim's annotations (--copy-annotations)"),
-            _ if object.kind == ObjectKind::PersistentVolumeClaim => write!(f, "annotation {annotation}"),
+            _ if object.kind == ObjectKind::PersistentVolumeClaim => {
+                write!(f, "annotation {annotation}")
+            }
             _ => write!(f, "annotation {annotation} of {object}"),
         }
     }
@@ -118,7 +138,11 @@ pub(super) struct Layers<'a> {
 impl<'a> Layers<'a> {
     pub fn of(claim: &'a Claim, index: &'a Index, settings: &'a Settings) -> Self {
         let mut layers = Self::default();
-        let origin = |level| Origin { level, object: &claim.id, annotation: "" };
+        let origin = |level| Origin {
+            level,
+            object: &claim.id,
+            annotation: "",
+        };
         let namespace = index.namespace_of(claim);
         let is_stale = |collection| index.is_stale(collection, &claim.id.namespace);
 
@@ -130,21 +154,46 @@ impl<'a> Layers<'a> {
             is_stale(WatchedKind::Classes),
         );
         if let Some(namespace) = namespace {
-            let origin = Origin { object: &namespace.parent.id, ..origin(Level::NamespaceLabel) };
+            let origin = Origin {
+                object: &namespace.parent.id,
+                ..origin(Level::NamespaceLabel)
+            };
             layers.copied(origin, &settings.copy_namespace_labels, &namespace.labels);
         }
-        let last_seen = index.namespace(&claim.id.namespace).map(|namespace| &namespace.parent);
-        let is_awaited = last_seen.is_none() && index.is_complete(WatchedKind::Namespaces, &claim.id.namespace);
-        layers.parent(Level::Namespace, last_seen, is_stale(WatchedKind::Namespaces) || is_awaited);
+        let last_seen = index
+            .namespace(&claim.id.namespace)
+            .map(|namespace| &namespace.parent);
+        let is_awaited =
+            last_seen.is_none() && index.is_complete(WatchedKind::Namespaces, &claim.id.namespace);
+        layers.parent(
+            Level::Namespace,
+            last_seen,
+            is_stale(WatchedKind::Namespaces) || is_awaited,
+        );
         layers.owners(claim, index, settings);
         let set = index.stateful_set(claim).map(|set| &set.parent);
         layers.parent(Level::StatefulSet, set, is_stale(WatchedKind::StatefulSets));
         layers.copied(origin(Level::Label), &settings.copy_labels, &claim.labels);
-        layers.copied(origin(Level::Annotation), &settings.copy_annotations, &claim.annotations);
+        layers.copied(
+            origin(Level::Annotation),
+            &settings.copy_annotations,
+            &claim.annotations,
+        );
         if let Some((annotation, text)) = settings.annotations.tags(&claim.annotations) {
-            let TagList { entries, unreadable } = TagList::parse(text, settings.format);
+            let TagList {
+                entries,
+                unreadable,
+            } = TagList::parse(text, settings.format);
             let unreadable = unreadable.map(|error| error.to_string());
-            layers.push(Origin { annotation, ..origin(Level::Claim) }, Cow::Owned(entries), unreadable, false);
+            layers.push(
+                Origin {
+                    annotation,
+                    ..origin(Level::Claim)
+                },
+                Cow::Owned(entries),
+                unreadable,
+                false,
+            );
         }
         layers.override_claim_template(claim, index, settings);
         if settings.annotations.ignores(&claim.annotations) {
@@ -155,27 +204,61 @@ impl<'a> Layers<'a> {
         layers
     }
 
-    fn push(&mut self, origin: Origin<'a>, entries: Cow<'a, Entries>, unreadable: Option<String>, wildcard: bool) {
+    fn push(
+        &mut self,
+        origin: Origin<'a>,
+        entries: Cow<'a, Entries>,
+        unreadable: Option<String>,
+        wildcard: bool,
+    ) {
         if !entries.is_empty() || unreadable.is_some() {
-            self.known.push(Layer { origin, entries, unreadable, wildcard });
+            self.known.push(Layer {
+                origin,
+                entries,
+                unreadable,
+                wildcard,
+            });
         }
     }
 
     pub(super) fn gap(&mut self, level: Level, is_unavailable: bool) {
-        self.gaps
-            .push(UnknownSource { level, why: if is_unavailable { Unknown::Unavailable } else { Unknown::Absent } });
+        self.gaps.push(UnknownSource {
+            level,
+            why: if is_unavailable {
+                Unknown::Unavailable
+            } else {
+                Unknown::Absent
+            },
+        });
     }
 
     fn list(&mut self, origin: Origin<'a>, list: &'a TagList) {
-        self.push(origin, Cow::Borrowed(&list.entries), list.unreadable.as_ref().map(ToString::to_string), false);
+        self.push(
+            origin,
+            Cow::Borrowed(&list.entries),
+            list.unreadable.as_ref().map(ToString::to_string),
+            false,
+        );
     }
 
     /// A stale parent gives no tags, but its last word on leaving the claim alone stands.
     fn parent(&mut self, level: Level, parent: Option<&'a TagSource>, is_stale: bool) {
-        self.ignored_by = parent.filter(|parent| parent.ignore).map(|parent| &parent.id).or(self.ignored_by);
-        let Some(parent) = parent.filter(|_| !is_stale) else { return self.gap(level, is_stale) };
+        self.ignored_by = parent
+            .filter(|parent| parent.ignore)
+            .map(|parent| &parent.id)
+            .or(self.ignored_by);
+        let Some(parent) = parent.filter(|_| !is_stale) else {
+            return self.gap(level, is_stale);
+        };
         if let Some((annotation, list)) = &parent.tags {
-            self.list(Origin { level, object: &parent.id, annotation }, list);
+            self.list(
+                Origin {
+                    level,
+                    object: &parent.id,
+                    annotation,
+                },
+                list,
+            );
         }
     }
 
@@ -188,7 +271,10 @@ impl<'a> Layers<'a> {
                 false,
             );
         }
-        let entries = list.select(from).map(|(key, value)| (key.to_owned(), Ok(value.to_owned()))).collect();
+        let entries = list
+            .select(from)
+            .map(|(key, value)| (key.to_owned(), Ok(value.to_owned())))
+            .collect();
         self.push(origin, Cow::Owned(entries), None, *list == CopyList::All);
     }
 
@@ -209,10 +295,21 @@ impl<'a> Layers<'a> {
         self.policies.sort_by(|a, b| a.rank().cmp(&b.rank()));
         for policy in self.policies.clone() {
             let fallbacks = (Level::Fallback, &policy.fallbacks);
-            for (level, entries) in
-                [fallbacks, (Level::PolicyDefault, &policy.defaults), (Level::Enforced, &policy.enforced)]
-            {
-                self.push(Origin { level, object: &policy.id, annotation: "" }, Cow::Borrowed(entries), None, false);
+            for (level, entries) in [
+                fallbacks,
+                (Level::PolicyDefault, &policy.defaults),
+                (Level::Enforced, &policy.enforced),
+            ] {
+                self.push(
+                    Origin {
+                        level,
+                        object: &policy.id,
+                        annotation: "",
+                    },
+                    Cow::Borrowed(entries),
+                    None,
+                    false,
+                );
             }
         }
     }

@@ -36,20 +36,29 @@ impl Renderings {
             if self.by_storage_object.is_empty() {
                 self.by_storage_object.reserve_exact(1);
             }
-            self.by_storage_object.insert(position, (storage.clone(), Values::default()));
+            self.by_storage_object
+                .insert(position, (storage.clone(), Values::default()));
             position
         });
         &mut self.by_storage_object[position].1
     }
 
     fn position(&self, storage: &StorageId) -> Result<usize, usize> {
-        self.by_storage_object.binary_search_by(|(other, _)| other.cmp(storage))
+        self.by_storage_object
+            .binary_search_by(|(other, _)| other.cmp(storage))
     }
 }
 
 impl Values {
-    pub fn get_or_render(&mut self, layer: usize, key: &str, render: impl FnOnce() -> Rendered) -> Rendered {
-        let found = self.0.binary_search_by(|(its_layer, its_key, _)| (*its_layer, &**its_key).cmp(&(layer, key)));
+    pub fn get_or_render(
+        &mut self,
+        layer: usize,
+        key: &str,
+        render: impl FnOnce() -> Rendered,
+    ) -> Rendered {
+        let found = self.0.binary_search_by(|(its_layer, its_key, _)| {
+            (*its_layer, &**its_key).cmp(&(layer, key))
+        });
         let position = found.unwrap_or_else(|position| {
             self.0.reserve_exact(1);
             self.0.insert(position, (layer, key.into(), render()));

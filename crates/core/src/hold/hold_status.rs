@@ -75,13 +75,19 @@ impl HeldChange {
     /// The namespace of the tenant who caused it, if one did. No change of theirs reaches beyond it.
     pub(super) fn tenant(&self) -> Option<&str> {
         let source = self.source.as_ref()?;
-        let namespace = if source.kind == ObjectKind::Namespace { &source.name } else { &source.namespace };
+        let namespace = if source.kind == ObjectKind::Namespace {
+            &source.name
+        } else {
+            &source.namespace
+        };
         (!namespace.is_empty()).then_some(namespace)
     }
 
     /// Whether `change` is one that this hold stops.
     pub fn covers(&self, service: Service, change: &Change) -> bool {
-        change.loss.is_some() && self.key == change.hold_key(service) && self.signatures.contains(&change.signature)
+        change.loss.is_some()
+            && self.key == change.hold_key(service)
+            && self.signatures.contains(&change.signature)
     }
 }
 
@@ -102,29 +108,72 @@ mod stored_object {
         uid: String,
     }
 
-    pub fn serialize<S: Serializer>(object: &Option<ObjectRef>, serializer: S) -> Result<S::Ok, S::Error> {
-        let stored = |ObjectRef { kind, namespace, name, uid }: &ObjectRef| {
+    pub fn serialize<S: Serializer>(
+        object: &Option<ObjectRef>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let stored = |ObjectRef {
+                          kind,
+                          namespace,
+                          name,
+                          uid,
+                      }: &ObjectRef| {
             let (kind, name) = match kind {
-                ObjectKind::Owner(owner) => (OWNER.to_owned(), format!("{}/{}/{name}", owner.api_version, owner.kind)),
+                ObjectKind::Owner(owner) => (
+                    OWNER.to_owned(),
+                    format!("{}/{}/{name}", owner.api_version, owner.kind),
+                ),
                 _ => (kind.name().to_owned(), name.to_string()),
             };
-            StoredObject { kind, namespace: namespace.to_string(), name, uid: uid.to_string() }
+            StoredObject {
+                kind,
+                namespace: namespace.to_string(),
+                name,
+                uid: uid.to_string(),
+            }
         };
         object.as_ref().map(stored).serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ObjectRef>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<ObjectRef>, D::Error> {
         use ObjectKind::{Namespace, PersistentVolumeClaim, StatefulSet, StorageClass, TagPolicy};
-        let Some(StoredObject { kind, namespace, name, uid }) = Option::deserialize(deserializer)? else {
+        let Some(StoredObject {
+            kind,
+            namespace,
+            name,
+            uid,
+        }) = Option::deserialize(deserializer)?
+        else {
             return Ok(None);
         };
         let (kind, name) = match name.rsplitn(3, '/').collect::<Vec<_>>()[..] {
-            [name, owner_kind, api_version] if kind == OWNER => (ObjectKind::owner(api_version, owner_kind), name),
+            [name, owner_kind, api_version] if kind == OWNER => {
+                (ObjectKind::owner(api_version, owner_kind), name)
+            }
             _ => {
-                let mut kinds = [PersistentVolumeClaim, Namespace, StorageClass, StatefulSet, TagPolicy].into_iter();
-                (kinds.find(|each| each.name() == kind).ok_or_else(|| Error::custom("unknown kind"))?, &*name)
+                let mut kinds = [
+                    PersistentVolumeClaim,
+                    Namespace,
+                    StorageClass,
+                    StatefulSet,
+                    TagPolicy,
+                ]
+                .into_iter();
+                (
+                    kinds
+                        .find(|each| each.name() == kind)
+                        .ok_or_else(|| Error::custom("unknown kind"))?,
+                    &*name,
+                )
             }
         };
-        Ok(Some(ObjectRef { kind, namespace: namespace.into(), name: name.into(), uid: uid.into() }))
+        Ok(Some(ObjectRef {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+            uid: uid.into(),
+        }))
     }
 }

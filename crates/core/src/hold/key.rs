@@ -56,7 +56,9 @@ pub(super) struct Hold {
 
 impl WaitingChange {
     pub fn is_protected(&self) -> bool {
-        self.change.loss.is_some_and(|loss| loss.kind == LossKind::ProtectedRemoval)
+        self.change
+            .loss
+            .is_some_and(|loss| loss.kind == LossKind::ProtectedRemoval)
     }
 
     /// Whether tenants have caused it, and by no source that many claims share.
@@ -86,9 +88,15 @@ impl Hold {
         }
         // Removals all look alike, whichever source dropped the key.
         let is_others = entry.change.is_release()
-            && entry.cause.shared_source().is_some_and(|source| Some(source) != self.summary.source.as_ref());
+            && entry
+                .cause
+                .shared_source()
+                .is_some_and(|source| Some(source) != self.summary.source.as_ref());
         self.summary.signatures.contains(&entry.change.signature)
-            && self.summary.tenant().is_none_or(|tenant| *tenant == *entry.claim.namespace)
+            && self
+                .summary
+                .tenant()
+                .is_none_or(|tenant| *tenant == *entry.claim.namespace)
             && !is_others
     }
 
@@ -103,19 +111,35 @@ impl Hold {
     pub fn take_approved(&mut self, approved: &[String]) -> Option<(Vec<String>, u64)> {
         let position = self.ids.iter().rposition(|(id, _)| approved.contains(id))?;
         let version = self.ids[position].1;
-        let used = self.ids.drain(..=position).map(|(id, _)| id).filter(|id| approved.contains(id)).collect();
+        let used = self
+            .ids
+            .drain(..=position)
+            .map(|(id, _)| id)
+            .filter(|id| approved.contains(id))
+            .collect();
         self.list_earlier_ids();
         Some((used, version))
     }
 
     fn list_earlier_ids(&mut self) {
-        self.summary.earlier_ids = self.ids.iter().rev().skip(1).map(|(id, _)| id.clone()).collect();
+        self.summary.earlier_ids = self
+            .ids
+            .iter()
+            .rev()
+            .skip(1)
+            .map(|(id, _)| id.clone())
+            .collect();
     }
 }
 
 impl KeyChanges {
-    pub fn with(&self, status: ChangeStatus) -> impl Iterator<Item = (&ResourceId, &WaitingChange)> {
-        self.entries.iter().filter(move |(_, entry)| entry.status == status)
+    pub fn with(
+        &self,
+        status: ChangeStatus,
+    ) -> impl Iterator<Item = (&ResourceId, &WaitingChange)> {
+        self.entries
+            .iter()
+            .filter(move |(_, entry)| entry.status == status)
     }
 
     pub fn holds_alike(&self, entry: &WaitingChange) -> bool {
@@ -125,10 +149,17 @@ impl KeyChanges {
     /// Puts each new change that is more of a held one into its hold. Returns the holds that have grown.
     pub fn join_holds(&mut self, version: u64) -> BTreeSet<u64> {
         let mut grown = BTreeSet::new();
-        for entry in self.entries.values_mut().filter(|entry| entry.status == ChangeStatus::Unjudged) {
+        for entry in self
+            .entries
+            .values_mut()
+            .filter(|entry| entry.status == ChangeStatus::Unjudged)
+        {
             // A hold of the very source goes before the claims' one, which takes any tenant's change after a restart.
             let reaching = self.holds.iter().filter(|(_, hold)| hold.reaches(entry));
-            let Some((serial, hold)) = reaching.min_by_key(|(_, hold)| hold.summary.by_claims) else { continue };
+            let Some((serial, hold)) = reaching.min_by_key(|(_, hold)| hold.summary.by_claims)
+            else {
+                continue;
+            };
             (entry.status, entry.judged_in) = (ChangeStatus::Held(*serial), version);
             // A new leader finds the change again, and not what caused it.
             if let (Cause::Start, Some(source)) = (&*entry.cause, &hold.summary.source) {
@@ -144,29 +175,54 @@ impl KeyChanges {
         for (resource, entry) in &mut self.entries {
             if entry.status == status && entry.judged_in <= version {
                 entry.status = ChangeStatus::Admitted;
-                releases.push(Release { resource: resource.clone(), cause: entry.cause.clone() });
+                releases.push(Release {
+                    resource: resource.clone(),
+                    cause: entry.cause.clone(),
+                });
             }
         }
     }
 
     /// Brings a hold's summary up to date with its entries.
     pub fn summarise(&mut self, serial: u64) {
-        let Some(hold) = self.holds.get_mut(&serial) else { return };
+        let Some(hold) = self.holds.get_mut(&serial) else {
+            return;
+        };
         let summary = &mut hold.summary;
         (summary.volumes, summary.members) = (0, 0);
         summary.samples.clear();
-        for (resource, entry) in self.entries.iter().filter(|(_, entry)| entry.status == ChangeStatus::Held(serial)) {
-            let Change { from, to, signature, .. } = &entry.change;
+        for (resource, entry) in self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.status == ChangeStatus::Held(serial))
+        {
+            let Change {
+                from,
+                to,
+                signature,
+                ..
+            } = &entry.change;
             summary.volumes += 1;
             let member = digest([resource.as_str()].into_iter().chain(to.as_deref()));
             summary.members = summary.members.wrapping_add(member);
-            if summary.signatures.len() < MAX_SIGNATURES && !summary.signatures.contains(signature) {
+            if summary.signatures.len() < MAX_SIGNATURES && !summary.signatures.contains(signature)
+            {
                 summary.signatures.push(*signature);
             }
             if summary.samples.len() < SAMPLES {
-                let short = |value: &Option<String>| value.as_deref().map(|value| clip(value, 64).into_owned());
-                let (namespace, claim) = (entry.claim.namespace.to_string(), entry.claim.name.to_string());
-                summary.samples.push(Sample { namespace, claim, from: short(from), to: short(to) });
+                let short = |value: &Option<String>| {
+                    value.as_deref().map(|value| clip(value, 64).into_owned())
+                };
+                let (namespace, claim) = (
+                    entry.claim.namespace.to_string(),
+                    entry.claim.name.to_string(),
+                );
+                summary.samples.push(Sample {
+                    namespace,
+                    claim,
+                    from: short(from),
+                    to: short(to),
+                });
             }
         }
     }

@@ -41,21 +41,41 @@ impl IdleTags {
     pub const NONE: Self = Self {
         unused: Truth::False,
         released: Truth::False,
-        notes: IdleNotes { detached_since: None, first_condition: None },
+        notes: IdleNotes {
+            detached_since: None,
+            first_condition: None,
+        },
     };
 
     /// `wait` is how long a claimed volume must be unused first.
-    pub(crate) fn of(index: &Index, id: &ResourceId, history: AttachmentHistory, wait: Duration, now: i64) -> Self {
+    pub(crate) fn of(
+        index: &Index,
+        id: &ResourceId,
+        history: AttachmentHistory,
+        wait: Duration,
+        now: i64,
+    ) -> Self {
         let volume = VolumeUse::of(index, id, history);
-        let (earliest, open) = (volume.earliest, Truth::Open { earliest: volume.earliest });
-        let is_due = |since: &i64| u64::try_from(now - since).is_ok_and(|seconds| seconds >= wait.as_secs());
+        let (earliest, open) = (
+            volume.earliest,
+            Truth::Open {
+                earliest: volume.earliest,
+            },
+        );
+        let is_due =
+            |since: &i64| u64::try_from(now - since).is_ok_and(|seconds| seconds >= wait.as_secs());
         let unused = match volume.state {
             UseState::InUse => Truth::False,
-            UseState::Unused => {
-                volume.waits_since().filter(is_due).map_or(open, |since| Truth::True { since, earliest })
-            }
+            UseState::Unused => volume
+                .waits_since()
+                .filter(is_due)
+                .map_or(open, |since| Truth::True { since, earliest }),
             // Neither the cluster nor the cloud would ever tell that the unwatched claim uses it.
-            UseState::Unknown if index.has_unwatched_claim(id) && !id.service().tells_attachment() => Truth::False,
+            UseState::Unknown
+                if index.has_unwatched_claim(id) && !id.service().tells_attachment() =>
+            {
+                Truth::False
+            }
             UseState::Released | UseState::Available if volume.is_attached => Truth::False,
             UseState::Unknown | UseState::Released | UseState::Available => open,
         };
@@ -63,34 +83,61 @@ impl IdleTags {
 
         let released = if volume.state == UseState::Released && !volume.is_attached {
             let earliest = earliest.max(release.unwrap_or(0));
-            Truth::True { since: if release.is_some() { earliest } else { now }, earliest }
+            Truth::True {
+                since: if release.is_some() { earliest } else { now },
+                earliest,
+            }
         } else {
             Truth::False
         };
-        Self { unused, released, notes: volume.notes }
+        Self {
+            unused,
+            released,
+            notes: volume.notes,
+        }
     }
 
     /// For a volume on which nothing may be set. A false tag is still removed.
     #[must_use]
     pub(crate) fn without_writing(self) -> Self {
-        let open = |truth| if let Truth::True { earliest, .. } = truth { Truth::Open { earliest } } else { truth };
-        Self { unused: open(self.unused), released: open(self.released), ..self }
+        let open = |truth| {
+            if let Truth::True { earliest, .. } = truth {
+                Truth::Open { earliest }
+            } else {
+                truth
+            }
+        };
+        Self {
+            unused: open(self.unused),
+            released: open(self.released),
+            ..self
+        }
     }
 
-    pub(crate) fn corrections<'a>(&self, observed: &'a Observed, service: Service, now: i64) -> Vec<Correction<'a>> {
+    pub(crate) fn corrections<'a>(
+        &self,
+        observed: &'a Observed,
+        service: Service,
+        now: i64,
+    ) -> Vec<Correction<'a>> {
         // Only AWS can remove a tag that may not be read.
         let may_remove_unseen = observed.is_complete() || service.cloud() == Cloud::Aws;
         let mut corrections = Vec::new();
         for (name, truth) in [(UNUSED_SINCE, self.unused), (RELEASED_SINCE, self.released)] {
             let (key, from, to) = match (truth, observed.presence(service, name)) {
-                (Truth::Open { earliest } | Truth::True { earliest, .. }, Presence::Present { value, .. })
-                    if credible_date(value, earliest, now).is_some() =>
-                {
+                (
+                    Truth::Open { earliest } | Truth::True { earliest, .. },
+                    Presence::Present { value, .. },
+                ) if credible_date(value, earliest, now).is_some() => {
                     continue;
                 }
-                (Truth::True { since, .. }, Presence::Present { key, value }) => (key, Some(value), Some(since)),
+                (Truth::True { since, .. }, Presence::Present { key, value }) => {
+                    (key, Some(value), Some(since))
+                }
                 (_, Presence::Present { key, value }) => (key, Some(value), None),
-                (Truth::True { since, .. }, _) if observed.is_complete() => (name, None, Some(since)),
+                (Truth::True { since, .. }, _) if observed.is_complete() => {
+                    (name, None, Some(since))
+                }
                 (Truth::False, Presence::Unknown) if may_remove_unseen => (name, None, None),
                 _ => continue,
             };

@@ -52,7 +52,10 @@ impl VolumeUse {
         };
         if index.is_unclaimed(resource) {
             volume.ended = volume.ended.max(last_release);
-            if index.storage_objects_of(resource).any(|storage| !storage.is_released()) {
+            if index
+                .storage_objects_of(resource)
+                .any(|storage| !storage.is_released())
+            {
                 volume.state = UseState::Available;
             }
             return volume;
@@ -60,8 +63,13 @@ impl VolumeUse {
 
         let stored = index.idle_notes(resource);
         // Until a read says otherwise, what an earlier leader saw stands.
-        let detached_since = stored.detached_since.filter(|_| history.usage() == Usage::Unknown);
-        volume.notes = IdleNotes { detached_since, ..stored };
+        let detached_since = stored
+            .detached_since
+            .filter(|_| history.usage() == Usage::Unknown);
+        volume.notes = IdleNotes {
+            detached_since,
+            ..stored
+        };
         let usage = match (index.usage(resource), history.usage()) {
             // A condition goes stale where its feature is turned off, and another cluster may have the volume.
             (Usage::InUse, _) | (_, Usage::InUse) => Usage::InUse,
@@ -87,14 +95,19 @@ impl VolumeUse {
             Usage::Unknown => UseState::Unknown,
         };
         // A tag that is older than the claim came with a backup, or from an earlier claim.
-        let claimed = index.bindings(resource).first().map_or(0, |oldest| oldest.claim.created);
+        let claimed = index
+            .bindings(resource)
+            .first()
+            .map_or(0, |oldest| oldest.claim.created);
         volume.earliest = volume.earliest.max(claimed);
         volume
     }
 
     /// From when the wait for the unused-since tag counts.
     pub(super) fn waits_since(&self) -> Option<i64> {
-        self.ended.or(self.seen_detached).map(|since| self.clamp(since))
+        self.ended
+            .or(self.seen_detached)
+            .map(|since| self.clamp(since))
     }
 
     fn clamp(&self, since: i64) -> i64 {
@@ -105,12 +118,19 @@ impl VolumeUse {
     pub fn idle_since(&self, tags: &StringMap, now: i64) -> Option<Date> {
         let keys: &[&str] = match self.state {
             UseState::Unused => &[UNUSED_SINCE],
-            UseState::Released | UseState::Available if !self.is_attached => &[UNUSED_SINCE, RELEASED_SINCE],
+            UseState::Released | UseState::Available if !self.is_attached => {
+                &[UNUSED_SINCE, RELEASED_SINCE]
+            }
             _ => return None,
         };
         // The controller may have seen a use that the cluster no longer shows.
-        let tagged = keys.iter().filter_map(|key| credible_date(tags.get(key)?, self.earliest, now)).max();
-        let ended = self.ended.filter(|_| !self.is_first_condition || tagged.is_none());
+        let tagged = keys
+            .iter()
+            .filter_map(|key| credible_date(tags.get(key)?, self.earliest, now))
+            .max();
+        let ended = self
+            .ended
+            .filter(|_| !self.is_first_condition || tagged.is_none());
         Some(tagged.max(ended.map(day))?.max(day(self.shared_until)))
     }
 }

@@ -16,7 +16,10 @@ pub(super) struct Claims {
 
 impl Claims {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Claim> {
-        self.by_namespace.get(namespace)?.get(name).map(Named::claim)
+        self.by_namespace
+            .get(namespace)?
+            .get(name)
+            .map(Named::claim)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Claim> {
@@ -24,23 +27,37 @@ impl Claims {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Claim> {
-        self.by_namespace.get(namespace).into_iter().flatten().map(Named::claim)
+        self.by_namespace
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .map(Named::claim)
     }
 
     pub fn starting_with(&self, namespace: &str, stem: &str) -> Vec<&Claim> {
-        let Some(claims) = self.by_namespace.get(namespace) else { return Vec::new() };
+        let Some(claims) = self.by_namespace.get(namespace) else {
+            return Vec::new();
+        };
         let from_stem = claims.range::<str, _>((Bound::Included(stem), Bound::Unbounded));
-        from_stem.map(Named::claim).take_while(|claim| claim.id.name.starts_with(stem)).collect()
+        from_stem
+            .map(Named::claim)
+            .take_while(|claim| claim.id.name.starts_with(stem))
+            .collect()
     }
 
     /// The copy of the namespace's name that its claims share.
     pub fn shared_namespace(&self, namespace: &str) -> Option<&Arc<str>> {
-        self.by_namespace.get_key_value(namespace).map(|(shared, _)| shared)
+        self.by_namespace
+            .get_key_value(namespace)
+            .map(|(shared, _)| shared)
     }
 
     /// Returns the claim that had its name before.
     pub fn insert(&mut self, claim: Box<Claim>) -> Option<Box<Claim>> {
-        let claims = self.by_namespace.entry(claim.id.namespace.clone()).or_default();
+        let claims = self
+            .by_namespace
+            .entry(claim.id.namespace.clone())
+            .or_default();
         claims.replace(Named(claim)).map(|old| old.0)
     }
 

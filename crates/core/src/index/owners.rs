@@ -6,7 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::{Affected, Index, WatchId, WatchedKind};
-use crate::model::{Claim, MAX_OWNERS, NamespacedName, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StatefulSet};
+use crate::model::{
+    Claim, MAX_OWNERS, NamespacedName, ObjectRef, Owner, OwnerKind, OwnerLink, Settings,
+    StatefulSet,
+};
 use crate::template::OwnerFields;
 
 #[derive(Default)]
@@ -56,24 +59,39 @@ pub enum OwnerChainEnd<'a> {
 impl<'a> OwnerChain<'a> {
     /// `None` if there is none, and also if it is not known.
     pub fn outermost(&self) -> Option<&'a Owner> {
-        self.owners.last().copied().filter(|_| self.end == OwnerChainEnd::Top)
+        self.owners
+            .last()
+            .copied()
+            .filter(|_| self.end == OwnerChainEnd::Top)
     }
 
     /// What templates read as `.Owner`: empty for a claim that has none, and `None` if that is not known.
     pub(crate) fn fields(&self) -> Option<OwnerFields<'a>> {
         let fields = |owner: &'a Owner| {
             let id = &owner.parent.id;
-            OwnerFields { kind: id.kind.name(), name: &id.name, labels: Some(&owner.labels) }
+            OwnerFields {
+                kind: id.kind.name(),
+                name: &id.name,
+                labels: Some(&owner.labels),
+            }
         };
         (self.end == OwnerChainEnd::Top).then(|| self.outermost().map(fields).unwrap_or_default())
     }
 
     /// Each owner with its distance from the claim, but for the claim's StatefulSet, which is a source of its own.
-    pub(crate) fn apart_from(&self, set: Option<&StatefulSet>) -> impl Iterator<Item = (usize, &'a Owner)> {
+    pub(crate) fn apart_from(
+        &self,
+        set: Option<&StatefulSet>,
+    ) -> impl Iterator<Item = (usize, &'a Owner)> {
         let is_set = move |owner: &Owner| {
-            owner.kind == OwnerKind::STATEFUL_SETS && set.is_some_and(|set| set.parent.id.name == owner.parent.id.name)
+            owner.kind == OwnerKind::STATEFUL_SETS
+                && set.is_some_and(|set| set.parent.id.name == owner.parent.id.name)
         };
-        self.owners.iter().copied().enumerate().filter(move |(_, owner)| !is_set(owner))
+        self.owners
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(move |(_, owner)| !is_set(owner))
     }
 
     /// The first obstacle is the one that counts.
@@ -86,7 +104,11 @@ impl<'a> OwnerChain<'a> {
 
 impl Owners {
     /// The first of `links` that leads to one of `kinds`.
-    fn first_followed<'a>(&self, links: &'a [OwnerLink], kinds: &[OwnerKind]) -> Option<(OwnerKind, &'a OwnerLink)> {
+    fn first_followed<'a>(
+        &self,
+        links: &'a [OwnerLink],
+        kinds: &[OwnerKind],
+    ) -> Option<(OwnerKind, &'a OwnerLink)> {
         links.iter().find_map(|link| {
             let is_its_kind = |kind: &&OwnerKind| match self.discovered.get(kind) {
                 Some(name) => kind.is_in_group_of(&link.api_version) && *name == link.kind,
@@ -97,13 +119,17 @@ impl Owners {
     }
 
     pub fn get(&self, kind: OwnerKind, namespace: &Arc<str>, name: &Arc<str>) -> Option<&Owner> {
-        self.objects.get(&kind)?.get(&(namespace.clone(), name.clone()))
+        self.objects
+            .get(&kind)?
+            .get(&(namespace.clone(), name.clone()))
     }
 
     pub fn names(&self, kind: OwnerKind, watch_id: &WatchId) -> Vec<NamespacedName> {
         let names = self.objects.get(&kind).into_iter().flat_map(HashMap::keys);
-        let mut names: Vec<NamespacedName> =
-            names.filter(|(namespace, _)| watch_id.covers(namespace)).cloned().collect();
+        let mut names: Vec<NamespacedName> = names
+            .filter(|(namespace, _)| watch_id.covers(namespace))
+            .cloned()
+            .collect();
         names.sort_unstable();
         names
     }
@@ -112,17 +138,28 @@ impl Owners {
         self.discovered.insert(kind, name);
     }
 
-    pub fn relink(&mut self, namespace: &Arc<str>, dependent: &Dependent, old: &[OwnerLink], new: &[OwnerLink]) {
+    pub fn relink(
+        &mut self,
+        namespace: &Arc<str>,
+        dependent: &Dependent,
+        old: &[OwnerLink],
+        new: &[OwnerLink],
+    ) {
         for link in old {
             let owner = (namespace.clone(), link.name.clone());
-            let Some(dependents) = self.dependents.get_mut(&owner) else { continue };
+            let Some(dependents) = self.dependents.get_mut(&owner) else {
+                continue;
+            };
             dependents.remove(dependent);
             if dependents.is_empty() {
                 self.dependents.remove(&owner);
             }
         }
         for link in new {
-            self.dependents.entry((namespace.clone(), link.name.clone())).or_default().insert(dependent.clone());
+            self.dependents
+                .entry((namespace.clone(), link.name.clone()))
+                .or_default()
+                .insert(dependent.clone());
         }
     }
 }
@@ -130,7 +167,11 @@ impl Owners {
 impl Index {
     /// Starts from the claim's own links, or else from those of its StatefulSet, whose claims seldom have any.
     pub fn owner_chain<'a>(&'a self, claim: &'a Claim, settings: &Settings) -> OwnerChain<'a> {
-        let mut owner_chain = OwnerChain { owners: Vec::new(), end: OwnerChainEnd::Top, ignored_by: None };
+        let mut owner_chain = OwnerChain {
+            owners: Vec::new(),
+            end: OwnerChainEnd::Top,
+            ignored_by: None,
+        };
         let (kinds, namespace) = (&settings.owner_kinds, &claim.id.namespace);
         if kinds.is_empty() {
             owner_chain.stop_at(OwnerChainEnd::NotFollowed);
@@ -138,10 +179,14 @@ impl Index {
         }
         let mut next = self.owners.first_followed(&claim.owner_refs, kinds);
         if next.is_none() {
-            if self.is_stale(WatchedKind::StatefulSets, namespace) && super::without_ordinal(&claim.id.name).is_some() {
+            if self.is_stale(WatchedKind::StatefulSets, namespace)
+                && super::without_ordinal(&claim.id.name).is_some()
+            {
                 owner_chain.stop_at(OwnerChainEnd::UnwatchedSet);
             }
-            next = self.stateful_set(claim).and_then(|set| self.owners.first_followed(&set.links, kinds));
+            next = self
+                .stateful_set(claim)
+                .and_then(|set| self.owners.first_followed(&set.links, kinds));
         }
 
         let mut visited: Vec<&ObjectRef> = Vec::new();
@@ -149,8 +194,10 @@ impl Index {
             if self.is_stale(WatchedKind::Owners(kind), namespace) {
                 owner_chain.stop_at(OwnerChainEnd::Unwatched(link));
             }
-            let Some(owner) =
-                self.owners.get(kind, namespace, &link.name).filter(|owner| owner.parent.id.uid == link.uid)
+            let Some(owner) = self
+                .owners
+                .get(kind, namespace, &link.name)
+                .filter(|owner| owner.parent.id.uid == link.uid)
             else {
                 owner_chain.stop_at(OwnerChainEnd::Missing(link));
                 break;
@@ -174,18 +221,31 @@ impl Index {
         owner_chain
     }
 
-    pub(super) fn put_owner(&mut self, kind: OwnerKind, name: NamespacedName, owner: Option<Owner>) -> Affected {
+    pub(super) fn put_owner(
+        &mut self,
+        kind: OwnerKind,
+        name: NamespacedName,
+        owner: Option<Owner>,
+    ) -> Affected {
         let objects = self.owners.objects.entry(kind).or_default();
         if objects.get(&name) == owner.as_ref() {
             return Affected::default();
         }
-        let new_links = owner.as_ref().map(|owner| owner.links.clone()).unwrap_or_default();
+        let new_links = owner
+            .as_ref()
+            .map(|owner| owner.links.clone())
+            .unwrap_or_default();
         let old = match owner {
             Some(owner) => objects.insert(name.clone(), owner),
             None => objects.remove(&name),
         };
         let old_links = old.map(|old| old.links).unwrap_or_default();
-        self.owners.relink(&name.0, &Dependent::Owner(kind, name.1.clone()), &old_links, &new_links);
+        self.owners.relink(
+            &name.0,
+            &Dependent::Owner(kind, name.1.clone()),
+            &old_links,
+            &new_links,
+        );
         self.behind(self.claims_under(&name).into_values())
     }
 
@@ -196,13 +256,25 @@ impl Index {
         let mut visited = BTreeSet::from([name]);
         let mut owners = VecDeque::from([(name, 0)]);
         while let Some((owner, depth)) = owners.pop_front() {
-            for dependent in self.owners.dependents.get(&(namespace.clone(), owner.clone())).into_iter().flatten() {
+            for dependent in self
+                .owners
+                .dependents
+                .get(&(namespace.clone(), owner.clone()))
+                .into_iter()
+                .flatten()
+            {
                 match dependent {
                     Dependent::Claim(name) => {
-                        claims.extend(self.claim(namespace, name).map(|claim| (&*claim.id.name, claim)));
+                        claims.extend(
+                            self.claim(namespace, name)
+                                .map(|claim| (&*claim.id.name, claim)),
+                        );
                     }
                     Dependent::Set(name) => {
-                        let Some(set) = self.sets.get(namespace).and_then(|sets| sets.get(name)) else { continue };
+                        let Some(set) = self.sets.get(namespace).and_then(|sets| sets.get(name))
+                        else {
+                            continue;
+                        };
                         let named = self.claims_of_set(namespace, name, &set.claim_templates);
                         claims.extend(named.into_iter().map(|claim| (&*claim.id.name, claim)));
                     }

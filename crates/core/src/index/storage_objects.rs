@@ -53,7 +53,13 @@ impl StorageIds {
 
     /// Returns whether any are left.
     pub fn remove(&mut self, id: &StorageId) -> bool {
-        *self = Self::Several(self.as_slice().iter().filter(|other| *other != id).cloned().collect());
+        *self = Self::Several(
+            self.as_slice()
+                .iter()
+                .filter(|other| *other != id)
+                .cloned()
+                .collect(),
+        );
         !self.as_slice().is_empty()
     }
 }

@@ -8,8 +8,8 @@ use super::storage_objects::{ById, StorageIds};
 use super::watches::WatchState;
 use super::{Binding, ByName, Index, Unsaved, WatchId, WatchedKind, is_older};
 use crate::model::{
-    Claim, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId, StatefulSet, StorageClass,
-    StorageId, StorageKind, StorageObject, StoredRecord,
+    Claim, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId, StatefulSet,
+    StorageClass, StorageId, StorageKind, StorageObject, StoredRecord,
 };
 
 #[derive(Clone, Debug)]
@@ -50,9 +50,15 @@ impl Index {
         match update {
             Update::Upsert(object) => self.upsert(object),
             Update::Delete(collection, name) => self.delete(collection, name),
-            Update::Watch(watch_id, WatchEvent::Syncing) => self.set_watch_id(&watch_id, WatchState::Syncing),
-            Update::Watch(watch_id, WatchEvent::Unavailable) => self.set_watch_id(&watch_id, WatchState::Unavailable),
-            Update::Watch(watch_id, WatchEvent::Listed(names)) => self.end_list(&watch_id, names.as_ref()),
+            Update::Watch(watch_id, WatchEvent::Syncing) => {
+                self.set_watch_id(&watch_id, WatchState::Syncing)
+            }
+            Update::Watch(watch_id, WatchEvent::Unavailable) => {
+                self.set_watch_id(&watch_id, WatchState::Unavailable)
+            }
+            Update::Watch(watch_id, WatchEvent::Listed(names)) => {
+                self.end_list(&watch_id, names.as_ref())
+            }
             Update::Watch(watch_id, WatchEvent::Rewound) => self.rewind(watch_id.collection),
             Update::Watch(watch_id, WatchEvent::Discovered(name)) => {
                 if let WatchedKind::Owners(kind) = watch_id.collection {
@@ -68,26 +74,37 @@ impl Index {
         match object {
             Object::Claim(claim) => self.put_claim(name_of(&claim.id), Some(claim)),
             Object::Storage(storage) => self.put_storage_object(storage),
-            Object::Namespace(namespace) => self.put_namespace(namespace.parent.id.name.clone(), Some(*namespace)),
+            Object::Namespace(namespace) => {
+                self.put_namespace(namespace.parent.id.name.clone(), Some(*namespace))
+            }
             Object::Class(class) => self.put_class(class.parent.id.name.clone(), Some(*class)),
             Object::StatefulSet(set) => self.put_set(name_of(&set.parent.id), Some(*set)),
-            Object::Owner(owner) => self.put_owner(owner.kind, name_of(&owner.parent.id), Some(*owner)),
+            Object::Owner(owner) => {
+                self.put_owner(owner.kind, name_of(&owner.parent.id), Some(*owner))
+            }
             Object::Policy(policy) => self.put_policy(policy.id.name.clone(), Some(*policy)),
         }
     }
 
     /// The cloud has not gone back, so the records that we know are still true and are written again.
     fn rewind(&mut self, collection: WatchedKind) -> Affected {
-        let WatchedKind::Storage(kind) = collection else { return Affected::default() };
+        let WatchedKind::Storage(kind) = collection else {
+            return Affected::default();
+        };
         let mut affected = Affected::default();
-        for ById(mut storage) in
-            self.storage_objects.extract_if(|storage| storage.0.id.kind == kind).collect::<Vec<_>>()
+        for ById(mut storage) in self
+            .storage_objects
+            .extract_if(|storage| storage.0.id.kind == kind)
+            .collect::<Vec<_>>()
         {
             let (id, StoredRecord { text, .. }) = (storage.id.clone(), storage.record.clone());
             storage.record.version = "0".into();
             self.storage_objects.insert(ById(storage));
             if text.is_some() {
-                self.unsaved.entry(id.clone()).or_insert(Unsaved { text, was_stripped: false });
+                self.unsaved.entry(id.clone()).or_insert(Unsaved {
+                    text,
+                    was_stripped: false,
+                });
                 affected.storage_objects.push(id);
             }
         }
@@ -95,10 +112,20 @@ impl Index {
         affected
     }
 
-    fn end_list(&mut self, watch_id: &WatchId, listed: Option<&HashSet<NamespacedName>>) -> Affected {
+    fn end_list(
+        &mut self,
+        watch_id: &WatchId,
+        listed: Option<&HashSet<NamespacedName>>,
+    ) -> Affected {
         let mut affected = self.set_watch_id(watch_id, WatchState::Live);
-        let Some(listed) = listed else { return affected };
-        for name in self.names(watch_id).into_iter().filter(|name| !listed.contains(name)) {
+        let Some(listed) = listed else {
+            return affected;
+        };
+        for name in self
+            .names(watch_id)
+            .into_iter()
+            .filter(|name| !listed.contains(name))
+        {
             let deleted = self.delete(watch_id.collection, name);
             affected.storage_objects.extend(deleted.storage_objects);
             affected.released.extend(deleted.released);
@@ -112,16 +139,37 @@ impl Index {
         let (collection, id, present) = match object {
             Object::Namespace(namespace) => {
                 let id = &namespace.parent.id;
-                (WatchedKind::Namespaces, id, self.namespace(&id.name).cloned().map(Box::new).map(Object::Namespace))
+                (
+                    WatchedKind::Namespaces,
+                    id,
+                    self.namespace(&id.name)
+                        .cloned()
+                        .map(Box::new)
+                        .map(Object::Namespace),
+                )
             }
             Object::Class(class) => {
                 let id = &class.parent.id;
-                (WatchedKind::Classes, id, self.class(&id.name).cloned().map(Box::new).map(Object::Class))
+                (
+                    WatchedKind::Classes,
+                    id,
+                    self.class(&id.name)
+                        .cloned()
+                        .map(Box::new)
+                        .map(Object::Class),
+                )
             }
             Object::StatefulSet(set) => {
                 let id = &set.parent.id;
-                let present = self.sets.get(&id.namespace).and_then(|sets| sets.get(&id.name));
-                (WatchedKind::StatefulSets, id, present.cloned().map(Box::new).map(Object::StatefulSet))
+                let present = self
+                    .sets
+                    .get(&id.namespace)
+                    .and_then(|sets| sets.get(&id.name));
+                (
+                    WatchedKind::StatefulSets,
+                    id,
+                    present.cloned().map(Box::new).map(Object::StatefulSet),
+                )
             }
             _ => return None,
         };
@@ -154,20 +202,29 @@ impl Index {
         let global = |name: &Arc<str>| (Arc::default(), name.clone());
         let scoped = |id: &ObjectRef| watch_id.covers(&id.namespace).then(|| name_of(id));
         match watch_id.collection {
-            WatchedKind::Claims => self.claims().filter_map(|claim| scoped(&claim.id)).collect(),
+            WatchedKind::Claims => self
+                .claims()
+                .filter_map(|claim| scoped(&claim.id))
+                .collect(),
             WatchedKind::Storage(kind) => self
                 .storage_objects()
                 .map(|storage| &storage.id)
                 .filter(|id| id.kind == kind)
                 .map(|id| global(&id.name))
                 .collect(),
-            WatchedKind::Namespaces => {
-                self.namespaces.keys().filter(|name| watch_id.covers(name)).map(global).collect()
-            }
+            WatchedKind::Namespaces => self
+                .namespaces
+                .keys()
+                .filter(|name| watch_id.covers(name))
+                .map(global)
+                .collect(),
             WatchedKind::Classes => self.classes.keys().map(global).collect(),
-            WatchedKind::StatefulSets => {
-                self.sets.values().flat_map(ByName::values).filter_map(|each| scoped(&each.parent.id)).collect()
-            }
+            WatchedKind::StatefulSets => self
+                .sets
+                .values()
+                .flat_map(ByName::values)
+                .filter_map(|each| scoped(&each.parent.id))
+                .collect(),
             WatchedKind::Owners(kind) => self.owners.names(kind, watch_id),
             WatchedKind::Policies => self.policies.keys().map(global).collect(),
         }
@@ -178,19 +235,30 @@ impl Index {
         if before == Some(state) || state == WatchState::Syncing {
             return Affected::default();
         }
-        if !matches!(watch_id.collection, WatchedKind::Claims | WatchedKind::Storage(_)) {
+        if !matches!(
+            watch_id.collection,
+            WatchedKind::Claims | WatchedKind::Storage(_)
+        ) {
             return self.behind_all(|claim| watch_id.covers(&claim.id.namespace));
         }
         if state != WatchState::Unavailable && before != Some(WatchState::Unavailable) {
             return Affected::default();
         }
         // The claims themselves are in doubt, so the storage objects are found by what they point at.
-        let is_covered =
-            |storage: &&StorageObject| storage.link.namespace().is_some_and(|namespace| watch_id.covers(namespace));
-        let mut storage_objects: Vec<&StorageObject> = self.storage_objects().filter(is_covered).collect();
+        let is_covered = |storage: &&StorageObject| {
+            storage
+                .link
+                .namespace()
+                .is_some_and(|namespace| watch_id.covers(namespace))
+        };
+        let mut storage_objects: Vec<&StorageObject> =
+            self.storage_objects().filter(is_covered).collect();
         storage_objects.sort_unstable_by_key(|storage| (storage.link.namespace(), &storage.id));
         Affected {
-            storage_objects: storage_objects.into_iter().map(|storage| storage.id.clone()).collect(),
+            storage_objects: storage_objects
+                .into_iter()
+                .map(|storage| storage.id.clone())
+                .collect(),
             ..Affected::default()
         }
     }
@@ -232,24 +300,43 @@ impl Index {
         }
     }
 
-    fn put_claim(&mut self, (namespace, name): NamespacedName, claim: Option<Box<Claim>>) -> Affected {
+    fn put_claim(
+        &mut self,
+        (namespace, name): NamespacedName,
+        claim: Option<Box<Claim>>,
+    ) -> Affected {
         if self.claim(&namespace, &name) == claim.as_deref() {
             return Affected::default();
         }
-        let links = claim.as_ref().map(|claim| claim.owner_refs.clone()).unwrap_or_default();
+        let links = claim
+            .as_ref()
+            .map(|claim| claim.owner_refs.clone())
+            .unwrap_or_default();
         let old = match claim {
             Some(claim) => self.claims.insert(claim),
             None => self.claims.remove(&namespace, &name),
         };
         let old_links = old.as_ref().map_or(&[][..], |old| &old.owner_refs);
-        self.owners.relink(&namespace, &Dependent::Claim(name.clone()), old_links, &links);
-        let mut affected = self.behind(old.as_deref().into_iter().chain(self.claim(&namespace, &name)));
+        self.owners.relink(
+            &namespace,
+            &Dependent::Claim(name.clone()),
+            old_links,
+            &links,
+        );
+        let mut affected = self.behind(
+            old.as_deref()
+                .into_iter()
+                .chain(self.claim(&namespace, &name)),
+        );
         affected.storage_objects.dedup();
         affected
     }
 
     fn put_storage_object(&mut self, storage: Box<StorageObject>) -> Affected {
-        let (id, claim) = (storage.id.clone(), storage.deleted_claim().filter(|_| storage.target.is_some()));
+        let (id, claim) = (
+            storage.id.clone(),
+            storage.deleted_claim().filter(|_| storage.target.is_some()),
+        );
         let resource = storage.resource().cloned();
         let affected = self.link_storage_object(storage);
         if let Some(resource) = resource {
@@ -270,13 +357,24 @@ impl Index {
             if (&old.target, &old.link) == (&storage.target, &storage.link) {
                 let is_rewritten = old.record.text != storage.record.text;
                 let recorded = is_rewritten.then(|| (storage.id.clone(), old.record.text.take()));
-                let mut affected = Affected { recorded, ..Affected::default() };
-                let is_moved = old.resource().map(ResourceId::locator) != storage.resource().map(ResourceId::locator);
-                if is_moved || (&old.released, old.is_provisioned) != (&storage.released, storage.is_provisioned) {
+                let mut affected = Affected {
+                    recorded,
+                    ..Affected::default()
+                };
+                let is_moved = old.resource().map(ResourceId::locator)
+                    != storage.resource().map(ResourceId::locator);
+                if is_moved
+                    || (&old.released, old.is_provisioned)
+                        != (&storage.released, storage.is_provisioned)
+                {
                     affected.storage_objects.extend(self.with_snapshots(&old));
                 }
                 // The old one shares its names with the other tables.
-                let target = if is_moved { storage.target.take() } else { old.target.take() };
+                let target = if is_moved {
+                    storage.target.take()
+                } else {
+                    old.target.take()
+                };
                 self.storage_objects.insert(ById(Box::new(StorageObject {
                     id: old.id,
                     link: old.link,
@@ -288,24 +386,32 @@ impl Index {
             self.storage_objects.insert(ById(old));
         }
         let mut affected = self.unlink_storage_object(&storage.id);
-        let Some(target) = &storage.target else { return affected };
+        let Some(target) = &storage.target else {
+            return affected;
+        };
         if let Ok(resource) = target {
             link(&mut self.storage_objects_of, resource, &storage.id);
         }
         if let Link::Snapshot { of, .. } = &storage.link {
             link(&mut self.snapshots_of, of, &storage.id);
         }
-        affected.storage_objects.extend(self.with_snapshots(&storage));
+        affected
+            .storage_objects
+            .extend(self.with_snapshots(&storage));
         self.storage_objects.insert(ById(storage));
         affected
     }
 
     fn unlink_storage_object(&mut self, id: &StorageId) -> Affected {
-        let Some(ById(old)) = self.storage_objects.take(id) else { return Affected::default() };
+        let Some(ById(old)) = self.storage_objects.take(id) else {
+            return Affected::default();
+        };
         if let Link::Snapshot { of, .. } = &old.link {
             unlink(&mut self.snapshots_of, of, id);
         }
-        let Some(Ok(resource)) = &old.target else { return Affected::default() };
+        let Some(Ok(resource)) = &old.target else {
+            return Affected::default();
+        };
         unlink(&mut self.storage_objects_of, resource, id);
         Affected {
             storage_objects: self.with_snapshots(&old).skip(1).collect(),
@@ -332,62 +438,111 @@ impl Index {
     }
 
     fn put_set(&mut self, (namespace, name): NamespacedName, set: Option<StatefulSet>) -> Affected {
-        let mut templates = set.as_ref().map(|new| new.claim_templates.clone()).unwrap_or_default();
-        let links = set.as_ref().map(|new| new.links.clone()).unwrap_or_default();
+        let mut templates = set
+            .as_ref()
+            .map(|new| new.claim_templates.clone())
+            .unwrap_or_default();
+        let links = set
+            .as_ref()
+            .map(|new| new.links.clone())
+            .unwrap_or_default();
         let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), set) else {
             return Affected::default();
         };
         let old_links = old.as_ref().map_or(&[][..], |old| &old.links);
-        self.owners.relink(&namespace, &Dependent::Set(name.clone()), old_links, &links);
+        self.owners
+            .relink(&namespace, &Dependent::Set(name.clone()), old_links, &links);
         templates.extend(old.into_iter().flat_map(|old| old.claim_templates));
         templates.sort();
         templates.dedup();
-        self.behind(self.claims_of_set(&namespace, &name, &templates).into_iter())
+        self.behind(
+            self.claims_of_set(&namespace, &name, &templates)
+                .into_iter(),
+        )
     }
 
     /// The claims whose names start as those that the set `name` makes from `templates`.
-    pub(super) fn claims_of_set(&self, namespace: &str, name: &str, templates: &[String]) -> Vec<&Claim> {
-        let stems = templates.iter().map(|template| format!("{template}-{name}-"));
-        stems.flat_map(|stem| self.claims.starting_with(namespace, &stem)).collect()
+    pub(super) fn claims_of_set(
+        &self,
+        namespace: &str,
+        name: &str,
+        templates: &[String],
+    ) -> Vec<&Claim> {
+        let stems = templates
+            .iter()
+            .map(|template| format!("{template}-{name}-"));
+        stems
+            .flat_map(|stem| self.claims.starting_with(namespace, &stem))
+            .collect()
     }
 
     fn put_policy(&mut self, name: Arc<str>, policy: Option<Policy>) -> Affected {
-        let Some(old) = replace(&mut self.policies, name.clone(), policy) else { return Affected::default() };
+        let Some(old) = replace(&mut self.policies, name.clone(), policy) else {
+            return Affected::default();
+        };
         self.behind_all(|claim| {
-            let labels = self.namespace(&claim.id.namespace).map(|namespace| &namespace.labels);
-            old.iter().chain(self.policies.get(&name)).any(|policy| policy.applies_to(claim, labels) != Some(false))
+            let labels = self
+                .namespace(&claim.id.namespace)
+                .map(|namespace| &namespace.labels);
+            old.iter()
+                .chain(self.policies.get(&name))
+                .any(|policy| policy.applies_to(claim, labels) != Some(false))
         })
     }
 
     /// The storage objects of the claims that match, deleted ones too.
     fn behind_all(&self, matches: impl Fn(&Claim) -> bool) -> Affected {
-        Affected { released: self.released(&matches), ..self.behind(self.claims().filter(|claim| matches(claim))) }
+        Affected {
+            released: self.released(&matches),
+            ..self.behind(self.claims().filter(|claim| matches(claim)))
+        }
     }
 
     fn released(&self, matches: impl Fn(&Claim) -> bool) -> Vec<StorageId> {
-        self.deleted_claims.iter().filter(|(_, claim)| matches(claim)).map(|(id, _)| id.clone()).collect()
+        self.deleted_claims
+            .iter()
+            .filter(|(_, claim)| matches(claim))
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
         Affected {
-            storage_objects: claims.flat_map(|claim| self.storage_objects_behind(claim)).collect(),
+            storage_objects: claims
+                .flat_map(|claim| self.storage_objects_behind(claim))
+                .collect(),
             ..Affected::default()
         }
     }
 
     /// The claim's volume and that volume's snapshots.
-    pub(super) fn storage_objects_behind(&self, claim: &Claim) -> impl Iterator<Item = StorageId> + use<'_> {
-        self.volume_of(claim).into_iter().flat_map(|volume| self.with_snapshots(volume))
+    pub(super) fn storage_objects_behind(
+        &self,
+        claim: &Claim,
+    ) -> impl Iterator<Item = StorageId> + use<'_> {
+        self.volume_of(claim)
+            .into_iter()
+            .flat_map(|volume| self.with_snapshots(volume))
     }
 
     /// The volume that the claim asks for or is bound to.
     pub fn volume_of(&self, claim: &Claim) -> Option<&StorageObject> {
-        self.storage(&StorageId { kind: StorageKind::PersistentVolume, name: claim.volume_name.clone()? })
+        self.storage(&StorageId {
+            kind: StorageKind::PersistentVolume,
+            name: claim.volume_name.clone()?,
+        })
     }
 
     fn with_snapshots(&self, storage: &StorageObject) -> impl Iterator<Item = StorageId> + use<'_> {
-        let snapshots = storage.resource().and_then(|resource| self.snapshots_of.get(resource));
-        std::iter::once(storage.id.clone()).chain(snapshots.into_iter().flat_map(StorageIds::as_slice).cloned())
+        let snapshots = storage
+            .resource()
+            .and_then(|resource| self.snapshots_of.get(resource));
+        std::iter::once(storage.id.clone()).chain(
+            snapshots
+                .into_iter()
+                .flat_map(StorageIds::as_slice)
+                .cloned(),
+        )
     }
 }
 
@@ -396,7 +551,11 @@ fn name_of(id: &ObjectRef) -> NamespacedName {
 }
 
 /// Stores or deletes an object. Returns what was there before, or `None` if nothing changed.
-fn replace<T: PartialEq>(objects: &mut ByName<T>, name: Arc<str>, new: Option<T>) -> Option<Option<T>> {
+fn replace<T: PartialEq>(
+    objects: &mut ByName<T>,
+    name: Arc<str>,
+    new: Option<T>,
+) -> Option<Option<T>> {
     if objects.get(&name) == new.as_ref() {
         return None;
     }
@@ -427,7 +586,10 @@ fn link(links: &mut HashMap<ResourceId, StorageIds>, resource: &ResourceId, stor
 }
 
 fn unlink(links: &mut HashMap<ResourceId, StorageIds>, resource: &ResourceId, storage: &StorageId) {
-    if links.get_mut(resource).is_some_and(|storage_objects| !storage_objects.remove(storage)) {
+    if links
+        .get_mut(resource)
+        .is_some_and(|storage_objects| !storage_objects.remove(storage))
+    {
         links.remove(resource);
     }
 }

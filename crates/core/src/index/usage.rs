@@ -8,12 +8,15 @@ impl Index {
     /// Whether `storage` is a PersistentVolume that has lost its claim, or is on offer.
     pub fn has_no_claim(&self, storage: &StorageObject) -> bool {
         let is_volume = storage.id.kind == StorageKind::PersistentVolume;
-        is_volume && (storage.is_released() || storage.link == Link::None) && self.binding(storage).is_none()
+        is_volume
+            && (storage.is_released() || storage.link == Link::None)
+            && self.binding(storage).is_none()
     }
 
     /// Whether none of the resource's storage objects has a claim, not even one that is not watched or is still being bound.
     pub fn is_unclaimed(&self, resource: &ResourceId) -> bool {
-        self.storage_objects_of(resource).all(|storage| self.has_no_claim(storage))
+        self.storage_objects_of(resource)
+            .all(|storage| self.has_no_claim(storage))
     }
 
     /// What is still known of the last claim of a released volume.
@@ -35,20 +38,33 @@ impl Index {
 
     /// When the last of the resource's released PersistentVolumes lost its claim, as far as Kubernetes records it.
     pub fn last_release(&self, resource: &ResourceId) -> Option<i64> {
-        self.storage_objects_of(resource).filter_map(|storage| storage.released.as_ref()?.since).max()
+        self.storage_objects_of(resource)
+            .filter_map(|storage| storage.released.as_ref()?.since)
+            .max()
     }
 
     /// Those on the record of the resource's oldest claim.
     pub fn idle_notes(&self, resource: &ResourceId) -> IdleNotes {
-        let text = self.bindings(resource).first().and_then(|oldest| self.record(oldest.storage));
+        let text = self
+            .bindings(resource)
+            .first()
+            .and_then(|oldest| self.record(oldest.storage));
         let decoded = text.and_then(|text| Record::decode(text, resource).ok());
-        decoded.map(|decoded| decoded.into_own().idle).unwrap_or_default()
+        decoded
+            .map(|decoded| decoded.into_own().idle)
+            .unwrap_or_default()
     }
 
     pub(crate) fn has_unwatched_claim(&self, resource: &ResourceId) -> bool {
-        let is_unbound = |storage: &&StorageObject| !storage.is_released() && self.binding(storage).is_none();
-        let mut namespaces =
-            self.storage_objects_of(resource).filter(is_unbound).filter_map(|storage| storage.link.namespace());
-        namespaces.any(|namespace| self.watch_id_state(WatchedKind::Claims, namespace).is_none())
+        let is_unbound =
+            |storage: &&StorageObject| !storage.is_released() && self.binding(storage).is_none();
+        let mut namespaces = self
+            .storage_objects_of(resource)
+            .filter(is_unbound)
+            .filter_map(|storage| storage.link.namespace());
+        namespaces.any(|namespace| {
+            self.watch_id_state(WatchedKind::Claims, namespace)
+                .is_none()
+        })
     }
 }

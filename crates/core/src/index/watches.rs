@@ -26,7 +26,9 @@ pub struct WatchId {
 
 impl WatchId {
     pub fn covers(&self, namespace: &str) -> bool {
-        self.namespace.as_deref().is_none_or(|only| only == namespace)
+        self.namespace
+            .as_deref()
+            .is_none_or(|only| only == namespace)
     }
 }
 
@@ -55,7 +57,9 @@ impl Index {
 
     /// Whether some list has yet to end.
     pub fn is_syncing(&self) -> bool {
-        self.watch_ids.values().any(|state| *state == WatchState::Syncing)
+        self.watch_ids
+            .values()
+            .any(|state| *state == WatchState::Syncing)
     }
 
     pub fn is_live(&self, watch_id: &WatchId) -> bool {
@@ -68,23 +72,46 @@ impl Index {
 
     /// Whether a claim may reach `storage` that we cannot see, or see only as it once was.
     pub fn has_unavailable_watch(&self, storage: &StorageObject) -> bool {
-        let Some(namespace) = storage.link.namespace().filter(|_| !storage.is_released()) else { return false };
-        leading_to(storage).into_iter().any(|collection| self.is_stale(collection, namespace))
+        let Some(namespace) = storage.link.namespace().filter(|_| !storage.is_released()) else {
+            return false;
+        };
+        leading_to(storage)
+            .into_iter()
+            .any(|collection| self.is_stale(collection, namespace))
     }
 
     /// Whether news of `storage` and its claim comes as it happens, and not from a list that catches up.
     pub fn has_live_watches(&self, storage: &StorageObject) -> bool {
-        let Some(namespace) = storage.link.namespace() else { return false };
-        leading_to(storage).into_iter().all(|collection| self.is_complete(collection, namespace))
+        let Some(namespace) = storage.link.namespace() else {
+            return false;
+        };
+        leading_to(storage)
+            .into_iter()
+            .all(|collection| self.is_complete(collection, namespace))
     }
 
-    pub(super) fn watch_id_state(&self, collection: WatchedKind, namespace: &Arc<str>) -> Option<WatchState> {
-        let state = |namespace| self.watch_ids.get(&WatchId { collection, namespace }).copied();
+    pub(super) fn watch_id_state(
+        &self,
+        collection: WatchedKind,
+        namespace: &Arc<str>,
+    ) -> Option<WatchState> {
+        let state = |namespace| {
+            self.watch_ids
+                .get(&WatchId {
+                    collection,
+                    namespace,
+                })
+                .copied()
+        };
         state(None).or_else(|| state(Some(namespace.clone())))
     }
 }
 
 /// The collections on the way from a claim to `storage`.
 fn leading_to(storage: &StorageObject) -> [WatchedKind; 3] {
-    [WatchedKind::Claims, WatchedKind::Storage(StorageKind::PersistentVolume), WatchedKind::Storage(storage.id.kind)]
+    [
+        WatchedKind::Claims,
+        WatchedKind::Storage(StorageKind::PersistentVolume),
+        WatchedKind::Storage(storage.id.kind),
+    ]
 }

@@ -23,7 +23,11 @@ pub enum Cause {
 
 impl Cause {
     pub fn object(&self) -> Option<&ObjectRef> {
-        if let Self::Object(object) = self { Some(object) } else { None }
+        if let Self::Object(object) = self {
+            Some(object)
+        } else {
+            None
+        }
     }
 
     /// The object, if it is one that gives tags to many claims.
@@ -47,7 +51,8 @@ impl Cause {
     }
 
     pub fn is_claim(&self) -> bool {
-        self.object().is_some_and(|object| object.kind == ObjectKind::PersistentVolumeClaim)
+        self.object()
+            .is_some_and(|object| object.kind == ObjectKind::PersistentVolumeClaim)
     }
 }
 
@@ -59,10 +64,20 @@ impl fmt::Display for Cause {
             Self::Usage => f.write_str("usage"),
             Self::OtherSnapshot => f.write_str("snapshot"),
             Self::Relist => f.write_str("relist"),
-            Self::Object(ObjectRef { kind, namespace, name, .. }) if namespace.is_empty() => {
+            Self::Object(ObjectRef {
+                kind,
+                namespace,
+                name,
+                ..
+            }) if namespace.is_empty() => {
                 write!(f, "{}/{name}", kind.name())
             }
-            Self::Object(ObjectRef { kind, namespace, name, .. }) => write!(f, "{}/{namespace}/{name}", kind.name()),
+            Self::Object(ObjectRef {
+                kind,
+                namespace,
+                name,
+                ..
+            }) => write!(f, "{}/{namespace}/{name}", kind.name()),
             Self::StorageObject(StorageId { kind, name }) => write!(f, "{}/{name}", kind.name()),
         }
     }

@@ -11,8 +11,10 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
 
-static OUTSIDE_AWS_ALPHABET: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\p{L}\p{Z}\p{N}_.:/=+\-@]"));
-static OUTSIDE_GCP_ALPHABET: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\p{Ll}\p{Lo}\p{Lm}\p{Nd}_-]"));
+static OUTSIDE_AWS_ALPHABET: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[^\p{L}\p{Z}\p{N}_.:/=+\-@]"));
+static OUTSIDE_GCP_ALPHABET: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[^\p{Ll}\p{Lo}\p{Lm}\p{Nd}_-]"));
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadTag {
@@ -26,7 +28,9 @@ pub enum BadTag {
     ValueTooLong(usize),
     #[error("keys starting with aws: are reserved by AWS")]
     Reserved,
-    #[error("it contains {0:?}; EFS and FSx allow only letters, digits, spaces and _ . : / = + - @")]
+    #[error(
+        "it contains {0:?}; EFS and FSx allow only letters, digits, spaces and _ . : / = + - @"
+    )]
     Alphabet(char),
     #[error("it contains the control character {0:?}")]
     Control(char),
@@ -49,14 +53,20 @@ impl Service {
 
     /// Two keys are the same tag if their identities are equal.
     pub fn identity(self, key: &str) -> Cow<'_, str> {
-        if self == Self::Azure { key.to_lowercase().into() } else { key.into() }
+        if self == Self::Azure {
+            key.to_lowercase().into()
+        } else {
+            key.into()
+        }
     }
 
     /// The value that `tags`, which are in this service's form, have for a key as its author wrote it.
     pub fn lookup<'a>(self, tags: &'a StringMap, key: &str) -> Option<&'a str> {
         let stored = self.rewrite_key(key);
         let identity = self.identity(&stored);
-        tags.iter().find(|(key, _)| self.identity(key) == identity).map(|(_, value)| value)
+        tags.iter()
+            .find(|(key, _)| self.identity(key) == identity)
+            .map(|(_, value)| value)
     }
 
     /// The key as it is written to this service.
@@ -64,9 +74,9 @@ impl Service {
         match self.cloud() {
             Cloud::Aws => key.into(),
             Cloud::Gcp => gcp_label(key, true).into(),
-            Cloud::Azure => {
-                key[..key.floor_char_boundary(512)].replace(['<', '>', '%', '&', '\\', '?', '/'], "_").into()
-            }
+            Cloud::Azure => key[..key.floor_char_boundary(512)]
+                .replace(['<', '>', '%', '&', '\\', '?', '/'], "_")
+                .into(),
         }
     }
 
@@ -78,7 +88,13 @@ impl Service {
         match self.cloud() {
             Cloud::Gcp if gcp_label(key, true).is_empty() => Err(BadTag::NothingLeft),
             Cloud::Gcp => Ok(()),
-            Cloud::Aws if key.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:")) => Err(BadTag::Reserved),
+            Cloud::Aws
+                if key
+                    .get(..4)
+                    .is_some_and(|start| start.eq_ignore_ascii_case("aws:")) =>
+            {
+                Err(BadTag::Reserved)
+            }
             Cloud::Aws if key.chars().count() > 128 => Err(BadTag::KeyTooLong(128)),
             Cloud::Aws | Cloud::Azure => self.check_alphabet(key),
         }
@@ -97,14 +113,19 @@ impl Service {
 
     fn check_alphabet(self, text: &str) -> Result<(), BadTag> {
         if matches!(self, Self::Efs | Self::Fsx)
-            && let Some(c) = OUTSIDE_AWS_ALPHABET.find(text).and_then(|found| found.as_str().chars().next())
+            && let Some(c) = OUTSIDE_AWS_ALPHABET
+                .find(text)
+                .and_then(|found| found.as_str().chars().next())
         {
             return Err(BadTag::Alphabet(c));
         }
         // XML cannot carry these, so one such tag could spoil EC2's answer about a whole batch of volumes.
-        let unspeakable =
-            |c: &char| (*c < ' ' && !matches!(c, '\t' | '\n' | '\r')) || matches!(c, '\u{fffe}' | '\u{ffff}');
-        text.chars().find(unspeakable).map_or(Ok(()), |c| Err(BadTag::Control(c)))
+        let unspeakable = |c: &char| {
+            (*c < ' ' && !matches!(c, '\t' | '\n' | '\r')) || matches!(c, '\u{fffe}' | '\u{ffff}')
+        };
+        text.chars()
+            .find(unspeakable)
+            .map_or(Ok(()), |c| Err(BadTag::Control(c)))
     }
 }
 
@@ -112,16 +133,20 @@ impl Service {
 fn gcp_label(text: &str, is_key: bool) -> String {
     // Character by character, as Go does: a final sigma must not depend on its neighbours.
     let lower: String = text.chars().flat_map(char::to_lowercase).collect();
-    let replaced = lower.replace('/', "_").replace([' ', '.', ':', ',', ';', '=', '+'], "-");
+    let replaced = lower
+        .replace('/', "_")
+        .replace([' ', '.', ':', ',', ';', '=', '+'], "-");
     let kept = OUTSIDE_GCP_ALPHABET.replace_all(&replaced, "");
     // The old test for "starts with a letter" reads the first byte as Latin-1, where 0xD7 (Hebrew) is ×.
-    let needs_letter =
-        kept.chars().next().is_some_and(|c| !c.is_alphabetic()) || kept.as_bytes().first() == Some(&0xd7);
+    let needs_letter = kept.chars().next().is_some_and(|c| !c.is_alphabetic())
+        || kept.as_bytes().first() == Some(&0xd7);
     let mut label = String::from(if is_key && needs_letter { "k" } else { "" });
     for c in kept.chars() {
         if !(matches!(c, '-' | '_') && label.ends_with(c)) {
             label.push(c);
         }
     }
-    label[..label.floor_char_boundary(63)].trim_end_matches(['-', '_']).to_owned()
+    label[..label.floor_char_boundary(63)]
+        .trim_end_matches(['-', '_'])
+        .to_owned()
 }

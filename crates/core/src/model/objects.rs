@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{NearMiss, ObjectRef, OwnerKind, OwnerLink, Released, ResourceId, StringMap, TagList, Target, Usage};
+use super::{
+    NearMiss, ObjectRef, OwnerKind, OwnerLink, Released, ResourceId, StringMap, TagList, Target,
+    Usage,
+};
 
 /// The label that the API server gives every Namespace.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -61,9 +64,12 @@ impl Claim {
 
     /// Whether a provisioner was asked for the volume.
     pub fn is_dynamic(&self) -> bool {
-        ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"]
-            .iter()
-            .any(|key| self.annotations.contains_key(key))
+        [
+            "volume.kubernetes.io/storage-provisioner",
+            "volume.beta.kubernetes.io/storage-provisioner",
+        ]
+        .iter()
+        .any(|key| self.annotations.contains_key(key))
     }
 }
 
@@ -132,7 +138,16 @@ impl StorageObject {
     /// One with no record, size or age.
     pub fn new(id: StorageId, target: Target, link: Link) -> Self {
         let record = StoredRecord::default();
-        Self { id, target, link, record, bytes: 0, created: 0, is_provisioned: false, released: None }
+        Self {
+            id,
+            target,
+            link,
+            record,
+            bytes: 0,
+            created: 0,
+            is_provisioned: false,
+            released: None,
+        }
     }
 
     pub fn is_released(&self) -> bool {
@@ -176,7 +191,11 @@ pub enum Link {
 
 impl Link {
     pub fn claim(&self) -> Option<&ObjectRef> {
-        if let Self::Claim(claim) = self { Some(claim) } else { None }
+        if let Self::Claim(claim) = self {
+            Some(claim)
+        } else {
+            None
+        }
     }
 
     pub fn namespace(&self) -> Option<&Arc<str>> {

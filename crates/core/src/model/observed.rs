@@ -26,19 +26,34 @@ pub enum Presence<'a> {
 
 impl<'a> Presence<'a> {
     pub fn value(self) -> Option<&'a str> {
-        if let Self::Present { value, .. } = self { Some(value) } else { None }
+        if let Self::Present { value, .. } = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 }
 
 impl Observed {
     pub fn read(tags: StringMap) -> Self {
-        Self { tags, complete: true, ..Self::default() }
+        Self {
+            tags,
+            complete: true,
+            ..Self::default()
+        }
     }
 
     /// What is left when reads are forbidden: the tags last seen, and no cloud cache of any others.
     #[must_use]
     pub fn unreadable(self) -> Self {
-        if self.complete { Self { tags: self.tags, ..Self::default() } } else { self }
+        if self.complete {
+            Self {
+                tags: self.tags,
+                ..Self::default()
+            }
+        } else {
+            self
+        }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -47,12 +62,21 @@ impl Observed {
 
     /// Notes whether the resource is known to hold all the tags that it can.
     pub fn set_full(&mut self, is_full: bool) {
-        self.room = self.tags.len().try_into().ok().filter(|_| is_full && !self.complete);
+        self.room = self
+            .tags
+            .len()
+            .try_into()
+            .ok()
+            .filter(|_| is_full && !self.complete);
     }
 
     /// The most tags that the resource can hold, if `tags` has all that count towards that.
     pub fn room(&self, service: Service) -> Option<usize> {
-        if self.complete { Some(service.max_tags()) } else { self.room.map(usize::from) }
+        if self.complete {
+            Some(service.max_tags())
+        } else {
+            self.room.map(usize::from)
+        }
     }
 
     pub fn tags(&self) -> &StringMap {
@@ -60,9 +84,15 @@ impl Observed {
     }
 
     pub fn presence(&self, service: Service, identity: &str) -> Presence<'_> {
-        match self.tags.iter().find(|(key, _)| service.identity(key) == identity) {
+        match self
+            .tags
+            .iter()
+            .find(|(key, _)| service.identity(key) == identity)
+        {
             Some((key, value)) => Presence::Present { key, value },
-            None if self.complete != self.exceptions.iter().any(|key| **key == *identity) => Presence::Absent,
+            None if self.complete != self.exceptions.iter().any(|key| **key == *identity) => {
+                Presence::Absent
+            }
             None => Presence::Unknown,
         }
     }
@@ -83,7 +113,9 @@ impl Observed {
 
     fn drop_keys(&mut self, service: Service, keys: &StringMap, exceptional: bool) {
         let identities: Vec<_> = keys.keys().map(|key| service.identity(key)).collect();
-        self.tags = self.tags.filter(|key, _| !identities.contains(&service.identity(key)));
+        self.tags = self
+            .tags
+            .filter(|key, _| !identities.contains(&service.identity(key)));
         for identity in &identities {
             self.except(identity, exceptional);
         }

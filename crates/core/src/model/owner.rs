@@ -36,8 +36,9 @@ impl OwnerKind {
     pub fn resembles(self, api_version: &str, kind: &str) -> bool {
         let kind = kind.to_ascii_lowercase();
         let ends_regularly = matches!(self.plural().strip_prefix(&kind), Some("" | "s" | "es"));
-        let turns_y_into_ies =
-            kind.strip_suffix('y').is_some_and(|stem| self.plural().strip_prefix(stem) == Some("ies"));
+        let turns_y_into_ies = kind
+            .strip_suffix('y')
+            .is_some_and(|stem| self.plural().strip_prefix(stem) == Some("ies"));
         self.is_in_group_of(api_version) && (ends_regularly || turns_y_into_ies)
     }
 }
@@ -72,7 +73,11 @@ impl OwnerLink {
 
     /// Those of `links` that may lead to one of `kinds`, the controller first.
     pub fn worth_following(links: &[Self], kinds: &[OwnerKind]) -> Vec<Self> {
-        let may_be_watched = |link: &&Self| kinds.iter().any(|kind| kind.is_in_group_of(&link.api_version));
+        let may_be_watched = |link: &&Self| {
+            kinds
+                .iter()
+                .any(|kind| kind.is_in_group_of(&link.api_version))
+        };
         let mut links: Vec<&Self> = links.iter().filter(may_be_watched).collect();
         links.sort_by_key(|link| link.controller != Some(true));
         links.into_iter().take(MAX_OWNERS).cloned().collect()

@@ -19,7 +19,11 @@ pub struct StringMap(ArcStr);
 
 impl StringMap {
     pub fn len(&self) -> usize {
-        if self.is_empty() { 0 } else { (self.position(0) - 1) / self.width() / 2 }
+        if self.is_empty() {
+            0
+        } else {
+            (self.position(0) - 1) / self.width() / 2
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -28,7 +32,11 @@ impl StringMap {
 
     /// The combined length of all keys and values.
     pub fn bytes(&self) -> usize {
-        if self.is_empty() { 0 } else { self.0.len() - self.position(0) }
+        if self.is_empty() {
+            0
+        } else {
+            self.0.len() - self.position(0)
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -59,18 +67,33 @@ impl StringMap {
 
     #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&str, &str) -> bool) -> Self {
-        let kept: Vec<_> = self.iter().filter(|(key, value)| keep(key, value)).collect();
-        if kept.len() == self.len() { self.clone() } else { kept.into_iter().collect() }
+        let kept: Vec<_> = self
+            .iter()
+            .filter(|(key, value)| keep(key, value))
+            .collect();
+        if kept.len() == self.len() {
+            self.clone()
+        } else {
+            kept.into_iter().collect()
+        }
     }
 
     /// These pairs and `more`, whose values win.
     #[must_use]
     pub fn with(&self, more: &Self) -> Self {
-        if more.is_empty() { self.clone() } else { self.iter().chain(more.iter()).collect() }
+        if more.is_empty() {
+            self.clone()
+        } else {
+            self.iter().chain(more.iter()).collect()
+        }
     }
 
     fn pair(&self, index: usize) -> (&str, &str) {
-        let (key, value, end) = (self.position(2 * index), self.position(2 * index + 1), self.position(2 * index + 2));
+        let (key, value, end) = (
+            self.position(2 * index),
+            self.position(2 * index + 1),
+            self.position(2 * index + 2),
+        );
         (&self.0[key..value], &self.0[value..end])
     }
 
@@ -98,7 +121,11 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for StringMap {
         if pairs.is_empty() {
             return Self::default();
         }
-        let parts = || pairs.iter().flat_map(|(key, value)| [key.as_ref(), value.as_ref()]);
+        let parts = || {
+            pairs
+                .iter()
+                .flat_map(|(key, value)| [key.as_ref(), value.as_ref()])
+        };
         let (entries, bytes) = (2 * pairs.len() + 1, parts().map(str::len).sum::<usize>());
         let mut width = 1_u8;
         while (1 + entries * usize::from(width) + bytes) >> (BITS * usize::from(width)) > 0 {
@@ -140,7 +167,11 @@ impl Serialize for StringMap {
 impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let map = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?;
-        Ok(map.into_iter().flatten().map(|(key, value)| (key, value.unwrap_or_default())).collect())
+        Ok(map
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key, value.unwrap_or_default()))
+            .collect())
     }
 }
 
@@ -153,7 +184,10 @@ mod tests {
         for length in (100..140).chain(16_360..16_400) {
             let long = "é".repeat(length / 2) + &"x".repeat(length % 2);
             let pairs = StringMap::from([("a", long.as_str()), ("b", "")]);
-            assert_eq!(pairs.iter().collect::<Vec<_>>(), [("a", long.as_str()), ("b", "")]);
+            assert_eq!(
+                pairs.iter().collect::<Vec<_>>(),
+                [("a", long.as_str()), ("b", "")]
+            );
             assert_eq!(pairs.bytes(), length + 2);
         }
     }
@@ -161,7 +195,13 @@ mod tests {
     #[test]
     fn sorts_and_keeps_the_last_duplicate() {
         let pairs = StringMap::from([("b", "1"), ("é", ""), ("a", "2"), ("b", "3")]);
-        assert_eq!(pairs.iter().collect::<Vec<_>>(), [("a", "2"), ("b", "3"), ("é", "")]);
-        assert_eq!(["a", "b", "é", "c"].map(|key| pairs.get(key)), [Some("2"), Some("3"), Some(""), None]);
+        assert_eq!(
+            pairs.iter().collect::<Vec<_>>(),
+            [("a", "2"), ("b", "3"), ("é", "")]
+        );
+        assert_eq!(
+            ["a", "b", "é", "c"].map(|key| pairs.get(key)),
+            [Some("2"), Some("3"), Some(""), None]
+        );
     }
 }

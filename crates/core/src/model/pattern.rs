@@ -30,8 +30,12 @@ struct PatternCache {
     bytes: usize,
 }
 
-static CACHE: LazyLock<Mutex<PatternCache>> =
-    LazyLock::new(|| Mutex::new(PatternCache { compiled: LruCache::unbounded(), bytes: 0 }));
+static CACHE: LazyLock<Mutex<PatternCache>> = LazyLock::new(|| {
+    Mutex::new(PatternCache {
+        compiled: LruCache::unbounded(),
+        bytes: 0,
+    })
+});
 
 impl Pattern {
     pub fn new(written: String) -> Result<Self, RuleError> {
@@ -44,12 +48,16 @@ impl Pattern {
     }
 
     pub fn matches(&self, value: &str) -> bool {
-        self.compiled_for(value).is_ok_and(|matcher| matcher.is_match(&mut matcher.create_cache(), value))
+        self.compiled_for(value)
+            .is_ok_and(|matcher| matcher.is_match(&mut matcher.create_cache(), value))
     }
 
     fn compiled_for(&self, value: &str) -> Result<Arc<PikeVM>, RuleError> {
         let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (self.0.clone(), value.chars().filter(|c| !c.is_ascii()).collect());
+        let key = (
+            self.0.clone(),
+            value.chars().filter(|c| !c.is_ascii()).collect(),
+        );
         if let Some(matcher) = cache().compiled.get(&key) {
             return Ok(matcher.clone());
         }
@@ -64,7 +72,10 @@ impl PatternCache {
         // The key and the entry itself are counted at the most that they can take.
         let size = |matcher: &PikeVM| matcher.get_nfa().memory_usage() + 2 * MAX_PATTERN_BYTES;
         self.bytes += size(&matcher);
-        self.bytes -= self.compiled.put(key, matcher).map_or(0, |replaced| size(&replaced));
+        self.bytes -= self
+            .compiled
+            .put(key, matcher)
+            .map_or(0, |replaced| size(&replaced));
         while self.bytes > MAX_CACHED_BYTES
             && let Some((_, oldest)) = self.compiled.pop_lru()
         {
@@ -77,25 +88,42 @@ fn compile((written, others): &CacheKey) -> Result<PikeVM, RuleError> {
     let parsed = regex_syntax::parse(written).map_err(|error| bad_pattern(&error.to_string()))?;
     let ranges = others.iter().map(|&c| ClassUnicodeRange::new(c, c));
     let alphabet = ClassUnicode::new(ranges.chain([ClassUnicodeRange::new('\0', '\x7f')]));
-    let anchored = Hir::concat(vec![Hir::look(Look::Start), narrowed(parsed, &alphabet), Hir::look(Look::End)]);
+    let anchored = Hir::concat(vec![
+        Hir::look(Look::Start),
+        narrowed(parsed, &alphabet),
+        Hir::look(Look::End),
+    ]);
     // A pattern that was accepted must not fail for a value that has more characters.
-    let limit = if others.is_empty() { MAX_COMPILED_BYTES } else { MAX_CACHED_BYTES };
-    let config = Config::new().nfa_size_limit(Some(limit)).which_captures(WhichCaptures::None);
+    let limit = if others.is_empty() {
+        MAX_COMPILED_BYTES
+    } else {
+        MAX_CACHED_BYTES
+    };
+    let config = Config::new()
+        .nfa_size_limit(Some(limit))
+        .which_captures(WhichCaptures::None);
     let nfa = Compiler::new().configure(config).build_from_hir(&anchored);
-    nfa.and_then(PikeVM::new_from_nfa).map_err(|_| RuleError::PatternTooLarge)
+    nfa.and_then(PikeVM::new_from_nfa)
+        .map_err(|_| RuleError::PatternTooLarge)
 }
 
 /// The same expression, with only those characters in its classes that `alphabet` has.
 fn narrowed(expression: Hir, alphabet: &ClassUnicode) -> Hir {
-    let each = |parts: Vec<Hir>| parts.into_iter().map(|part| narrowed(part, alphabet)).collect();
+    let each = |parts: Vec<Hir>| {
+        parts
+            .into_iter()
+            .map(|part| narrowed(part, alphabet))
+            .collect()
+    };
     match expression.into_kind() {
         HirKind::Class(Class::Unicode(mut class)) => {
             class.intersect(alphabet);
             Hir::class(Class::Unicode(class))
         }
-        HirKind::Repetition(repetition) => {
-            Hir::repetition(Repetition { sub: Box::new(narrowed(*repetition.sub, alphabet)), ..repetition })
-        }
+        HirKind::Repetition(repetition) => Hir::repetition(Repetition {
+            sub: Box::new(narrowed(*repetition.sub, alphabet)),
+            ..repetition
+        }),
         HirKind::Capture(group) => narrowed(*group.sub, alphabet),
         HirKind::Concat(parts) => Hir::concat(each(parts)),
         HirKind::Alternation(parts) => Hir::alternation(each(parts)),
@@ -108,7 +136,11 @@ fn narrowed(expression: Hir, alphabet: &ClassUnicode) -> Hir {
 
 /// The library's message draws the pattern over several lines, and ends with the cause.
 fn bad_pattern(message: &str) -> RuleError {
-    let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    let cause = message
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
     RuleError::BadPattern(printable(&clip(cause, 200)).into_owned())
 }
 
@@ -118,11 +150,32 @@ mod tests {
 
     #[test]
     fn a_pattern_matches_what_it_would_with_all_of_unicode() {
-        let patterns = [r"[\w.-]{1,12}", r"(?i)straße|k+", r"\p{Han}+\d?", r"[^a-z]*", r".\b.", r"é{2}|"];
-        let values = ["", "a.b-c", "Zoë", "東京٣", "STRAßE", "\u{212a}k", "é!", "éé", "a b", "🙂", "a\n"];
+        let patterns = [
+            r"[\w.-]{1,12}",
+            r"(?i)straße|k+",
+            r"\p{Han}+\d?",
+            r"[^a-z]*",
+            r".\b.",
+            r"é{2}|",
+        ];
+        let values = [
+            "",
+            "a.b-c",
+            "Zoë",
+            "東京٣",
+            "STRAßE",
+            "\u{212a}k",
+            "é!",
+            "éé",
+            "a b",
+            "🙂",
+            "a\n",
+        ];
         for written in patterns {
-            let (ours, whole) =
-                (Pattern::new(written.into()).unwrap(), PikeVM::new(&format!("^(?:{written})$")).unwrap());
+            let (ours, whole) = (
+                Pattern::new(written.into()).unwrap(),
+                PikeVM::new(&format!("^(?:{written})$")).unwrap(),
+            );
             for value in values {
                 assert_eq!(
                     ours.matches(value),
@@ -135,14 +188,23 @@ mod tests {
 
     #[test]
     fn ordinary_patterns_are_small_and_all_together_are_bounded() {
-        let size = |written: &str| compile(&(written.into(), BTreeSet::new())).unwrap().get_nfa().memory_usage();
+        let size = |written: &str| {
+            compile(&(written.into(), BTreeSet::new()))
+                .unwrap()
+                .get_nfa()
+                .memory_usage()
+        };
         assert!(size(r"[\w.-]{1,128}") < 32 << 10);
         for number in 0..30 {
             Pattern::new(format!("[a-ce-g]{{1,{}}}", 10_000 + number)).unwrap();
         }
         assert!(30 * size("[a-ce-g]{1,10000}") > MAX_CACHED_BYTES);
         let cache = CACHE.lock().unwrap();
-        let kept: usize = cache.compiled.iter().map(|(_, matcher)| matcher.get_nfa().memory_usage()).sum();
+        let kept: usize = cache
+            .compiled
+            .iter()
+            .map(|(_, matcher)| matcher.get_nfa().memory_usage())
+            .sum();
         assert!(kept <= MAX_CACHED_BYTES);
     }
 }

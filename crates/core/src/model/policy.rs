@@ -42,7 +42,11 @@ pub struct PolicyFault {
 
 impl PolicyFault {
     pub fn of_spec(why: String) -> Self {
-        Self { field: None, key: None, why }
+        Self {
+            field: None,
+            key: None,
+            why,
+        }
     }
 }
 
@@ -87,7 +91,11 @@ pub struct Requirement {
 
 impl Requirement {
     pub(crate) fn holds(&self, labels: &StringMap) -> bool {
-        let listed = |value: &str| self.values.as_ref().is_none_or(|values| values.iter().any(|v| v == value));
+        let listed = |value: &str| {
+            self.values
+                .as_ref()
+                .is_none_or(|values| values.iter().any(|v| v == value))
+        };
         labels.get(&self.key).is_some_and(listed) != self.negated
     }
 }
@@ -126,13 +134,23 @@ impl Policy {
     /// The keys that it can change.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
         let Self { rename, remove, .. } = self;
-        let named = self.tag_lists().into_iter().flat_map(|(_, entries)| entries.keys());
-        named.chain(rename.keys()).chain(rename.values()).chain(remove)
+        let named = self
+            .tag_lists()
+            .into_iter()
+            .flat_map(|(_, entries)| entries.keys());
+        named
+            .chain(rename.keys())
+            .chain(rename.values())
+            .chain(remove)
     }
 
     /// Its lists of tags, each with the name of its field.
     pub(crate) fn tag_lists(&self) -> [(&'static str, &Entries); 3] {
-        [("fallbacks", &self.fallbacks), ("defaults", &self.defaults), ("enforced", &self.enforced)]
+        [
+            ("fallbacks", &self.fallbacks),
+            ("defaults", &self.defaults),
+            ("enforced", &self.enforced),
+        ]
     }
 
     /// The greater wins: the higher priority, then the name that sorts first.

@@ -106,7 +106,10 @@ pub struct TypeMeta {
 
 impl ObjectKind {
     pub fn owner(api_version: &str, kind: &str) -> Self {
-        Self::Owner(Arc::new(TypeMeta { api_version: api_version.into(), kind: kind.into() }))
+        Self::Owner(Arc::new(TypeMeta {
+            api_version: api_version.into(),
+            kind: kind.into(),
+        }))
     }
 
     pub fn api_version(&self) -> &str {
@@ -171,16 +174,28 @@ pub struct QuotedValue {
 
 impl Problem {
     pub fn new(reason: Reason, object: &ObjectRef, message: String) -> Self {
-        Self { reason, object: object.clone(), key: None, message, value: None }
+        Self {
+            reason,
+            object: object.clone(),
+            key: None,
+            message,
+            value: None,
+        }
     }
 
     #[must_use]
     pub fn quoting(self, value: QuotedValue) -> Self {
-        Self { value: Some(Box::new(value)), ..self }
+        Self {
+            value: Some(Box::new(value)),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn about(self, key: &str) -> Self {
-        Self { key: Some(super::clip(key, 512).into_owned()), ..self }
+        Self {
+            key: Some(super::clip(key, 512).into_owned()),
+            ..self
+        }
     }
 }

@@ -27,10 +27,22 @@ fn driver_keys(service: Service) -> &'static [Glob] {
         ]
         .map(Glob::new)
     });
-    static GCP: LazyLock<[Glob; 3]> =
-        LazyLock::new(|| ["goog-*", "cluster-id-gke-io", "volume-publish-status-gke-io"].map(Glob::new));
+    static GCP: LazyLock<[Glob; 3]> = LazyLock::new(|| {
+        [
+            "goog-*",
+            "cluster-id-gke-io",
+            "volume-publish-status-gke-io",
+        ]
+        .map(Glob::new)
+    });
     static AZURE: LazyLock<[Glob; 4]> = LazyLock::new(|| {
-        ["k8s-azure-*", "kubernetes.io-created-for-*", "source_volume_id", "writeacceleratorenabled"].map(Glob::new)
+        [
+            "k8s-azure-*",
+            "kubernetes.io-created-for-*",
+            "source_volume_id",
+            "writeacceleratorenabled",
+        ]
+        .map(Glob::new)
     });
     match service {
         Service::Fsx => &*AWS,
@@ -71,7 +83,11 @@ impl Protection {
         if by_tenant && self.protects(service, &key) {
             return Err(Refusal::Protected);
         }
-        if self.allowed.iter().any(|allowed| Spellings::of(service, allowed).stored == key.stored) {
+        if self
+            .allowed
+            .iter()
+            .any(|allowed| Spellings::of(service, allowed).stored == key.stored)
+        {
             Ok(())
         } else if key.matches_any(driver_keys(service)) {
             Err(Refusal::Driver)
@@ -97,7 +113,9 @@ impl Protection {
     fn protects(&self, service: Service, key: &Spellings) -> bool {
         self.protected.iter().any(|pattern| {
             // A caseless letter carries the wildcard through the cloud's rewriting.
-            let stored = Spellings::of(service, &pattern.replace('*', "ǂ")).stored.replace('ǂ', "*");
+            let stored = Spellings::of(service, &pattern.replace('*', "ǂ"))
+                .stored
+                .replace('ǂ', "*");
             key.matches_any(&[Glob::new(&pattern.to_lowercase()), Glob::new(&stored)])
         })
     }
@@ -110,15 +128,21 @@ struct Spellings {
 
 impl Spellings {
     fn of(service: Service, key: &str) -> Self {
-        Self { written: key.trim().to_lowercase(), stored: service.rewrite_key(key).trim().to_lowercase() }
+        Self {
+            written: key.trim().to_lowercase(),
+            stored: service.rewrite_key(key).trim().to_lowercase(),
+        }
     }
 
     fn matches_any(&self, patterns: &[Glob]) -> bool {
-        patterns.iter().any(|pattern| pattern.matches(&self.written) || pattern.matches(&self.stored))
+        patterns
+            .iter()
+            .any(|pattern| pattern.matches(&self.written) || pattern.matches(&self.stored))
     }
 
     fn is_restricted(&self, service: Service) -> bool {
-        self.matches_any(&*RESTRICTED) || (service.cloud() == Cloud::Gcp && self.stored.starts_with("kubernetes-io"))
+        self.matches_any(&*RESTRICTED)
+            || (service.cloud() == Cloud::Gcp && self.stored.starts_with("kubernetes-io"))
     }
 }
 
@@ -129,7 +153,10 @@ mod tests {
     #[test]
     fn only_a_star_is_a_wildcard() {
         let protects = |pattern: &str, key| {
-            let protection = Protection { protected: vec![pattern.to_owned()], ..Protection::default() };
+            let protection = Protection {
+                protected: vec![pattern.to_owned()],
+                ..Protection::default()
+            };
             protection.may_set(Service::Ec2, key, true) == Err(Refusal::Protected)
         };
         assert!(protects("a*b*c", "a-b-b-c") && protects("a*", "a") && protects("paid?", "Paid?"));

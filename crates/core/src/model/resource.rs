@@ -15,7 +15,9 @@ pub enum Cloud {
 
 impl Cloud {
     pub fn kinds(self) -> impl Iterator<Item = Kind> {
-        Kind::ALL.into_iter().filter(move |kind| kind.service().cloud() == self)
+        Kind::ALL
+            .into_iter()
+            .filter(move |kind| kind.service().cloud() == self)
     }
 
     /// The kind whose rules apply when no particular volume is at hand.
@@ -157,12 +159,20 @@ pub enum Locator {
 
 impl ResourceId {
     pub fn new(kind: Kind, id: &str) -> Self {
-        Self(Arc::new(Parts { kind, id: id.into(), locator: None }))
+        Self(Arc::new(Parts {
+            kind,
+            id: id.into(),
+            locator: None,
+        }))
     }
 
     #[must_use]
     pub fn located(&self, locator: Locator) -> Self {
-        Self(Arc::new(Parts { kind: self.kind(), id: self.0.id.clone(), locator: Some(Box::new(locator)) }))
+        Self(Arc::new(Parts {
+            kind: self.kind(),
+            id: self.0.id.clone(),
+            locator: Some(Box::new(locator)),
+        }))
     }
 
     pub fn locator(&self) -> Option<&Locator> {

@@ -38,19 +38,32 @@ impl Rule {
         if values.len() > MAX_VALUES {
             return Err(RuleError::TooManyValues);
         }
-        Ok(Self { values, pattern: pattern.map(Pattern::new).transpose()? })
+        Ok(Self {
+            values,
+            pattern: pattern.map(Pattern::new).transpose()?,
+        })
     }
 
     /// A pattern for the values that `glob` matches, in which `*` stands for any text.
     pub fn pattern_for_glob(glob: &str) -> String {
-        glob.split('*').map(regex_syntax::escape).collect::<Vec<_>>().join(".*")
+        glob.split('*')
+            .map(regex_syntax::escape)
+            .collect::<Vec<_>>()
+            .join(".*")
     }
 
     /// `stored` is a value as `service` stores it.
     pub(crate) fn allows(&self, service: Service, stored: &str) -> bool {
-        let is_rewritten_to_it = |listed: &String| service.value(listed.clone()).is_ok_and(|value| value == stored);
+        let is_rewritten_to_it = |listed: &String| {
+            service
+                .value(listed.clone())
+                .is_ok_and(|value| value == stored)
+        };
         self.values.iter().any(|listed| listed == stored)
-            || self.pattern.as_ref().is_some_and(|pattern| pattern.matches(stored))
+            || self
+                .pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.matches(stored))
             || (service == Service::Gcp && self.values.iter().any(is_rewritten_to_it))
     }
 }
@@ -58,7 +71,12 @@ impl Rule {
 /// What it allows, to follow "allows only".
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut choices: Vec<String> = self.values.iter().take(VALUES_CITED).map(|value| quoted(value)).collect();
+        let mut choices: Vec<String> = self
+            .values
+            .iter()
+            .take(VALUES_CITED)
+            .map(|value| quoted(value))
+            .collect();
         if self.values.len() > VALUES_CITED {
             choices.push(format!("{} other values", self.values.len() - VALUES_CITED));
         }
@@ -66,7 +84,9 @@ impl fmt::Display for Rule {
             choices.push(format!("a value that matches {}", quoted(&pattern.0)));
         }
         match choices.split_last() {
-            Some((last, others)) if !others.is_empty() => write!(f, "{} or {last}", others.join(", ")),
+            Some((last, others)) if !others.is_empty() => {
+                write!(f, "{} or {last}", others.join(", "))
+            }
             _ => f.write_str(&choices.concat()),
         }
     }

@@ -95,8 +95,17 @@ impl Default for AnnotationKeys {
 
 impl AnnotationKeys {
     pub fn new(prefix: &str) -> Self {
-        let prefixes: &[&str] = if prefix == DEFAULT_PREFIX { &[prefix, LEGACY_PREFIX] } else { &[prefix] };
-        let under = |name: &str| prefixes.iter().map(|prefix| format!("{prefix}/{name}")).collect();
+        let prefixes: &[&str] = if prefix == DEFAULT_PREFIX {
+            &[prefix, LEGACY_PREFIX]
+        } else {
+            &[prefix]
+        };
+        let under = |name: &str| {
+            prefixes
+                .iter()
+                .map(|prefix| format!("{prefix}/{name}"))
+                .collect()
+        };
         Self {
             tags: under("tags"),
             ignore: under("ignore"),
@@ -117,12 +126,18 @@ impl AnnotationKeys {
 
     /// The keys that people write.
     pub(crate) fn written(&self) -> impl Iterator<Item = &str> {
-        self.tags.iter().chain(&self.ignore).chain([&self.overrides]).map(String::as_str)
+        self.tags
+            .iter()
+            .chain(&self.ignore)
+            .chain([&self.overrides])
+            .map(String::as_str)
     }
 
     /// The tags annotation's key and text.
     pub fn tags<'a>(&'a self, annotations: &'a StringMap) -> Option<(&'a str, &'a str)> {
-        self.tags.iter().find_map(|key| Some((key.as_str(), annotations.get(key)?)))
+        self.tags
+            .iter()
+            .find_map(|key| Some((key.as_str(), annotations.get(key)?)))
     }
 
     pub(crate) fn override_key(&self) -> &str {
@@ -131,7 +146,9 @@ impl AnnotationKeys {
 
     /// Whether a StatefulSet with these annotations wins over its claim templates.
     pub fn overrides_templates(&self, annotations: &StringMap) -> bool {
-        annotations.get(&self.overrides).is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
+        annotations
+            .get(&self.overrides)
+            .is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
     }
 
     pub fn ignores(&self, annotations: &StringMap) -> bool {

@@ -21,7 +21,9 @@ impl From<BTreeMap<String, Rows>> for Tables {
 impl Tables {
     /// Each table's name and number of rows.
     pub(crate) fn sizes(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.0.iter().map(|(name, rows)| (name.as_str(), rows.len()))
+        self.0
+            .iter()
+            .map(|(name, rows)| (name.as_str(), rows.len()))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Rows> {

@@ -48,6 +48,9 @@ impl fmt::Display for ParseError {
 
 impl From<Entries> for TagList {
     fn from(entries: Entries) -> Self {
-        Self { entries, unreadable: None }
+        Self {
+            entries,
+            unreadable: None,
+        }
     }
 }

@@ -6,7 +6,9 @@ pub const UNUSED_SINCE: &str = "pvc-tagger-unused-since";
 pub const RELEASED_SINCE: &str = "pvc-tagger-released-since";
 
 pub fn is_idle_tag(key: &str) -> bool {
-    [UNUSED_SINCE, RELEASED_SINCE].iter().any(|mark| key.eq_ignore_ascii_case(mark))
+    [UNUSED_SINCE, RELEASED_SINCE]
+        .iter()
+        .any(|mark| key.eq_ignore_ascii_case(mark))
 }
 
 /// Where a disk is kept, as far as that bears on its price and its backups.
@@ -37,16 +39,19 @@ pub enum Usage {
 impl Usage {
     /// What the conditions of all its `claims` say together. A shared resource is unused only since its last user left.
     pub fn of_all(claims: impl IntoIterator<Item = Self>) -> Self {
-        claims.into_iter().reduce(Self::shared_with).unwrap_or_default()
+        claims
+            .into_iter()
+            .reduce(Self::shared_with)
+            .unwrap_or_default()
     }
 
     fn shared_with(self, other: Self) -> Self {
         match (self, other) {
             (Self::InUse, _) | (_, Self::InUse) => Self::InUse,
             (Self::Unknown, _) | (_, Self::Unknown) => Self::Unknown,
-            (Self::Unused { since: one }, Self::Unused { since: other }) => {
-                Self::Unused { since: one.zip(other).map(|(one, other)| one.max(other)) }
-            }
+            (Self::Unused { since: one }, Self::Unused { since: other }) => Self::Unused {
+                since: one.zip(other).map(|(one, other)| one.max(other)),
+            },
         }
     }
 }

@@ -23,7 +23,9 @@ pub(super) fn read(text: &str, format: TagFormat) -> Result<TagList, ParseError>
         rest = rest.trim_start_matches(|c: char| c == ',' || c.is_whitespace());
         if rest.is_empty() {
             if list.entries.is_empty() && list.unreadable.is_none() && !declared {
-                return Err(ParseError::new("there is no key=value item; write {} for no tags"));
+                return Err(ParseError::new(
+                    "there is no key=value item; write {} for no tags",
+                ));
             }
             return Ok(list);
         }
@@ -34,8 +36,12 @@ pub(super) fn read(text: &str, format: TagFormat) -> Result<TagList, ParseError>
             None => Some(format!("{} is not of the form key=value", quoted(&key))),
             Some(_) if key.is_empty() => Some("an item has no key before its =".to_owned()),
             Some(_) if declared => None,
-            Some(_) if key.contains(['{', '}', '[', ']', '"']) => Some(format!("{} is not a key", quoted(&key))),
-            Some(CsvField::Bare(value)) if value.is_empty() => Some(format!("{}: {}", quoted(&key), BadValue::Missing)),
+            Some(_) if key.contains(['{', '}', '[', ']', '"']) => {
+                Some(format!("{} is not a key", quoted(&key)))
+            }
+            Some(CsvField::Bare(value)) if value.is_empty() => {
+                Some(format!("{}: {}", quoted(&key), BadValue::Missing))
+            }
             Some(CsvField::Bare(value)) if SECOND_PAIR.is_match(value) => Some(format!(
                 "the value of {} looks like further tags; separate them with commas, or quote it",
                 quoted(&key)
@@ -48,7 +54,11 @@ pub(super) fn read(text: &str, format: TagFormat) -> Result<TagList, ParseError>
             (None, Some(CsvField::Bare(value))) if value.is_empty() => {
                 _ = list.entries.entry(key).or_insert(Err(BadValue::Missing))
             }
-            (None, value) => _ = list.entries.insert(key, value.map(CsvField::into_text).ok_or(BadValue::Missing)),
+            (None, value) => {
+                _ = list
+                    .entries
+                    .insert(key, value.map(CsvField::into_text).ok_or(BadValue::Missing))
+            }
         }
     }
     Err(ParseError::too_many())
@@ -76,15 +86,22 @@ fn item(rest: &mut &str, declared: bool) -> Result<CsvItem, String> {
     let first = field(rest, &[',', '\n', '\r', '='], declared)?;
     if let Some(after) = rest.strip_prefix('=') {
         *rest = after;
-        return Ok(CsvItem { key: first.into_text(), value: Some(field(rest, &SEPARATORS, declared)?) });
+        return Ok(CsvItem {
+            key: first.into_text(),
+            value: Some(field(rest, &SEPARATORS, declared)?),
+        });
     }
     // Spreadsheets quote the whole item: "owners=ann,bo".
     let whole = first.into_text();
     Ok(match whole.split_once('=') {
-        Some((key, value)) => {
-            CsvItem { key: key.trim().to_owned(), value: Some(CsvField::Quoted(value.trim().to_owned())) }
-        }
-        None => CsvItem { key: whole, value: None },
+        Some((key, value)) => CsvItem {
+            key: key.trim().to_owned(),
+            value: Some(CsvField::Quoted(value.trim().to_owned())),
+        },
+        None => CsvItem {
+            key: whole,
+            value: None,
+        },
     })
 }
 
@@ -101,7 +118,10 @@ fn field(rest: &mut &str, stops: &[char], declared: bool) -> Result<CsvField, St
                     return Ok(CsvField::Quoted(inner));
                 }
                 if !declared {
-                    return Err(format!("expected a comma or a line break after {}", quoted(&inner)));
+                    return Err(format!(
+                        "expected a comma or a line break after {}",
+                        quoted(&inner)
+                    ));
                 }
             }
             // An apostrophe may open a word: decade='90s.

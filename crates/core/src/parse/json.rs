@@ -17,12 +17,21 @@ pub(super) fn read(text: &str) -> Result<Entries, ParseError> {
         Some(b'n') => Ok(Ok(String::new())),
         _ => Ok(Ok(raw.to_owned())),
     };
-    object.into_iter().map(|(key, raw)| Ok((key, value(raw.get())?))).collect()
+    object
+        .into_iter()
+        .map(|(key, raw)| Ok((key, value(raw.get())?)))
+        .collect()
 }
 
 fn explain(error: serde_json::Error) -> ParseError {
     let message = error.to_string();
-    let cause =
-        message.split(" at line ").next().unwrap_or_default().replace("EOF while parsing", "the text ends inside");
-    ParseError { place: Some((error.line(), error.column().max(1))), cause: format!("invalid JSON: {cause}") }
+    let cause = message
+        .split(" at line ")
+        .next()
+        .unwrap_or_default()
+        .replace("EOF while parsing", "the text ends inside");
+    ParseError {
+        place: Some((error.line(), error.column().max(1))),
+        cause: format!("invalid JSON: {cause}"),
+    }
 }

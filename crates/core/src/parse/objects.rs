@@ -1,9 +1,16 @@
 //! Reads the annotations of the objects that pass tags on to claims.
 
-use crate::model::{NearMiss, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StringMap, TagList, TagSource};
+use crate::model::{
+    NearMiss, ObjectRef, Owner, OwnerKind, OwnerLink, Settings, StringMap, TagList, TagSource,
+};
 
 impl TagSource {
-    pub fn new(id: ObjectRef, annotations: &StringMap, labels: &StringMap, settings: &Settings) -> Self {
+    pub fn new(
+        id: ObjectRef,
+        annotations: &StringMap,
+        labels: &StringMap,
+        settings: &Settings,
+    ) -> Self {
         let tags = settings.annotations.tags(annotations);
         Self {
             id,

@@ -11,12 +11,20 @@ const MASK: char = '\u{e000}';
 
 pub(super) fn read(text: &str) -> Result<Entries, ParseError> {
     let plain = YamlReader::new(text, &[]).mapping();
-    if plain.as_ref().is_ok_and(|entries| entries.values().all(Result::is_ok)) || text.contains(MASK) {
+    if plain
+        .as_ref()
+        .is_ok_and(|entries| entries.values().all(Result::is_ok))
+        || text.contains(MASK)
+    {
         return plain;
     }
     // To YAML, the unquoted template in `team: {{ .Name }}` is a nested mapping.
     let (masked, templates) = mask(text);
-    if templates.is_empty() { plain } else { YamlReader::new(&masked, &templates).mapping().or(plain) }
+    if templates.is_empty() {
+        plain
+    } else {
+        YamlReader::new(&masked, &templates).mapping().or(plain)
+    }
 }
 
 fn mask(mut text: &str) -> (String, Vec<&str>) {
@@ -38,7 +46,10 @@ struct YamlReader<'a> {
 
 impl<'a> YamlReader<'a> {
     fn new(text: &'a str, templates: &'a [&'a str]) -> Self {
-        Self { events: Box::new(Parser::new_from_str(text)), templates: templates.iter() }
+        Self {
+            events: Box::new(Parser::new_from_str(text)),
+            templates: templates.iter(),
+        }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Span), ParseError> {
@@ -54,7 +65,9 @@ impl<'a> YamlReader<'a> {
                 | Event::MappingEnd
                 | Event::SequenceEnd
                 | Event::StreamEnd => return Ok((event, span)),
-                _ if event.is_node() => return Err(at(span, "quote text that starts with &, * or !")),
+                _ if event.is_node() => {
+                    return Err(at(span, "quote text that starts with &, * or !"));
+                }
                 _ => {}
             }
         }
@@ -64,13 +77,21 @@ impl<'a> YamlReader<'a> {
     fn mapping(mut self) -> Result<Entries, ParseError> {
         let style = match self.next()? {
             (Event::MappingStart(style, ..), _) => style,
-            (_, span) => return Err(at(span, r#"expected {"key": "value"}, key=value or key: value"#)),
+            (_, span) => {
+                return Err(at(
+                    span,
+                    r#"expected {"key": "value"}, key=value or key: value"#,
+                ));
+            }
         };
         let mut entries = Entries::new();
         for _ in 0..=MAX_ENTRIES {
             match self.next()? {
-                (Event::Scalar(key, key_style, ..), span) if !span.is_empty() && !key.contains(MASK) => {
-                    let json_like = style == StructureStyle::Flow && key_style == ScalarStyle::DoubleQuoted;
+                (Event::Scalar(key, key_style, ..), span)
+                    if !span.is_empty() && !key.contains(MASK) =>
+                {
+                    let json_like =
+                        style == StructureStyle::Flow && key_style == ScalarStyle::DoubleQuoted;
                     let value = self.value(style, json_like)?.ok_or_else(|| {
                         let hint = if key.contains([':', '=']) {
                             "write key: value, with a space"
@@ -109,9 +130,14 @@ impl<'a> YamlReader<'a> {
             (ScalarStyle::Plain, "null") if json_like => "",
             (ScalarStyle::Plain, "" | "~" | "null" | ",") => return Ok(None),
             (ScalarStyle::Plain, _) if span.start.line() != span.end.line() => {
-                return Err(at(span, "an unquoted value runs over several lines; is a comma or a colon missing?"));
+                return Err(at(
+                    span,
+                    "an unquoted value runs over several lines; is a comma or a colon missing?",
+                ));
             }
-            (ScalarStyle::Plain, text) if style == StructureStyle::Block => text.trim_end_matches(',').trim_end(),
+            (ScalarStyle::Plain, text) if style == StructureStyle::Block => {
+                text.trim_end_matches(',').trim_end()
+            }
             (_, text) => text,
         };
         // Masking hid any quotes and escapes inside a template from YAML.
@@ -139,7 +165,9 @@ impl<'a> YamlReader<'a> {
             match self.next()? {
                 (Event::MappingStart(..) | Event::SequenceStart(..), _) => depth += 1,
                 (Event::MappingEnd | Event::SequenceEnd, _) => depth -= 1,
-                (Event::Scalar(text, ..), _) => text.matches(MASK).for_each(|_| _ = self.templates.next()),
+                (Event::Scalar(text, ..), _) => {
+                    text.matches(MASK).for_each(|_| _ = self.templates.next())
+                }
                 _ => {}
             }
         }
@@ -148,5 +176,8 @@ impl<'a> YamlReader<'a> {
 }
 
 fn at(span: Span, cause: impl Into<String>) -> ParseError {
-    ParseError { place: Some((span.start.line(), span.start.col() + 1)), cause: cause.into() }
+    ParseError {
+        place: Some((span.start.line(), span.start.col() + 1)),
+        cause: cause.into(),
+    }
 }

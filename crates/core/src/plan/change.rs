@@ -82,17 +82,27 @@ impl ChangeKind {
 
 /// The tags that `changes` set, those that they give back included.
 pub fn to_set(changes: &[Change]) -> StringMap {
-    changes.iter().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect()
+    changes
+        .iter()
+        .filter_map(|change| Some((&change.key, change.to.as_ref()?)))
+        .collect()
 }
 
 /// The keys that `changes` remove, with empty values.
 pub fn to_remove(changes: &[Change]) -> StringMap {
-    changes.iter().filter(|change| change.to.is_none()).map(|change| (&change.key, "")).collect()
+    changes
+        .iter()
+        .filter(|change| change.to.is_none())
+        .map(|change| (&change.key, ""))
+        .collect()
 }
 
 /// The values that `changes` replace or remove, where they are known.
 pub fn previous(changes: &[Change]) -> StringMap {
-    changes.iter().filter_map(|change| Some((&change.key, change.from.as_ref()?))).collect()
+    changes
+        .iter()
+        .filter_map(|change| Some((&change.key, change.from.as_ref()?)))
+        .collect()
 }
 
 impl Change {
@@ -125,7 +135,10 @@ impl Change {
 
     /// Whether it removes a key because a policy says so, and not because it is ours.
     pub fn is_key_rule(&self) -> bool {
-        matches!(self.reason, ChangeReason::Retired | ChangeReason::Renamed(_))
+        matches!(
+            self.reason,
+            ChangeReason::Retired | ChangeReason::Renamed(_)
+        )
     }
 
     /// The identity of the key under which it is counted and held. All evictions for one key are one change.
@@ -138,7 +151,14 @@ impl Change {
 
     /// What `key`'s action does to the resource, if anything.
     pub(super) fn of(key: &Key, key_planner: &KeyPlanner) -> Option<Self> {
-        let release = |to| Some(Self::release(key, to, key.source()?.name().to_owned(), key_planner));
+        let release = |to| {
+            Some(Self::release(
+                key,
+                to,
+                key.source()?.name().to_owned(),
+                key_planner,
+            ))
+        };
         let change = match key.action {
             KeyAction::Write(_, want) if key.has(want.value) => return None,
             KeyAction::Write(_, want) => Self::write(key, want, key_planner),
@@ -151,9 +171,19 @@ impl Change {
             },
             KeyAction::Retire(key_rule) => Self::key_rule(key, key_rule, key_planner),
             KeyAction::Inherit(key_rule, value) => {
-                let stored = key_planner.service.rewrite_key(key_rule.successor.as_ref()?.written);
-                let change = Self::new(&stored, key.presence.value(), Some(value), key_rule.source());
-                Self { reason: ChangeReason::Yielding, ..change }
+                let stored = key_planner
+                    .service
+                    .rewrite_key(key_rule.successor.as_ref()?.written);
+                let change = Self::new(
+                    &stored,
+                    key.presence.value(),
+                    Some(value),
+                    key_rule.source(),
+                );
+                Self {
+                    reason: ChangeReason::Yielding,
+                    ..change
+                }
             }
             KeyAction::Keep
             | KeyAction::AwaitRead
@@ -162,52 +192,90 @@ impl Change {
             | KeyAction::LetGo
             | KeyAction::NoRoom => return None,
         };
-        Some(Self { loss: loss::of(key, &change, key_planner), ..change })
+        Some(Self {
+            loss: loss::of(key, &change, key_planner),
+            ..change
+        })
     }
 
     /// From what the read shows or, if that is `to` already, from what our last write left.
     fn towards(key: &Key, name: &str, to: Option<&str>, source: String) -> Self {
         let is_precaution = key.presence != Presence::Unknown && key.presence.value() == to;
-        let from = if is_precaution { key.expected } else { key.presence };
-        Self { is_precaution, ..Self::new(name, from.value(), to, source) }
+        let from = if is_precaution {
+            key.expected
+        } else {
+            key.presence
+        };
+        Self {
+            is_precaution,
+            ..Self::new(name, from.value(), to, source)
+        }
     }
 
     fn write(key: &Key, want: WantedTag, key_planner: &KeyPlanner) -> Self {
-        let change = Self::towards(key, &want.tag.key, Some(want.value), want.tag.written.origin.to_string());
-        let may_be_lag = key.expected != key.presence && key_planner.context.lag == ReadLag::Possible;
+        let change = Self::towards(
+            key,
+            &want.tag.key,
+            Some(want.value),
+            want.tag.written.origin.to_string(),
+        );
+        let may_be_lag =
+            key.expected != key.presence && key_planner.context.lag == ReadLag::Possible;
         let is_repair = key.presence != Presence::Unknown
             && key.recorded.was_brought_to(want.value)
             && !(key.history.is_ours(key.presence)
                 || may_be_lag
                 || key_planner.context.unwritten.contains_key(key.identity));
-        let is_guarded =
-            || want.is_enforced() || key_planner.settings.protection.is_protected(key_planner.service, key.identity);
+        let is_guarded = || {
+            want.is_enforced()
+                || key_planner
+                    .settings
+                    .protection
+                    .is_protected(key_planner.service, key.identity)
+        };
         Self {
             overwrites: change.from.is_some() && change.from.as_deref() == key.history.theirs,
             is_guarded_repair: is_repair && is_guarded(),
             signature: digest([want.level().source().name(), &want.tag.written.template]),
-            reason: if want.yields() { ChangeReason::Yielding } else { ChangeReason::Sources },
+            reason: if want.yields() {
+                ChangeReason::Yielding
+            } else {
+                ChangeReason::Sources
+            },
             ..change
         }
     }
 
     /// A key that `source` no longer names is removed, or gets someone else's value back.
     fn release(key: &Key, to: Option<&str>, source: String, key_planner: &KeyPlanner) -> Self {
-        let name = if let Presence::Present { key, .. } = key.presence { key } else { key.identity };
+        let name = if let Presence::Present { key, .. } = key.presence {
+            key
+        } else {
+            key.identity
+        };
         let mut change = Self::towards(key, name, to, source);
         if to.is_some() {
             (change.kind, change.reason) = (ChangeKind::Restored, ChangeReason::Yielding);
         } else if key_planner.service == Service::Ec2 && !key_planner.observed.is_complete() {
             change.only_values = match &change.from {
                 Some(value) => vec![value.clone()],
-                None => key.history.ours().iter().rev().map(|value| (*value).to_owned()).collect(),
+                None => key
+                    .history
+                    .ours()
+                    .iter()
+                    .rev()
+                    .map(|value| (*value).to_owned())
+                    .collect(),
             };
         }
         change
     }
 
     fn key_rule(key: &Key, key_rule: &KeyRule, key_planner: &KeyPlanner) -> Self {
-        let renamed = key_rule.successor.as_ref().map(|successor| ChangeReason::Renamed(successor.written.to_owned()));
+        let renamed = key_rule
+            .successor
+            .as_ref()
+            .map(|successor| ChangeReason::Renamed(successor.written.to_owned()));
         Self {
             reason: renamed.unwrap_or(ChangeReason::Retired),
             ..Self::release(key, None, key_rule.source(), key_planner)

@@ -65,7 +65,10 @@ impl ReadLag {
 impl Adoption {
     /// Whether `found` is ours, where a source at `level` wants `wanted`.
     pub(super) fn covers(self, found: &str, wanted: &str, level: Level) -> bool {
-        let old_tool_has_source = matches!(level, Level::Flag | Level::Label | Level::Annotation | Level::Claim);
+        let old_tool_has_source = matches!(
+            level,
+            Level::Flag | Level::Label | Level::Annotation | Level::Claim
+        );
         match self {
             Self::Never => false,
             Self::OldTool => old_tool_has_source && (found == wanted || unescaped(found) == wanted),
@@ -76,6 +79,17 @@ impl Adoption {
 
 /// k8s-pvc-tagger escaped what templates put in, as HTML.
 fn unescaped(text: &str) -> String {
-    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&#34;", "\""), ("&#39;", "'"), ("&#43;", "+"), ("&amp;", "&")];
-    entities.iter().fold(text.to_owned(), |text, (entity, plain)| text.replace(entity, plain))
+    let entities = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&#34;", "\""),
+        ("&#39;", "'"),
+        ("&#43;", "+"),
+        ("&amp;", "&"),
+    ];
+    entities
+        .iter()
+        .fold(text.to_owned(), |text, (entity, plain)| {
+            text.replace(entity, plain)
+        })
 }

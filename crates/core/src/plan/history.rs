@@ -30,11 +30,26 @@ impl<'a> History<'a> {
     /// The `entries` of one key differ if a patch has failed or a PV was released. The first that accounts for
     /// `presence` is believed, and what any of them calls ours is ours.
     pub fn merged(entries: &[&'a Entry], presence: Presence) -> Self {
-        let has_value = |entry: &&&Entry| entry.ours.iter().flatten().any(|ours| Some(&**ours) == presence.value());
-        let Some(base) = entries.iter().find(has_value).or(entries.first()) else {
-            return Self { ours: Some(Vec::new()), theirs: None, undone_at: None, renamed_from: None, is_moved: false };
+        let has_value = |entry: &&&Entry| {
+            entry
+                .ours
+                .iter()
+                .flatten()
+                .any(|ours| Some(&**ours) == presence.value())
         };
-        let mut ours: Option<Vec<&str>> = base.ours.as_ref().map(|ours| ours.iter().map(String::as_str).collect());
+        let Some(base) = entries.iter().find(has_value).or(entries.first()) else {
+            return Self {
+                ours: Some(Vec::new()),
+                theirs: None,
+                undone_at: None,
+                renamed_from: None,
+                is_moved: false,
+            };
+        };
+        let mut ours: Option<Vec<&str>> = base
+            .ours
+            .as_ref()
+            .map(|ours| ours.iter().map(String::as_str).collect());
         if let Some(ours) = &mut ours {
             for value in entries.iter().flat_map(|entry| entry.ours.iter().flatten()) {
                 if ours.len() < MAX_OURS && !ours.contains(&value.as_str()) {
@@ -54,7 +69,10 @@ impl<'a> History<'a> {
     pub fn entry(&self, source: Source, is_inherited: bool) -> Entry {
         Entry {
             source,
-            ours: self.ours.as_ref().map(|ours| ours.iter().map(|value| (*value).to_owned()).collect()),
+            ours: self
+                .ours
+                .as_ref()
+                .map(|ours| ours.iter().map(|value| (*value).to_owned()).collect()),
             theirs: self.theirs.map(str::to_owned),
             undone_at: self.undone_at,
             renamed_from: self.renamed_from.clone(),
@@ -74,12 +92,16 @@ impl<'a> History<'a> {
     }
 
     pub fn is_ours(&self, presence: Presence) -> bool {
-        presence.value().is_some_and(|value| self.ours().contains(&value))
+        presence
+            .value()
+            .is_some_and(|value| self.ours().contains(&value))
     }
 
     /// Whether the key was last brought to `value`, by a write or because it had that value already.
     pub fn was_brought_to(&self, value: &str) -> bool {
-        self.undone_at.is_none() && !self.lacks_values() && self.ours().last().copied().or(self.theirs) == Some(value)
+        self.undone_at.is_none()
+            && !self.lacks_values()
+            && self.ours().last().copied().or(self.theirs) == Some(value)
     }
 
     /// Whether `presence` is a state that the key has been in before.
@@ -97,18 +119,31 @@ impl<'a> History<'a> {
     }
 
     /// What the key holds if `presence` is from before our last write.
-    pub fn expected(&self, identity: &'a str, presence: Presence<'a>, context: &'a PlanContext) -> Presence<'a> {
+    pub fn expected(
+        &self,
+        identity: &'a str,
+        presence: Presence<'a>,
+        context: &'a PlanContext,
+    ) -> Presence<'a> {
         let may_lag = context.lag.is_possible() || self.undone_at.is_some();
         if presence == Presence::Unknown || !may_lag || !self.accounts_for(presence, true) {
             return presence;
         }
-        let last = match (context.last_writes.get(identity), self.undone_at, self.ours().last()) {
+        let last = match (
+            context.last_writes.get(identity),
+            self.undone_at,
+            self.ours().last(),
+        ) {
             (Some(written), _, _) => written.as_deref(),
             (None, Some(_), _) => self.theirs,
             (None, None, Some(latest)) => Some(*latest),
             (None, None, None) => return presence,
         };
-        let key = if let Presence::Present { key, .. } = presence { key } else { identity };
+        let key = if let Presence::Present { key, .. } = presence {
+            key
+        } else {
+            identity
+        };
         last.map_or(Presence::Absent, |value| Presence::Present { key, value })
     }
 
@@ -124,7 +159,11 @@ impl<'a> History<'a> {
             (self.theirs, self.is_moved) = (presence.value(), false);
         }
         // No read will show an earlier value again, so from now on one of those would be someone else's.
-        if let Some(latest) = self.ours().last().copied().filter(|latest| presence.value() == Some(latest))
+        if let Some(latest) = self
+            .ours()
+            .last()
+            .copied()
+            .filter(|latest| presence.value() == Some(latest))
             && !may_lag
         {
             (self.ours, self.is_moved) = (Some(vec![latest]), false);
@@ -147,7 +186,11 @@ impl<'a> History<'a> {
     pub fn add(&mut self, value: &'a str, presence: Presence) {
         let ours = self.ours.get_or_insert_default();
         if ours.last() != Some(&value) {
-            let kept = if ours.last().copied() == presence.value() { KEPT_ONCE_SEEN } else { MAX_OURS - 1 };
+            let kept = if ours.last().copied() == presence.value() {
+                KEPT_ONCE_SEEN
+            } else {
+                MAX_OURS - 1
+            };
             ours.retain(|earlier| *earlier != value);
             ours.drain(..ours.len().saturating_sub(kept));
             ours.push(value);

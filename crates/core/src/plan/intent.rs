@@ -78,8 +78,9 @@ fn is_frozen(desired: &Desired, tag: Option<&Tag>, entry: Option<&Entry>, is_abs
     }
     let Some(entry) = entry else { return false };
     // That this claim lacks a StatefulSet, say, is no reason to keep the tags of an earlier claim's.
-    let may_be_its =
-        |gap: &UnknownSource| may_name(gap, entry.source) && !(entry.is_inherited && gap.why == Unknown::Absent);
+    let may_be_its = |gap: &UnknownSource| {
+        may_name(gap, entry.source) && !(entry.is_inherited && gap.why == Unknown::Absent)
+    };
     let Some(level) = tag.map(|tag| tag.written.origin.level) else {
         let is_left_alone = desired.ignored.is_some() && entry.source != Source::Enforced;
         return is_left_alone || desired.gaps.iter().any(may_be_its);
@@ -94,9 +95,23 @@ fn is_frozen(desired: &Desired, tag: Option<&Tag>, entry: Option<&Entry>, is_abs
 /// Taking the rename back would remove the new key.
 fn renames_in_doubt<'a>(member: &'a ClaimInput, service: Service) -> BTreeSet<&'a str> {
     let mut keys = BTreeSet::new();
-    if member.desired.gaps.iter().any(|gap| gap.level == Level::PolicyDefault) {
-        for (new, entry) in member.record.keys.iter().filter(|(_, entry)| entry.undone_at.is_none()) {
-            let is_still_renamed = member.desired.tags.get(new).is_some_and(|tag| renamed_from(tag, service).is_some());
+    if member
+        .desired
+        .gaps
+        .iter()
+        .any(|gap| gap.level == Level::PolicyDefault)
+    {
+        for (new, entry) in member
+            .record
+            .keys
+            .iter()
+            .filter(|(_, entry)| entry.undone_at.is_none())
+        {
+            let is_still_renamed = member
+                .desired
+                .tags
+                .get(new)
+                .is_some_and(|tag| renamed_from(tag, service).is_some());
             if let Some(old) = entry.renamed_from.as_ref().filter(|_| !is_still_renamed) {
                 keys.extend([old.as_str(), new.as_str()]);
             }
@@ -108,7 +123,8 @@ fn renames_in_doubt<'a>(member: &'a ClaimInput, service: Service) -> BTreeSet<&'
 /// Whether a key recorded from `source` may be one of `gap`'s: it came from there, or it overrode an annotation that
 /// cannot be read now. A tenant's typo must not keep a policy's key, nor a flag that is tolerated for good every key.
 fn may_name(gap: &UnknownSource, source: Source) -> bool {
-    let lies_beneath = gap.level != Level::Flag && gap.level.source() < source && source != Source::Enforced;
+    let lies_beneath =
+        gap.level != Level::Flag && gap.level.source() < source && source != Source::Enforced;
     gap.level.source() == source || (gap.why == Unknown::Unreadable && lies_beneath)
 }
 
@@ -124,16 +140,25 @@ pub(super) fn stances<'a>(
     now: i64,
     is_vacant: impl Fn(&str) -> bool,
 ) -> Vec<(&'a str, Intent<'a>, Option<&'a Entry>)> {
-    let ClaimInput { desired, record, .. } = member;
-    let (rejections, in_doubt) = (rejections(desired, service), renames_in_doubt(member, service));
+    let ClaimInput {
+        desired, record, ..
+    } = member;
+    let (rejections, in_doubt) = (
+        rejections(desired, service),
+        renames_in_doubt(member, service),
+    );
     let intent = |identity: &str, entry: Option<&Entry>| {
         let live = entry.filter(|entry| entry.undone_at.is_none());
-        let tag = desired.tags.get(identity).filter(|tag| is_heeded(desired, tag, live.is_some()));
+        let tag = desired
+            .tags
+            .get(identity)
+            .filter(|tag| is_heeded(desired, tag, live.is_some()));
         // A released volume gains only what it lacks under the old name and the new, and keeps all else.
         let is_released = desired.claim.state == ClaimState::Deleted;
         let is_lacking = |tag: &&Tag| {
-            let was_renamed =
-                |entry: &Entry| entry.undone_at.is_none() && entry.renamed_from.as_deref() == Some(identity);
+            let was_renamed = |entry: &Entry| {
+                entry.undone_at.is_none() && entry.renamed_from.as_deref() == Some(identity)
+            };
             is_vacant(identity)
                 && renamed_from(tag, service).is_none_or(|old| is_vacant(&old))
                 && !record.keys.values().any(was_renamed)
@@ -143,23 +168,37 @@ pub(super) fn stances<'a>(
             return Some(Intent::Frozen);
         }
         let is_absent = !desired.gaps.is_empty() && is_vacant(identity);
-        let is_rejected = rejections.iter().any(|rejection| rejection.identity == identity);
+        let is_rejected = rejections
+            .iter()
+            .any(|rejection| rejection.identity == identity);
         let is_enforced = tag.is_some_and(|tag| tag.written.origin.level == Level::Enforced);
-        let is_in_doubt = in_doubt.contains(identity) && !is_enforced && (tag.is_some() || live.is_some());
+        let is_in_doubt =
+            in_doubt.contains(identity) && !is_enforced && (tag.is_some() || live.is_some());
         if is_rejected || is_in_doubt || is_frozen(desired, tag, live, is_absent) {
             return Some(Intent::Frozen);
         }
-        let Some(tag) = tag else { return entry.map(|_| Intent::Releases) };
-        let is_shadowed = higher_gaps(desired, tag.written.origin.level).any(|gap| gap.why == Unknown::Unreadable);
+        let Some(tag) = tag else {
+            return entry.map(|_| Intent::Releases);
+        };
+        let is_shadowed = higher_gaps(desired, tag.written.origin.level)
+            .any(|gap| gap.why == Unknown::Unreadable);
         Some(Intent::Wants(WantedTag {
             tag,
             value: tag.value.as_deref()?,
             only_if_absent: live.is_none() && is_shadowed,
         }))
     };
-    let identities: BTreeSet<&str> = record.keys.keys().chain(desired.tags.keys()).map(String::as_str).collect();
+    let identities: BTreeSet<&str> = record
+        .keys
+        .keys()
+        .chain(desired.tags.keys())
+        .map(String::as_str)
+        .collect();
     let with_entry = |identity| {
-        let entry = record.keys.get(identity).filter(|entry| !entry.is_expired(now));
+        let entry = record
+            .keys
+            .get(identity)
+            .filter(|entry| !entry.is_expired(now));
         Some((identity, intent(identity, entry)?, entry))
     };
     identities.into_iter().filter_map(with_entry).collect()

@@ -94,16 +94,23 @@ impl<'a> Key<'a> {
     }
 
     pub fn is_frozen(&self) -> bool {
-        self.claim_intents.iter().any(|claim_intent| matches!(claim_intent.intent, Intent::Frozen))
+        self.claim_intents
+            .iter()
+            .any(|claim_intent| matches!(claim_intent.intent, Intent::Frozen))
     }
 
     /// Whether a value of ours may stand where someone else's, or none, belongs.
     pub fn needs_undoing(&self) -> bool {
         let history = &self.history;
-        [self.presence, self.expected].into_iter().any(|presence| match presence {
-            Presence::Unknown => history.undone_at.is_none() && (history.lacks_values() || !history.ours().is_empty()),
-            _ => history.is_ours(presence) && presence.value() != history.theirs,
-        })
+        [self.presence, self.expected]
+            .into_iter()
+            .any(|presence| match presence {
+                Presence::Unknown => {
+                    history.undone_at.is_none()
+                        && (history.lacks_values() || !history.ours().is_empty())
+                }
+                _ => history.is_ours(presence) && presence.value() != history.theirs,
+            })
     }
 
     /// Whether it has a value of ours, and none is owed to someone else.
@@ -119,7 +126,10 @@ impl<'a> Key<'a> {
     /// Where it came from, if any member owns it.
     pub fn recorded_source(&self) -> Option<Source> {
         let mut sources = self.claim_intents.iter().filter_map(ClaimIntent::recorded);
-        sources.clone().find(|source| *source == Source::Enforced).or_else(|| sources.next())
+        sources
+            .clone()
+            .find(|source| *source == Source::Enforced)
+            .or_else(|| sources.next())
     }
 
     /// Where its value comes from, or last came from.
@@ -130,18 +140,28 @@ impl<'a> Key<'a> {
         };
         match self.action {
             KeyAction::Write(_, want) => Some(want.level().source()),
-            _ => self.recorded_source().or_else(|| self.claim_intents.iter().find_map(named)),
+            _ => self
+                .recorded_source()
+                .or_else(|| self.claim_intents.iter().find_map(named)),
         }
     }
 
     /// Whether only an earlier claim of the volume has it on record.
     pub fn is_inherited(&self) -> bool {
-        let mut entries = self.claim_intents.iter().filter_map(|claim_intent| claim_intent.entry).peekable();
+        let mut entries = self
+            .claim_intents
+            .iter()
+            .filter_map(|claim_intent| claim_intent.entry)
+            .peekable();
         entries.peek().is_some() && entries.all(|entry| entry.is_inherited)
     }
 
     /// Brings the history in line with the action, once that is final.
-    pub fn finish(&mut self, renamed_from: impl Fn(WantedTag) -> Option<String>, context: &PlanContext) {
+    pub fn finish(
+        &mut self,
+        renamed_from: impl Fn(WantedTag) -> Option<String>,
+        context: &PlanContext,
+    ) {
         match self.action {
             KeyAction::Write(_, want) => {
                 if !self.has(want.value) || self.history.is_ours(self.presence) {
@@ -153,7 +173,9 @@ impl<'a> Key<'a> {
                 (self.history.undone_at, self.history.renamed_from) = (None, renamed_from(want));
             }
             KeyAction::NoRoom if self.needs_undoing() => {}
-            KeyAction::LetGo | KeyAction::NoRoom => _ = self.history.undone_at.get_or_insert(context.now),
+            KeyAction::LetGo | KeyAction::NoRoom => {
+                _ = self.history.undone_at.get_or_insert(context.now)
+            }
             _ => {}
         }
     }
@@ -167,14 +189,17 @@ impl<'a> Key<'a> {
             return Vec::new();
         }
         // A member may let go once another, which stands by the key, has it on record.
-        let has_keeper = self
-            .claim_intents
-            .iter()
-            .any(|claim_intent| claim_intent.recorded().is_some() && !matches!(claim_intent.intent, Intent::Releases));
+        let has_keeper = self.claim_intents.iter().any(|claim_intent| {
+            claim_intent.recorded().is_some() && !matches!(claim_intent.intent, Intent::Releases)
+        });
         let entry = |claim_intent: &ClaimIntent| match (claim_intent.intent, self.action) {
-            (Intent::Wants(want), KeyAction::Write(..)) => Some(history.entry(want.level().source(), false)),
+            (Intent::Wants(want), KeyAction::Write(..)) => {
+                Some(history.entry(want.level().source(), false))
+            }
             (Intent::Releases, _) if has_keeper => None,
-            _ => claim_intent.entry.map(|entry| history.entry(entry.source, entry.is_inherited)),
+            _ => claim_intent
+                .entry
+                .map(|entry| history.entry(entry.source, entry.is_inherited)),
         };
         let mut entries: Vec<_> = self
             .claim_intents
@@ -182,7 +207,10 @@ impl<'a> Key<'a> {
             .filter_map(|claim_intent| Some((claim_intent.member, entry(claim_intent)?)))
             .collect();
         if entries.is_empty() && (history.is_moved || self.is_adopted) {
-            entries.push((0, history.entry(self.source().unwrap_or(Source::Policy), false)));
+            entries.push((
+                0,
+                history.entry(self.source().unwrap_or(Source::Policy), false),
+            ));
         }
         entries
     }
@@ -191,16 +219,21 @@ impl<'a> Key<'a> {
     pub fn is_recorded(&self, context: &PlanContext) -> bool {
         let KeyAction::Write(winner, want) = self.action else {
             // A removal by a record without values would be made again at every start, whoever has set the key since.
-            return !self.recorded.lacks_values() || self.presence == Presence::Unknown || context.is_unsaved;
+            return !self.recorded.lacks_values()
+                || self.presence == Presence::Unknown
+                || context.is_unsaved;
         };
         let is_up_to_date = |entry: &Entry| {
-            let has_value = entry.ours.iter().flatten().any(|ours| ours == want.value) || self.has(want.value);
+            let has_value =
+                entry.ours.iter().flatten().any(|ours| ours == want.value) || self.has(want.value);
             has_value && entry.undone_at.is_none() && entry.theirs.as_deref() == self.history.theirs
         };
         self.claim_intents.iter().all(|claim_intent| {
-            let has_source = claim_intent.member != winner || claim_intent.recorded() == Some(want.level().source());
+            let has_source = claim_intent.member != winner
+                || claim_intent.recorded() == Some(want.level().source());
             has_source
-                && (matches!(claim_intent.intent, Intent::Releases) || claim_intent.entry.is_none_or(is_up_to_date))
+                && (matches!(claim_intent.intent, Intent::Releases)
+                    || claim_intent.entry.is_none_or(is_up_to_date))
         })
     }
 }

@@ -45,7 +45,10 @@ pub(super) fn of(key: &Key, change: &Change, key_planner: &KeyPlanner) -> Option
     let editor = match key.action {
         KeyAction::Write(_, want) => return overwrite(key, want, change, key_planner),
         KeyAction::Inherit(..) => {
-            return change.from.is_some().then_some(Loss { kind: LossKind::Overwrite, editor: Editor::Operator });
+            return change.from.is_some().then_some(Loss {
+                kind: LossKind::Overwrite,
+                editor: Editor::Operator,
+            });
         }
         // It was admitted before, and a read has yet to show it.
         _ if key.recorded.undone_at.is_some() && key.history.is_ours(key.presence) => return None,
@@ -57,11 +60,26 @@ pub(super) fn of(key: &Key, change: &Change, key_planner: &KeyPlanner) -> Option
         }
         _ => Editor::Operator,
     };
-    let is_protected = key_planner.settings.protection.is_protected(key_planner.service, key.identity);
-    Some(Loss { kind: if is_protected { LossKind::ProtectedRemoval } else { LossKind::Removal }, editor })
+    let is_protected = key_planner
+        .settings
+        .protection
+        .is_protected(key_planner.service, key.identity);
+    Some(Loss {
+        kind: if is_protected {
+            LossKind::ProtectedRemoval
+        } else {
+            LossKind::Removal
+        },
+        editor,
+    })
 }
 
-fn overwrite(key: &Key, want: WantedTag, change: &Change, key_planner: &KeyPlanner) -> Option<Loss> {
+fn overwrite(
+    key: &Key,
+    want: WantedTag,
+    change: &Change,
+    key_planner: &KeyPlanner,
+) -> Option<Loss> {
     let (old, new) = (key.recorded_source(), want.level().source());
     let is_addition = change.from.is_none() && (key.presence != Presence::Unknown || old.is_none());
     let is_first = key.is_inherited() || (key_planner.context.is_untagged && old.is_none());
@@ -69,7 +87,8 @@ fn overwrite(key: &Key, want: WantedTag, change: &Change, key_planner: &KeyPlann
         return None;
     }
     let is_newly_copied = want.level().is_copy() && !key_planner.context.has_same_flags;
-    let may_be_new_flags = old != Some(new) && (is_newly_copied || may_have_been_copied(key, key_planner));
+    let may_be_new_flags =
+        old != Some(new) && (is_newly_copied || may_have_been_copied(key, key_planner));
     // Of two sources, it is the higher that has begun or ceased to name the key.
     let editor = if may_be_new_flags || is_rename_changing(key, key_planner) {
         Editor::Operator
@@ -89,11 +108,16 @@ fn overwrite(key: &Key, want: WantedTag, change: &Change, key_planner: &KeyPlann
 
 /// A copied label comes and goes with the flags as well as with its object, and then on every volume at once.
 fn may_have_been_copied(key: &Key, key_planner: &KeyPlanner) -> bool {
-    let claims = key_planner.members().iter().map(|member| member.desired.claim);
+    let claims = key_planner
+        .members()
+        .iter()
+        .map(|member| member.desired.claim);
     let mut names = claims.flat_map(|claim| claim.labels.keys().chain(claim.annotations.keys()));
     !key_planner.context.has_same_flags
         && match key.recorded_source() {
-            Some(Source::Claim) => names.any(|name| key_planner.service.key_id(name) == key.identity),
+            Some(Source::Claim) => {
+                names.any(|name| key_planner.service.key_id(name) == key.identity)
+            }
             source => source == Some(Source::OwnerLabel),
         }
 }
@@ -104,6 +128,9 @@ fn is_rename_changing(key: &Key, key_planner: &KeyPlanner) -> bool {
     if let KeyAction::Write(_, want) = key.action {
         return renamed_from(want.tag, key_planner.service).as_ref() != recorded;
     }
-    let mut tags = key_planner.members().iter().flat_map(|member| member.desired.tags.values());
+    let mut tags = key_planner
+        .members()
+        .iter()
+        .flat_map(|member| member.desired.tags.values());
     recorded.is_some_and(|old| tags.any(|tag| key_planner.service.key_id(&tag.written.key) == *old))
 }

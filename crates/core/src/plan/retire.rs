@@ -29,8 +29,16 @@ pub(super) struct RenameObstacle {
 
 impl RenameObstacle {
     fn new(reason: Reason, key: &str, key_rule: &KeyRule, why: &str) -> Self {
-        let message = format!("Tag {} is not renamed as {} asks: {why}.", quoted(key), key_rule.policy);
-        Self { reason, key: key.to_owned(), message }
+        let message = format!(
+            "Tag {} is not renamed as {} asks: {why}.",
+            quoted(key),
+            key_rule.policy
+        );
+        Self {
+            reason,
+            key: key.to_owned(),
+            message,
+        }
     }
 }
 
@@ -45,7 +53,10 @@ enum RenameSteps {
 
 /// The policies that select any of the members, the one that wins last.
 pub(super) fn policies<'a>(key_planner: &KeyPlanner<'a>) -> Vec<&'a Policy> {
-    let all = key_planner.members().iter().flat_map(|member| member.desired.policies.iter().copied());
+    let all = key_planner
+        .members()
+        .iter()
+        .flat_map(|member| member.desired.policies.iter().copied());
     let mut policies: Vec<&Policy> = all.collect();
     policies.sort_by(|a, b| a.rank().cmp(&b.rank()));
     policies.dedup_by(|a, b| a.id == b.id);
@@ -61,7 +72,8 @@ pub(super) fn apply<'a>(
     let mut obstacles = Vec::new();
     for (identity, key_rule) in key_rules.iter() {
         // Policies may retire many keys, of which a resource has few.
-        let is_absent = key_planner.observed.presence(key_planner.service, identity) == Presence::Absent;
+        let is_absent =
+            key_planner.observed.presence(key_planner.service, identity) == Presence::Absent;
         if is_absent && !keys.iter().any(|key| key.identity == identity) {
             continue;
         }
@@ -86,14 +98,27 @@ pub(super) fn apply<'a>(
             None if is_held => RenameSteps::Wait,
             Some(successor) => {
                 let new = position(keys, &successor.identity, key_planner);
-                let Ok([old, new]) = keys.get_disjoint_mut([old, new]) else { continue };
-                make_way(new, Rename { key_rule, successor, old, value: value_to_move(old) }, key_planner)
+                let Ok([old, new]) = keys.get_disjoint_mut([old, new]) else {
+                    continue;
+                };
+                make_way(
+                    new,
+                    Rename {
+                        key_rule,
+                        successor,
+                        old,
+                        value: value_to_move(old),
+                    },
+                    key_planner,
+                )
             }
             None => RenameSteps::Clear,
         };
         let key = &mut keys[old];
         match way {
-            RenameSteps::Clear if key_planner.is_removal_on() => key.action = KeyAction::Retire(key_rule),
+            RenameSteps::Clear if key_planner.is_removal_on() => {
+                key.action = KeyAction::Retire(key_rule)
+            }
             RenameSteps::Clear => key.action = KeyAction::Leftover,
             RenameSteps::Unneeded => {}
             RenameSteps::Wait => stay(key),
@@ -110,7 +135,11 @@ pub(super) fn apply<'a>(
 /// Keeps each old key whose successor turned out to have no room.
 pub(super) fn keep_where_full(keys: &mut [Key<'_>]) -> Vec<RenameObstacle> {
     let lacks_room = |key: &&Key| matches!(key.action, KeyAction::NoRoom | KeyAction::Evict(_));
-    let refused: Vec<&str> = keys.iter().filter(lacks_room).map(|key| key.identity).collect();
+    let refused: Vec<&str> = keys
+        .iter()
+        .filter(lacks_room)
+        .map(|key| key.identity)
+        .collect();
     let mut obstacles = Vec::new();
     for key in keys {
         if let KeyAction::Retire(key_rule) = key.action
@@ -118,8 +147,16 @@ pub(super) fn keep_where_full(keys: &mut [Key<'_>]) -> Vec<RenameObstacle> {
             && refused.contains(&successor.identity.as_str())
         {
             key.action = KeyAction::Keep;
-            let why = format!("there is no room to add {} first; remove some tags", quoted(successor.written));
-            obstacles.push(RenameObstacle::new(Reason::TagLimitReached, key.identity, key_rule, &why));
+            let why = format!(
+                "there is no room to add {} first; remove some tags",
+                quoted(successor.written)
+            );
+            obstacles.push(RenameObstacle::new(
+                Reason::TagLimitReached,
+                key.identity,
+                key_rule,
+                &why,
+            ));
         }
     }
     obstacles
@@ -128,12 +165,22 @@ pub(super) fn keep_where_full(keys: &mut [Key<'_>]) -> Vec<RenameObstacle> {
 /// Has each new key that a source names owe the old key's foreign value, as if the source had overwritten it there.
 pub(super) fn move_values<'a>(keys: &mut [Key<'a>], key_planner: &KeyPlanner<'a>) {
     for old in 0..keys.len() {
-        let Some(new) = successor(keys, &keys[old]).map(|new| new.identity) else { continue };
-        let Some(found) = keys[old].history.theirs.filter(|found| !found.is_empty()) else { continue };
+        let Some(new) = successor(keys, &keys[old]).map(|new| new.identity) else {
+            continue;
+        };
+        let Some(found) = keys[old].history.theirs.filter(|found| !found.is_empty()) else {
+            continue;
+        };
         let is_unrecorded = keys[old].recorded_source().is_none();
-        let Some(new) = keys.iter_mut().find(|key| key.identity == new) else { continue };
+        let Some(new) = keys.iter_mut().find(|key| key.identity == new) else {
+            continue;
+        };
         if let KeyAction::Write(_, want) = new.action
-            && !(is_unrecorded && key_planner.context.adoption.covers(found, want.value, want.level()))
+            && !(is_unrecorded
+                && key_planner
+                    .context
+                    .adoption
+                    .covers(found, want.value, want.level()))
             && new.history.theirs != Some(found)
         {
             (new.history.theirs, new.history.is_moved) = (Some(found), true);
@@ -143,7 +190,13 @@ pub(super) fn move_values<'a>(keys: &mut [Key<'a>], key_planner: &KeyPlanner<'a>
 
 /// The key that takes the place of `old`, if that is about to go by a rename.
 pub(super) fn successor<'k, 'a>(keys: &'k [Key<'a>], old: &Key) -> Option<&'k Key<'a>> {
-    let KeyAction::Retire(KeyRule { successor: Some(successor), .. }) = old.action else { return None };
+    let KeyAction::Retire(KeyRule {
+        successor: Some(successor),
+        ..
+    }) = old.action
+    else {
+        return None;
+    };
     keys.iter().find(|key| key.identity == successor.identity)
 }
 
@@ -158,14 +211,19 @@ fn hold_back(new: &mut Key, old: &str, key_planner: &KeyPlanner) {
 }
 
 fn position<'a>(keys: &mut Vec<Key<'a>>, identity: &'a str, key_planner: &KeyPlanner<'a>) -> usize {
-    keys.iter().position(|key| key.identity == identity).unwrap_or_else(|| {
-        keys.push(key_planner.key(identity, Vec::new()));
-        keys.len() - 1
-    })
+    keys.iter()
+        .position(|key| key.identity == identity)
+        .unwrap_or_else(|| {
+            keys.push(key_planner.key(identity, Vec::new()));
+            keys.len() - 1
+        })
 }
 
 fn stay(key: &mut Key<'_>) {
-    if matches!(key.action, KeyAction::Remove | KeyAction::GiveBack | KeyAction::Leftover) {
+    if matches!(
+        key.action,
+        KeyAction::Remove | KeyAction::GiveBack | KeyAction::Leftover
+    ) {
         key.action = KeyAction::Keep;
     }
 }
@@ -173,13 +231,23 @@ fn stay(key: &mut Key<'_>) {
 /// Whether the key is certainly unwanted by the resource's claims that the policy does not select.
 fn is_at_disposal(key: &Key, key_rule: &KeyRule, key_planner: &KeyPlanner) -> bool {
     let is_selected = |member: usize| {
-        key_planner.members()[member].desired.policies.iter().any(|policy| policy.id == *key_rule.policy)
+        key_planner.members()[member]
+            .desired
+            .policies
+            .iter()
+            .any(|policy| policy.id == *key_rule.policy)
     };
-    let lets_go = key.claim_intents.iter().all(|claim_intent| match claim_intent.intent {
-        Intent::Wants(_) => false,
-        Intent::Frozen => is_selected(claim_intent.member) && claim_intent.recorded() != Some(Source::Enforced),
-        Intent::Releases => true,
-    });
+    let lets_go = key
+        .claim_intents
+        .iter()
+        .all(|claim_intent| match claim_intent.intent {
+            Intent::Wants(_) => false,
+            Intent::Frozen => {
+                is_selected(claim_intent.member)
+                    && claim_intent.recorded() != Some(Source::Enforced)
+            }
+            Intent::Releases => true,
+        });
     lets_go && key_planner.unseen_source(key.identity).is_none()
 }
 
@@ -191,24 +259,37 @@ fn is_released(key: &Key) -> bool {
 fn may_retire(key: &Key, key_rule: &KeyRule, key_planner: &KeyPlanner) -> bool {
     let is_left_alone = || {
         !key_planner.plan_input.unseen.is_empty()
-            || key_planner.members().iter().any(|any| any.desired.ignored.is_some())
+            || key_planner
+                .members()
+                .iter()
+                .any(|any| any.desired.ignored.is_some())
     };
     // Once reads are denied, a foreign value is only as it was last seen.
     let is_readable = key_planner.observed.is_complete();
-    let is_foreign_to_released = key_planner.plan_input.goal == Goal::Released && key.recorded_source().is_none();
+    let is_foreign_to_released =
+        key_planner.plan_input.goal == Goal::Released && key.recorded_source().is_none();
     let is_within_reach = match key.presence {
         Presence::Absent => false,
         Presence::Unknown => is_released(key),
-        Presence::Present { .. } => is_released(key) || (is_readable && !is_left_alone() && !is_foreign_to_released),
+        Presence::Present { .. } => {
+            is_released(key) || (is_readable && !is_left_alone() && !is_foreign_to_released)
+        }
     };
     is_within_reach
         && is_at_disposal(key, key_rule, key_planner)
-        && key_planner.settings.protection.may_remove(key_planner.service, key.identity, true)
+        && key_planner
+            .settings
+            .protection
+            .may_remove(key_planner.service, key.identity, true)
 }
 
 /// The value that the old key would be left with if nothing named it.
 fn value_to_move<'a>(key: &Key<'a>) -> Option<&'a str> {
-    if key.is_frozen() { key.presence.value() } else { key.history.theirs }
+    if key.is_frozen() {
+        key.presence.value()
+    } else {
+        key.history.theirs
+    }
 }
 
 /// What an old key has to pass on.
@@ -219,20 +300,40 @@ struct Rename<'k, 'a> {
     old: &'k Key<'a>,
 }
 
-fn make_way<'a>(new: &mut Key<'a>, rename: Rename<'_, 'a>, key_planner: &KeyPlanner<'a>) -> RenameSteps {
-    if new.is_frozen() && new.history.is_ours(new.presence) && rename.value.is_some_and(|value| new.has(value)) {
+fn make_way<'a>(
+    new: &mut Key<'a>,
+    rename: Rename<'_, 'a>,
+    key_planner: &KeyPlanner<'a>,
+) -> RenameSteps {
+    if new.is_frozen()
+        && new.history.is_ours(new.presence)
+        && rename.value.is_some_and(|value| new.has(value))
+    {
         return RenameSteps::Clear;
     }
     if new.is_frozen() || key_planner.context.held.contains(new.identity) {
         return RenameSteps::Wait;
     }
-    if new.claim_intents.iter().any(|claim_intent| matches!(claim_intent.intent, Intent::Wants(want) if !want.yields()))
+    if new
+        .claim_intents
+        .iter()
+        .any(|claim_intent| matches!(claim_intent.intent, Intent::Wants(want) if !want.yields()))
     {
         return match new.action {
-            KeyAction::Write(_, want) if !rename.old.is_frozen() || rename.value == Some(want.value) => {
-                let owed = new.history.theirs.filter(|owed| !owed.is_empty() && !new.history.is_moved);
-                match (rename.old.history.theirs.filter(|value| !value.is_empty()), owed) {
-                    (Some(value), Some(owed)) if value != owed => conflict(value, rename.successor, owed),
+            KeyAction::Write(_, want)
+                if !rename.old.is_frozen() || rename.value == Some(want.value) =>
+            {
+                let owed = new
+                    .history
+                    .theirs
+                    .filter(|owed| !owed.is_empty() && !new.history.is_moved);
+                match (
+                    rename.old.history.theirs.filter(|value| !value.is_empty()),
+                    owed,
+                ) {
+                    (Some(value), Some(owed)) if value != owed => {
+                        conflict(value, rename.successor, owed)
+                    }
                     _ => RenameSteps::Clear,
                 }
             }
@@ -246,8 +347,11 @@ fn make_way<'a>(new: &mut Key<'a>, rename: Rename<'_, 'a>, key_planner: &KeyPlan
             _ => RenameSteps::Unneeded,
         };
     };
-    let has_unreadable_source =
-        key_planner.members().iter().flat_map(|member| &member.desired.gaps).any(UnknownSource::is_unreadable);
+    let has_unreadable_source = key_planner
+        .members()
+        .iter()
+        .flat_map(|member| &member.desired.gaps)
+        .any(UnknownSource::is_unreadable);
     if has_unreadable_source {
         return RenameSteps::Wait;
     }
@@ -264,7 +368,8 @@ fn make_way<'a>(new: &mut Key<'a>, rename: Rename<'_, 'a>, key_planner: &KeyPlan
             new.claim_intents.clone_from(&rename.old.claim_intents);
             new.history = rename.old.history.clone();
             new.history.is_moved = true;
-            (new.history.renamed_from, new.action) = (Some(rename.old.identity.to_owned()), KeyAction::Keep);
+            (new.history.renamed_from, new.action) =
+                (Some(rename.old.identity.to_owned()), KeyAction::Keep);
             RenameSteps::Wait
         }
         (_, Some(present)) if present == value => {
@@ -274,7 +379,9 @@ fn make_way<'a>(new: &mut Key<'a>, rename: Rename<'_, 'a>, key_planner: &KeyPlan
             RenameSteps::Clear
         }
         (KeyAction::Remove | KeyAction::Leftover, _) => RenameSteps::Wait,
-        (_, Some(present)) if !present.is_empty() && !new.is_own() => conflict(value, rename.successor, present),
+        (_, Some(present)) if !present.is_empty() && !new.is_own() => {
+            conflict(value, rename.successor, present)
+        }
         _ => {
             new.action = KeyAction::Inherit(rename.key_rule, value);
 
@@ -286,12 +393,18 @@ fn make_way<'a>(new: &mut Key<'a>, rename: Rename<'_, 'a>, key_planner: &KeyPlan
 /// Someone else has given the old key and the new one different values, and either may be the right one.
 fn conflict(value: &str, successor: &NewKey, other: &str) -> RenameSteps {
     let (value, new_key, other) = (quoted(value), quoted(successor.written), quoted(other));
-    let why = format!("it is {value}, and someone has set {new_key} to {other} already; remove the wrong one");
+    let why = format!(
+        "it is {value}, and someone has set {new_key} to {other} already; remove the wrong one"
+    );
     RenameSteps::Blocked(Reason::TagConflict, why)
 }
 
 /// Why `value` may not be written under the new key, if it may not.
-fn objection(successor: &NewKey, value: &str, key_planner: &KeyPlanner) -> Option<(Reason, String)> {
+fn objection(
+    successor: &NewKey,
+    value: &str,
+    key_planner: &KeyPlanner,
+) -> Option<(Reason, String)> {
     let (service, key) = (key_planner.service, successor.written);
     if let Some(objection) = successor.objection(service, &key_planner.settings.protection) {
         return Some(objection);
@@ -299,7 +412,12 @@ fn objection(successor: &NewKey, value: &str, key_planner: &KeyPlanner) -> Optio
     let moved = StringMap::from([(&*service.rewrite_key(key), value)]);
     policies(key_planner).into_iter().find_map(|policy| {
         let (_, _, rule) = broken_rules(policy, &moved, service).next()?;
-        let why = format!("its value is {}, and for {} {} allows only {rule}", quoted(value), quoted(key), policy.id);
+        let why = format!(
+            "its value is {}, and for {} {} allows only {rule}",
+            quoted(value),
+            quoted(key),
+            policy.id
+        );
         Some((Reason::ValueNotAllowed, why))
     })
 }

@@ -9,7 +9,12 @@ use crate::renames::KeyRule;
 
 /// Refuses the additions that do not fit, and evicts owned keys for enforced ones. The `others` get what
 /// room is left. Returns whether removals must precede additions.
-pub(super) fn fit(keys: &mut [Key<'_>], others: &mut Vec<Change>, observed: &Observed, service: Service) -> bool {
+pub(super) fn fit(
+    keys: &mut [Key<'_>],
+    others: &mut Vec<Change>,
+    observed: &Observed,
+    service: Service,
+) -> bool {
     let room = observed.room(service);
     let limit = room.unwrap_or(service.max_tags());
     // Without a read, every owned key is presumed to be there, and nothing is known of foreign ones.
@@ -19,19 +24,40 @@ pub(super) fn fit(keys: &mut [Key<'_>], others: &mut Vec<Change>, observed: &Obs
         Presence::Absent => false,
     };
     let before_removals = if room.is_some() {
-        observed.tags().keys().filter(|key| service.counts_towards_limit(key)).count()
+        observed
+            .tags()
+            .keys()
+            .filter(|key| service.counts_towards_limit(key))
+            .count()
     } else {
         keys.iter().filter(|key| takes_room(key)).count()
     };
     // A renamed key goes only after its successor has come, so it makes no room.
-    let makes_room =
-        |key: &&Key| matches!(key.action, KeyAction::Remove | KeyAction::Retire(KeyRule { successor: None, .. }));
-    let removals = keys.iter().filter(makes_room).filter(|key| takes_room(key)).count();
+    let makes_room = |key: &&Key| {
+        matches!(
+            key.action,
+            KeyAction::Remove
+                | KeyAction::Retire(KeyRule {
+                    successor: None,
+                    ..
+                })
+        )
+    };
+    let removals = keys
+        .iter()
+        .filter(makes_room)
+        .filter(|key| takes_room(key))
+        .count();
     let mut used = before_removals.saturating_sub(removals);
 
     let mut victims = victims(keys, takes_room);
     let mut added = 0;
-    for Addition { is_optional, position, .. } in additions(keys) {
+    for Addition {
+        is_optional,
+        position,
+        ..
+    } in additions(keys)
+    {
         if matches!(keys[position].action, KeyAction::Evict(_)) {
             continue;
         }
@@ -69,12 +95,16 @@ struct Addition {
 
 fn additions(keys: &[Key]) -> Vec<Addition> {
     let addition = |(position, key): (usize, &Key)| match (key.action, key.presence) {
-        (KeyAction::Write(_, want), Presence::Absent | Presence::Unknown) => {
-            Some(Addition { is_optional: !want.is_enforced(), level: want.level(), position })
-        }
-        (KeyAction::Inherit(..), Presence::Absent | Presence::Unknown) => {
-            Some(Addition { is_optional: true, level: Level::Claim, position })
-        }
+        (KeyAction::Write(_, want), Presence::Absent | Presence::Unknown) => Some(Addition {
+            is_optional: !want.is_enforced(),
+            level: want.level(),
+            position,
+        }),
+        (KeyAction::Inherit(..), Presence::Absent | Presence::Unknown) => Some(Addition {
+            is_optional: true,
+            level: Level::Claim,
+            position,
+        }),
         _ => None,
     };
     let mut additions: Vec<_> = keys.iter().enumerate().filter_map(addition).collect();
@@ -85,8 +115,11 @@ fn additions(keys: &[Key]) -> Vec<Addition> {
 /// The positions of the keys that may be evicted. The last goes first, and those are the tenant's.
 fn victims(keys: &[Key], takes_room: impl Fn(&Key) -> bool) -> Vec<usize> {
     let victim = |(position, key): (usize, &Key)| {
-        let source = key.source().filter(|_| matches!(key.action, KeyAction::Write(..) | KeyAction::Keep))?;
-        (key.is_evictable && source != Source::Enforced && takes_room(key)).then_some((source.is_tenant(), position))
+        let source = key
+            .source()
+            .filter(|_| matches!(key.action, KeyAction::Write(..) | KeyAction::Keep))?;
+        (key.is_evictable && source != Source::Enforced && takes_room(key))
+            .then_some((source.is_tenant(), position))
     };
     let mut victims: Vec<_> = keys.iter().enumerate().filter_map(victim).collect();
     victims.sort_unstable();

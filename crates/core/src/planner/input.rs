@@ -81,8 +81,18 @@ impl PlanInput<'_> {
 
     pub(super) fn take_over_released(&mut self) {
         for (identity, entry) in self.ending.iter().flat_map(|(_, record)| &record.keys) {
-            if !self.members.iter().any(|member| member.record.keys.contains_key(identity)) {
-                self.members[0].record.keys.insert(identity.clone(), Entry { is_inherited: true, ..entry.clone() });
+            if !self
+                .members
+                .iter()
+                .any(|member| member.record.keys.contains_key(identity))
+            {
+                self.members[0].record.keys.insert(
+                    identity.clone(),
+                    Entry {
+                        is_inherited: true,
+                        ..entry.clone()
+                    },
+                );
             }
         }
     }
@@ -91,11 +101,21 @@ impl PlanInput<'_> {
 impl<'a> ClaimInput<'a> {
     /// One without a record.
     pub(crate) fn new(storage: &'a StorageObject, desired: Desired<'a>) -> Self {
-        Self { storage, desired, record: Record::default(), copied: Record::default(), record_error: None }
+        Self {
+            storage,
+            desired,
+            record: Record::default(),
+            copied: Record::default(),
+            record_error: None,
+        }
     }
 
     pub(super) fn set_record(&mut self, mut record: Record) {
-        if record.claim.as_deref().is_some_and(|uid| *uid != *self.desired.claim.id.uid) {
+        if record
+            .claim
+            .as_deref()
+            .is_some_and(|uid| *uid != *self.desired.claim.id.uid)
+        {
             for entry in record.keys.values_mut() {
                 entry.is_inherited = true;
             }
@@ -110,9 +130,13 @@ impl<'a> ClaimInput<'a> {
     /// Whether the plan depends on what is in the cloud.
     fn needs_observation(&self) -> bool {
         let mut policies = self.desired.policies.iter();
-        let requires = policies.any(|policy| !policy.required.is_empty() || policy.concerns_foreign_tags());
-        let may_release =
-            self.record.keys.values().any(|entry| self.desired.ignored.is_none() || entry.source == Source::Enforced);
+        let requires =
+            policies.any(|policy| !policy.required.is_empty() || policy.concerns_foreign_tags());
+        let may_release = self
+            .record
+            .keys
+            .values()
+            .any(|entry| self.desired.ignored.is_none() || entry.source == Source::Enforced);
         requires || may_release || self.desired.values().next().is_some()
     }
 }

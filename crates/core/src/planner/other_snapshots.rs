@@ -15,10 +15,20 @@ impl Planner {
             return Vec::new();
         }
         let counts = |storage: &&StorageObject| {
-            if storage.is_released() { options.tag_released_volumes } else { index.binding(storage).is_some() }
+            if storage.is_released() {
+                options.tag_released_volumes
+            } else {
+                index.binding(storage).is_some()
+            }
         };
-        let volumes = index.storage_objects().filter(counts).filter_map(|storage| self.resource(storage).ok());
-        let mut volumes: Vec<_> = volumes.filter(|id| id.kind() == Kind::EbsVolume).cloned().collect();
+        let volumes = index
+            .storage_objects()
+            .filter(counts)
+            .filter_map(|storage| self.resource(storage).ok());
+        let mut volumes: Vec<_> = volumes
+            .filter(|id| id.kind() == Kind::EbsVolume)
+            .cloned()
+            .collect();
         volumes.sort();
         volumes.dedup();
         volumes
@@ -33,22 +43,33 @@ impl Planner {
         now: i64,
     ) -> Option<OtherSnapshot> {
         let keys = &self.settings.lifecycle.other_snapshot_keys;
-        let missing = volume_tags.filter(|key, _| keys.iter().any(|wanted| wanted == key) && !tags.contains_key(key));
+        let missing = volume_tags
+            .filter(|key, _| keys.iter().any(|wanted| wanted == key) && !tags.contains_key(key));
         // Where VolumeSnapshotContents are not watched, the tags have to tell whether the snapshot has one.
-        let contents =
-            WatchId { collection: WatchedKind::Storage(StorageKind::VolumeSnapshotContent), namespace: None };
-        let has_content = index.is_named(id) || (!index.is_live(&contents) && tags.contains_key(CSI_SNAPSHOT_KEY));
+        let contents = WatchId {
+            collection: WatchedKind::Storage(StorageKind::VolumeSnapshotContent),
+            namespace: None,
+        };
+        let has_content = index.is_named(id)
+            || (!index.is_live(&contents) && tags.contains_key(CSI_SNAPSHOT_KEY));
         if missing.is_empty() || has_content {
             return None;
         }
-        Some(OtherSnapshot { volume: volume.clone(), claim: self.snapshot_claim(index, volume, now)?, tags: missing })
+        Some(OtherSnapshot {
+            volume: volume.clone(),
+            claim: self.snapshot_claim(index, volume, now)?,
+            tags: missing,
+        })
     }
 
     /// The claim in whose name `volume` passes its tags on, unless it is to be left alone.
     fn snapshot_claim(&self, index: &Index, volume: &ResourceId, now: i64) -> Option<ObjectRef> {
         let mut members = self.members(index, volume);
         if members.is_empty() {
-            members = self.unclaimed_input(index, volume, self.unclaimed(index, volume, now)?).0.members;
+            members = self
+                .unclaimed_input(index, volume, self.unclaimed(index, volume, now)?)
+                .0
+                .members;
         }
         let desired = &members.first()?.desired;
         desired.ignored.is_none().then(|| desired.claim.id.clone())

@@ -2,7 +2,9 @@
 
 use crate::desired::broken_rules;
 use crate::index::Index;
-use crate::model::{BadValue, NearMiss, ObjectKind, ObjectRef, Problem, Reason, StringMap, TagList, clip, quoted};
+use crate::model::{
+    BadValue, NearMiss, ObjectKind, ObjectRef, Problem, Reason, StringMap, TagList, clip, quoted,
+};
 use crate::planner::Planner;
 
 /// A [`Problem`] of something that need not be one of the objects that the controller watches.
@@ -15,7 +17,13 @@ pub struct Mistake {
 
 impl Mistake {
     pub fn of(self, object: &ObjectRef) -> Problem {
-        Problem { reason: self.reason, object: object.clone(), key: self.key, message: self.message, value: None }
+        Problem {
+            reason: self.reason,
+            object: object.clone(),
+            key: self.key,
+            message: self.message,
+            value: None,
+        }
     }
 }
 
@@ -32,34 +40,61 @@ pub fn mistakes(
     let mut mistakes = Vec::new();
     for miss in NearMiss::find(&settings.annotations, annotations, labels) {
         let message = format!("{subject} has {miss}.");
-        mistakes.push(Mistake { reason: Reason::MisspeltAnnotation, key: Some(miss.written), message });
+        mistakes.push(Mistake {
+            reason: Reason::MisspeltAnnotation,
+            key: Some(miss.written),
+            message,
+        });
     }
-    let Some((annotation, text)) = settings.annotations.tags(annotations) else { return mistakes };
+    let Some((annotation, text)) = settings.annotations.tags(annotations) else {
+        return mistakes;
+    };
     let origin = format!("annotation {annotation} of {subject}");
-    let TagList { entries, unreadable } = TagList::parse(text, settings.format);
+    let TagList {
+        entries,
+        unreadable,
+    } = TagList::parse(text, settings.format);
     if let Some(error) = unreadable {
         let message = format!("Cannot read {origin}: {error}.");
-        mistakes.push(Mistake { reason: Reason::UnreadableTags, key: None, message });
+        mistakes.push(Mistake {
+            reason: Reason::UnreadableTags,
+            key: None,
+            message,
+        });
     }
     let by_tenant = kind != Some(&ObjectKind::StorageClass);
     for (key, value) in entries.iter() {
         if let Err((reason, why)) = check(planner, key, value, by_tenant) {
             let message = format!("Tag {} from {origin} is not applied: {why}.", quoted(key));
-            mistakes.push(Mistake { reason, key: Some(clip(key, 512).into_owned()), message });
+            mistakes.push(Mistake {
+                reason,
+                key: Some(clip(key, 512).into_owned()),
+                message,
+            });
         }
     }
     mistakes
 }
 
 /// The written-out values in `annotations` that break a rule, whichever claim they are passed on to.
-pub fn rule_mistakes(planner: &Planner, index: &Index, subject: &str, annotations: &StringMap) -> Vec<Mistake> {
+pub fn rule_mistakes(
+    planner: &Planner,
+    index: &Index,
+    subject: &str,
+    annotations: &StringMap,
+) -> Vec<Mistake> {
     let settings = planner.settings();
     let service = settings.cloud.main_kind().service();
-    let Some((annotation, text)) = settings.annotations.tags(annotations) else { return Vec::new() };
+    let Some((annotation, text)) = settings.annotations.tags(annotations) else {
+        return Vec::new();
+    };
     let entries = TagList::parse(text, settings.format).entries;
     let stored = entries.iter().filter_map(|(key, value)| {
         let written_out = value.as_ref().ok().filter(|value| !value.contains("{{"))?;
-        Some((service.rewrite_key(key).into_owned(), service.value(written_out.clone()).ok()?))
+        Some((
+            service.rewrite_key(key).into_owned(),
+            service.value(written_out.clone()).ok()?,
+        ))
     });
     let tags: StringMap = stored.collect();
     let mut mistakes = Vec::new();
@@ -71,7 +106,11 @@ pub fn rule_mistakes(planner: &Planner, index: &Index, subject: &str, annotation
                 quoted(value),
                 policy.id
             );
-            mistakes.push(Mistake { reason: Reason::ValueNotAllowed, key: Some(key.clone()), message });
+            mistakes.push(Mistake {
+                reason: Reason::ValueNotAllowed,
+                key: Some(key.clone()),
+                message,
+            });
         }
     }
     mistakes
@@ -85,13 +124,23 @@ fn check(
 ) -> Result<(), (Reason, String)> {
     let settings = planner.settings();
     let service = settings.cloud.main_kind().service();
-    service.check_key(key).map_err(|violation| (Reason::InvalidTag, violation.to_string()))?;
+    service
+        .check_key(key)
+        .map_err(|violation| (Reason::InvalidTag, violation.to_string()))?;
     let allowed = settings.protection.may_set(service, key, by_tenant);
     allowed.map_err(|refusal| (Reason::ProtectedTag, refusal.to_string()))?;
-    let value = value.as_ref().map_err(|bad| (Reason::InvalidTag, bad.to_string()))?;
+    let value = value
+        .as_ref()
+        .map_err(|bad| (Reason::InvalidTag, bad.to_string()))?;
     if value.contains("{{") {
-        planner.templates().check(value, None).map_err(|error| (Reason::TemplateFailed, error.to_string()))
+        planner
+            .templates()
+            .check(value, None)
+            .map_err(|error| (Reason::TemplateFailed, error.to_string()))
     } else {
-        service.value(value.clone()).map(drop).map_err(|violation| (Reason::InvalidTag, violation.to_string()))
+        service
+            .value(value.clone())
+            .map(drop)
+            .map_err(|violation| (Reason::InvalidTag, violation.to_string()))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use crate::desired::{Desired, Level, TAGS_ARE_KEPT, Unknown, rejections};
 use crate::index::Index;
-use crate::model::{Admission, Policy, Problem, QuotedValue, Reason, Service, Settings, is_missing, quoted};
+use crate::model::{
+    Admission, Policy, Problem, QuotedValue, Reason, Service, Settings, is_missing, quoted,
+};
 
 /// It displays as one sentence, with the reason and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +33,13 @@ pub enum ViolationKind {
 impl PolicyViolation {
     fn new(policy: &Policy, key: &str, kind: ViolationKind, sentence: String) -> Self {
         let admission = policy.admission;
-        Self { policy: policy.id.name.clone(), admission, key: key.to_owned(), kind, sentence }
+        Self {
+            policy: policy.id.name.clone(),
+            admission,
+            key: key.to_owned(),
+            kind,
+            sentence,
+        }
     }
 }
 
@@ -53,20 +61,40 @@ pub(super) fn find(
         let origin = rejection.tag.written.origin;
         if doubt.is_none_or(|unknown| unknown < origin.level) {
             let key = &rejection.tag.key;
-            let sentence = format!("Tag {} is not allowed: {}; change it in {origin}.", quoted(key), rejection.why());
+            let sentence = format!(
+                "Tag {} is not allowed: {}; change it in {origin}.",
+                quoted(key),
+                rejection.why()
+            );
             let kind = ViolationKind::BadValue(rejection.tag.quote(rejection.value));
             violations.push(PolicyViolation::new(rejection.policy, key, kind, sentence));
         }
     }
-    let is_own_unreadable =
-        |problem: &&Problem| problem.reason == Reason::UnreadableTags && problem.object == desired.claim.id;
-    if desired.gaps.iter().any(|gap| gap.level == Level::Claim && gap.is_unreadable())
+    let is_own_unreadable = |problem: &&Problem| {
+        problem.reason == Reason::UnreadableTags && problem.object == desired.claim.id
+    };
+    if desired
+        .gaps
+        .iter()
+        .any(|gap| gap.level == Level::Claim && gap.is_unreadable())
         && let Some(problem) = desired.problems.iter().find(is_own_unreadable)
     {
-        for policy in desired.policies.iter().filter(|policy| policy.faults.is_empty()) {
+        for policy in desired
+            .policies
+            .iter()
+            .filter(|policy| policy.faults.is_empty())
+        {
             let cause = problem.message.trim_end_matches(TAGS_ARE_KEPT);
-            let sentence = format!("{cause} {} refuses a claim whose tags cannot be checked.", policy.id);
-            violations.push(PolicyViolation::new(policy, "", ViolationKind::Unreadable, sentence));
+            let sentence = format!(
+                "{cause} {} refuses a claim whose tags cannot be checked.",
+                policy.id
+            );
+            violations.push(PolicyViolation::new(
+                policy,
+                "",
+                ViolationKind::Unreadable,
+                sentence,
+            ));
         }
     }
     if doubt.is_some() {
@@ -74,11 +102,23 @@ pub(super) fn find(
     }
     for policy in &desired.policies {
         // Nothing that a tenant writes could bring back a key that is retired.
-        for key in policy.required.iter().filter(|key| desired.key_rules.get(service, key).is_none()) {
+        for key in policy
+            .required
+            .iter()
+            .filter(|key| desired.key_rules.get(service, key).is_none())
+        {
             if let Some(cure) = cure_if_missing(desired, &service.key_id(key), settings) {
-                let sentence =
-                    format!("Tag {} is missing or empty, and {} requires it; {cure}.", quoted(key), policy.id);
-                violations.push(PolicyViolation::new(policy, key, ViolationKind::Missing, sentence));
+                let sentence = format!(
+                    "Tag {} is missing or empty, and {} requires it; {cure}.",
+                    quoted(key),
+                    policy.id
+                );
+                violations.push(PolicyViolation::new(
+                    policy,
+                    key,
+                    ViolationKind::Missing,
+                    sentence,
+                ));
             }
         }
     }
@@ -92,10 +132,14 @@ fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -
         return Some(format!("it is not written while {why}"));
     }
     match tag {
-        None => Some(format!("give it a value in the annotation {}/tags", settings.annotations.prefix())),
-        Some(tag) if tag.value.is_some() && is_missing(tag.value.as_deref()) => {
-            Some(format!("it comes out empty from {}, so give it a value there", tag.written.origin))
-        }
+        None => Some(format!(
+            "give it a value in the annotation {}/tags",
+            settings.annotations.prefix()
+        )),
+        Some(tag) if tag.value.is_some() && is_missing(tag.value.as_deref()) => Some(format!(
+            "it comes out empty from {}, so give it a value there",
+            tag.written.origin
+        )),
         // Without a value its template has failed, and what it should be is unknown.
         Some(_) => None,
     }
@@ -104,6 +148,11 @@ fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -
 /// The highest source that may say more than is known. One that does not exist, or is not followed, says nothing.
 fn highest_unknown_source(desired: &Desired<'_>, index: &Index) -> Option<Level> {
     // An override only moves keys of the StatefulSet, which has a gap of its own.
-    let gaps = desired.gaps.iter().filter(|gap| gap.level != Level::SetOverride);
-    gaps.filter(|gap| gap.why != Unknown::Absent || index.is_syncing()).map(|gap| gap.level).max()
+    let gaps = desired
+        .gaps
+        .iter()
+        .filter(|gap| gap.level != Level::SetOverride);
+    gaps.filter(|gap| gap.why != Unknown::Absent || index.is_syncing())
+        .map(|gap| gap.level)
+        .max()
 }

@@ -126,9 +126,14 @@ impl Reconcile {
         self.look_at_cached_list(step_input, cloud_cache);
         if self.is_gone {
             let plan = Plan::default();
-            return self.records.next_step(step_input, &plan, true).unwrap_or(Step::Settle(Box::new(plan)));
+            return self
+                .records
+                .next_step(step_input, &plan, true)
+                .unwrap_or(Step::Settle(Box::new(plan)));
         }
-        let read = Step::Read { may_list: !self.has_glimpsed };
+        let read = Step::Read {
+            may_list: !self.has_glimpsed,
+        };
         let may_read = !self.has_failed(Operation::Read);
         if !step_input.plan_input.needs_observation() {
             cloud_cache.stop_observing();
@@ -151,14 +156,18 @@ impl Reconcile {
             return Step::Settle(Box::new(unread));
         }
         self.remember_first_sight(step_input.resource.service(), &plan);
-        if cloud_cache.may_be_readable() && !self.has_read() && needs_fresh_read(step_input, &plan, cloud_cache) {
+        if cloud_cache.may_be_readable()
+            && !self.has_read()
+            && needs_fresh_read(step_input, &plan, cloud_cache)
+        {
             return read;
         }
         let plan = self.leave_out_held(step_input, plan, observed, &mut context);
         if step_input.record_mode == RecordMode::DryRun {
             return Step::Settle(Box::new(plan));
         }
-        let may_delete = step_input.plan_input.goal != Goal::Untag || (plan.changes.is_empty() && !self.is_held);
+        let may_delete =
+            step_input.plan_input.goal != Goal::Untag || (plan.changes.is_empty() && !self.is_held);
         if let Some(step) = self.records.next_step(step_input, &plan, may_delete) {
             note_unwritten(step_input, &plan, cloud_cache);
             self.adopted = self.adopted.with(&plan.adopted);
@@ -177,13 +186,21 @@ impl Reconcile {
     }
 
     fn context(&self, step_input: &StepInput, cloud_cache: &CloudCache) -> PlanContext {
-        let StepInput { handover, plan_input, .. } = step_input;
+        let StepInput {
+            handover,
+            plan_input,
+            ..
+        } = step_input;
         let is_unsaved = self.records.is_in_memory(step_input);
-        let may_have_unrecorded_tags =
-            is_unsaved || plan_input.members.iter().any(|member| handover.may_have_unrecorded_tags(member));
+        let may_have_unrecorded_tags = is_unsaved
+            || plan_input
+                .members
+                .iter()
+                .any(|member| handover.may_have_unrecorded_tags(member));
         let was_bound_unseen = |member: &ClaimInput| {
             let bound = member.storage.created.max(member.desired.claim.created);
-            member.record.keys.is_empty() && handover.planned_until.is_some_and(|until| until < bound)
+            member.record.keys.is_empty()
+                && handover.planned_until.is_some_and(|until| until < bound)
         };
         PlanContext {
             now: step_input.wall_clock,
@@ -209,24 +226,39 @@ impl Reconcile {
     fn remember_first_sight(&mut self, service: Service, plan: &Plan) {
         for change in &plan.changes {
             if change.is_precaution {
-                self.last_writes.insert(service.identity(&change.key).into_owned(), change.from.clone());
+                self.last_writes.insert(
+                    service.identity(&change.key).into_owned(),
+                    change.from.clone(),
+                );
             }
-            self.repairs.entry(change.key.clone()).or_insert(change.is_guarded_repair);
+            self.repairs
+                .entry(change.key.clone())
+                .or_insert(change.is_guarded_repair);
         }
     }
 
     /// A list that may lag is believed only if it leaves nothing to do. Otherwise the resource is read by itself.
     fn look_at_cached_list(&mut self, step_input: &StepInput, cloud_cache: &mut CloudCache) {
-        let Some(tags) = self.cached_list.take() else { return };
+        let Some(tags) = self.cached_list.take() else {
+            return;
+        };
         let observed = Observed::read(tags);
         let plan = step_input.plan(&observed, &self.context(step_input, cloud_cache));
         // Taking a key on record is harmless. Letting one go, or changing the value to give back, is not.
-        let is_harmless = step_input.plan_input.members.iter().zip(&plan.records).all(|(member, wanted)| {
-            let Some(wanted) = wanted else { return true };
-            let is_as_before =
-                |key| wanted.source(key).is_some() && wanted.keys[key].theirs == member.record.keys[key].theirs;
-            member.record.sources().all(|(key, _)| is_as_before(key))
-        });
+        let is_harmless =
+            step_input
+                .plan_input
+                .members
+                .iter()
+                .zip(&plan.records)
+                .all(|(member, wanted)| {
+                    let Some(wanted) = wanted else { return true };
+                    let is_as_before = |key| {
+                        wanted.source(key).is_some()
+                            && wanted.keys[key].theirs == member.record.keys[key].theirs
+                    };
+                    member.record.sources().all(|(key, _)| is_as_before(key))
+                });
         if !(plan.changes.is_empty()
             && !plan.is_cramped
             && is_harmless
@@ -277,45 +309,80 @@ impl Reconcile {
     fn write_step(&mut self, step_input: &StepInput, plan: &Plan) -> Option<Step> {
         let service = step_input.resource.service();
         // A key that could not be recorded is not written: nothing would take it back later.
-        let ready = || plan.changes.iter().filter(|change| !plan.unrecorded.contains(&change.key));
-        let set: StringMap = ready().filter_map(|change| Some((&change.key, change.to.as_ref()?))).collect();
+        let ready = || {
+            plan.changes
+                .iter()
+                .filter(|change| !plan.unrecorded.contains(&change.key))
+        };
+        let set: StringMap = ready()
+            .filter_map(|change| Some((&change.key, change.to.as_ref()?)))
+            .collect();
         let is_due = |change: &&Change| match &change.reason {
-            ChangeReason::Renamed(new) => {
-                plan.change_of(service, &service.identity(&service.rewrite_key(new))).is_none()
-            }
+            ChangeReason::Renamed(new) => plan
+                .change_of(service, &service.identity(&service.rewrite_key(new)))
+                .is_none(),
             _ => change.to.is_none(),
         };
-        let by_key = ready().filter(is_due).filter(|change| change.only_values.is_empty());
+        let by_key = ready()
+            .filter(is_due)
+            .filter(|change| change.only_values.is_empty());
         let by_key: StringMap = by_key.map(|change| (&change.key, "")).collect();
-        let by_value = ready().filter(is_due).filter_map(|change| Some((&change.key, self.next_value(change)?)));
-        let mut order =
-            [(Operation::Set, set), (Operation::Remove, by_key), (Operation::RemoveValues, by_value.collect())];
+        let by_value = ready()
+            .filter(is_due)
+            .filter_map(|change| Some((&change.key, self.next_value(change)?)));
+        let mut order = [
+            (Operation::Set, set),
+            (Operation::Remove, by_key),
+            (Operation::RemoveValues, by_value.collect()),
+        ];
         // They take turns, or a key that is renamed faster than it is written would only ever be added.
         if plan.remove_first || self.last_write == Some(Operation::Set) {
             order.rotate_left(1);
         }
-        let (operation, tags) =
-            order.into_iter().find(|(operation, tags)| !tags.is_empty() && !self.has_failed(*operation))?;
+        let (operation, tags) = order
+            .into_iter()
+            .find(|(operation, tags)| !tags.is_empty() && !self.has_failed(*operation))?;
 
-        self.writing = plan.changes.iter().filter(|change| tags.contains_key(&change.key)).cloned().collect();
+        self.writing = plan
+            .changes
+            .iter()
+            .filter(|change| tags.contains_key(&change.key))
+            .cloned()
+            .collect();
         self.writing.shrink_to_fit();
         for change in &mut self.writing {
             change.is_guarded_repair = self.repairs.get(&change.key) == Some(&true);
             let identity = service.identity(&change.key);
-            if let Some(entry) = plan.entry(&identity).filter(|_| step_input.record_mode == RecordMode::Unwatched) {
-                self.own_entries.insert(identity.into_owned(), entry.clone());
+            if let Some(entry) = plan
+                .entry(&identity)
+                .filter(|_| step_input.record_mode == RecordMode::Unwatched)
+            {
+                self.own_entries
+                    .insert(identity.into_owned(), entry.clone());
             }
         }
         // Without a read, writing a key again could hide a newer value of its other writer's.
-        let has_other_writer =
-            |key: &str| plan.entry(&service.identity(key)).is_some_and(|entry| entry.theirs.is_some());
-        let is_safe = |key: &str, _: &str| operation == Operation::Set && (self.has_read() || !has_other_writer(key));
-        Some(Step::Write { operation, tags, unchanged: plan.unchanged.filter(is_safe) })
+        let has_other_writer = |key: &str| {
+            plan.entry(&service.identity(key))
+                .is_some_and(|entry| entry.theirs.is_some())
+        };
+        let is_safe = |key: &str, _: &str| {
+            operation == Operation::Set && (self.has_read() || !has_other_writer(key))
+        };
+        Some(Step::Write {
+            operation,
+            tags,
+            unchanged: plan.unchanged.filter(is_safe),
+        })
     }
 
     /// EC2 takes one value for each key, so a key that may have any of several is removed in as many calls.
     fn next_value<'a>(&self, removal: &'a Change) -> Option<&'a String> {
-        removal.only_values.iter().find(|value| !self.removed_values.contains(&(removal.key.clone(), (*value).clone())))
+        removal.only_values.iter().find(|value| {
+            !self
+                .removed_values
+                .contains(&(removal.key.clone(), (*value).clone()))
+        })
     }
 
     /// An input changed, which makes whatever failed worth trying again.
@@ -333,11 +400,20 @@ impl Reconcile {
         self.reading != Reading::None
     }
 
-    pub fn read(&mut self, cloud_cache: &mut CloudCache, service: Service, tags: StringMap, now: Duration) {
+    pub fn read(
+        &mut self,
+        cloud_cache: &mut CloudCache,
+        service: Service,
+        tags: StringMap,
+        now: Duration,
+    ) {
         self.reading = Reading::Unused;
         self.repairs.clear();
         for change in cloud_cache.read(service, tags, now) {
-            self.last_writes.insert(service.identity(&change.key).into_owned(), change.to.clone());
+            self.last_writes.insert(
+                service.identity(&change.key).into_owned(),
+                change.to.clone(),
+            );
             self.changes.push(change);
         }
     }
@@ -357,16 +433,29 @@ impl Reconcile {
     ) {
         let mut tags = tags.clone();
         if operation == Operation::RemoveValues {
-            self.removed_values.extend(tags.iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
-            let has_more =
-                |key: &str| self.writing.iter().any(|each| each.key == key && self.next_value(each).is_some());
+            self.removed_values.extend(
+                tags.iter()
+                    .map(|(key, value)| (key.to_owned(), value.to_owned())),
+            );
+            let has_more = |key: &str| {
+                self.writing
+                    .iter()
+                    .any(|each| each.key == key && self.next_value(each).is_some())
+            };
             tags = tags.filter(|key, _| !has_more(key));
         } else {
-            self.removed_values.retain(|(key, _)| !tags.contains_key(key));
+            self.removed_values
+                .retain(|(key, _)| !tags.contains_key(key));
         }
-        let mut changes: Vec<_> = self.writing.extract_if(.., |change| tags.contains_key(&change.key)).collect();
+        let mut changes: Vec<_> = self
+            .writing
+            .extract_if(.., |change| tags.contains_key(&change.key))
+            .collect();
         for change in &changes {
-            self.last_writes.insert(service.identity(&change.key).into_owned(), change.to.clone());
+            self.last_writes.insert(
+                service.identity(&change.key).into_owned(),
+                change.to.clone(),
+            );
         }
         cloud_cache.wrote(service, operation, &tags, &mut changes, now);
         self.changes.extend(changes);
@@ -382,24 +471,38 @@ impl Reconcile {
         tags: &StringMap,
         now: Duration,
     ) {
-        let changes: Vec<_> = self.writing.iter().filter(|change| tags.contains_key(&change.key)).cloned().collect();
+        let changes: Vec<_> = self
+            .writing
+            .iter()
+            .filter(|change| tags.contains_key(&change.key))
+            .cloned()
+            .collect();
         for change in &changes {
             self.last_writes.remove(&*service.identity(&change.key));
         }
-        self.removed_values.retain(|(key, _)| !tags.contains_key(key));
+        self.removed_values
+            .retain(|(key, _)| !tags.contains_key(key));
         cloud_cache.may_have_written(service, tags, changes, now);
     }
 
     /// Whether the write of `tags` is made only in case the read that shows them right was lagging.
     pub fn is_precaution(&self, tags: &StringMap) -> bool {
-        let mut changes = self.writing.iter().filter(|change| tags.contains_key(&change.key)).peekable();
+        let mut changes = self
+            .writing
+            .iter()
+            .filter(|change| tags.contains_key(&change.key))
+            .peekable();
         changes.peek().is_some() && changes.all(|change| change.is_precaution)
     }
 
     /// A precaution with these `tags` was denied. IAM may allow only some keys, so they were never written either.
     pub fn precaution_denied(&mut self, service: Service, tags: &StringMap) {
-        for change in self.writing.extract_if(.., |change| tags.contains_key(&change.key)) {
-            self.last_writes.insert(service.identity(&change.key).into_owned(), change.to);
+        for change in self
+            .writing
+            .extract_if(.., |change| tags.contains_key(&change.key))
+        {
+            self.last_writes
+                .insert(service.identity(&change.key).into_owned(), change.to);
         }
     }
 
@@ -416,7 +519,13 @@ impl Reconcile {
 
 impl StepInput<'_> {
     fn plan(&self, observed: &Observed, context: &PlanContext) -> Plan {
-        plan::plan(self.resource, self.plan_input, observed, self.settings, context)
+        plan::plan(
+            self.resource,
+            self.plan_input,
+            observed,
+            self.settings,
+            context,
+        )
     }
 }
 
@@ -442,11 +551,20 @@ impl Gate<'_> {
 fn note_unwritten(step_input: &StepInput, plan: &Plan, cloud_cache: &mut CloudCache) {
     let service = step_input.resource.service();
     let is_recorded = |identity: &str, value: &String| {
-        let mut entries = step_input.plan_input.members.iter().filter_map(|member| member.record.keys.get(identity));
+        let mut entries = step_input
+            .plan_input
+            .members
+            .iter()
+            .filter_map(|member| member.record.keys.get(identity));
         entries.any(|entry| entry.ours.as_ref().is_none_or(|ours| ours.contains(value)))
     };
-    let values = plan.changes.iter().filter_map(|change| Some((service.identity(&change.key), change.to.as_ref()?)));
-    let new: StringMap = values.filter(|(identity, value)| !is_recorded(identity, value)).collect();
+    let values = plan
+        .changes
+        .iter()
+        .filter_map(|change| Some((service.identity(&change.key), change.to.as_ref()?)));
+    let new: StringMap = values
+        .filter(|(identity, value)| !is_recorded(identity, value))
+        .collect();
     cloud_cache.set_unwritten(&new, |identity| plan.entry(identity).is_some());
 }
 
@@ -455,7 +573,9 @@ fn needs_fresh_read(step_input: &StepInput, plan: &Plan, cloud_cache: &CloudCach
     let trusts_read = cloud_cache.was_read_within(step_input.trusts_reads_for, step_input.now);
     let may_lose_value = |change: &Change| {
         let identity = step_input.resource.service().identity(&change.key);
-        let has_other_writer = plan.entry(&identity).is_some_and(|entry| entry.theirs.is_some());
+        let has_other_writer = plan
+            .entry(&identity)
+            .is_some_and(|entry| entry.theirs.is_some());
         let sets_mark = is_idle_tag(&change.key) && change.to.is_some();
         // An empty tag invites someone to fill it in.
         !trusts_read

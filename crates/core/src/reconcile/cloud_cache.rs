@@ -59,7 +59,10 @@ pub(super) enum Sight {
 impl CloudCache {
     /// For a resource whose claim is being bound to it now.
     pub fn newly_bound() -> Self {
-        Self { is_new: true, ..Self::default() }
+        Self {
+            is_new: true,
+            ..Self::default()
+        }
     }
 
     pub fn observed(&self) -> Option<&Observed> {
@@ -68,7 +71,9 @@ impl CloudCache {
 
     /// Whether its tags may not be read.
     pub fn is_read_denied(&self) -> bool {
-        self.observed.as_ref().is_some_and(|observed| !observed.is_complete())
+        self.observed
+            .as_ref()
+            .is_some_and(|observed| !observed.is_complete())
     }
 
     /// Someone else has written the record, and may have written tags.
@@ -104,7 +109,10 @@ impl CloudCache {
     }
 
     pub(super) fn context(&self, now: Duration) -> PlanContext {
-        let seen_at = self.last_read.filter(|_| !self.is_read_denied()).unwrap_or(seconds(now));
+        let seen_at = self
+            .last_read
+            .filter(|_| !self.is_read_denied())
+            .unwrap_or(seconds(now));
         PlanContext {
             lag: match self.reads_since_write {
                 _ if !self.may_lag(seen_at) => ReadLag::None,
@@ -114,13 +122,18 @@ impl CloudCache {
             has_same_flags: self.sight != Sight::AtStart,
             is_read_denied: self.is_read_denied(),
             is_new: self.is_new,
-            unwritten: self.doubts.as_ref().map(|doubts| doubts.unwritten.clone()).unwrap_or_default(),
+            unwritten: self
+                .doubts
+                .as_ref()
+                .map(|doubts| doubts.unwritten.clone())
+                .unwrap_or_default(),
             ..PlanContext::default()
         }
     }
 
     pub(super) fn was_read_within(&self, age: Duration, now: Duration) -> bool {
-        self.last_read.is_some_and(|at| now < Duration::from_secs(at.into()).saturating_add(age))
+        self.last_read
+            .is_some_and(|at| now < Duration::from_secs(at.into()).saturating_add(age))
     }
 
     /// Whether a read is worth a try: it has worked before, even if it was denied last time.
@@ -170,7 +183,9 @@ impl CloudCache {
     pub(super) fn read(&mut self, service: Service, tags: StringMap, now: Duration) -> Vec<Change> {
         let mut confirmed = self.edit_doubts(|doubts| std::mem::take(&mut doubts.unconfirmed));
         // The read before a precaution showed the same, so this one proves nothing.
-        confirmed.retain(|change| !change.is_precaution && service.lookup(&tags, &change.key) == change.to.as_deref());
+        confirmed.retain(|change| {
+            !change.is_precaution && service.lookup(&tags, &change.key) == change.to.as_deref()
+        });
         self.last_read = Some(seconds(now));
         self.reads_since_write = self.reads_since_write.saturating_add(1);
         self.observed = Some(Observed::read(tags));
@@ -193,7 +208,8 @@ impl CloudCache {
 
     /// Whether a read at this second may be from before the last write.
     fn may_lag(&self, read_at: u32) -> bool {
-        self.last_write.is_none_or(|at| read_at < at.saturating_add(READ_LAG_SECONDS))
+        self.last_write
+            .is_none_or(|at| read_at < at.saturating_add(READ_LAG_SECONDS))
     }
 
     pub(super) fn read_denied(&mut self) {
@@ -211,10 +227,13 @@ impl CloudCache {
         now: Duration,
     ) {
         let is_repeated = |earlier: &mut Change| tags.contains_key(&earlier.key);
-        let repeated: Vec<_> = self.edit_doubts(|doubts| doubts.unconfirmed.extract_if(.., is_repeated).collect());
+        let repeated: Vec<_> =
+            self.edit_doubts(|doubts| doubts.unconfirmed.extract_if(.., is_repeated).collect());
         for change in changes.iter_mut().filter(|change| change.from.is_none()) {
-            change.from =
-                repeated.iter().find(|earlier| earlier.key == change.key).and_then(|earlier| earlier.from.clone());
+            change.from = repeated
+                .iter()
+                .find(|earlier| earlier.key == change.key)
+                .and_then(|earlier| earlier.from.clone());
             if change.kind == ChangeKind::Added && change.from.is_some() {
                 change.kind = ChangeKind::Changed;
             }
@@ -222,18 +241,32 @@ impl CloudCache {
         self.note_write(service, tags, now);
         match (&mut self.observed, operation) {
             (Some(observed), Operation::Set) => observed.set(service, tags),
-            (Some(observed), Operation::Remove | Operation::RemoveValues) => observed.removed(service, tags),
+            (Some(observed), Operation::Remove | Operation::RemoveValues) => {
+                observed.removed(service, tags)
+            }
             (None, _) | (_, Operation::Read) => {}
         }
     }
 
     /// A write of `tags`, which would make `changes`, got no usable answer.
-    pub(super) fn may_have_written(&mut self, service: Service, tags: &StringMap, changes: Vec<Change>, now: Duration) {
+    pub(super) fn may_have_written(
+        &mut self,
+        service: Service,
+        tags: &StringMap,
+        changes: Vec<Change>,
+        now: Duration,
+    ) {
         self.edit_doubts(|doubts| {
             for change in changes {
-                match doubts.unconfirmed.iter().position(|earlier| earlier.key == change.key) {
+                match doubts
+                    .unconfirmed
+                    .iter()
+                    .position(|earlier| earlier.key == change.key)
+                {
                     Some(earlier) => doubts.unconfirmed[earlier].to = change.to,
-                    None if doubts.unconfirmed.len() < 2 * service.max_tags() => doubts.unconfirmed.push(change),
+                    None if doubts.unconfirmed.len() < 2 * service.max_tags() => {
+                        doubts.unconfirmed.push(change)
+                    }
                     None => {}
                 }
             }
@@ -256,18 +289,32 @@ impl CloudCache {
     }
 
     /// `values` are about to be put on record, by identity. Those of keys that have left the record are forgotten.
-    pub(super) fn set_unwritten(&mut self, values: &StringMap, is_on_record: impl Fn(&str) -> bool) {
-        self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|key, _| is_on_record(key)).with(values));
+    pub(super) fn set_unwritten(
+        &mut self,
+        values: &StringMap,
+        is_on_record: impl Fn(&str) -> bool,
+    ) {
+        self.edit_doubts(|doubts| {
+            doubts.unwritten = doubts
+                .unwritten
+                .filter(|key, _| is_on_record(key))
+                .with(values)
+        });
     }
 
     /// A call with these tags may have reached the resource.
     pub fn drop_unwritten(&mut self, service: Service, tags: &StringMap) {
         let is_sent = |identity: &str| tags.keys().any(|key| service.identity(key) == identity);
-        self.edit_doubts(|doubts| doubts.unwritten = doubts.unwritten.filter(|identity, _| !is_sent(identity)));
+        self.edit_doubts(|doubts| {
+            doubts.unwritten = doubts.unwritten.filter(|identity, _| !is_sent(identity))
+        });
     }
 
     fn edit_doubts<T>(&mut self, edit: impl FnOnce(&mut Doubts) -> T) -> T {
-        let mut doubts = self.doubts.take().map_or_else(Doubts::default, |doubts| *doubts);
+        let mut doubts = self
+            .doubts
+            .take()
+            .map_or_else(Doubts::default, |doubts| *doubts);
         let result = edit(&mut doubts);
         self.doubts = (doubts != Doubts::default()).then(|| Box::new(doubts));
         result

@@ -30,7 +30,12 @@ impl Records {
     }
 
     /// `may_delete` says whether the records that are ending have served their purpose.
-    pub(super) fn next_step(&mut self, step_input: &StepInput, plan: &Plan, may_delete: bool) -> Option<Step> {
+    pub(super) fn next_step(
+        &mut self,
+        step_input: &StepInput,
+        plan: &Plan,
+        may_delete: bool,
+    ) -> Option<Step> {
         let undone = self.undone_despite_failure(step_input, plan);
         if !undone.is_empty() {
             return Some(Step::Remember(undone));
@@ -38,13 +43,23 @@ impl Records {
         let mut writes = self.updates(step_input, plan);
         // A released volume's record goes only once the members' records have what it says.
         if may_delete && writes.is_empty() && self.failed.is_empty() {
-            let released = step_input.plan_input.ending.iter().map(|(storage, _)| *storage);
-            let left =
-                released.filter(|storage| step_input.index.record(storage).is_some() || !self.is_in_memory(step_input));
+            let released = step_input
+                .plan_input
+                .ending
+                .iter()
+                .map(|(storage, _)| *storage);
+            let left = released.filter(|storage| {
+                step_input.index.record(storage).is_some() || !self.is_in_memory(step_input)
+            });
             writes.extend(left.map(|storage| write(step_input, storage, None)));
         }
-        (!writes.is_empty())
-            .then(|| if self.is_in_memory(step_input) { Step::Remember(writes) } else { Step::Record(writes) })
+        (!writes.is_empty()).then(|| {
+            if self.is_in_memory(step_input) {
+                Step::Remember(writes)
+            } else {
+                Step::Record(writes)
+            }
+        })
     }
 
     /// The records that could not be written, with the keys that have been undone noted as such. Otherwise each retry
@@ -52,9 +67,18 @@ impl Records {
     fn undone_despite_failure(&self, step_input: &StepInput, plan: &Plan) -> Vec<RecordWrite> {
         let mut writes = Vec::new();
         for (member, wanted) in step_input.plan_input.members.iter().zip(&plan.records) {
-            let Some(wanted) = wanted.as_ref().filter(|_| self.has_failed(&member.storage.id)) else { continue };
+            let Some(wanted) = wanted
+                .as_ref()
+                .filter(|_| self.has_failed(&member.storage.id))
+            else {
+                continue;
+            };
             let mut record = member.record.clone();
-            for (key, entry) in wanted.keys.iter().filter(|(_, entry)| entry.undone_at.is_some()) {
+            for (key, entry) in wanted
+                .keys
+                .iter()
+                .filter(|(_, entry)| entry.undone_at.is_some())
+            {
                 if let Some(recorded) = record.keys.get_mut(key) {
                     recorded.clone_from(entry);
                 }
@@ -68,14 +92,35 @@ impl Records {
 
     /// The records that are not as the plan needs them.
     fn updates(&mut self, step_input: &StepInput, plan: &Plan) -> Vec<RecordWrite> {
-        let checks_all = std::mem::take(&mut self.owes_check) && step_input.record_mode == RecordMode::Unwatched;
+        let checks_all =
+            std::mem::take(&mut self.owes_check) && step_input.record_mode == RecordMode::Unwatched;
         let mut writes = Vec::new();
-        for ((member, wanted), problems) in step_input.plan_input.members.iter().zip(&plan.records).zip(&plan.problems)
+        for ((member, wanted), problems) in step_input
+            .plan_input
+            .members
+            .iter()
+            .zip(&plan.records)
+            .zip(&plan.problems)
         {
-            let Some(wanted) = wanted.as_ref().filter(|_| !self.has_failed(&member.storage.id)) else { continue };
+            let Some(wanted) = wanted
+                .as_ref()
+                .filter(|_| !self.has_failed(&member.storage.id))
+            else {
+                continue;
+            };
             let is_damaged = matches!(member.record_error, Some(RecordError::Damaged(_)));
-            if is_damaged && !self.problems.iter().any(|problem| problem.object == member.desired.claim.id) {
-                self.problems.extend(problems.iter().filter(|each| each.reason == Reason::OwnershipRecord).cloned());
+            if is_damaged
+                && !self
+                    .problems
+                    .iter()
+                    .any(|problem| problem.object == member.desired.claim.id)
+            {
+                self.problems.extend(
+                    problems
+                        .iter()
+                        .filter(|each| each.reason == Reason::OwnershipRecord)
+                        .cloned(),
+                );
             }
             // A copied record is evidence for adoption, and stays until there is something to put in its place.
             if wanted.keys.is_empty() && !member.copied.keys.is_empty() {
@@ -103,7 +148,9 @@ fn write(step_input: &StepInput, storage: &StorageObject, record: Option<&Record
     RecordWrite {
         storage: storage.id.clone(),
         version: storage.record.version.clone(),
-        text: record.and_then(|record| record.encode(step_input.resource)).map(Box::from),
+        text: record
+            .and_then(|record| record.encode(step_input.resource))
+            .map(Box::from),
         is_retry: step_input.index.is_unsaved(&storage.id),
     }
 }

@@ -123,50 +123,100 @@ impl State {
 impl Work {
     /// How many attempts in a row failed before this one.
     pub fn failures(&self) -> u8 {
-        if let Some(Wait::Backoff(failures)) = self.after { failures } else { 0 }
+        if let Some(Wait::Backoff(failures)) = self.after {
+            failures
+        } else {
+            0
+        }
     }
 
     fn refusals(&self) -> u8 {
-        if let Some(Wait::Unsaved(refusals)) = self.after { refusals } else { 0 }
+        if let Some(Wait::Unsaved(refusals)) = self.after {
+            refusals
+        } else {
+            0
+        }
     }
 
     /// A change makes whatever failed worth trying again. It can raise the priority, and never lowers it.
     fn changed(self, trigger: Trigger, priority: Priority) -> Self {
-        let priority = if self.priority.is_urgent() { self.priority } else { priority };
-        Self { trigger: self.trigger.max(trigger), priority, after: None }
+        let priority = if self.priority.is_urgent() {
+            self.priority
+        } else {
+            priority
+        };
+        Self {
+            trigger: self.trigger.max(trigger),
+            priority,
+            after: None,
+        }
     }
 }
 
 pub fn step(state: State, event: Event, now: Duration) -> (State, Action) {
     match (state, event) {
-        (State::Idle | State::Waiting { .. }, Event::Changed(trigger, priority)) => {
-            queue(Work { trigger, priority, after: None })
-        }
+        (State::Idle | State::Waiting { .. }, Event::Changed(trigger, priority)) => queue(Work {
+            trigger,
+            priority,
+            after: None,
+        }),
         (State::Queued(work), Event::Changed(trigger, priority)) => {
             let moves_up = priority.is_urgent() && !work.priority.is_urgent();
             let work = work.changed(trigger, priority);
-            if moves_up { queue(work) } else { (State::Queued(work), Action::Nothing) }
+            if moves_up {
+                queue(work)
+            } else {
+                (State::Queued(work), Action::Nothing)
+            }
         }
-        (State::InFlight(work), Event::Changed(trigger, priority)) => {
-            (State::InFlight(work.changed(trigger, priority)), Action::Withdraw)
-        }
+        (State::InFlight(work), Event::Changed(trigger, priority)) => (
+            State::InFlight(work.changed(trigger, priority)),
+            Action::Withdraw,
+        ),
 
         // A resync cuts neither a backoff nor a grace short.
         (State::Idle, Event::Resync) => look_again(Trigger::Resync, None),
-        (State::Waiting { why: why @ Wait::Unsaved(_), .. }, Event::Resync) => look_again(Trigger::Resync, Some(why)),
+        (
+            State::Waiting {
+                why: why @ Wait::Unsaved(_),
+                ..
+            },
+            Event::Resync,
+        ) => look_again(Trigger::Resync, Some(why)),
 
         (State::Idle, Event::Recheck) => look_again(Trigger::Recheck, None),
 
-        (State::Idle | State::Waiting { .. }, Event::RecordLost) => look_again(Trigger::Recheck, None),
-        (State::Idle | State::Waiting { why: Wait::Unsaved(_), .. }, Event::RecordReplaced) => {
-            (State::Waiting { until: now + GRACE, why: Wait::Grace }, Action::Nothing)
+        (State::Idle | State::Waiting { .. }, Event::RecordLost) => {
+            look_again(Trigger::Recheck, None)
         }
-        (State::Waiting { until, why: why @ Wait::Backoff(..=URGENT_RETRIES) }, Event::Timer(priority))
-            if until <= now =>
-        {
-            queue(Work { trigger: Trigger::Recheck, priority, after: Some(why) })
+        (
+            State::Idle
+            | State::Waiting {
+                why: Wait::Unsaved(_),
+                ..
+            },
+            Event::RecordReplaced,
+        ) => (
+            State::Waiting {
+                until: now + GRACE,
+                why: Wait::Grace,
+            },
+            Action::Nothing,
+        ),
+        (
+            State::Waiting {
+                until,
+                why: why @ Wait::Backoff(..=URGENT_RETRIES),
+            },
+            Event::Timer(priority),
+        ) if until <= now => queue(Work {
+            trigger: Trigger::Recheck,
+            priority,
+            after: Some(why),
+        }),
+        (State::Waiting { until, why }, Event::Timer(_)) if until <= now => {
+            look_again(Trigger::Recheck, Some(why))
         }
-        (State::Waiting { until, why }, Event::Timer(_)) if until <= now => look_again(Trigger::Recheck, Some(why)),
 
         (State::Queued(work), Event::Sent) => (State::InFlight(work), Action::Nothing),
         (State::InFlight(work), Event::Answered) => queue(work),
@@ -182,21 +232,33 @@ fn queue(work: Work) -> (State, Action) {
 }
 
 fn look_again(trigger: Trigger, after: Option<Wait>) -> (State, Action) {
-    queue(Work { trigger, priority: Priority::Background, after })
+    queue(Work {
+        trigger,
+        priority: Priority::Background,
+        after,
+    })
 }
 
 fn rest(work: &Work, ending: Ending, now: Duration) -> State {
-    let pause = |in_a_row: u8, jitter: f64| backoff::pause(FIRST_RETRY, LONGEST_RETRY, in_a_row.into()).mul_f64(jitter);
+    let pause = |in_a_row: u8, jitter: f64| {
+        backoff::pause(FIRST_RETRY, LONGEST_RETRY, in_a_row.into()).mul_f64(jitter)
+    };
     match ending {
         Ending::Done => State::Idle,
         Ending::Failed { jitter, at_least } => {
             let failures = work.failures().saturating_add(1);
             let pause = pause(failures, jitter).max(at_least.min(LONGEST_RETRY));
-            State::Waiting { until: now + pause, why: Wait::Backoff(failures) }
+            State::Waiting {
+                until: now + pause,
+                why: Wait::Backoff(failures),
+            }
         }
         Ending::Unsaved { jitter } => {
             let refusals = work.refusals().saturating_add(1);
-            State::Waiting { until: now + pause(refusals, jitter), why: Wait::Unsaved(refusals) }
+            State::Waiting {
+                until: now + pause(refusals, jitter),
+                why: Wait::Unsaved(refusals),
+            }
         }
     }
 }
@@ -215,7 +277,15 @@ mod tests {
     }
 
     fn work(trigger: Trigger, after: Option<Wait>) -> Work {
-        Work { trigger, priority: if trigger == Edit { urgent() } else { Priority::Background }, after }
+        Work {
+            trigger,
+            priority: if trigger == Edit {
+                urgent()
+            } else {
+                Priority::Background
+            },
+            after,
+        }
     }
 
     fn queued(trigger: Trigger, after: Option<Wait>) -> State {
@@ -227,7 +297,10 @@ mod tests {
     }
 
     fn waiting(seconds: u64, why: Wait) -> State {
-        State::Waiting { until: NOW + Duration::from_secs(seconds), why }
+        State::Waiting {
+            until: NOW + Duration::from_secs(seconds),
+            why,
+        }
     }
 
     fn changed(trigger: Trigger) -> Event {
@@ -235,28 +308,80 @@ mod tests {
     }
 
     fn failed(at_least: u64) -> Event {
-        Event::Ended(Ending::Failed { jitter: 1.0, at_least: Duration::from_secs(at_least) })
+        Event::Ended(Ending::Failed {
+            jitter: 1.0,
+            at_least: Duration::from_secs(at_least),
+        })
     }
 
     #[track_caller]
     fn check<const N: usize>(table: [(State, Event, State, Action); N]) {
         for (state, event, next, action) in table {
-            assert_eq!(step(state.clone(), event.clone(), NOW), (next, action), "{event:?} in {state:?}");
+            assert_eq!(
+                step(state.clone(), event.clone(), NOW),
+                (next, action),
+                "{event:?} in {state:?}"
+            );
         }
     }
 
     #[test]
     fn a_change_is_taken_up_at_once_and_never_loses_its_priority() {
         check([
-            (State::Idle, changed(Bulk), queued(Bulk, None), Action::Queue(Priority::Background)),
-            (waiting(200, Backoff(9)), changed(Edit), queued(Edit, None), Action::Queue(urgent())),
-            (waiting(20, Grace), changed(Edit), queued(Edit, None), Action::Queue(urgent())),
-            (queued(Bulk, None), changed(Edit), queued(Edit, None), Action::Queue(urgent())),
-            (queued(Edit, None), changed(Bulk), queued(Edit, None), Action::Nothing),
-            (queued(Recheck, Some(Backoff(3))), changed(Bulk), queued(Bulk, None), Action::Nothing),
-            (in_flight(Resync, None), changed(Edit), in_flight(Edit, None), Action::Withdraw),
-            (in_flight(Edit, None), Event::Answered, queued(Edit, None), Action::Queue(urgent())),
-            (queued(Edit, None), Event::Sent, in_flight(Edit, None), Action::Nothing),
+            (
+                State::Idle,
+                changed(Bulk),
+                queued(Bulk, None),
+                Action::Queue(Priority::Background),
+            ),
+            (
+                waiting(200, Backoff(9)),
+                changed(Edit),
+                queued(Edit, None),
+                Action::Queue(urgent()),
+            ),
+            (
+                waiting(20, Grace),
+                changed(Edit),
+                queued(Edit, None),
+                Action::Queue(urgent()),
+            ),
+            (
+                queued(Bulk, None),
+                changed(Edit),
+                queued(Edit, None),
+                Action::Queue(urgent()),
+            ),
+            (
+                queued(Edit, None),
+                changed(Bulk),
+                queued(Edit, None),
+                Action::Nothing,
+            ),
+            (
+                queued(Recheck, Some(Backoff(3))),
+                changed(Bulk),
+                queued(Bulk, None),
+                Action::Nothing,
+            ),
+            (
+                in_flight(Resync, None),
+                changed(Edit),
+                in_flight(Edit, None),
+                Action::Withdraw,
+            ),
+            (
+                in_flight(Edit, None),
+                Event::Answered,
+                queued(Edit, None),
+                Action::Queue(urgent()),
+            ),
+            (
+                queued(Edit, None),
+                Event::Sent,
+                in_flight(Edit, None),
+                Action::Nothing,
+            ),
         ]);
     }
 
@@ -264,25 +389,83 @@ mod tests {
     fn failures_back_off_up_to_a_limit_and_are_counted_apart_from_refused_records() {
         let unsaved = Event::Ended(Ending::Unsaved { jitter: 0.5 });
         check([
-            (queued(Edit, None), failed(0), waiting(1, Backoff(1)), Action::Nothing),
-            (queued(Edit, None), failed(7), waiting(7, Backoff(1)), Action::Nothing),
-            (queued(Recheck, Some(Backoff(3))), failed(0), waiting(8, Backoff(4)), Action::Nothing),
-            (queued(Recheck, Some(Backoff(255))), failed(9999), waiting(300, Backoff(255)), Action::Nothing),
-            (queued(Recheck, Some(Unsaved(9))), failed(0), waiting(1, Backoff(1)), Action::Nothing),
-            (queued(Recheck, Some(Unsaved(2))), unsaved, waiting(2, Unsaved(3)), Action::Nothing),
-            (queued(Recheck, Some(Backoff(3))), Event::Ended(Ending::Done), State::Idle, Action::Nothing),
+            (
+                queued(Edit, None),
+                failed(0),
+                waiting(1, Backoff(1)),
+                Action::Nothing,
+            ),
+            (
+                queued(Edit, None),
+                failed(7),
+                waiting(7, Backoff(1)),
+                Action::Nothing,
+            ),
+            (
+                queued(Recheck, Some(Backoff(3))),
+                failed(0),
+                waiting(8, Backoff(4)),
+                Action::Nothing,
+            ),
+            (
+                queued(Recheck, Some(Backoff(255))),
+                failed(9999),
+                waiting(300, Backoff(255)),
+                Action::Nothing,
+            ),
+            (
+                queued(Recheck, Some(Unsaved(9))),
+                failed(0),
+                waiting(1, Backoff(1)),
+                Action::Nothing,
+            ),
+            (
+                queued(Recheck, Some(Unsaved(2))),
+                unsaved,
+                waiting(2, Unsaved(3)),
+                Action::Nothing,
+            ),
+            (
+                queued(Recheck, Some(Backoff(3))),
+                Event::Ended(Ending::Done),
+                State::Idle,
+                Action::Nothing,
+            ),
         ]);
     }
 
     #[test]
     fn a_resync_does_not_end_a_backoff() {
         let again = Action::Queue(Priority::Background);
-        let still_urgent = Work { priority: urgent(), ..work(Recheck, Some(Backoff(1))) };
+        let still_urgent = Work {
+            priority: urgent(),
+            ..work(Recheck, Some(Backoff(1)))
+        };
         check([
-            (waiting(0, Backoff(4)), Event::Timer(urgent()), queued(Recheck, Some(Backoff(4))), again),
-            (waiting(0, Backoff(1)), Event::Timer(urgent()), State::Queued(still_urgent), Action::Queue(urgent())),
-            (waiting(5, Backoff(2)), Event::Timer(urgent()), waiting(5, Backoff(2)), Action::Nothing),
-            (waiting(5, Backoff(2)), Event::Resync, waiting(5, Backoff(2)), Action::Nothing),
+            (
+                waiting(0, Backoff(4)),
+                Event::Timer(urgent()),
+                queued(Recheck, Some(Backoff(4))),
+                again,
+            ),
+            (
+                waiting(0, Backoff(1)),
+                Event::Timer(urgent()),
+                State::Queued(still_urgent),
+                Action::Queue(urgent()),
+            ),
+            (
+                waiting(5, Backoff(2)),
+                Event::Timer(urgent()),
+                waiting(5, Backoff(2)),
+                Action::Nothing,
+            ),
+            (
+                waiting(5, Backoff(2)),
+                Event::Resync,
+                waiting(5, Backoff(2)),
+                Action::Nothing,
+            ),
             (
                 in_flight(Recheck, Some(Backoff(2))),
                 Event::Resync,
@@ -296,13 +479,48 @@ mod tests {
     fn another_writer_gets_its_grace_and_a_lost_record_is_restored_at_once() {
         let again = || Action::Queue(Priority::Background);
         check([
-            (State::Idle, Event::RecordReplaced, waiting(30, Grace), Action::Nothing),
-            (waiting(5, Grace), Event::RecordReplaced, waiting(5, Grace), Action::Nothing),
-            (waiting(5, Grace), Event::Resync, waiting(5, Grace), Action::Nothing),
-            (waiting(5, Grace), Event::RecordLost, queued(Recheck, None), again()),
-            (waiting(5, Backoff(2)), Event::RecordLost, queued(Recheck, None), again()),
-            (State::Idle, Event::RecordLost, queued(Recheck, None), again()),
-            (waiting(5, Unsaved(4)), Event::Resync, queued(Resync, Some(Unsaved(4))), again()),
+            (
+                State::Idle,
+                Event::RecordReplaced,
+                waiting(30, Grace),
+                Action::Nothing,
+            ),
+            (
+                waiting(5, Grace),
+                Event::RecordReplaced,
+                waiting(5, Grace),
+                Action::Nothing,
+            ),
+            (
+                waiting(5, Grace),
+                Event::Resync,
+                waiting(5, Grace),
+                Action::Nothing,
+            ),
+            (
+                waiting(5, Grace),
+                Event::RecordLost,
+                queued(Recheck, None),
+                again(),
+            ),
+            (
+                waiting(5, Backoff(2)),
+                Event::RecordLost,
+                queued(Recheck, None),
+                again(),
+            ),
+            (
+                State::Idle,
+                Event::RecordLost,
+                queued(Recheck, None),
+                again(),
+            ),
+            (
+                waiting(5, Unsaved(4)),
+                Event::Resync,
+                queued(Resync, Some(Unsaved(4))),
+                again(),
+            ),
         ]);
     }
 }

@@ -34,11 +34,27 @@ enum Placed {
     RenamedFrom(String),
 }
 
-pub(super) fn to_format_3(text: &str) -> serde_json::Result<Stored<Box<str>, BTreeMap<String, Entry>>> {
-    let Earlier { v, resource, keys, enforced, mut borrowed, mut placed } = serde_json::from_str(text)?;
+pub(super) fn to_format_3(
+    text: &str,
+) -> serde_json::Result<Stored<Box<str>, BTreeMap<String, Entry>>> {
+    let Earlier {
+        v,
+        resource,
+        keys,
+        enforced,
+        mut borrowed,
+        mut placed,
+    } = serde_json::from_str(text)?;
     let entry = |(key, source): (String, Source)| {
-        let source = if enforced.contains(&key) { Source::Enforced } else { source };
-        let mut entry = Entry { ours: None, ..Entry::new(source) };
+        let source = if enforced.contains(&key) {
+            Source::Enforced
+        } else {
+            source
+        };
+        let mut entry = Entry {
+            ours: None,
+            ..Entry::new(source)
+        };
         match placed.remove(&key) {
             Some(Placed::Fallback(written)) => entry.ours = Some(written),
             Some(Placed::RenamedFrom(old)) => entry.renamed_from = Some(old),

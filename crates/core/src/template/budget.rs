@@ -28,7 +28,10 @@ impl WorkLimit {
     pub fn shared_by<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
         let mut costs = Vec::new();
         let mut bytes = 0;
-        for template in values.into_iter().filter(|value| value.len() <= MAX_BYTES && is_template(value)) {
+        for template in values
+            .into_iter()
+            .filter(|value| value.len() <= MAX_BYTES && is_template(value))
+        {
             bytes += template.len();
             if bytes > MAX_SOURCE_BYTES {
                 return Self(Share::SourceTooLong);
@@ -49,14 +52,19 @@ impl WorkLimit {
             spent += cost;
             admitted += equals.len();
         }
-        Self(Share::Work { parsing, running: (SOURCE_WORK - spent) / admitted.max(1) })
+        Self(Share::Work {
+            parsing,
+            running: (SOURCE_WORK - spent) / admitted.max(1),
+        })
     }
 
     /// The work that `template` may do as it runs, if it may be parsed at all.
     pub(super) fn admit(self, template: &str) -> Result<usize, TemplateError> {
         match self.0 {
             Share::SourceTooLong => Err(TemplateError::SourceTooLong),
-            Share::Work { parsing, .. } if parsing_cost(template) > parsing => Err(TemplateError::TooMuchParsing),
+            Share::Work { parsing, .. } if parsing_cost(template) > parsing => {
+                Err(TemplateError::TooMuchParsing)
+            }
             Share::Work { running, .. } => Ok(running),
         }
     }
@@ -73,20 +81,32 @@ fn parsing_cost(template: &str) -> usize {
     const REREAD_BYTE: usize = 50;
 
     let for_names = NAME * names(template).saturating_sub(NAMES_COVERED_BY_START);
-    START + BYTE * template.len() + MARK * marks(template) + for_names + REREAD_BYTE * reread_bytes(template)
+    START
+        + BYTE * template.len()
+        + MARK * marks(template)
+        + for_names
+        + REREAD_BYTE * reread_bytes(template)
 }
 
 /// Words that stand where Handlebars takes them for a path, which is the slowest thing that it parses.
 fn names(template: &str) -> usize {
     let may_precede = |byte: u8| byte.is_ascii_whitespace() || b"{(=~".contains(&byte);
     // A word that begins with a digit or `$` is mostly a number or one of Go's variables, and those are cheap.
-    let may_begin = |byte: u8| byte.is_ascii_alphabetic() || !byte.is_ascii() || b"_@[".contains(&byte);
-    template.as_bytes().windows(2).filter(|pair| may_precede(pair[0]) && may_begin(pair[1])).count()
+    let may_begin =
+        |byte: u8| byte.is_ascii_alphabetic() || !byte.is_ascii() || b"_@[".contains(&byte);
+    template
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| may_precede(pair[0]) && may_begin(pair[1]))
+        .count()
 }
 
 /// Punctuation and spaces. A parser makes a syntax node for about each.
 pub(super) fn marks(template: &str) -> usize {
-    template.bytes().filter(|byte| !byte.is_ascii_alphanumeric()).count()
+    template
+        .bytes()
+        .filter(|byte| !byte.is_ascii_alphanumeric())
+        .count()
 }
 
 /// Handlebars reads a run of backslashes again from each of them, and the rest of the text from each `{{!--` that no

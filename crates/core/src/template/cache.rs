@@ -18,7 +18,10 @@ pub(super) struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { compiled: LruCache::unbounded(), bytes: 0 }
+        Self {
+            compiled: LruCache::unbounded(),
+            bytes: 0,
+        }
     }
 }
 
@@ -60,7 +63,11 @@ mod tests {
             cache.insert(&flood(number), compiled.clone());
             assert!(cache.get("{{ .Name }}").is_some());
         }
-        let held: usize = cache.compiled.iter().map(|(source, _)| memory(source)).sum();
+        let held: usize = cache
+            .compiled
+            .iter()
+            .map(|(source, _)| memory(source))
+            .sum();
         assert_eq!(cache.bytes, held);
         assert!((MAX_BYTES / 2..=MAX_BYTES).contains(&held));
         assert!(cache.get(&flood(0)).is_none());

@@ -34,7 +34,10 @@ impl GoTemplate {
         Ok(Self {
             engine: Mutex::new(engine),
             mentions: survey.mentions,
-            pass: STEP + TOKEN * survey.tokens + VARIABLE * searches + meter::COPIED_BYTE * source.len(),
+            pass: STEP
+                + TOKEN * survey.tokens
+                + VARIABLE * searches
+                + meter::COPIED_BYTE * source.len(),
             repeats: survey.repeats,
         })
     }
@@ -42,21 +45,41 @@ impl GoTemplate {
     pub(super) fn render(&self, fields: &Fields<'_>) -> Result<String, TemplateError> {
         let selection = self.mentions.select(fields)?;
         // The engine counts steps but does not report them, so a quarter of the work is set aside for them.
-        let steps = if self.repeats { MAX_STEPS.min(meter::left() / 4 / self.pass) } else { 0 };
+        let steps = if self.repeats {
+            MAX_STEPS.min(meter::left() / 4 / self.pass)
+        } else {
+            0
+        };
         meter::charge((1 + steps) * self.pass)?;
 
-        let texts = selection.texts.iter().map(|&(name, text)| (name.to_owned(), Value::from(text)));
+        let texts = selection
+            .texts
+            .iter()
+            .map(|&(name, text)| (name.to_owned(), Value::from(text)));
         let maps = selection.maps.iter().map(|(name, entries)| {
-            let entries = entries.iter().map(|&(key, value)| (key.to_owned(), value.into()));
+            let entries = entries
+                .iter()
+                .map(|&(key, value)| (key.to_owned(), value.into()));
             ((*name).to_owned(), Value::Map(entries.collect()))
         });
         let owner = selection.owner.iter().map(|owner| {
-            let labels = owner.labels.iter().map(|&(key, value)| (key.to_owned(), value.into()));
-            let parts =
-                [("Kind", owner.kind.into()), ("Name", owner.name.into()), ("Labels", Value::Map(labels.collect()))];
-            ("Owner".to_owned(), Value::Object(parts.map(|(name, value)| (name.to_owned(), value)).into()))
+            let labels = owner
+                .labels
+                .iter()
+                .map(|&(key, value)| (key.to_owned(), value.into()));
+            let parts = [
+                ("Kind", owner.kind.into()),
+                ("Name", owner.name.into()),
+                ("Labels", Value::Map(labels.collect())),
+            ];
+            (
+                "Owner".to_owned(),
+                Value::Object(parts.map(|(name, value)| (name.to_owned(), value)).into()),
+            )
         });
-        let context = Context::from(Value::Object(texts.chain(maps).chain(owner).collect::<HashMap<_, _>>()));
+        let context = Context::from(Value::Object(
+            texts.chain(maps).chain(owner).collect::<HashMap<_, _>>(),
+        ));
         let mut engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
         engine.limits = Limits::DEFAULT
             .with_iterations(MAX_STEPS)
@@ -81,9 +104,16 @@ fn run_error(error: ExecError) -> TemplateError {
         ExecError::Structured(error) => error.message.clone(),
         error => error.to_string(),
     };
-    if let Some((field, _)) = message.strip_prefix("no field `").and_then(|rest| rest.split_once('`')) {
+    if let Some((field, _)) = message
+        .strip_prefix("no field `")
+        .and_then(|rest| rest.split_once('`'))
+    {
         // An unknown owner is left out instead of refused beforehand, since `.Owner` may also be the key of a label.
-        if field == "Owner" { TemplateError::OwnerUnknown } else { TemplateError::Unknown(format!(".{field}")) }
+        if field == "Owner" {
+            TemplateError::OwnerUnknown
+        } else {
+            TemplateError::Unknown(format!(".{field}"))
+        }
     } else if message.ends_with("iterations allowed") {
         TemplateError::TooMuchWork
     } else if message.contains(&format!("than the {MAX_OUTPUT} "))

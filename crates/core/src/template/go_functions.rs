@@ -36,8 +36,12 @@ pub(super) fn add_to(engine: &mut gtmpl_ng::Template) {
     }
     engine.add_funcs(&built_ins!(COPIED_BYTE: eq ne lt le gt ge len not call slice));
     engine.add_funcs(&built_ins!(REWRITTEN_BYTE: print println html js urlquery));
-    engine.add_funcs(&string_functions!("contains" "default" "field" "lastIndex" "lower" "replace" "substring"));
-    engine.add_funcs(&string_functions!("table" "toLower" "toUpper" "trimPrefix" "trimSuffix" "trunc" "upper"));
+    engine.add_funcs(
+        &string_functions!("contains" "default" "field" "lastIndex" "lower" "replace" "substring"),
+    );
+    engine.add_funcs(
+        &string_functions!("table" "toLower" "toUpper" "trimPrefix" "trimSuffix" "trunc" "upper"),
+    );
     engine.add_func("index", |args| paid(index, COPIED_BYTE, args));
     engine.add_func("printf", |args| paid(printf, COPIED_BYTE, args));
     engine.add_func(PRINTED, |args| paid(only_argument, COPIED_BYTE, args));
@@ -50,7 +54,9 @@ pub(super) fn add_to(engine: &mut gtmpl_ng::Template) {
 fn paid(function: Func, byte_price: usize, args: &[Value]) -> Result<Value, FuncError> {
     charge_call(args, byte_price)?;
     match function(&zeroed(args))? {
-        Value::String(text) if text.len() > MAX_OUTPUT => Err(refusal(TemplateError::TooMuchOutput)),
+        Value::String(text) if text.len() > MAX_OUTPUT => {
+            Err(refusal(TemplateError::TooMuchOutput))
+        }
         result => Ok(result),
     }
 }
@@ -75,21 +81,29 @@ impl Size {
         let scalar = |bytes| Self { bytes, entries: 0 };
         match value {
             Value::String(text) => scalar(text.len() + 1),
-            Value::Number(number) if matches!(number.kind(), NumberKind::Float(_)) => scalar(FLOAT_BYTES),
+            Value::Number(number) if matches!(number.kind(), NumberKind::Float(_)) => {
+                scalar(FLOAT_BYTES)
+            }
             Value::Map(map) | Value::Object(map) => {
                 let values = Self::of_all(map.values());
                 let key_bytes: usize = map.keys().map(String::len).sum();
-                Self { bytes: values.bytes + key_bytes, entries: values.entries + map.len() }
+                Self {
+                    bytes: values.bytes + key_bytes,
+                    entries: values.entries + map.len(),
+                }
             }
             _ => scalar(INTEGER_BYTES),
         }
     }
 
     fn of_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
-        values.into_iter().map(Self::of).fold(Self::default(), |sum, size| Self {
-            bytes: sum.bytes + size.bytes,
-            entries: sum.entries + size.entries,
-        })
+        values
+            .into_iter()
+            .map(Self::of)
+            .fold(Self::default(), |sum, size| Self {
+                bytes: sum.bytes + size.bytes,
+                entries: sum.entries + size.entries,
+            })
     }
 }
 
@@ -97,14 +111,18 @@ impl Size {
 fn only_argument(args: &[Value]) -> Result<Value, FuncError> {
     match args {
         [value] => Ok(value.clone()),
-        _ => Err(FuncError::Generic("a field or variable is not a function, and takes no arguments".to_owned())),
+        _ => Err(FuncError::Generic(
+            "a field or variable is not a function, and takes no arguments".to_owned(),
+        )),
     }
 }
 
 /// Go's `index MAP KEY`, or the EBS CSI driver's `index PART TEXT`.
 fn index(args: &[Value]) -> Result<Value, FuncError> {
     match args {
-        [Value::Map(map), Value::String(key)] => Ok(map.get(key).cloned().unwrap_or_else(|| "".into())),
+        [Value::Map(map), Value::String(key)] => {
+            Ok(map.get(key).cloned().unwrap_or_else(|| "".into()))
+        }
         [Value::String(_), Value::String(_)] => string_function("index", args),
         args => funcs::index(args),
     }
@@ -112,14 +130,19 @@ fn index(args: &[Value]) -> Result<Value, FuncError> {
 
 /// Each verb can pad to a megabyte or repeat a large argument, so `printf` pays for the most that it could build.
 fn printf(args: &[Value]) -> Result<Value, FuncError> {
-    let Some((Value::String(format), values)) = args.split_first() else { return funcs::printf(args) };
+    let Some((Value::String(format), values)) = args.split_first() else {
+        return funcs::printf(args);
+    };
     // The engine searches the rest of the format for the end of each `[`.
     let searched = format.matches('[').count().saturating_mul(format.len());
     meter::charge(searched.saturating_add(format.len() * REWRITTEN_BYTE)).map_err(refusal)?;
 
     let mut largest = Size::default();
     for size in values.iter().map(Size::of) {
-        largest = Size { bytes: largest.bytes.max(size.bytes), entries: largest.entries.max(size.entries) };
+        largest = Size {
+            bytes: largest.bytes.max(size.bytes),
+            entries: largest.entries.max(size.entries),
+        };
     }
     let widest_argument = values.iter().filter_map(as_width).max().unwrap_or(0);
     let mut bytes = 0;
@@ -127,7 +150,9 @@ fn printf(args: &[Value]) -> Result<Value, FuncError> {
     for verb in format.split('%').skip(1) {
         let width = width(verb, widest_argument);
         // A verb pads each key and each value of a map.
-        bytes = width.saturating_mul(1 + 2 * largest.entries).saturating_add(bytes + largest.bytes);
+        bytes = width
+            .saturating_mul(1 + 2 * largest.entries)
+            .saturating_add(bytes + largest.bytes);
         if width > MAX_WIDTH || bytes > MAX_FORMATTED {
             return Err(refusal(TemplateError::TooMuchOutput));
         }
@@ -135,19 +160,29 @@ fn printf(args: &[Value]) -> Result<Value, FuncError> {
     }
     // Arguments that no verb takes are printed too.
     let bytes = bytes.max(Size::of_all(values).bytes);
-    meter::charge(verbs * (CALL + largest.entries * ENTRY) + bytes * REWRITTEN_BYTE).map_err(refusal)?;
+    meter::charge(verbs * (CALL + largest.entries * ENTRY) + bytes * REWRITTEN_BYTE)
+        .map_err(refusal)?;
     funcs::printf(args)
 }
 
 /// The greater of the width and the precision in the text after a `%`.
 fn width(verb: &str, widest_argument: usize) -> usize {
     let flags = verb.split(char::is_alphabetic).next().unwrap_or_default();
-    let starred = if flags.contains('*') { widest_argument } else { 0 };
-    flags.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).fold(starred, usize::max)
+    let starred = if flags.contains('*') {
+        widest_argument
+    } else {
+        0
+    };
+    flags
+        .split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
+        .fold(starred, usize::max)
 }
 
 fn as_width(value: &Value) -> Option<usize> {
-    let Value::Number(number) = value else { return None };
+    let Value::Number(number) = value else {
+        return None;
+    };
     number.as_i64()?.unsigned_abs().try_into().ok()
 }
 
@@ -156,7 +191,15 @@ fn zeroed(args: &[Value]) -> Cow<'_, [Value]> {
     if !args.iter().any(is_missing) {
         return args.into();
     }
-    args.iter().map(|arg| if is_missing(arg) { "".into() } else { arg.clone() }).collect()
+    args.iter()
+        .map(|arg| {
+            if is_missing(arg) {
+                "".into()
+            } else {
+                arg.clone()
+            }
+        })
+        .collect()
 }
 
 fn string_function(name: &str, args: &[Value]) -> Result<Value, FuncError> {
@@ -166,9 +209,11 @@ fn string_function(name: &str, args: &[Value]) -> Result<Value, FuncError> {
         Value::Number(number) => number.as_i64().map(Scalar::Int),
         _ => None,
     };
-    Ok(match strings::call(name, args.iter().map(scalar).collect()).map_err(FuncError::Generic)? {
-        Scalar::Text(text) => text.into(),
-        Scalar::Int(number) => number.into(),
-        Scalar::Bool(flag) => flag.into(),
-    })
+    Ok(
+        match strings::call(name, args.iter().map(scalar).collect()).map_err(FuncError::Generic)? {
+            Scalar::Text(text) => text.into(),
+            Scalar::Int(number) => number.into(),
+            Scalar::Bool(flag) => flag.into(),
+        },
+    )
 }

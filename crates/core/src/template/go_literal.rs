@@ -14,14 +14,19 @@ pub(super) fn respell(text: &str, quote: char) -> Result<(String, &str), Templat
             Some(c) if c == quote => break,
             Some('\r') if quote == '`' => {}
             Some('\\') if quote != '`' => bytes.extend(
-                escape(&mut chars, quote).ok_or_else(|| TemplateError::syntax("a string has a bad \\ escape"))?,
+                escape(&mut chars, quote)
+                    .ok_or_else(|| TemplateError::syntax("a string has a bad \\ escape"))?,
             ),
             Some(c) => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
         }
     }
-    let value = String::from_utf8(bytes).map_err(|_| TemplateError::syntax("a string is not valid UTF-8"))?;
+    let value = String::from_utf8(bytes)
+        .map_err(|_| TemplateError::syntax("a string is not valid UTF-8"))?;
     let quote = if quote == '\'' { '\'' } else { '"' };
-    let escaped = value.replace('\\', r"\\").replace('\n', r"\n").replace(quote, &format!(r"\{quote}"));
+    let escaped = value
+        .replace('\\', r"\\")
+        .replace('\n', r"\n")
+        .replace(quote, &format!(r"\{quote}"));
     Ok((format!("{quote}{escaped}{quote}"), chars.as_str()))
 }
 
@@ -29,7 +34,9 @@ pub(super) fn respell(text: &str, quote: char) -> Result<(String, &str), Templat
 fn escape(chars: &mut Chars<'_>, quote: char) -> Option<Vec<u8>> {
     let letter = chars.next()?;
     let mut number = |start, digits, radix| {
-        (0..digits).try_fold(start, |number: u32, _| Some(number * radix + chars.next()?.to_digit(radix)?))
+        (0..digits).try_fold(start, |number: u32, _| {
+            Some(number * radix + chars.next()?.to_digit(radix)?)
+        })
     };
     let (code, is_byte) = match letter {
         'x' => (number(0, 2, 16)?, true),
@@ -40,5 +47,9 @@ fn escape(chars: &mut Chars<'_>, quote: char) -> Option<Vec<u8>> {
         // In the order of their codes, from 7.
         _ => (7 + u32::try_from("abtnvfr".find(letter)?).ok()?, false),
     };
-    Some(if is_byte && quote == '"' { vec![code.try_into().ok()?] } else { char::from_u32(code)?.to_string().into() })
+    Some(if is_byte && quote == '"' {
+        vec![code.try_into().ok()?]
+    } else {
+        char::from_u32(code)?.to_string().into()
+    })
 }

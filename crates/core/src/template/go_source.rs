@@ -18,7 +18,9 @@ fn pattern(source: &str) -> Regex {
 }
 
 static DOTTED_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?-u)(?:^|[\s(|$])(\.(?:Namespace|Owner\.)?(?:Labels|Annotations))\.(\w+[./-][\w./-]+)")
+    pattern(
+        r"(?-u)(?:^|[\s(|$])(\.(?:Namespace|Owner\.)?(?:Labels|Annotations))\.(\w+[./-][\w./-]+)",
+    )
 });
 static GO_WORD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)(\{\{-?|[\s(])(\.[A-Za-z]|\$)|\{\{-?\s*(if|end|range)\b"));
@@ -48,9 +50,15 @@ pub(super) fn survey(source: &str) -> Result<SourceScan, TemplateError> {
     while let Some((text, opened)) = rest.split_once("{{") {
         let action;
         (action, rest) = go_tokens::action(opened)?;
-        let code: Vec<&GoToken> = action.tokens.iter().filter(|token| !matches!(token, Space(_))).collect();
+        let code: Vec<&GoToken> = action
+            .tokens
+            .iter()
+            .filter(|token| !matches!(token, Space(_)))
+            .collect();
 
-        survey.source.extend([text, if action.trims_before { "{{- " } else { "{{" }]);
+        survey
+            .source
+            .extend([text, if action.trims_before { "{{- " } else { "{{" }]);
         survey.copy_metered(&action.tokens, &code)?;
         match code.as_slice() {
             [Word("if" | "range" | "with" | "define" | "block"), ..] => chains.push(0),
@@ -60,7 +68,9 @@ pub(super) fn survey(source: &str) -> Result<SourceScan, TemplateError> {
                 }
             }
             [Word("end"), ..] => _ = chains.pop(),
-            [] | [Word("else" | "template" | "break" | "continue"), ..] | [Reference(_), IdleTag(":" | "="), ..] => {}
+            []
+            | [Word("else" | "template" | "break" | "continue"), ..]
+            | [Reference(_), IdleTag(":" | "="), ..] => {}
             _ => survey.source.extend([" |", PRINTED]),
         }
         if action.trims_after {
@@ -82,7 +92,11 @@ pub(super) fn survey(source: &str) -> Result<SourceScan, TemplateError> {
 impl SourceScan {
     /// Copies an action's `tokens`, adding a call to the meter wherever the engine copies a value on its own.
     /// `code` is the same tokens without the spaces.
-    fn copy_metered(&mut self, tokens: &[GoToken<'_>], code: &[&GoToken<'_>]) -> Result<(), TemplateError> {
+    fn copy_metered(
+        &mut self,
+        tokens: &[GoToken<'_>],
+        code: &[&GoToken<'_>],
+    ) -> Result<(), TemplateError> {
         let mut depth = 0_usize;
         let mut assigns_in_parentheses = false;
         let mut position = 0;
@@ -100,7 +114,11 @@ impl SourceScan {
                     self.source.push_str(variable);
                 }
                 // At the head of a command, parentheses would make the engine ignore stray arguments.
-                (None | Some(IdleTag("(" | "|" | "=") | Word("if" | "range" | "with")), Reference(path), _) => {
+                (
+                    None | Some(IdleTag("(" | "|" | "=") | Word("if" | "range" | "with")),
+                    Reference(path),
+                    _,
+                ) => {
                     self.references += 1;
                     self.source.extend([" ", METERED, " ", path]);
                 }
@@ -109,7 +127,9 @@ impl SourceScan {
                     self.source.extend(["(", METERED, " ", path, ")"]);
                 }
                 // These two are the engine's own, and copy what is piped into them.
-                (Some(IdleTag("|")), Word(logic @ ("and" | "or")), _) => self.source.extend([METERED, "|", logic]),
+                (Some(IdleTag("|")), Word(logic @ ("and" | "or")), _) => {
+                    self.source.extend([METERED, "|", logic])
+                }
                 (_, IdleTag("("), _) if depth == MAX_DEPTH => return Err(TemplateError::TooDeep),
                 (_, IdleTag("("), _) => {
                     depth += 1;
@@ -135,7 +155,9 @@ impl SourceScan {
             {
                 self.mentions.add_table(name);
             }
-            let (Reference(path) | Chain(path)) = token else { continue };
+            let (Reference(path) | Chain(path)) = token else {
+                continue;
+            };
             let is_declared = matches!(code.get(position + 1), Some(IdleTag(":" | "=" | ",")));
             if matches!(*path, "." | "$") && !is_declared {
                 self.mentions.add_context();
@@ -150,7 +172,11 @@ impl SourceScan {
             }
             let mut names = path.split('.').skip(1).peekable();
             while let Some(name) = names.next() {
-                self.mentions.add(TemplateDialect::Go, name, names.peek().copied().or(indexed_key));
+                self.mentions.add(
+                    TemplateDialect::Go,
+                    name,
+                    names.peek().copied().or(indexed_key),
+                );
             }
         }
     }
@@ -158,15 +184,29 @@ impl SourceScan {
 
 /// The text of a string literal that has no escapes.
 fn plain_string(literal: &str) -> Option<&str> {
-    literal.strip_prefix('"')?.strip_suffix('"').filter(|text| !text.contains('\\'))
+    literal
+        .strip_prefix('"')?
+        .strip_suffix('"')
+        .filter(|text| !text.contains('\\'))
 }
 
 fn refuse_dotted_key(tokens: &[GoToken<'_>]) -> Result<(), TemplateError> {
-    let code: String = tokens.iter().map(|token| if let Literal(_) = token { "\"\"" } else { token.text() }).collect();
+    let code: String = tokens
+        .iter()
+        .map(|token| {
+            if let Literal(_) = token {
+                "\"\""
+            } else {
+                token.text()
+            }
+        })
+        .collect();
     match DOTTED_KEY.captures(&code) {
         Some(found) => {
             let (map, key) = (&found[1], &found[2]);
-            Err(TemplateError::syntax(format!("write index {map} \"{key}\" for a key with . - or /")))
+            Err(TemplateError::syntax(format!(
+                "write index {map} \"{key}\" for a key with . - or /"
+            )))
         }
         None => Ok(()),
     }

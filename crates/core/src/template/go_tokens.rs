@@ -21,9 +21,11 @@ impl GoToken<'_> {
     pub(super) fn text(&self) -> &str {
         match self {
             Self::Literal(text) => text,
-            Self::Space(text) | Self::Word(text) | Self::Reference(text) | Self::Chain(text) | Self::IdleTag(text) => {
-                text
-            }
+            Self::Space(text)
+            | Self::Word(text)
+            | Self::Reference(text)
+            | Self::Chain(text)
+            | Self::IdleTag(text) => text,
         }
     }
 }
@@ -37,8 +39,14 @@ pub(super) struct GoAction<'a> {
 
 /// Reads the action that `text` continues after its `{{`. Returns it, and the text from its `}}` on.
 pub(super) fn action(text: &str) -> Result<(GoAction<'_>, &str), TemplateError> {
-    let trimmed = text.strip_prefix('-').and_then(|rest| rest.strip_prefix(is_blank));
-    let mut action = GoAction { trims_before: trimmed.is_some(), tokens: Vec::new(), trims_after: false };
+    let trimmed = text
+        .strip_prefix('-')
+        .and_then(|rest| rest.strip_prefix(is_blank));
+    let mut action = GoAction {
+        trims_before: trimmed.is_some(),
+        tokens: Vec::new(),
+        trims_after: false,
+    };
     let mut rest = trimmed.unwrap_or(text);
     while let Some(first) = rest.chars().next().filter(|_| !rest.starts_with("}}")) {
         if is_blank(first) && rest[1..].starts_with("-}}") {
@@ -64,7 +72,9 @@ fn next_token<'a>(
     };
     Ok(match first {
         '/' if after.starts_with('*') => {
-            let closed = after[1..].split_once("*/").ok_or_else(|| TemplateError::syntax("a comment is not closed"))?;
+            let closed = after[1..]
+                .split_once("*/")
+                .ok_or_else(|| TemplateError::syntax("a comment is not closed"))?;
             (GoToken::Space("/* */"), closed.1)
         }
         '"' | '\'' | '`' => {

@@ -23,7 +23,10 @@ thread_local! {
 }
 
 /// Runs `render` with `work` to spend. The engines flatten errors to text, so a refusal is reported from here.
-pub(super) fn run<T>(work: usize, render: impl FnOnce() -> Result<T, TemplateError>) -> Result<T, TemplateError> {
+pub(super) fn run<T>(
+    work: usize,
+    render: impl FnOnce() -> Result<T, TemplateError>,
+) -> Result<T, TemplateError> {
     LEFT.set(Some(work));
     let result = render();
     match LEFT.take() {

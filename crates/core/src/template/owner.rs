@@ -30,12 +30,24 @@ impl<'a> OwnerFields<'a> {
                 labels.iter().collect()
             }
             (Some(labels), SelectedKeys::Only(keys)) => {
-                let entries: SelectedEntries =
-                    keys.iter().filter_map(|key| Some((key.as_str(), labels.get(key)?))).collect();
-                charge_entries(keys.len(), entries.iter().map(|(key, value)| key.len() + value.len()).sum())?;
+                let entries: SelectedEntries = keys
+                    .iter()
+                    .filter_map(|key| Some((key.as_str(), labels.get(key)?)))
+                    .collect();
+                charge_entries(
+                    keys.len(),
+                    entries
+                        .iter()
+                        .map(|(key, value)| key.len() + value.len())
+                        .sum(),
+                )?;
                 entries
             }
         };
-        Ok(SelectedOwner { kind: self.kind, name: self.name, labels })
+        Ok(SelectedOwner {
+            kind: self.kind,
+            name: self.name,
+            labels,
+        })
     }
 }

@@ -32,12 +32,21 @@ pub(super) enum SelectedKeys {
 impl Mentions {
     /// Notes a use of `name`, if that is a field: of one `key` in it, or else of all of it.
     pub(super) fn add(&mut self, dialect: TemplateDialect, name: &str, key: Option<&str>) {
-        let mut names = Fields::default().all().into_iter().map(|(go, handlebars, _)| match dialect {
-            TemplateDialect::Go => go,
-            TemplateDialect::Handlebars => handlebars,
-        });
-        let Some(name) = names.find(|known| *known == name) else { return };
-        let keys = self.fields.entry(name).or_insert(SelectedKeys::Only(BTreeSet::new()));
+        let mut names =
+            Fields::default()
+                .all()
+                .into_iter()
+                .map(|(go, handlebars, _)| match dialect {
+                    TemplateDialect::Go => go,
+                    TemplateDialect::Handlebars => handlebars,
+                });
+        let Some(name) = names.find(|known| *known == name) else {
+            return;
+        };
+        let keys = self
+            .fields
+            .entry(name)
+            .or_insert(SelectedKeys::Only(BTreeSet::new()));
         match (key, keys) {
             (Some(key), SelectedKeys::Only(keys)) => _ = keys.insert(key.to_owned()),
             (_, keys) => *keys = SelectedKeys::All,
@@ -55,11 +64,16 @@ impl Mentions {
             ["Labels" | "labels"] => key,
             ["Labels" | "labels", label, ..] => Some(*label),
             _ => {
-                self.owner.get_or_insert(SelectedKeys::Only(BTreeSet::new()));
+                self.owner
+                    .get_or_insert(SelectedKeys::Only(BTreeSet::new()));
                 return;
             }
         };
-        match (label, self.owner.get_or_insert(SelectedKeys::Only(BTreeSet::new()))) {
+        match (
+            label,
+            self.owner
+                .get_or_insert(SelectedKeys::Only(BTreeSet::new())),
+        ) {
             (Some(label), SelectedKeys::Only(labels)) => _ = labels.insert(label.to_owned()),
             (_, labels) => *labels = SelectedKeys::All,
         }
@@ -74,11 +88,19 @@ impl Mentions {
     }
 
     /// Picks the mentioned data, and pays for the engine's copy of it.
-    pub(super) fn select<'a>(&'a self, fields: &Fields<'a>) -> Result<FieldSelection<'a>, TemplateError> {
+    pub(super) fn select<'a>(
+        &'a self,
+        fields: &Fields<'a>,
+    ) -> Result<FieldSelection<'a>, TemplateError> {
         let mut selection = FieldSelection::default();
         for (go, handlebars, field) in fields.all() {
-            let mention = self.fields.get_key_value(go).or_else(|| self.fields.get_key_value(handlebars));
-            let Some((&name, keys)) = mention else { continue };
+            let mention = self
+                .fields
+                .get_key_value(go)
+                .or_else(|| self.fields.get_key_value(handlebars));
+            let Some((&name, keys)) = mention else {
+                continue;
+            };
             match (field, keys) {
                 (Field::Text(text), _) => {
                     charge_entries(1, text.len())?;
@@ -86,9 +108,17 @@ impl Mentions {
                 }
                 (Field::Map(None), _) => return Err(TemplateError::NamespaceUnknown),
                 (Field::Map(Some(map)), SelectedKeys::Only(keys)) if !self.passes_context => {
-                    let entries: SelectedEntries =
-                        keys.iter().filter_map(|key| Some((key.as_str(), map.get(key)?))).collect();
-                    charge_entries(keys.len(), entries.iter().map(|(key, value)| key.len() + value.len()).sum())?;
+                    let entries: SelectedEntries = keys
+                        .iter()
+                        .filter_map(|key| Some((key.as_str(), map.get(key)?)))
+                        .collect();
+                    charge_entries(
+                        keys.len(),
+                        entries
+                            .iter()
+                            .map(|(key, value)| key.len() + value.len())
+                            .sum(),
+                    )?;
                     selection.maps.push((name, entries));
                 }
                 (Field::Map(Some(map)), _) => {
@@ -98,9 +128,17 @@ impl Mentions {
             }
         }
         if let (Some(labels), Some(owner)) = (&self.owner, fields.owner) {
-            selection.owner = Some(owner.select(if self.passes_context { &SelectedKeys::All } else { labels })?);
+            selection.owner = Some(owner.select(if self.passes_context {
+                &SelectedKeys::All
+            } else {
+                labels
+            })?);
         }
-        match self.tables.iter().find(|name| fields.tables.and_then(|tables| tables.get(name)).is_none()) {
+        match self
+            .tables
+            .iter()
+            .find(|name| fields.tables.and_then(|tables| tables.get(name)).is_none())
+        {
             Some(unknown) => Err(TemplateError::UnknownTable(unknown.clone())),
             None => Ok(selection),
         }
@@ -124,8 +162,15 @@ pub(super) struct FieldSelection<'a> {
 impl FieldSelection<'_> {
     /// The bytes of the longest text, or key and value.
     pub(super) fn longest_entry(&self) -> usize {
-        let entries = self.maps.iter().flat_map(|(_, entries)| entries).chain(&self.texts);
+        let entries = self
+            .maps
+            .iter()
+            .flat_map(|(_, entries)| entries)
+            .chain(&self.texts);
         let entries = entries.chain(self.owner.iter().flat_map(|owner| &owner.labels));
-        entries.map(|(key, value)| key.len() + value.len()).max().unwrap_or(0)
+        entries
+            .map(|(key, value)| key.len() + value.len())
+            .max()
+            .unwrap_or(0)
     }
 }

@@ -36,13 +36,16 @@ pub(super) const FUNCTIONS: [(&str, &str); 15] = [
 pub(super) fn call(name: &str, arguments: Option<Vec<Scalar>>) -> Result<Scalar, String> {
     let arguments = arguments.unwrap_or_default();
     meter::charge(cost(name, &arguments)).map_err(|error| error.to_string())?;
-    let position = |found: Option<usize>| Int(found.and_then(|at| i64::try_from(at).ok()).unwrap_or(-1));
+    let position =
+        |found: Option<usize>| Int(found.and_then(|at| i64::try_from(at).ok()).unwrap_or(-1));
     let result = match (name, arguments.as_slice()) {
         ("contains", [Text(part), Text(text)]) => Bool(text.contains(part)),
         ("default", [fallback]) | ("default", [fallback, Int(0) | Bool(false)]) => fallback.clone(),
         ("default", [fallback, Text(text)]) if text.is_empty() => fallback.clone(),
         ("default", [_, value]) => value.clone(),
-        ("field", [Text(delimiter), Int(number), Text(text)]) => Text(field(delimiter, *number, text)?),
+        ("field", [Text(delimiter), Int(number), Text(text)]) => {
+            Text(field(delimiter, *number, text)?)
+        }
         ("index", [Text(part), Text(text)]) => position(text.find(part)),
         ("lastIndex", [Text(part), Text(text)]) => position(text.rfind(part)),
         ("lower" | "toLower", [Text(text)]) => Text(text.to_lowercase()),
@@ -54,12 +57,21 @@ pub(super) fn call(name: &str, arguments: Option<Vec<Scalar>>) -> Result<Scalar,
             Text(text.replace(old, new))
         }
         ("substring", [Int(start), Int(end), Text(text)]) => Text(substring(*start, *end, text)?),
-        ("table", [Text(table), Text(key)]) => Text(tables::look_up(table, key).map_err(|error| error.to_string())?),
-        ("trimPrefix", [Text(prefix), Text(text)]) => Text(text.strip_prefix(prefix).unwrap_or(text).to_owned()),
-        ("trimSuffix", [Text(suffix), Text(text)]) => Text(text.strip_suffix(suffix).unwrap_or(text).to_owned()),
+        ("table", [Text(table), Text(key)]) => {
+            Text(tables::look_up(table, key).map_err(|error| error.to_string())?)
+        }
+        ("trimPrefix", [Text(prefix), Text(text)]) => {
+            Text(text.strip_prefix(prefix).unwrap_or(text).to_owned())
+        }
+        ("trimSuffix", [Text(suffix), Text(text)]) => {
+            Text(text.strip_suffix(suffix).unwrap_or(text).to_owned())
+        }
         ("trunc", [Int(length), Text(text)]) => Text(trunc(*length, text).to_owned()),
         _ => {
-            let usage = FUNCTIONS.iter().find(|(known, _)| *known == name).map_or("", |(_, usage)| usage);
+            let usage = FUNCTIONS
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map_or("", |(_, usage)| usage);
             return Err(format!("wrong arguments; the usage is: {name} {usage}"));
         }
     };
@@ -75,22 +87,35 @@ fn cost(name: &str, arguments: &[Scalar]) -> usize {
         "contains" | "index" | "lastIndex" => SEARCHED_BYTE,
         _ => REWRITTEN_BYTE,
     };
-    let bytes = arguments.iter().map(|argument| if let Text(text) = argument { text.len() } else { 0 });
+    let bytes = arguments.iter().map(|argument| {
+        if let Text(text) = argument {
+            text.len()
+        } else {
+            0
+        }
+    });
     bytes.sum::<usize>().saturating_mul(byte_price)
 }
 
 fn field(delimiter: &str, number: i64, text: &str) -> Result<String, String> {
     // Go splits at an empty delimiter into characters; Rust adds an empty piece at each end.
-    let mut pieces = text.split(delimiter).filter(|piece| !delimiter.is_empty() || !piece.is_empty());
-    let piece = usize::try_from(number).ok().and_then(|number| pieces.nth(number));
-    piece.map(str::to_owned).ok_or_else(|| format!("field: there is no piece {number}"))
+    let mut pieces = text
+        .split(delimiter)
+        .filter(|piece| !delimiter.is_empty() || !piece.is_empty());
+    let piece = usize::try_from(number)
+        .ok()
+        .and_then(|number| pieces.nth(number));
+    piece
+        .map(str::to_owned)
+        .ok_or_else(|| format!("field: there is no piece {number}"))
 }
 
 fn substring(start: i64, end: i64, text: &str) -> Result<String, String> {
     let from = usize::try_from(start).unwrap_or(0);
     let to = usize::try_from(end).map_or(text.len(), |end| end.min(text.len()));
     let part = text.get(from..to);
-    part.map(str::to_owned).ok_or_else(|| format!("substring: {start} to {end} is out of range or splits a character"))
+    part.map(str::to_owned)
+        .ok_or_else(|| format!("substring: {start} to {end} is out of range or splits a character"))
 }
 
 /// The first `length` bytes, or the last if it is negative, without splitting a character.

@@ -1,11 +1,17 @@
 //! Which annotations are slips, and which are someone else's.
 
-use pvc_tagger_core::model::{AnnotationKeys, CopyList, DEFAULT_PREFIX, NearMiss, Reason, StringMap};
+use pvc_tagger_core::model::{
+    AnnotationKeys, CopyList, DEFAULT_PREFIX, NearMiss, Reason, StringMap,
+};
 
 use crate::scene::{IGNORE, Scene, TAGS, claim};
 
 fn meant(prefix: &str, key: &str) -> Option<String> {
-    let found = NearMiss::find(&AnnotationKeys::new(prefix), &[(key, "a=1")].into(), &StringMap::default());
+    let found = NearMiss::find(
+        &AnnotationKeys::new(prefix),
+        &[(key, "a=1")].into(),
+        &StringMap::default(),
+    );
     found.into_iter().next().map(|miss| miss.meant)
 }
 
@@ -26,10 +32,17 @@ fn a_slip_is_told_which_key_is_read() {
     for key in slips {
         assert_eq!(meant(DEFAULT_PREFIX, key).as_deref(), Some(TAGS), "{key}");
     }
-    for key in ["pvc-tagger/ignore", "k8s-pvc-tagger/ignored", "k8s-pvc-tagger/skip"] {
+    for key in [
+        "pvc-tagger/ignore",
+        "k8s-pvc-tagger/ignored",
+        "k8s-pvc-tagger/skip",
+    ] {
         assert_eq!(meant(DEFAULT_PREFIX, key).as_deref(), Some(IGNORE), "{key}");
     }
-    assert_eq!(meant("example.com", "example.com/tag").as_deref(), Some("example.com/tags"));
+    assert_eq!(
+        meant("example.com", "example.com/tag").as_deref(),
+        Some("example.com/tags")
+    );
 }
 
 #[test]
@@ -54,8 +67,15 @@ fn right_keys_and_those_of_other_tools_and_installations_pass() {
 
 #[test]
 fn the_right_key_among_the_labels_is_a_slip() {
-    let found = NearMiss::find(&AnnotationKeys::new(DEFAULT_PREFIX), &StringMap::default(), &[(IGNORE, "true")].into());
-    assert!(matches!(&found[..], [miss] if miss.to_string().ends_with("make it an annotation")), "{found:?}");
+    let found = NearMiss::find(
+        &AnnotationKeys::new(DEFAULT_PREFIX),
+        &StringMap::default(),
+        &[(IGNORE, "true")].into(),
+    );
+    assert!(
+        matches!(&found[..], [miss] if miss.to_string().ends_with("make it an annotation")),
+        "{found:?}"
+    );
 }
 
 #[test]

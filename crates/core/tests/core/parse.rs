@@ -4,15 +4,30 @@ use pvc_tagger_core::parse::{MAX_BYTES, MAX_ENTRIES};
 
 #[track_caller]
 fn assert_reads(text: &str, format: TagFormat, expected: &[(&str, &str)]) {
-    let entries = expected.iter().map(|&(key, value)| (key.to_owned(), Ok(value.to_owned()))).collect();
-    assert_eq!(TagList::parse(text, format), TagList { entries, unreadable: None }, "{text:?} as {format:?}");
+    let entries = expected
+        .iter()
+        .map(|&(key, value)| (key.to_owned(), Ok(value.to_owned())))
+        .collect();
+    assert_eq!(
+        TagList::parse(text, format),
+        TagList {
+            entries,
+            unreadable: None
+        },
+        "{text:?} as {format:?}"
+    );
 }
 
 #[track_caller]
 fn error(text: &str, format: TagFormat) -> String {
     let list = TagList::parse(text, format);
-    assert!(list.entries.is_empty(), "{text:?} as {format:?} gave {list:?}");
-    list.unreadable.unwrap_or_else(|| panic!("{text:?} counts as no tags")).to_string()
+    assert!(
+        list.entries.is_empty(),
+        "{text:?} as {format:?} gave {list:?}"
+    );
+    list.unreadable
+        .unwrap_or_else(|| panic!("{text:?} counts as no tags"))
+        .to_string()
 }
 
 #[test]
@@ -35,7 +50,10 @@ fn every_ordinary_spelling_reads_alike_in_either_format() {
         "  team: db\n  env: prod\n",
         "team: other\nenv: prod\nteam: db",
     ];
-    for (text, format) in spellings.iter().flat_map(|text| [(text, Json), (text, Csv)]) {
+    for (text, format) in spellings
+        .iter()
+        .flat_map(|text| [(text, Json), (text, Csv)])
+    {
         assert_reads(text, format, &[("env", "prod"), ("team", "db")]);
     }
 }
@@ -43,10 +61,18 @@ fn every_ordinary_spelling_reads_alike_in_either_format() {
 #[test]
 fn scalars_keep_their_spelling() {
     let expected = [("a", "007"), ("b", "1.10"), ("c", "NO"), ("d", "1e3")];
-    for text in ["a: 007\nb: 1.10\nc: NO\nd: 1e3", "a=007,b=1.10,c=NO,d=1e3", "{a: 007, b: 1.10, c: NO, d: 1e3}"] {
+    for text in [
+        "a: 007\nb: 1.10\nc: NO\nd: 1e3",
+        "a=007,b=1.10,c=NO,d=1e3",
+        "{a: 007, b: 1.10, c: NO, d: 1e3}",
+    ] {
         assert_reads(text, Json, &expected);
     }
-    assert_reads(r#"{"a":1.10,"b":true,"c":null,"d":""}"#, Json, &[("a", "1.10"), ("b", "true"), ("c", ""), ("d", "")]);
+    assert_reads(
+        r#"{"a":1.10,"b":true,"c":null,"d":""}"#,
+        Json,
+        &[("a", "1.10"), ("b", "true"), ("c", ""), ("d", "")],
+    );
     assert_reads(r#"{"c": null,}"#, Json, &[("c", "")]);
 }
 
@@ -88,17 +114,33 @@ fn a_typo_never_becomes_tags() {
         error(text, Json);
         error(text, Csv);
     }
-    for text in ["team=a,env", "team=a,env=", "=a", "team=a;env=b", "team=a env=b", r#"["team=a"]"#, r#""team":"a=b"}"#]
-    {
+    for text in [
+        "team=a,env",
+        "team=a,env=",
+        "=a",
+        "team=a;env=b",
+        "team=a env=b",
+        r#"["team=a"]"#,
+        r#""team":"a=b"}"#,
+    ] {
         error(text, Json);
     }
 }
 
 #[test]
 fn errors_name_the_place_and_the_cause() {
-    assert_eq!(error("{\n \"a\": \"1\"\n \"b\": \"2\"}", Json), "line 3, column 2: invalid JSON: expected `,` or `}`");
-    assert_eq!(error("{team:a}", Json), "line 1, column 2: \"team:a\" has no value; write key: value, with a space");
-    assert_eq!(error("a=1\né=2,oops", Json), "line 2, column 5: \"oops\" is not of the form key=value");
+    assert_eq!(
+        error("{\n \"a\": \"1\"\n \"b\": \"2\"}", Json),
+        "line 3, column 2: invalid JSON: expected `,` or `}`"
+    );
+    assert_eq!(
+        error("{team:a}", Json),
+        "line 1, column 2: \"team:a\" has no value; write key: value, with a space"
+    );
+    assert_eq!(
+        error("a=1\né=2,oops", Json),
+        "line 2, column 5: \"oops\" is not of the form key=value"
+    );
 }
 
 #[test]
@@ -114,12 +156,27 @@ fn declared_csv_keeps_its_old_meaning() {
     assert_reads(
         "a=1;b=2,decade='90s,who=o'neil,q=\"x\" y",
         Csv,
-        &[("a", "1;b=2"), ("decade", "'90s"), ("q", "\"x\" y"), ("who", "o'neil")],
+        &[
+            ("a", "1;b=2"),
+            ("decade", "'90s"),
+            ("q", "\"x\" y"),
+            ("who", "o'neil"),
+        ],
     );
     let list = TagList::parse("a=1,empty=,oops,b=2", Csv);
-    let expected = [("a", Ok("1".to_owned())), ("b", Ok("2".to_owned())), ("empty", Err(BadValue::Missing))];
-    assert_eq!(list.entries, expected.map(|(key, value)| (key.to_owned(), value)).into());
-    assert!(list.unreadable.is_some_and(|error| error.cause.contains("oops")));
+    let expected = [
+        ("a", Ok("1".to_owned())),
+        ("b", Ok("2".to_owned())),
+        ("empty", Err(BadValue::Missing)),
+    ];
+    assert_eq!(
+        list.entries,
+        expected.map(|(key, value)| (key.to_owned(), value)).into()
+    );
+    assert!(
+        list.unreadable
+            .is_some_and(|error| error.cause.contains("oops"))
+    );
 }
 
 #[test]
@@ -131,16 +188,28 @@ fn commas_survive_in_quotes_and_templates() {
             format,
             &[("a", template), ("b", "x,\"y\""), ("c", "")],
         );
-        assert_reads(&format!("a: {template}\nb: x-{{{{name}}}}"), format, &[("a", template), ("b", "x-{{name}}")]);
+        assert_reads(
+            &format!("a: {template}\nb: x-{{{{name}}}}"),
+            format,
+            &[("a", template), ("b", "x-{{name}}")],
+        );
     }
-    assert_reads("a={{ .Name ,b={{ .Name }}", Csv, &[("a", "{{ .Name"), ("b", "{{ .Name }}")]);
+    assert_reads(
+        "a={{ .Name ,b={{ .Name }}",
+        Csv,
+        &[("a", "{{ .Name"), ("b", "{{ .Name }}")],
+    );
 }
 
 #[test]
 fn a_nested_value_costs_only_its_key() {
     for text in [r#"{"a":{"x":[1]},"b":"2"}"#, "a:\n  x: [1]\nb: 2"] {
         let entries = TagList::parse(text, Json).entries;
-        assert_eq!((&entries["a"], &entries["b"]), (&Err(BadValue::Nested), &Ok("2".to_owned())), "{text}");
+        assert_eq!(
+            (&entries["a"], &entries["b"]),
+            (&Err(BadValue::Nested), &Ok("2".to_owned())),
+            "{text}"
+        );
     }
 }
 
@@ -148,7 +217,11 @@ fn a_nested_value_costs_only_its_key() {
 fn input_past_the_limits_is_refused() {
     let many = |pair: fn(usize) -> String| (0..=MAX_ENTRIES).map(pair).collect::<Vec<_>>();
     let json = format!("{{{}}}", many(|n| format!("\"k{n}\":\"v\"")).join(","));
-    for text in [json, many(|n| format!("k{n}=v")).join(","), many(|n| format!("k{n}: v")).join("\n")] {
+    for text in [
+        json,
+        many(|n| format!("k{n}=v")).join(","),
+        many(|n| format!("k{n}: v")).join("\n"),
+    ] {
         assert!(error(&text, Json).contains("more than 256 entries"));
     }
     assert!(error(&"a".repeat(MAX_BYTES + 1), Json).contains("256 KiB"));

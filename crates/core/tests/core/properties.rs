@@ -95,8 +95,14 @@ proptest! {
 #[test]
 fn the_grouping_with_fewer_calls_is_chosen() {
     let calls = |change: fn(usize) -> [(&'static str, usize); 2]| {
-        let changes: Vec<StringMap> =
-            (0..200).map(|n| change(n).map(|(key, value)| (key, value.to_string())).into_iter().collect()).collect();
+        let changes: Vec<StringMap> = (0..200)
+            .map(|n| {
+                change(n)
+                    .map(|(key, value)| (key, value.to_string()))
+                    .into_iter()
+                    .collect()
+            })
+            .collect();
         batch::group(&changes.iter().collect::<Vec<_>>(), 500).len()
     };
     assert_eq!(calls(|n| [("team", n % 10), ("env", n / 10 % 10)]), 20);

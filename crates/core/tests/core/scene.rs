@@ -3,9 +3,9 @@
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::index::{Affected, Index, Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, Kind, Link, Namespace, Object, ObjectKind, ObjectRef, Observed, Policy, Reason,
-    ResourceId, Settings, StatefulSet, StorageClass, StorageId, StorageKind, StorageObject, StoredRecord, StringMap,
-    TagFormat, TagList, TagSource, Usage,
+    Claim, ClaimClass, ClaimState, Kind, Link, Namespace, Object, ObjectKind, ObjectRef, Observed,
+    Policy, Reason, ResourceId, Settings, StatefulSet, StorageClass, StorageId, StorageKind,
+    StorageObject, StoredRecord, StringMap, TagFormat, TagList, TagSource, Usage,
 };
 use pvc_tagger_core::plan::{Adoption, Plan, PlanContext, plan, to_remove, to_set};
 use pvc_tagger_core::planner::Planner;
@@ -22,8 +22,16 @@ pub struct Scene {
 }
 
 pub fn object(kind: ObjectKind, name: &str) -> ObjectRef {
-    let namespaced = matches!(kind, ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet);
-    ObjectRef { kind, namespace: if namespaced { "shop" } else { "" }.into(), name: name.into(), uid: name.into() }
+    let namespaced = matches!(
+        kind,
+        ObjectKind::PersistentVolumeClaim | ObjectKind::StatefulSet
+    );
+    ObjectRef {
+        kind,
+        namespace: if namespaced { "shop" } else { "" }.into(),
+        name: name.into(),
+        uid: name.into(),
+    }
 }
 
 /// Claims are as old as their names are short.
@@ -46,7 +54,10 @@ pub fn claim(name: &str, annotations: StringMap) -> Claim {
 
 pub fn volume(name: &str, resource: &ResourceId) -> StorageObject {
     let (id, link) = (
-        StorageId { kind: StorageKind::PersistentVolume, name: name.into() },
+        StorageId {
+            kind: StorageKind::PersistentVolume,
+            name: name.into(),
+        },
         Link::Claim(object(ObjectKind::PersistentVolumeClaim, name)),
     );
     StorageObject::new(id, Some(Ok(resource.clone())), link)
@@ -63,7 +74,10 @@ pub fn policy(name: &str, defaults: &str, enforced: &str) -> Policy {
 
 impl Scene {
     pub fn new(kind: Kind, existing: StringMap) -> Self {
-        let settings = Settings { cloud: kind.service().cloud(), ..Settings::default() };
+        let settings = Settings {
+            cloud: kind.service().cloud(),
+            ..Settings::default()
+        };
         let mut scene = Self {
             settings,
             index: Index::default(),
@@ -72,7 +86,10 @@ impl Scene {
             adoption: Adoption::Never,
         };
         scene.index.apply(Update::Watch(
-            WatchId { collection: WatchedKind::Policies, namespace: None },
+            WatchId {
+                collection: WatchedKind::Policies,
+                namespace: None,
+            },
             WatchEvent::Listed(None),
         ));
         scene.put(claim("data-db-0", StringMap::default()));
@@ -103,7 +120,12 @@ impl Scene {
     }
 
     pub fn parent(&self, kind: ObjectKind, name: &str, tags: &str) -> TagSource {
-        TagSource::new(object(kind, name), &[(TAGS, tags)].into(), &StringMap::default(), &self.settings)
+        TagSource::new(
+            object(kind, name),
+            &[(TAGS, tags)].into(),
+            &StringMap::default(),
+            &self.settings,
+        )
     }
 
     /// The StatefulSet `db`, with one claim template.
@@ -118,35 +140,65 @@ impl Scene {
     }
 
     pub fn put_set(&mut self, tags: &str) {
-        self.index.upsert(Object::StatefulSet(Box::new(self.stateful_set(tags, "data"))));
+        self.index.upsert(Object::StatefulSet(Box::new(
+            self.stateful_set(tags, "data"),
+        )));
     }
 
     pub fn put_class(&mut self, tags: &str) {
         let parent = self.parent(ObjectKind::StorageClass, "fast", tags);
-        let class = StorageClass { parent, provisioner: "".into(), is_default: false, created: None };
+        let class = StorageClass {
+            parent,
+            provisioner: "".into(),
+            is_default: false,
+            created: None,
+        };
         self.index.upsert(Object::Class(Box::new(class)));
     }
 
     pub fn namespace(&mut self, tags: &str, labels: StringMap) -> Affected {
         let parent = self.parent(ObjectKind::Namespace, "shop", tags);
-        self.index.upsert(Object::Namespace(Box::new(Namespace { parent, labels, annotations: StringMap::default() })))
+        self.index.upsert(Object::Namespace(Box::new(Namespace {
+            parent,
+            labels,
+            annotations: StringMap::default(),
+        })))
     }
 
     pub fn policy(&mut self, policy: Policy) -> &mut Self {
-        self.index.upsert(Object::Policy(Box::new(policy.checked(&self.settings))));
+        self.index
+            .upsert(Object::Policy(Box::new(policy.checked(&self.settings))));
         self
     }
 
     pub fn plan(&self) -> Plan {
         let planner = Planner::new(self.settings.clone());
-        let plan_input =
-            planner.plan_input(&self.index, &self.resource, Default::default(), &mut Renderings::default());
-        let context = PlanContext { adoption: self.adoption, ..PlanContext::default() };
-        plan(&self.resource, &plan_input, &self.cloud, &self.settings, &context)
+        let plan_input = planner.plan_input(
+            &self.index,
+            &self.resource,
+            Default::default(),
+            &mut Renderings::default(),
+        );
+        let context = PlanContext {
+            adoption: self.adoption,
+            ..PlanContext::default()
+        };
+        plan(
+            &self.resource,
+            &plan_input,
+            &self.cloud,
+            &self.settings,
+            &context,
+        )
     }
 
     pub fn reasons(&self) -> Vec<Reason> {
-        self.plan().problems.iter().flatten().map(|problem| problem.reason).collect()
+        self.plan()
+            .problems
+            .iter()
+            .flatten()
+            .map(|problem| problem.reason)
+            .collect()
     }
 
     /// Records, removes, adds and records again, and insists that nothing is left to do.
@@ -154,20 +206,37 @@ impl Scene {
         self.record();
         let plan = self.plan();
         assert!(plan.unrecorded.is_empty(), "{plan:?}");
-        self.cloud.removed(self.resource.service(), &to_remove(&plan.changes));
-        self.cloud.set(self.resource.service(), &to_set(&plan.changes));
+        self.cloud
+            .removed(self.resource.service(), &to_remove(&plan.changes));
+        self.cloud
+            .set(self.resource.service(), &to_set(&plan.changes));
         self.record();
-        assert!(self.plan().changes.is_empty(), "after {plan:?} comes {:?}", self.plan());
+        assert!(
+            self.plan().changes.is_empty(),
+            "after {plan:?} comes {:?}",
+            self.plan()
+        );
         self.cloud.tags()
     }
 
     fn record(&mut self) {
-        let storage_objects: Vec<_> =
-            self.index.bindings(&self.resource).iter().map(|binding| binding.storage.id.clone()).collect();
+        let storage_objects: Vec<_> = self
+            .index
+            .bindings(&self.resource)
+            .iter()
+            .map(|binding| binding.storage.id.clone())
+            .collect();
         for (storage, record) in storage_objects.iter().zip(self.plan().records) {
             if let Some(record) = record {
                 let text = record.encode(&self.resource).map(Box::from);
-                self.index.stored(storage, "", StoredRecord { version: "".into(), text });
+                self.index.stored(
+                    storage,
+                    "",
+                    StoredRecord {
+                        version: "".into(),
+                        text,
+                    },
+                );
             }
         }
     }

@@ -20,18 +20,24 @@ impl Engine {
                 // An outage may pass before the history lapses. These do not.
                 Reply::Failed(failure)
                     if failure.operation == Operation::Read
-                        && matches!(failure.error.fault, ErrorKind::Denied | ErrorKind::NotFound) =>
+                        && matches!(
+                            failure.error.fault,
+                            ErrorKind::Denied | ErrorKind::NotFound
+                        ) =>
                 {
                     self.note_attachment(&id, Usage::Unknown, None);
                 }
                 _ => {}
             }
 
-            let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else {
+            let (Some(resource), Some(active)) =
+                (self.resources.get_mut(&id), self.active.get_mut(&id))
+            else {
                 continue;
             };
             let (cloud_cache, service) = (&mut resource.cloud_cache, id.service());
-            let regains_reads = cloud_cache.is_read_denied() && matches!(reply, Reply::Read(_) | Reply::CachedList(_));
+            let regains_reads = cloud_cache.is_read_denied()
+                && matches!(reply, Reply::Read(_) | Reply::CachedList(_));
             if regains_reads && std::mem::take(&mut self.has_unprobed) {
                 self.probing = Probing::AllNext;
                 self.schedule.resync_now();
@@ -40,10 +46,16 @@ impl Engine {
             match reply {
                 Reply::Read(found) => active.attempt.read(cloud_cache, service, found.tags, now),
                 Reply::CachedList(found) => active.attempt.cached_list(found.tags),
-                Reply::Written(operation, tags) => active.attempt.wrote(cloud_cache, service, operation, &tags, now),
+                Reply::Written(operation, tags) => {
+                    active
+                        .attempt
+                        .wrote(cloud_cache, service, operation, &tags, now)
+                }
                 Reply::Retrying(operation, tags, fault) => {
                     if fault == ErrorKind::Unavailable && operation != Operation::Read {
-                        active.attempt.may_have_written(cloud_cache, service, &tags, now);
+                        active
+                            .attempt
+                            .may_have_written(cloud_cache, service, &tags, now);
                     }
                     // EC2 does not say whether a batch with a missing id was written to the others.
                     if fault == ErrorKind::NotFound {
@@ -62,7 +74,11 @@ impl Engine {
     }
 
     fn on_failure(&mut self, id: ResourceId, failure: Failure) {
-        let (Some(resource), Some(active)) = (self.resources.get_mut(&id), self.active.get_mut(&id)) else { return };
+        let (Some(resource), Some(active)) =
+            (self.resources.get_mut(&id), self.active.get_mut(&id))
+        else {
+            return;
+        };
         let (cloud_cache, service) = (&mut resource.cloud_cache, id.service());
         let is_untagging = matches!(self.tasks.get(&id), Some(Task::Untag(_)));
         match (failure.operation, failure.error.fault) {
@@ -73,12 +89,22 @@ impl Engine {
                 return;
             }
             // In the wrong region every volume seems gone, and is still to be adopted once that is put right.
-            (Operation::Read, ErrorKind::NotFound) if self.has_found_any => cloud_cache.end_adoption(),
+            (Operation::Read, ErrorKind::NotFound) if self.has_found_any => {
+                cloud_cache.end_adoption()
+            }
             (_, ErrorKind::Denied) if active.attempt.is_precaution(&failure.tags) => {
                 return active.attempt.precaution_denied(service, &failure.tags);
             }
-            (Operation::Set | Operation::Remove | Operation::RemoveValues, ErrorKind::Unavailable) => {
-                active.attempt.may_have_written(cloud_cache, service, &failure.tags, self.schedule.now());
+            (
+                Operation::Set | Operation::Remove | Operation::RemoveValues,
+                ErrorKind::Unavailable,
+            ) => {
+                active.attempt.may_have_written(
+                    cloud_cache,
+                    service,
+                    &failure.tags,
+                    self.schedule.now(),
+                );
             }
             _ => {}
         }

@@ -12,7 +12,11 @@ impl Engine {
             return;
         }
         for id in &self.unfinished() {
-            if self.resources.get(id).is_some_and(|resource| matches!(resource.state, State::InFlight(_))) {
+            if self
+                .resources
+                .get(id)
+                .is_some_and(|resource| matches!(resource.state, State::InFlight(_)))
+            {
                 self.withdraw(id);
             }
         }

@@ -34,7 +34,10 @@ impl Engine {
     pub fn hold_changes(&mut self, limit: usize, hold_status: HoldStatus) {
         let now = self.schedule.now();
         let holds = Holds::new(limit, hold_status, self.epoch + now);
-        self.holding = Some(Holding { holds, next_judging: now });
+        self.holding = Some(Holding {
+            holds,
+            next_judging: now,
+        });
     }
 
     pub fn holds(&self) -> Option<&Holds> {
@@ -43,45 +46,77 @@ impl Engine {
 
     /// The hold status has been stored as it was at `version`.
     pub fn hold_status_saved(&mut self, version: u64) {
-        let Some(holding) = &mut self.holding else { return };
+        let Some(holding) = &mut self.holding else {
+            return;
+        };
         let mut releases = Vec::new();
         holding.holds.saved(version, &mut releases);
         self.release(releases);
     }
 
     pub fn approve(&mut self, ids: &[String]) {
-        let Some(holding) = &mut self.holding else { return };
+        let Some(holding) = &mut self.holding else {
+            return;
+        };
         let mut releases = Vec::new();
         let news = holding.holds.approve(ids, &mut releases);
-        self.reports.extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
+        self.reports
+            .extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
         self.release(releases);
     }
 
     pub(super) fn judge_holds(&mut self) {
         let now = self.schedule.now();
-        let Some(holding) = self.holding.as_mut().filter(|holding| holding.next_judging <= now) else { return };
+        let Some(holding) = self
+            .holding
+            .as_mut()
+            .filter(|holding| holding.next_judging <= now)
+        else {
+            return;
+        };
         holding.next_judging = now + JUDGING_INTERVAL;
         let (changes, resyncs) = self.unplanned.planned_until(now);
-        let planned = Planned { changes: self.epoch + changes, resyncs: self.epoch + resyncs };
+        let planned = Planned {
+            changes: self.epoch + changes,
+            resyncs: self.epoch + resyncs,
+        };
         let news = holding.holds.judge(planned, self.epoch + now);
-        self.reports.extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
+        self.reports
+            .extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
     }
 
     fn release(&mut self, releases: Vec<Release>) {
         let is_bulk = releases.len() > FEW;
         let mut rollouts: Vec<Arc<Rollout>> = Vec::new();
-        for Release { resource, cause, .. } in releases {
-            let known = rollouts.iter().find(|rollout| rollout.cause == cause).cloned();
-            let rollout = known.unwrap_or_else(|| rollouts.push_mut(self.new_rollout(cause, is_bulk)).clone());
+        for Release {
+            resource, cause, ..
+        } in releases
+        {
+            let known = rollouts
+                .iter()
+                .find(|rollout| rollout.cause == cause)
+                .cloned();
+            let rollout = known
+                .unwrap_or_else(|| rollouts.push_mut(self.new_rollout(cause, is_bulk)).clone());
             self.change(&resource, Trigger::Bulk, Priority::Background, &rollout);
         }
     }
 
     /// Without a time, the resource has been planned, or cannot be.
     pub(super) fn set_unplanned(&mut self, id: &ResourceId, since: Option<Unplanned>) {
-        let Some(resource) = self.resources.get_mut(id).filter(|_| self.holding.is_some()) else { return };
+        let Some(resource) = self
+            .resources
+            .get_mut(id)
+            .filter(|_| self.holding.is_some())
+        else {
+            return;
+        };
         // A change goes before a resync, and the earlier before the later.
-        let next = since.map(|since| resource.unplanned.map_or(since, |earlier| earlier.min(since)));
+        let next = since.map(|since| {
+            resource
+                .unplanned
+                .map_or(since, |earlier| earlier.min(since))
+        });
         if let Some(earlier) = std::mem::replace(&mut resource.unplanned, next) {
             self.unplanned.leave(earlier);
         }

@@ -35,15 +35,31 @@ impl Engine {
         self.planner.settings().lifecycle.has_idle_tags()
     }
 
-    pub(super) fn note_attachment(&mut self, id: &ResourceId, attachment: Usage, created: Option<i64>) {
+    pub(super) fn note_attachment(
+        &mut self,
+        id: &ResourceId,
+        attachment: Usage,
+        created: Option<i64>,
+    ) {
         if !self.has_idle_tags() {
             return;
         }
         let resumed = || {
-            Some(AttachmentHistory::resumed(self.index.idle_notes(id).detached_since?, self.handover.planned_until?))
+            Some(AttachmentHistory::resumed(
+                self.index.idle_notes(id).detached_since?,
+                self.handover.planned_until?,
+            ))
         };
-        let history = self.idle.histories.get(id).copied().or_else(resumed).unwrap_or_default();
-        let history = history.after(attachment, self.wall_clock()).not_before(created);
+        let history = self
+            .idle
+            .histories
+            .get(id)
+            .copied()
+            .or_else(resumed)
+            .unwrap_or_default();
+        let history = history
+            .after(attachment, self.wall_clock())
+            .not_before(created);
         if history == AttachmentHistory::default() {
             self.idle.histories.remove(id);
         } else {
@@ -64,9 +80,20 @@ impl Engine {
 
     /// Notes whether the volume has a released PersistentVolume, or no claim at all.
     pub(super) fn note_if_unclaimed(&mut self, id: &ResourceId, is_first_sight: bool) {
-        let has_released = || is_first_sight && self.index.storage_objects_of(id).any(StorageObject::is_released);
-        if self.has_idle_tags() && self.index.is_named(id) && (self.index.is_unclaimed(id) || has_released()) {
-            self.idle.once_unclaimed.insert(id.clone(), self.schedule.now());
+        let has_released = || {
+            is_first_sight
+                && self
+                    .index
+                    .storage_objects_of(id)
+                    .any(StorageObject::is_released)
+        };
+        if self.has_idle_tags()
+            && self.index.is_named(id)
+            && (self.index.is_unclaimed(id) || has_released())
+        {
+            self.idle
+                .once_unclaimed
+                .insert(id.clone(), self.schedule.now());
         }
     }
 
@@ -77,7 +104,10 @@ impl Engine {
     }
 
     pub(super) fn schedule_idle_check(&mut self) {
-        let interval = self.options.resync_interval.map_or(CHECK_INTERVAL, |resync| resync.min(CHECK_INTERVAL));
+        let interval = self
+            .options
+            .resync_interval
+            .map_or(CHECK_INTERVAL, |resync| resync.min(CHECK_INTERVAL));
         self.idle.next_check = self.has_idle_tags().then(|| self.schedule.now() + interval);
     }
 
@@ -89,9 +119,19 @@ impl Engine {
         }
         self.schedule_idle_check();
         self.idle.histories.retain(|id, _| self.index.is_named(id));
-        self.idle.once_unclaimed.retain(|id, seen| self.index.is_named(id) || now < *seen + REMEMBER_FOR);
-        let is_idle = |id: &&ResourceId| matches!(self.use_of(id).state, UseState::Unused | UseState::Released);
-        for id in self.volumes().map(|(id, _)| id).filter(is_idle).cloned().collect::<Vec<_>>() {
+        self.idle
+            .once_unclaimed
+            .retain(|id, seen| self.index.is_named(id) || now < *seen + REMEMBER_FOR);
+        let is_idle = |id: &&ResourceId| {
+            matches!(self.use_of(id).state, UseState::Unused | UseState::Released)
+        };
+        for id in self
+            .volumes()
+            .map(|(id, _)| id)
+            .filter(is_idle)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             let goes_by_attachment = self.idle.history(&id).usage() != Usage::Unknown;
             if let Some(resource) = self.resources.get_mut(&id).filter(|_| goes_by_attachment) {
                 resource.cloud_cache.ask_for_read();
@@ -107,7 +147,9 @@ impl Engine {
         }
         let (mut unused, mut released) = (Idle::default(), Idle::default());
         for (id, storage) in self.volumes() {
-            let VolumeUse { state, is_attached, .. } = self.use_of(id);
+            let VolumeUse {
+                state, is_attached, ..
+            } = self.use_of(id);
             let is_gone = self.skipped.get(id).is_some_and(|skipped| skipped.is_gone);
             let idle = match state {
                 UseState::Released if !is_attached && !is_gone => &mut released,
@@ -127,7 +169,11 @@ impl Engine {
     /// Each of the cloud's volumes once, with the first of its PersistentVolumes.
     fn volumes(&self) -> impl Iterator<Item = (&ResourceId, &StorageObject)> {
         self.index.storage_objects().filter_map(|storage| {
-            let id = self.planner.resource(storage).ok().filter(|id| !id.kind().is_snapshot())?;
+            let id = self
+                .planner
+                .resource(storage)
+                .ok()
+                .filter(|id| !id.kind().is_snapshot())?;
             (self.index.storage_objects_of(id).next()?.id == storage.id).then_some((id, storage))
         })
     }

@@ -27,7 +27,8 @@ impl Engine {
         }
         let is_direct = matches!(
             update,
-            Update::Upsert(Object::Claim(_) | Object::Storage(_)) | Update::Delete(WatchedKind::Claims, _)
+            Update::Upsert(Object::Claim(_) | Object::Storage(_))
+                | Update::Delete(WatchedKind::Claims, _)
         );
         let cause = self.index.cause_of(&update);
         let affected = self.index.apply(update);
@@ -43,7 +44,15 @@ impl Engine {
             }
             // A claim's own volume comes first, and then its snapshots.
             let is_edit = !is_bulk || (is_direct && position == 0);
-            self.touch(storage, if is_edit { Trigger::Edit } else { Trigger::Bulk }, &rollout);
+            self.touch(
+                storage,
+                if is_edit {
+                    Trigger::Edit
+                } else {
+                    Trigger::Bulk
+                },
+                &rollout,
+            );
         }
         if self.planner.settings().lifecycle.tag_released_volumes {
             for storage in &affected.released {
@@ -86,7 +95,11 @@ impl Engine {
         self.approval = Some(approval);
         let rollout = self.new_rollout(Arc::new(Cause::Start), false);
         for id in &ids {
-            self.resources.entry(id.clone()).or_default().cloud_cache.found_at_start();
+            self.resources
+                .entry(id.clone())
+                .or_default()
+                .cloud_cache
+                .found_at_start();
             self.change(id, Trigger::Bulk, Priority::Background, &rollout);
         }
     }
@@ -111,16 +124,28 @@ impl Engine {
         let mut unreadable = 0;
         self.forget_old_skips();
         let mut storage_objects = self.index.claimed_storage_objects();
-        if self.planner.settings().lifecycle.concerns_released_volumes() {
+        if self
+            .planner
+            .settings()
+            .lifecycle
+            .concerns_released_volumes()
+        {
             let first_unclaimed = storage_objects.len();
-            let unclaimed = self.index.storage_objects().filter(|storage| self.index.has_no_claim(storage));
+            let unclaimed = self
+                .index
+                .storage_objects()
+                .filter(|storage| self.index.has_no_claim(storage));
             storage_objects.extend(unclaimed.map(|storage| storage.id.clone()));
             storage_objects[first_unclaimed..].sort_unstable();
         }
         for storage in storage_objects {
-            let Some(id) = self.touch(&storage, trigger, &rollout) else { continue };
+            let Some(id) = self.touch(&storage, trigger, &rollout) else {
+                continue;
+            };
             self.note_if_unclaimed(&id, trigger != Trigger::Resync);
-            let Some(resource) = self.resources.get_mut(&id) else { continue };
+            let Some(resource) = self.resources.get_mut(&id) else {
+                continue;
+            };
             let is_read_denied = resource.cloud_cache.is_read_denied();
             if !is_read_denied || self.probing.includes(unreadable) {
                 resource.cloud_cache.ask_for_read();
@@ -137,19 +162,40 @@ impl Engine {
 
     /// Every resource that a claim reaches is known, so one that a live watch brings up has only now been bound.
     fn note_if_newly_bound(&mut self, storage: &StorageId) {
-        let Some(storage) = self.index.storage(storage).filter(|storage| self.index.has_live_watches(storage)) else {
+        let Some(storage) = self
+            .index
+            .storage(storage)
+            .filter(|storage| self.index.has_live_watches(storage))
+        else {
             return;
         };
-        let Ok(id) = self.planner.resource(storage) else { return };
-        let new = || Box::new(ResourceEntry { cloud_cache: CloudCache::newly_bound(), ..ResourceEntry::default() });
+        let Ok(id) = self.planner.resource(storage) else {
+            return;
+        };
+        let new = || {
+            Box::new(ResourceEntry {
+                cloud_cache: CloudCache::newly_bound(),
+                ..ResourceEntry::default()
+            })
+        };
         self.resources.entry(id.clone()).or_insert_with(new);
     }
 
     /// Has the storage object's resource looked at, if it has one.
-    fn touch(&mut self, storage_object_id: &StorageId, trigger: Trigger, rollout: &Arc<Rollout>) -> Option<ResourceId> {
+    fn touch(
+        &mut self,
+        storage_object_id: &StorageId,
+        trigger: Trigger,
+        rollout: &Arc<Rollout>,
+    ) -> Option<ResourceId> {
         let storage = self.index.storage(storage_object_id)?;
-        let namespace = storage.link.namespace().filter(|_| trigger == Trigger::Edit);
-        let priority = namespace.cloned().map_or(Priority::Background, Priority::Urgent);
+        let namespace = storage
+            .link
+            .namespace()
+            .filter(|_| trigger == Trigger::Edit);
+        let priority = namespace
+            .cloned()
+            .map_or(Priority::Background, Priority::Urgent);
         let id = match self.planner.resource(storage) {
             Ok(id) => id.clone(),
             Err(Skip::OtherStorage | Skip::Static) => return None,
@@ -170,7 +216,13 @@ impl Engine {
         Some(id)
     }
 
-    pub(super) fn change(&mut self, id: &ResourceId, trigger: Trigger, priority: Priority, rollout: &Arc<Rollout>) {
+    pub(super) fn change(
+        &mut self,
+        id: &ResourceId,
+        trigger: Trigger,
+        priority: Priority,
+        rollout: &Arc<Rollout>,
+    ) {
         if !self.resources.contains_key(id) {
             return;
         }
@@ -182,12 +234,16 @@ impl Engine {
         }
         self.leave_rollout(id);
         self.set_unplanned(id, Some(Unplanned::Change(tenths(now))));
-        let Some(resource) = self.resources.get_mut(id) else { return };
+        let Some(resource) = self.resources.get_mut(id) else {
+            return;
+        };
         resource.behind = Some(rollout.reaching(resource.behind.as_deref(), priority.clone()));
         resource.is_awaited = rollout.is_bulk;
         resource.editor = resource.editor.max(Some(rollout.cause.editor()));
         // Other tags may well be accepted.
-        resource.refusal.take_if(|(_, retry_mode)| *retry_mode == RetryMode::Refused);
+        resource
+            .refusal
+            .take_if(|(_, retry_mode)| *retry_mode == RetryMode::Refused);
         if let Some(active) = self.active.get_mut(id) {
             active.is_outdated = true;
         }
@@ -196,7 +252,11 @@ impl Engine {
     }
 
     pub(super) fn leave_rollout(&mut self, id: &ResourceId) {
-        let Some(ResourceEntry { behind: Some(rollout), is_awaited, .. }) = self.resources.get_mut(id).map(Box::as_mut)
+        let Some(ResourceEntry {
+            behind: Some(rollout),
+            is_awaited,
+            ..
+        }) = self.resources.get_mut(id).map(Box::as_mut)
         else {
             return;
         };

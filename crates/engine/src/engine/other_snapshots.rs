@@ -30,7 +30,9 @@ pub(super) struct SnapshotSearch {
 impl SnapshotSearch {
     /// Waits for the call that is under way. Cancel-safe.
     pub async fn next(&mut self) -> SearchResult {
-        let Some(running) = &mut self.running else { return std::future::pending().await };
+        let Some(running) = &mut self.running else {
+            return std::future::pending().await;
+        };
         let result = running.await;
         self.running = None;
         result
@@ -46,12 +48,21 @@ impl Engine {
     }
 
     pub(super) fn continue_snapshot_search(&mut self) {
-        let SnapshotSearch { volumes, running, .. } = &mut self.search;
+        let SnapshotSearch {
+            volumes, running, ..
+        } = &mut self.search;
         if running.is_none() && !volumes.is_empty() && self.tasks.len() < MAX_WAITING {
             let volumes = volumes.split_off(volumes.len().saturating_sub(VOLUMES_PER_SEARCH));
             let drivers = self.cloud.drivers().clone();
-            let keys = self.planner.settings().lifecycle.other_snapshot_keys.clone();
-            *running = Some(Box::pin(async move { snapshots::lacking(&drivers, &volumes, &keys).await }));
+            let keys = self
+                .planner
+                .settings()
+                .lifecycle
+                .other_snapshot_keys
+                .clone();
+            *running = Some(Box::pin(async move {
+                snapshots::lacking(&drivers, &volumes, &keys).await
+            }));
         }
     }
 
@@ -64,14 +75,25 @@ impl Engine {
                 if matches!(error.fault, ErrorKind::Denied | ErrorKind::Credentials) {
                     self.search.volumes.clear();
                 }
-                return self.reports.push(Report::SearchFailed { error: Box::new(error), is_news: !had_failed });
+                return self.reports.push(Report::SearchFailed {
+                    error: Box::new(error),
+                    is_news: !had_failed,
+                });
             }
         };
-        let (rollout, now) = (self.new_rollout(Arc::new(Cause::OtherSnapshot), false), self.wall_clock());
+        let (rollout, now) = (
+            self.new_rollout(Arc::new(Cause::OtherSnapshot), false),
+            self.wall_clock(),
+        );
         for (Snapshot { id, volume, tags }, volume_tags) in found {
-            if let Some(snapshot) = self.planner.other_snapshot(&self.index, (&id, &tags), (&volume, &volume_tags), now)
+            if let Some(snapshot) =
+                self.planner
+                    .other_snapshot(&self.index, (&id, &tags), (&volume, &volume_tags), now)
                 && self.skipped(&id).is_none()
-                && self.tasks.insert(id.clone(), Task::OtherSnapshot(snapshot)).is_none()
+                && self
+                    .tasks
+                    .insert(id.clone(), Task::OtherSnapshot(snapshot))
+                    .is_none()
             {
                 self.resources.entry(id.clone()).or_default();
                 self.change(&id, Trigger::Bulk, Priority::Background, &rollout);

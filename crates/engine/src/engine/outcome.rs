@@ -9,14 +9,20 @@ use pvc_tagger_core::reconcile::{Operation, RecordMode, StepInput};
 use super::{Active, ResourceEntry};
 use crate::report::{ClaimOutcome, ClaimRef, Outcome};
 
-pub(super) fn outcome(step_input: &StepInput, plan: Plan, active: &mut Active, resource: &ResourceEntry) -> Outcome {
+pub(super) fn outcome(
+    step_input: &StepInput,
+    plan: Plan,
+    active: &mut Active,
+    resource: &ResourceEntry,
+) -> Outcome {
     let cloud_cache = &resource.cloud_cache;
     let (members, attempt) = (&step_input.plan_input.members, &mut active.attempt);
-    let changes = if step_input.record_mode == RecordMode::DryRun && !attempt.has_failed(Operation::Read) {
-        plan.changes
-    } else {
-        std::mem::take(&mut attempt.changes)
-    };
+    let changes =
+        if step_input.record_mode == RecordMode::DryRun && !attempt.has_failed(Operation::Read) {
+            plan.changes
+        } else {
+            std::mem::take(&mut attempt.changes)
+        };
     let unknown = Observed::default();
     let observed = cloud_cache.observed().unwrap_or(&unknown);
     let has_failed = !active.step_errors.is_empty();
@@ -24,17 +30,40 @@ pub(super) fn outcome(step_input: &StepInput, plan: Plan, active: &mut Active, r
         && !step_input.resource.kind().is_snapshot()
         && !attempt.has_failed(Operation::Read);
     let claim = |(member, mut problems): (&ClaimInput, Vec<Problem>)| {
-        let earlier = attempt.records.problems.iter().filter(|problem| problem.object == member.desired.claim.id);
+        let earlier = attempt
+            .records
+            .problems
+            .iter()
+            .filter(|problem| problem.object == member.desired.claim.id);
         problems.extend(earlier.cloned());
         let service = step_input.resource.service();
-        let applied = shows_tags.then(|| applied(member, observed, service, has_failed)).flatten();
-        ClaimOutcome { applied, ..claim_outcome(member, problems, observed, service) }
+        let applied = shows_tags
+            .then(|| applied(member, observed, service, has_failed))
+            .flatten();
+        ClaimOutcome {
+            applied,
+            ..claim_outcome(member, problems, observed, service)
+        }
     };
-    let ending = step_input.plan_input.ending.iter().map(|(storage, _)| *storage);
+    let ending = step_input
+        .plan_input
+        .ending
+        .iter()
+        .map(|(storage, _)| *storage);
     let mut storage_objects = members.iter().map(|member| member.storage).chain(ending);
     Outcome {
-        written: resource.written(step_input.resource, ClaimRef::all(step_input.plan_input), active.has_claim, changes),
-        claims: members.iter().zip(plan.problems).filter(|_| active.has_claim).map(claim).collect(),
+        written: resource.written(
+            step_input.resource,
+            ClaimRef::all(step_input.plan_input),
+            active.has_claim,
+            changes,
+        ),
+        claims: members
+            .iter()
+            .zip(plan.problems)
+            .filter(|_| active.has_claim)
+            .map(claim)
+            .collect(),
         step_errors: std::mem::take(&mut active.step_errors),
         failures: 0,
         will_retry: false,
@@ -48,7 +77,12 @@ pub(super) fn outcome(step_input: &StepInput, plan: Plan, active: &mut Active, r
 }
 
 /// `None` while a write may or may not have worked, since unknown is not absent.
-fn applied(member: &ClaimInput, observed: &Observed, service: Service, has_failed: bool) -> Option<StringMap> {
+fn applied(
+    member: &ClaimInput,
+    observed: &Observed,
+    service: Service,
+    has_failed: bool,
+) -> Option<StringMap> {
     let mut tags = Vec::new();
     for (identity, _) in member.record.sources() {
         match observed.presence(service, identity) {
@@ -60,7 +94,12 @@ fn applied(member: &ClaimInput, observed: &Observed, service: Service, has_faile
     Some(tags.into_iter().collect())
 }
 
-fn claim_outcome(member: &ClaimInput, problems: Vec<Problem>, observed: &Observed, service: Service) -> ClaimOutcome {
+fn claim_outcome(
+    member: &ClaimInput,
+    problems: Vec<Problem>,
+    observed: &Observed,
+    service: Service,
+) -> ClaimOutcome {
     let desired = &member.desired;
     let complies = |policy: &Policy| complies(policy, desired, observed.tags(), service);
     ClaimOutcome {
@@ -69,7 +108,11 @@ fn claim_outcome(member: &ClaimInput, problems: Vec<Problem>, observed: &Observe
         is_ignored: matches!(desired.ignored, Some(Ignored::IgnoredBy(_))),
         restricted_keys: desired.restricted,
         problems,
-        policies: desired.policies.iter().map(|policy| (policy.id.uid.clone(), complies(policy))).collect(),
+        policies: desired
+            .policies
+            .iter()
+            .map(|policy| (policy.id.uid.clone(), complies(policy)))
+            .collect(),
         applied: None,
     }
 }

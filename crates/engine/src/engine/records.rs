@@ -20,13 +20,19 @@ impl Engine {
             RecordKeeping::NotKept => RecordKeeping::AdoptingSince(self.wall_clock()),
             records => records,
         };
-        self.handover = Handover { records, ..handover };
+        self.handover = Handover {
+            records,
+            ..handover
+        };
     }
 
     /// What the next leader is to go on from.
     pub fn hand_over(&mut self) -> Handover {
         if matches!(self.handover.records, RecordKeeping::AdoptingSince(_))
-            && !self.resources.values().any(|resource| resource.cloud_cache.awaits_adoption())
+            && !self
+                .resources
+                .values()
+                .any(|resource| resource.cloud_cache.awaits_adoption())
         {
             self.handover.records = RecordKeeping::Kept;
         }
@@ -37,12 +43,27 @@ impl Engine {
         } else {
             self.handover.planned_until
         };
-        Handover { planned_until, ..self.handover }
+        Handover {
+            planned_until,
+            ..self.handover
+        }
     }
 
-    pub(super) fn on_recorded(&mut self, Recorded { resource: id, write, result }: Recorded) {
-        let (storage, is_volume) = (&write.storage, write.storage.kind == StorageKind::PersistentVolume);
-        let Some(active) = self.active.get_mut(&id) else { return };
+    pub(super) fn on_recorded(
+        &mut self,
+        Recorded {
+            resource: id,
+            write,
+            result,
+        }: Recorded,
+    ) {
+        let (storage, is_volume) = (
+            &write.storage,
+            write.storage.kind == StorageKind::PersistentVolume,
+        );
+        let Some(active) = self.active.get_mut(&id) else {
+            return;
+        };
         let mut failure = None;
         match result {
             Some(Ok(stored)) => {
@@ -50,14 +71,18 @@ impl Engine {
                 if self.index.saved(storage) && write.text.is_some() {
                     self.report_put_back(storage, &id);
                 }
-                if is_volume && self.handover.records == RecordKeeping::NotKept && !self.index.has_unsaved() {
+                if is_volume
+                    && self.handover.records == RecordKeeping::NotKept
+                    && !self.index.has_unsaved()
+                {
                     self.handover.records = RecordKeeping::AdoptingSince(self.wall_clock());
                 }
             }
             Some(Err(WriteError::Conflict(current))) => {
                 let conflicts = active.conflicts.entry(storage.clone()).or_default();
                 *conflicts = conflicts.saturating_add(1);
-                failure = (*conflicts >= MAX_CONFLICTS).then(|| "the object keeps changing".to_owned());
+                failure =
+                    (*conflicts >= MAX_CONFLICTS).then(|| "the object keeps changing".to_owned());
                 let replaced = self.index.stored(storage, &write.version, current);
                 self.keep_if_stripped(storage, replaced);
             }
@@ -77,7 +102,9 @@ impl Engine {
         }
         if let Some((cause, active)) = failure.zip(self.active.get_mut(&id)) {
             active.attempt.records.failed(storage.clone());
-            active.step_errors.push(ReconcileError::Record(write.storage, cause));
+            active
+                .step_errors
+                .push(ReconcileError::Record(write.storage, cause));
         }
         if !self.recorder.has_writes(&id) {
             self.send(&id, Event::Answered);
@@ -87,7 +114,11 @@ impl Engine {
     /// A record that is gone or damaged is put back at once. One that `apply` or another installation wrote names
     /// keys that they are about to add: undoing those now would start a fight.
     pub(super) fn on_record_changed(&mut self, storage: &StorageId, replaced: Option<Box<str>>) {
-        let Some(id) = self.index.storage(storage).and_then(|storage| self.planner.resource(storage).ok()).cloned()
+        let Some(id) = self
+            .index
+            .storage(storage)
+            .and_then(|storage| self.planner.resource(storage).ok())
+            .cloned()
         else {
             return;
         };
@@ -109,13 +140,23 @@ impl Engine {
     /// Returns whether the storage object is left without a record of its resource. If so, the one that was `replaced` stays in
     /// force and is put back.
     fn keep_if_stripped(&mut self, id: &StorageId, replaced: Option<Box<str>>) -> bool {
-        let Some((storage, resource)) = self.index.storage(id).and_then(|it| Some((it, it.resource()?))) else {
+        let Some((storage, resource)) = self
+            .index
+            .storage(id)
+            .and_then(|it| Some((it, it.resource()?)))
+        else {
             return false;
         };
-        let is_record =
-            |text: &str| matches!(Record::decode(text, resource), Ok(Decoded::Own(_)) | Err(RecordError::Newer(_)));
+        let is_record = |text: &str| {
+            matches!(
+                Record::decode(text, resource),
+                Ok(Decoded::Own(_)) | Err(RecordError::Newer(_))
+            )
+        };
         let is_unavailable = !storage.record.text.as_deref().is_some_and(is_record);
-        if let Some(replaced) = replaced.filter(|text| is_unavailable && self.phase.has_started() && is_record(text)) {
+        if let Some(replaced) =
+            replaced.filter(|text| is_unavailable && self.phase.has_started() && is_record(text))
+        {
             // During a pause it may well have been `untag`, which is no cause for a Warning.
             if self.phase == Phase::Working {
                 self.index.keep_stripped(id, replaced);
@@ -127,9 +168,13 @@ impl Engine {
     }
 
     fn report_put_back(&mut self, storage: &StorageId, resource: &ResourceId) {
-        let Some(storage) = self.index.storage(storage) else { return };
+        let Some(storage) = self.index.storage(storage) else {
+            return;
+        };
         let claim = self.index.binding(storage).map(|binding| &binding.claim.id);
-        let Some(claim) = claim.or(storage.link.claim()) else { return };
+        let Some(claim) = claim.or(storage.link.claim()) else {
+            return;
+        };
         let message = format!(
             "Another tool removed the annotation {} from {}, and it has been put back. Have that tool leave it \
              alone: it holds the values to give back, and only a running controller can restore it.",
@@ -137,6 +182,7 @@ impl Engine {
             storage.id
         );
         let problem = Problem::new(Reason::OwnershipRecord, claim, message);
-        self.reports.push(Report::RecordPutBack(Box::new(problem), resource.clone()));
+        self.reports
+            .push(Report::RecordPutBack(Box::new(problem), resource.clone()));
     }
 }

@@ -9,7 +9,9 @@ use pvc_tagger_core::idle::IdleTags;
 use pvc_tagger_core::model::{Cause, Cloud, Editor, ResourceId, is_idle_tag};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::{Goal, ResourceFacts};
-use pvc_tagger_core::reconcile::{Ending, Event, Gate, Operation, RecordMode, State, Step, StepInput, Trigger, Work};
+use pvc_tagger_core::reconcile::{
+    Ending, Event, Gate, Operation, RecordMode, State, Step, StepInput, Trigger, Work,
+};
 
 use super::outcome::outcome;
 use super::{Engine, ResourceEntry};
@@ -17,7 +19,13 @@ use crate::report::{ClaimRef, Outcome, ReconcileError, Report, WrittenChanges};
 
 impl Engine {
     pub(super) fn advance(&mut self, id: &ResourceId) {
-        let Some(State::Queued(work)) = self.resources.get(id).map(|resource| resource.state.clone()) else { return };
+        let Some(State::Queued(work)) = self
+            .resources
+            .get(id)
+            .map(|resource| resource.state.clone())
+        else {
+            return;
+        };
         if self.shared_volume_delay.postpone(id, self.schedule.now()) {
             return;
         }
@@ -29,10 +37,21 @@ impl Engine {
             self.start_afresh(id);
         }
         self.note_if_unclaimed(id, false);
-        let (wall_clock, skipped, is_newly_claimed) = (self.wall_clock(), self.skipped(id), self.is_newly_claimed(id));
-        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id)) else { return };
+        let (wall_clock, skipped, is_newly_claimed) = (
+            self.wall_clock(),
+            self.skipped(id),
+            self.is_newly_claimed(id),
+        );
+        let (Some(resource), Some(active)) = (self.resources.get_mut(id), self.active.get_mut(id))
+        else {
+            return;
+        };
         // A stripped record goes back first, whether or not the volume has a claim or the cloud answers.
-        let stripped = if active.has_put_back { Vec::new() } else { self.index.stripped(id) };
+        let stripped = if active.has_put_back {
+            Vec::new()
+        } else {
+            self.index.stripped(id)
+        };
         if !stripped.is_empty() && self.options.record_mode == RecordMode::Watched {
             active.has_put_back = true;
             self.recorder.submit(id, stripped, &work.priority);
@@ -43,15 +62,24 @@ impl Engine {
             self.ready.push(id.clone(), (), work.priority);
             return;
         }
-        let known = ResourceFacts { task: self.tasks.get(id), history: self.idle.history(id), now: wall_clock };
+        let known = ResourceFacts {
+            task: self.tasks.get(id),
+            history: self.idle.history(id),
+            now: wall_clock,
+        };
         let mut plan_input = self.planner.plan_input(&self.index, id, known, renderings);
         if plan_input.is_empty() && plan_input.unseen.is_empty() && is_newly_claimed {
             plan_input.idle = Some(IdleTags::NONE);
         }
-        self.shared_volume_delay.planned(id, plan_input.members.len(), self.schedule.now());
+        self.shared_volume_delay
+            .planned(id, plan_input.members.len(), self.schedule.now());
         if plan_input.is_empty() {
             // A claim that cannot be seen is not deleted. The resource is touched again when it can.
-            return if plan_input.unseen.is_empty() { self.forget(id) } else { self.suspend(id) };
+            return if plan_input.unseen.is_empty() {
+                self.forget(id)
+            } else {
+                self.suspend(id)
+            };
         }
         active.has_claim = plan_input.goal == Goal::Claims;
         match skipped.map(|skipped| skipped.operation) {
@@ -60,15 +88,28 @@ impl Engine {
             Some(operation) => active.attempt.call_failed(operation),
             None => {}
         }
-        let (now, cause, claim) = (self.schedule.now(), resource.cause(), plan_input.subject.cloned());
+        let (now, cause, claim) = (
+            self.schedule.now(),
+            resource.cause(),
+            plan_input.subject.cloned(),
+        );
         let editor = resource.editor.unwrap_or(Editor::Operator);
         // Without a claim, past or present, nothing is on record and so nothing can be held.
-        let edit = || Some(Edit { editor, cause: &cause, claim: claim.as_ref()? });
+        let edit = || {
+            Some(Edit {
+                editor,
+                cause: &cause,
+                claim: claim.as_ref()?,
+            })
+        };
         let gate = match (&self.approval, &self.holding) {
-            (Some(approval), _) => {
-                Gate::Approval { changes: approval.changes.get(id).map_or(&[], Vec::as_slice), adopts: approval.adopts }
+            (Some(approval), _) => Gate::Approval {
+                changes: approval.changes.get(id).map_or(&[], Vec::as_slice),
+                adopts: approval.adopts,
+            },
+            (None, Some(holding)) => {
+                edit().map_or(Gate::Open, |edit| Gate::Holds(&holding.holds, edit))
             }
-            (None, Some(holding)) => edit().map_or(Gate::Open, |edit| Gate::Holds(&holding.holds, edit)),
             (None, None) => Gate::Open,
         };
         let step_input = StepInput {
@@ -80,20 +121,33 @@ impl Engine {
             handover: self.handover,
             record_mode: self.options.record_mode,
             trigger: work.trigger,
-            trusts_reads_for: if cause.is_claim() { self.options.reread_after } else { Duration::ZERO },
+            trusts_reads_for: if cause.is_claim() {
+                self.options.reread_after
+            } else {
+                Duration::ZERO
+            },
             now,
             wall_clock,
         };
-        let step = active.attempt.next_step(&step_input, &mut resource.cloud_cache);
+        let step = active
+            .attempt
+            .next_step(&step_input, &mut resource.cloud_cache);
         let losses = active.attempt.losses.take();
         match step {
             Step::Read { may_list } => {
                 active.claim_refs = ClaimRef::all(&plan_input);
-                let request = Request { may_list, ..Request::read(resource.retry_mode(Operation::Read)) };
+                let request = Request {
+                    may_list,
+                    ..Request::read(resource.retry_mode(Operation::Read))
+                };
                 self.cloud.submit(id.clone(), request, work.priority);
                 self.send(id, Event::Sent);
             }
-            Step::Write { operation, tags, unchanged } => {
+            Step::Write {
+                operation,
+                tags,
+                unchanged,
+            } => {
                 active.claim_refs = ClaimRef::all(&plan_input);
                 let mut request = Request::write(operation, tags, resource.retry_mode(operation));
                 // Only IAM can demand a key in every request.
@@ -115,12 +169,24 @@ impl Engine {
             }
             Step::Settle(plan) => {
                 // Foreign tags that cannot be counted may fill the resource. The next attempt then knows to evict.
-                let mut policies = plan_input.members.iter().flat_map(|member| &member.desired.policies);
-                let is_full = active.step_errors.iter().any(ReconcileError::is_lack_of_room);
-                resource.cloud_cache.set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
+                let mut policies = plan_input
+                    .members
+                    .iter()
+                    .flat_map(|member| &member.desired.policies);
+                let is_full = active
+                    .step_errors
+                    .iter()
+                    .any(ReconcileError::is_lack_of_room);
+                resource
+                    .cloud_cache
+                    .set_full(is_full && policies.any(|policy| !policy.enforced.is_empty()));
                 let adopted = std::mem::take(&mut active.attempt.adopted);
                 if let Some(claim) = claim.as_ref().filter(|_| !adopted.is_empty()) {
-                    self.reports.push(Report::Adopted(id.clone(), Box::new(claim.clone()), adopted));
+                    self.reports.push(Report::Adopted(
+                        id.clone(),
+                        Box::new(claim.clone()),
+                        adopted,
+                    ));
                 }
                 let outcome = outcome(&step_input, *plan, active, resource);
                 self.settle(outcome, &work);
@@ -144,45 +210,63 @@ impl Engine {
     }
 
     pub(super) fn report_writes(&mut self, id: &ResourceId) {
-        let (Some(resource), Some(active)) = (self.resources.get(id), self.active.get_mut(id)) else { return };
+        let (Some(resource), Some(active)) = (self.resources.get(id), self.active.get_mut(id))
+        else {
+            return;
+        };
         let changes = std::mem::take(&mut active.attempt.changes);
         if !changes.is_empty() {
-            self.reports.push(Report::Interrupted(Box::new(resource.written(
-                id,
-                active.claim_refs.clone(),
-                active.has_claim,
-                changes,
-            ))));
+            self.reports
+                .push(Report::Interrupted(Box::new(resource.written(
+                    id,
+                    active.claim_refs.clone(),
+                    active.has_claim,
+                    changes,
+                ))));
         }
     }
 
     fn settle(&mut self, mut outcome: Outcome, work: &Work) {
         let id = outcome.written.resource.clone();
         let has_claim = outcome.written.has_claim;
-        let has_failed =
-            if has_claim { !outcome.step_errors.is_empty() } else { self.skip_what_was_refused(&mut outcome) };
+        let has_failed = if has_claim {
+            !outcome.step_errors.is_empty()
+        } else {
+            self.skip_what_was_refused(&mut outcome)
+        };
         let has_failed = has_failed || outcome.awaits_read;
         if outcome.step_errors.is_empty() && !self.index.is_unclaimed(&id) {
             self.idle.once_unclaimed.remove(&id);
         }
-        let Some(resource) = self.resources.get_mut(&id) else { return };
+        let Some(resource) = self.resources.get_mut(&id) else {
+            return;
+        };
         resource.refusal = refusal(&outcome).or(resource.refusal.filter(|_| has_failed));
         if has_failed {
             outcome.failures = work.failures().saturating_add(1);
             resource.cloud_cache.distrust();
         } else {
-            outcome.waited = resource.behind.as_ref().map(|rollout| self.schedule.now() - rollout.since);
+            outcome.waited = resource
+                .behind
+                .as_ref()
+                .map(|rollout| self.schedule.now() - rollout.since);
         }
         let owes_read = !has_failed && resource.cloud_cache.owes_read();
 
         let (now, jitter) = self.schedule.jitter();
         let ending = match self.options.max_retries {
             max if has_failed && max.is_none_or(|max| work.failures() < max) => {
-                let at_least =
-                    outcome.step_errors.iter().filter_map(ReconcileError::retry_after).max().unwrap_or(Duration::ZERO);
+                let at_least = outcome
+                    .step_errors
+                    .iter()
+                    .filter_map(ReconcileError::retry_after)
+                    .max()
+                    .unwrap_or(Duration::ZERO);
                 Ending::Failed { jitter, at_least }
             }
-            None if outcome.is_unsaved && self.options.record_mode == RecordMode::Watched => Ending::Unsaved { jitter },
+            None if outcome.is_unsaved && self.options.record_mode == RecordMode::Watched => {
+                Ending::Unsaved { jitter }
+            }
             _ => Ending::Done,
         };
         outcome.will_retry = ending != Ending::Done;
@@ -234,7 +318,11 @@ impl Engine {
     }
 
     fn leave_pass(&mut self, id: &ResourceId) {
-        if let Some(pass) = self.resources.get_mut(id).and_then(|resource| resource.pass.take()) {
+        if let Some(pass) = self
+            .resources
+            .get_mut(id)
+            .and_then(|resource| resource.pass.take())
+        {
             self.schedule.leave(pass);
         }
     }
@@ -242,7 +330,9 @@ impl Engine {
 
 impl ResourceEntry {
     fn cause(&self) -> Arc<Cause> {
-        self.behind.as_ref().map_or_else(|| Arc::new(Cause::Drift), |rollout| rollout.cause.clone())
+        self.behind
+            .as_ref()
+            .map_or_else(|| Arc::new(Cause::Drift), |rollout| rollout.cause.clone())
     }
 
     pub(super) fn written(
@@ -252,13 +342,25 @@ impl ResourceEntry {
         has_claim: bool,
         changes: Vec<Change>,
     ) -> WrittenChanges {
-        let is_usage =
-            self.behind.is_none() && !changes.is_empty() && changes.iter().all(|change| is_idle_tag(&change.key));
+        let is_usage = self.behind.is_none()
+            && !changes.is_empty()
+            && changes.iter().all(|change| is_idle_tag(&change.key));
         WrittenChanges {
             resource: id.clone(),
-            trigger: self.state.work().map_or(Trigger::Recheck, |work| work.trigger),
-            cause: if is_usage { Arc::new(Cause::Usage) } else { self.cause() },
-            summary: self.behind.as_ref().filter(|_| self.is_awaited).map(|rollout| rollout.serial),
+            trigger: self
+                .state
+                .work()
+                .map_or(Trigger::Recheck, |work| work.trigger),
+            cause: if is_usage {
+                Arc::new(Cause::Usage)
+            } else {
+                self.cause()
+            },
+            summary: self
+                .behind
+                .as_ref()
+                .filter(|_| self.is_awaited)
+                .map(|rollout| rollout.serial),
             claim_refs,
             has_claim,
             changes,
@@ -269,10 +371,16 @@ impl ResourceEntry {
 /// What the attempt showed about the resource or its tags.
 fn refusal(outcome: &Outcome) -> Option<(Operation, RetryMode)> {
     outcome.step_errors.iter().find_map(|step_error| {
-        let ReconcileError::Cloud(failure) = step_error else { return None };
+        let ReconcileError::Cloud(failure) = step_error else {
+            return None;
+        };
         let retry_mode = match failure.verdict {
-            FailureScope::ThisResource if !outcome.written.includes(failure.operation) => RetryMode::Alone,
-            FailureScope::ThisResource | FailureScope::TheseTags | FailureScope::LikelyTheseTags => RetryMode::Refused,
+            FailureScope::ThisResource if !outcome.written.includes(failure.operation) => {
+                RetryMode::Alone
+            }
+            FailureScope::ThisResource
+            | FailureScope::TheseTags
+            | FailureScope::LikelyTheseTags => RetryMode::Refused,
             FailureScope::Service | FailureScope::Absent => return None,
         };
         Some((failure.operation, retry_mode))

@@ -22,19 +22,31 @@ pub(super) struct SkippedResource {
 
 impl Engine {
     pub(super) fn skipped(&self, id: &ResourceId) -> Option<SkippedResource> {
-        self.skipped.get(id).copied().filter(|skipped| self.schedule.now() < skipped.until)
+        self.skipped
+            .get(id)
+            .copied()
+            .filter(|skipped| self.schedule.now() < skipped.until)
     }
 
     pub(super) fn forget_old_skips(&mut self) {
         let now = self.schedule.now();
-        self.skipped.retain(|_, skipped| now < skipped.until + SKIP_FOR);
+        self.skipped
+            .retain(|_, skipped| now < skipped.until + SKIP_FOR);
     }
 
     /// Returns whether the attempt has a failure that is likely to pass, and so is to be retried.
     pub(super) fn skip_what_was_refused(&mut self, outcome: &mut Outcome) -> bool {
         let (id, until) = (&outcome.written.resource, self.schedule.now() + SKIP_FOR);
-        let mut skip =
-            |operation, is_gone| self.skipped.insert(id.clone(), SkippedResource { operation, is_gone, until });
+        let mut skip = |operation, is_gone| {
+            self.skipped.insert(
+                id.clone(),
+                SkippedResource {
+                    operation,
+                    is_gone,
+                    until,
+                },
+            )
+        };
         // A dry run would otherwise log the same changes at every look.
         if self.options.record_mode == RecordMode::DryRun && !outcome.written.is_empty() {
             skip(Operation::Read, false);
@@ -45,12 +57,16 @@ impl Engine {
                 ReconcileError::Cloud(failure) if failure.error.fault == ErrorKind::NotFound => {
                     _ = skip(Operation::Read, true)
                 }
-                ReconcileError::Cloud(failure) if !step_error.may_pass() => _ = skip(failure.operation, false),
+                ReconcileError::Cloud(failure) if !step_error.may_pass() => {
+                    _ = skip(failure.operation, false)
+                }
                 _ => will_pass = true,
             }
         }
         // Deleting the volume is what its idle tags invite, and no failure.
-        outcome.step_errors.retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
+        outcome
+            .step_errors
+            .retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
         will_pass
     }
 }

@@ -2,9 +2,9 @@
 
 use pvc_tagger_core::index::{Update, WatchEvent, WatchId, WatchedKind};
 use pvc_tagger_core::model::{
-    Claim, ClaimClass, ClaimState, Link, Namespace, Object, ObjectKind, ObjectRef, Owner, OwnerKind, OwnerLink, Policy,
-    Released, ResourceId, Settings, StatefulSet, StorageClass, StorageId, StorageKind, StorageObject, StringMap,
-    TagFormat, TagList, TagSource, Usage,
+    Claim, ClaimClass, ClaimState, Link, Namespace, Object, ObjectKind, ObjectRef, Owner,
+    OwnerKind, OwnerLink, Policy, Released, ResourceId, Settings, StatefulSet, StorageClass,
+    StorageId, StorageKind, StorageObject, StringMap, TagFormat, TagList, TagSource, Usage,
 };
 
 use crate::cluster::VOLUMES;
@@ -14,11 +14,19 @@ use crate::world::{DATABASES, PLATFORMS, World};
 const TAGS: &str = "k8s-pvc-tagger/tags";
 
 fn object(kind: ObjectKind, namespace: &str, name: &str) -> ObjectRef {
-    ObjectRef { kind, namespace: namespace.into(), name: name.into(), uid: name.into() }
+    ObjectRef {
+        kind,
+        namespace: namespace.into(),
+        name: name.into(),
+        uid: name.into(),
+    }
 }
 
 fn owner_id(kind: &str) -> ObjectRef {
-    ObjectRef { uid: kind.into(), ..object(ObjectKind::owner("example.com/v1", kind), "shop", "orders") }
+    ObjectRef {
+        uid: kind.into(),
+        ..object(ObjectKind::owner("example.com/v1", kind), "shop", "orders")
+    }
 }
 
 fn link_to(kind: &str) -> Vec<OwnerLink> {
@@ -26,7 +34,10 @@ fn link_to(kind: &str) -> Vec<OwnerLink> {
 }
 
 pub fn volume_id(claim: usize) -> StorageId {
-    StorageId { kind: StorageKind::PersistentVolume, name: claim.to_string().into() }
+    StorageId {
+        kind: StorageKind::PersistentVolume,
+        name: claim.to_string().into(),
+    }
 }
 
 /// One that says nothing.
@@ -49,7 +60,10 @@ impl World {
     }
 
     fn add_volume(&mut self, number: usize) {
-        let (target, link) = (Some(Ok(self.claims[number].1.clone())), Link::Claim(self.claim(number).id));
+        let (target, link) = (
+            Some(Ok(self.claims[number].1.clone())),
+            Link::Claim(self.claim(number).id),
+        );
         let volume = StorageObject {
             created: self.clock().as_secs() as i64,
             ..StorageObject::new(self.volume_id(number), target, link)
@@ -59,7 +73,10 @@ impl World {
 
     fn volume_id(&self, number: usize) -> StorageId {
         match self.model.new_volumes.get(&number) {
-            Some(count) => StorageId { name: format!("{number}-{count}").into(), ..volume_id(number) },
+            Some(count) => StorageId {
+                name: format!("{number}-{count}").into(),
+                ..volume_id(number)
+            },
             None => volume_id(number),
         }
     }
@@ -72,8 +89,15 @@ impl World {
     pub fn delete_claim(&mut self, number: usize) {
         self.model.deleted.insert(number);
         self.publish(Place::Claim(number));
-        let released = Some(Box::new(Released { is_retained: true, storage_class: "fast".into(), since: None }));
-        let volume = StorageObject { released, ..self.volume(number) };
+        let released = Some(Box::new(Released {
+            is_retained: true,
+            storage_class: "fast".into(),
+            since: None,
+        }));
+        let volume = StorageObject {
+            released,
+            ..self.volume(number)
+        };
         self.cluster.state().save(volume);
     }
 
@@ -86,7 +110,11 @@ impl World {
     /// A new claim is given the retained PersistentVolume.
     pub fn rebind(&mut self, number: usize) {
         self.make_anew(number);
-        let volume = StorageObject { link: Link::Claim(self.claim(number).id), released: None, ..self.volume(number) };
+        let volume = StorageObject {
+            link: Link::Claim(self.claim(number).id),
+            released: None,
+            ..self.volume(number)
+        };
         self.cluster.state().save(volume);
         self.publish(Place::Claim(number));
     }
@@ -120,7 +148,16 @@ impl World {
 
     pub fn lose(&mut self, collection: WatchedKind) {
         let mut cluster = self.cluster.state();
-        cluster.announce(Update::Watch(WatchId { collection, namespace: None }, WatchEvent::Unavailable), collection);
+        cluster.announce(
+            Update::Watch(
+                WatchId {
+                    collection,
+                    namespace: None,
+                },
+                WatchEvent::Unavailable,
+            ),
+            collection,
+        );
         cluster.lost.insert(collection);
     }
 
@@ -134,14 +171,27 @@ impl World {
 
     /// What a list of `collection` gives now.
     pub fn list(&self, collection: WatchedKind) -> Vec<Update> {
-        let watch_id = WatchId { collection, namespace: None };
+        let watch_id = WatchId {
+            collection,
+            namespace: None,
+        };
         if self.cluster.state().lost.contains(&collection) {
             return vec![Update::Watch(watch_id, WatchEvent::Unavailable)];
         }
-        let parents =
-            [Place::Class, Place::Namespace, Place::OuterOwner, Place::Owner, Place::StatefulSet, Place::Enforced];
-        let places = parents.into_iter().chain((0..self.claims.len()).map(Place::Claim));
-        let objects = places.filter_map(|place| self.update(place)).filter(|(of, _)| *of == collection);
+        let parents = [
+            Place::Class,
+            Place::Namespace,
+            Place::OuterOwner,
+            Place::Owner,
+            Place::StatefulSet,
+            Place::Enforced,
+        ];
+        let places = parents
+            .into_iter()
+            .chain((0..self.claims.len()).map(Place::Claim));
+        let objects = places
+            .filter_map(|place| self.update(place))
+            .filter(|(of, _)| *of == collection);
         let mut updates: Vec<_> = objects.map(|(_, update)| update).collect();
         if collection == VOLUMES {
             updates.extend(
@@ -153,7 +203,12 @@ impl World {
             );
         }
         // Where the Namespaces are known in full, a claim waits for its own, and only `shop` has one.
-        if collection != WatchedKind::Namespaces || self.claims.iter().all(|(namespace, _)| *namespace == "shop") {
+        if collection != WatchedKind::Namespaces
+            || self
+                .claims
+                .iter()
+                .all(|(namespace, _)| *namespace == "shop")
+        {
             updates.push(Update::Watch(watch_id, WatchEvent::Listed(None)));
         }
         updates
@@ -161,21 +216,42 @@ impl World {
 
     fn claim(&self, number: usize) -> Claim {
         let text = self.model.source(Place::Claim(number)).text();
-        let ignore = self.model.ignored.contains(&number).then_some(("k8s-pvc-tagger/ignore", ""));
-        let uid = format!("{number}-{}", self.model.rebirths.get(&number).unwrap_or(&0)).into();
+        let ignore = self
+            .model
+            .ignored
+            .contains(&number)
+            .then_some(("k8s-pvc-tagger/ignore", ""));
+        let uid = format!(
+            "{number}-{}",
+            self.model.rebirths.get(&number).unwrap_or(&0)
+        )
+        .into();
         Claim {
             id: ObjectRef {
                 uid,
-                ..object(ObjectKind::PersistentVolumeClaim, self.claims[number].0, &claim_name(number))
+                ..object(
+                    ObjectKind::PersistentVolumeClaim,
+                    self.claims[number].0,
+                    &claim_name(number),
+                )
             },
             created: number as i64,
             state: ClaimState::Live,
-            labels: self.model.source(Place::Label(number)).as_written().into_iter().collect(),
+            labels: self
+                .model
+                .source(Place::Label(number))
+                .as_written()
+                .into_iter()
+                .collect(),
             annotations: [(TAGS, text.as_str())].into_iter().chain(ignore).collect(),
             class: ClaimClass::Named("fast".into()),
             volume_name: Some(self.volume_id(number).name),
             is_bound: true,
-            owner_refs: if self.has_owners { link_to("Database").into() } else { Box::default() },
+            owner_refs: if self.has_owners {
+                link_to("Database").into()
+            } else {
+                Box::default()
+            },
             usage: Usage::Unknown,
         }
     }
@@ -193,20 +269,39 @@ impl World {
             Place::Flag => return None,
             Place::Claim(number) | Place::Label(number) if self.model.deleted.contains(&number) => {
                 let name = (self.claims[number].0.into(), claim_name(number).into());
-                (WatchedKind::Claims, Update::Delete(WatchedKind::Claims, name))
+                (
+                    WatchedKind::Claims,
+                    Update::Delete(WatchedKind::Claims, name),
+                )
             }
-            Place::Claim(number) | Place::Label(number) => {
-                (WatchedKind::Claims, Update::Upsert(Object::Claim(Box::new(self.claim(number)))))
-            }
+            Place::Claim(number) | Place::Label(number) => (
+                WatchedKind::Claims,
+                Update::Upsert(Object::Claim(Box::new(self.claim(number)))),
+            ),
             Place::Class => {
                 let parent = parent(object(ObjectKind::StorageClass, "", "fast"));
-                let class = StorageClass { parent, provisioner: "".into(), is_default: false, created: None };
-                (WatchedKind::Classes, Update::Upsert(Object::Class(Box::new(class))))
+                let class = StorageClass {
+                    parent,
+                    provisioner: "".into(),
+                    is_default: false,
+                    created: None,
+                };
+                (
+                    WatchedKind::Classes,
+                    Update::Upsert(Object::Class(Box::new(class))),
+                )
             }
             Place::Namespace => {
                 let parent = parent(object(ObjectKind::Namespace, "", "shop"));
-                let namespace = Namespace { parent, labels: Default::default(), annotations: Default::default() };
-                (WatchedKind::Namespaces, Update::Upsert(Object::Namespace(Box::new(namespace))))
+                let namespace = Namespace {
+                    parent,
+                    labels: Default::default(),
+                    annotations: Default::default(),
+                };
+                (
+                    WatchedKind::Namespaces,
+                    Update::Upsert(Object::Namespace(Box::new(namespace))),
+                )
             }
             Place::OuterOwner => self.owner(place, PLATFORMS, owner_id("Platform"), Vec::new()),
             Place::Owner => self.owner(place, DATABASES, owner_id("Database"), link_to("Platform")),
@@ -219,17 +314,36 @@ impl World {
                     overrides_templates: false,
                     links: Vec::new(),
                 };
-                (WatchedKind::StatefulSets, Update::Upsert(Object::StatefulSet(Box::new(set))))
+                (
+                    WatchedKind::StatefulSets,
+                    Update::Upsert(Object::StatefulSet(Box::new(set))),
+                )
             }
             Place::PolicyDefaults | Place::Enforced => (WatchedKind::Policies, self.policy()),
         })
     }
 
-    fn owner(&self, place: Place, kind: OwnerKind, id: ObjectRef, links: Vec<OwnerLink>) -> (WatchedKind, Update) {
+    fn owner(
+        &self,
+        place: Place,
+        kind: OwnerKind,
+        id: ObjectRef,
+        links: Vec<OwnerLink>,
+    ) -> (WatchedKind, Update) {
         let annotations = [(TAGS, self.model.source(place).text().as_str())].into();
-        let mut owner = Owner::new(kind, id, &annotations, &StringMap::default(), &[], &Settings::default());
+        let mut owner = Owner::new(
+            kind,
+            id,
+            &annotations,
+            &StringMap::default(),
+            &[],
+            &Settings::default(),
+        );
         owner.links = links;
-        (WatchedKind::Owners(kind), Update::Upsert(Object::Owner(Box::new(owner))))
+        (
+            WatchedKind::Owners(kind),
+            Update::Upsert(Object::Owner(Box::new(owner))),
+        )
     }
 
     /// A policy that says nothing is deleted.
@@ -243,7 +357,9 @@ impl World {
         if policy == empty_policy() {
             Update::Delete(WatchedKind::Policies, ("".into(), "policy".into()))
         } else {
-            Update::Upsert(Object::Policy(Box::new(policy.checked(&Settings::default()))))
+            Update::Upsert(Object::Policy(Box::new(
+                policy.checked(&Settings::default()),
+            )))
         }
     }
 

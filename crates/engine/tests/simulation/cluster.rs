@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fastrand::Rng;
 use pvc_tagger_core::index::{Update, WatchedKind};
-use pvc_tagger_core::model::{Object, RecordWrite, StorageId, StorageKind, StorageObject, StoredRecord};
+use pvc_tagger_core::model::{
+    Object, RecordWrite, StorageId, StorageKind, StorageObject, StoredRecord,
+};
 use pvc_tagger_engine::{RecordStore, WriteError};
 use tokio::time::{Instant, sleep};
 
@@ -37,7 +39,11 @@ impl State {
     /// Order is kept within a collection.
     pub fn announce(&mut self, update: Update, watch: WatchedKind) {
         let arrival = Instant::now() + MAX_WATCH_LAG.mul_f64(self.rng.f64().powi(4));
-        let arrival = *self.last_arrival.entry(watch).and_modify(|last| *last = arrival.max(*last)).or_insert(arrival);
+        let arrival = *self
+            .last_arrival
+            .entry(watch)
+            .and_modify(|last| *last = arrival.max(*last))
+            .or_insert(arrival);
         self.version += 1;
         if !self.lost.contains(&watch) {
             self.in_transit.insert((arrival, self.version), update);
@@ -47,8 +53,16 @@ impl State {
     /// Saves a change to a volume, as anyone's write would.
     pub fn save(&mut self, mut volume: StorageObject) -> StoredRecord {
         volume.record.version = (self.version + 1).to_string().into();
-        self.announce(Update::Upsert(Object::Storage(Box::new(volume.clone()))), VOLUMES);
-        self.volumes.entry(volume.id.clone()).insert_entry(volume).get().record.clone()
+        self.announce(
+            Update::Upsert(Object::Storage(Box::new(volume.clone()))),
+            VOLUMES,
+        );
+        self.volumes
+            .entry(volume.id.clone())
+            .insert_entry(volume)
+            .get()
+            .record
+            .clone()
     }
 
     fn patch(&mut self, write: &RecordWrite) -> Result<StoredRecord, WriteError> {
@@ -63,12 +77,17 @@ impl State {
         } else if volume.record.version != write.version {
             return Err(WriteError::Conflict(volume.record));
         }
-        let is_change = std::mem::replace(&mut volume.record.text, write.text.clone()) != write.text;
+        let is_change =
+            std::mem::replace(&mut volume.record.text, write.text.clone()) != write.text;
         if !is_change {
             return Ok(volume.record);
         }
         let saved = self.save(volume);
-        if self.rng.f64() < self.fault_rate / 2.0 { Err(WriteError::Failed("no answer".to_owned())) } else { Ok(saved) }
+        if self.rng.f64() < self.fault_rate / 2.0 {
+            Err(WriteError::Failed("no answer".to_owned()))
+        } else {
+            Ok(saved)
+        }
     }
 }
 

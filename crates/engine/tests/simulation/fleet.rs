@@ -11,7 +11,9 @@ pub const MOMENT: Duration = Duration::from_secs(5);
 pub const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn numbered(stem: &str, count: usize, value: usize) -> Vec<(String, usize)> {
-    (0..count).map(|number| (format!("{stem}{number}"), value)).collect()
+    (0..count)
+        .map(|number| (format!("{stem}{number}"), value))
+        .collect()
 }
 
 impl World {
@@ -37,8 +39,13 @@ impl World {
     }
 
     pub fn write(&mut self, place: Place, tags: &[(impl ToString, usize)]) {
-        let tags = tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        self.model.sources.insert(place, Source { tags, damage: None });
+        let tags = tags
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        self.model
+            .sources
+            .insert(place, Source { tags, damage: None });
         self.publish(place);
     }
 
@@ -48,7 +55,12 @@ impl World {
     }
 
     pub fn having(&self, key: &str) -> usize {
-        self.cloud.state().tags.values().filter(|tags| tags.contains_key(key)).count()
+        self.cloud
+            .state()
+            .tags
+            .values()
+            .filter(|tags| tags.contains_key(key))
+            .count()
     }
 
     pub async fn start_for(&mut self, time: Duration) {
@@ -58,7 +70,12 @@ impl World {
 
     /// The text of every record.
     pub fn record(&self) -> String {
-        self.cluster.state().volumes.values().filter_map(|volume| volume.record.text.as_deref()).collect()
+        self.cluster
+            .state()
+            .volumes
+            .values()
+            .filter_map(|volume| volume.record.text.as_deref())
+            .collect()
     }
 
     /// Once no read can lag any more, a resync deletes the records.
@@ -69,11 +86,18 @@ impl World {
 
     /// Someone else sets or removes a tag.
     pub fn tamper(&self, claim: usize, key: &str, value: Option<&str>) {
-        self.cloud.state().change(&self.claims[claim].1, key, value.map(str::to_owned), false);
+        self.cloud
+            .state()
+            .change(&self.claims[claim].1, key, value.map(str::to_owned), false);
     }
 
     pub fn value(&self, claim: usize, key: &str) -> Option<String> {
-        self.cloud.state().tags.get(&self.claims[claim].1)?.get(key).cloned()
+        self.cloud
+            .state()
+            .tags
+            .get(&self.claims[claim].1)?
+            .get(key)
+            .cloned()
     }
 
     pub fn calls(&self) -> usize {

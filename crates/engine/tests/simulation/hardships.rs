@@ -11,7 +11,9 @@ use crate::world::{RESYNC, World, access_point, ebs};
 impl World {
     fn set_foreign(&self, count: usize, value: Option<&str>) {
         for (key, _) in numbered("foreign", count, 0) {
-            self.cloud.state().change(&ebs(0), &key, value.map(str::to_owned), false);
+            self.cloud
+                .state()
+                .change(&ebs(0), &key, value.map(str::to_owned), false);
         }
     }
 }
@@ -27,7 +29,11 @@ async fn room_that_was_made_since_the_last_read_is_found() {
         world.set_foreign(49, None);
         world.write(place, &[("payer", 1)]);
         world.run(MOMENT).await;
-        assert_eq!((world.having("team"), world.having("payer")), (1, 1), "{place:?}");
+        assert_eq!(
+            (world.having("team"), world.having("payer")),
+            (1, 1),
+            "{place:?}"
+        );
     }
 }
 
@@ -38,11 +44,18 @@ async fn filler_does_not_keep_an_enforced_tag_out_where_foreign_tags_cannot_be_c
         world.cloud.state().denies_reads = true;
         world.set_foreign(5, Some("1"));
         world.write(Place::Claim(0), &numbered("k", 50, 1));
-        world.start_for(if policy_comes_first { Duration::ZERO } else { MINUTE }).await;
+        world
+            .start_for(if policy_comes_first {
+                Duration::ZERO
+            } else {
+                MINUTE
+            })
+            .await;
         world.write(Place::Enforced, &[("payer", 1)]);
         world.run(MINUTE).await;
-        let (tags, changes) =
-            (world.cloud.state().tags[&ebs(0)].len(), |world: &World| world.cloud.state().changes.len());
+        let (tags, changes) = (world.cloud.state().tags[&ebs(0)].len(), |world: &World| {
+            world.cloud.state().changes.len()
+        });
         assert_eq!((world.having("payer"), tags), (1, 50));
         let before = changes(&world);
         world.run(5 * RESYNC).await;
@@ -60,7 +73,13 @@ async fn a_mistyped_key_that_iam_denies_is_let_go_without_reads_but_a_written_on
     world.run(MOMENT).await;
     let writes = world.cloud.state().writes();
     world.run(5 * RESYNC).await;
-    assert_eq!((world.cloud.state().writes(), world.record().contains("typo")), (writes, false));
+    assert_eq!(
+        (
+            world.cloud.state().writes(),
+            world.record().contains("typo")
+        ),
+        (writes, false)
+    );
 
     world.cloud.state().denied_key = Some("old");
     world.annotate(0, &[("team", 1)]);
@@ -104,7 +123,10 @@ async fn access_points_that_may_not_be_read_do_not_stop_the_repair_of_others() {
         readable().for_each(|claim| world.tamper(claim, "team", None));
         let writes = world.cloud.state().writes();
         world.run(RESYNC).await;
-        assert_eq!((world.having("team"), world.cloud.state().writes() - writes), (120, readable().count()));
+        assert_eq!(
+            (world.having("team"), world.cloud.state().writes() - writes),
+            (120, readable().count())
+        );
     }
 }
 
@@ -118,7 +140,12 @@ async fn a_retry_is_not_starved_by_a_resync_that_never_ends() {
     let late = world.add_claim("bulk", access_point(1500));
     world.cloud.state().tags.remove(&access_point(1500));
     world.run(MOMENT).await;
-    world.cloud.state().tags.entry(access_point(1500)).or_default();
+    world
+        .cloud
+        .state()
+        .tags
+        .entry(access_point(1500))
+        .or_default();
     world.run(5 * MINUTE).await;
     assert_eq!(world.value(late, "env").as_deref(), Some("1"));
 }
@@ -147,7 +174,10 @@ async fn a_busy_disk_backs_off_alone() {
         tagged
     };
     let (undisturbed, disturbed) = (progress(0).await, progress(5).await);
-    assert!(disturbed + 40 >= undisturbed, "{disturbed} tagged in two minutes, against {undisturbed}");
+    assert!(
+        disturbed + 40 >= undisturbed,
+        "{disturbed} tagged in two minutes, against {undisturbed}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,7 +191,10 @@ async fn a_key_that_keeps_being_renamed_does_not_fill_its_volume() {
         assert!(world.cloud.state().tags[&ebs(0)].len() <= 2);
     }
     world.run(MOMENT).await;
-    assert_eq!(Vec::from_iter(world.cloud.state().tags[&ebs(0)].keys()), ["k299"]);
+    assert_eq!(
+        Vec::from_iter(world.cloud.state().tags[&ebs(0)].keys()),
+        ["k299"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -228,8 +261,19 @@ async fn a_key_that_iam_demands_goes_with_every_write() {
     world.run(MINUTE).await;
     world.annotate(0, &[("edited", 1)]);
     world.run(MOMENT).await;
-    assert_eq!((world.having("tier"), world.having("edited"), world.warnings.len()), (1000, 1, 0));
-    assert!(world.cloud.state().writes() - writes < 400, "{} writes", world.cloud.state().writes() - writes);
+    assert_eq!(
+        (
+            world.having("tier"),
+            world.having("edited"),
+            world.warnings.len()
+        ),
+        (1000, 1, 0)
+    );
+    assert!(
+        world.cloud.state().writes() - writes < 400,
+        "{} writes",
+        world.cloud.state().writes() - writes
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -239,5 +283,8 @@ async fn a_busy_volume_is_warned_of_only_if_that_lasts() {
     world.start_for(MINUTE / 2).await;
     assert_eq!(world.warned(0), []);
     world.run(3 * MINUTE).await;
-    assert_eq!(world.warned(0), [pvc_tagger_core::model::Reason::CloudError]);
+    assert_eq!(
+        world.warned(0),
+        [pvc_tagger_core::model::Reason::CloudError]
+    );
 }

@@ -52,16 +52,23 @@ struct History {
 impl History {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let handicap = [Handicap::NoReads, Handicap::NoRecord, Handicap::FickleRights]
-            .get(rng.usize(..8))
-            .copied()
-            .unwrap_or(Handicap::None);
+        let handicap = [
+            Handicap::NoReads,
+            Handicap::NoRecord,
+            Handicap::FickleRights,
+        ]
+        .get(rng.usize(..8))
+        .copied()
+        .unwrap_or(Handicap::None);
         let mut world = World::new(seed);
         world.lifecycle.tag_released_volumes = seed % 2 == 1;
         let shared = access_point(0);
         for resource in [ebs(0), ebs(1), shared.clone(), shared] {
             for key in GUARDED_KEYS.iter().chain(&FOREIGN_KEYS) {
-                world.cloud.state().change(&resource, key, Some("theirs".to_owned()), false);
+                world
+                    .cloud
+                    .state()
+                    .change(&resource, key, Some("theirs".to_owned()), false);
             }
             world.add_claim("shop", resource);
         }
@@ -85,7 +92,8 @@ impl History {
     }
 
     fn tell(&mut self, what: String) {
-        self.story.push(format!("{:9.3} {what}", self.began.elapsed().as_secs_f64()));
+        self.story
+            .push(format!("{:9.3} {what}", self.began.elapsed().as_secs_f64()));
     }
 
     fn write(&mut self, place: Place, source: Source) {
@@ -124,11 +132,23 @@ impl History {
                 | Place::Owner
                 | Place::StatefulSet
         );
-        let share = if matches!(place, Place::Claim(_)) { 0.5 } else { 0.2 };
+        let share = if matches!(place, Place::Claim(_)) {
+            0.5
+        } else {
+            0.2
+        };
         let keys = KEYS.iter().chain(GUARDED_KEYS.iter().filter(|_| is_tenant));
 
         let keys: Vec<_> = keys.filter(|_| self.rng.f64() < share).collect();
-        let tags = keys.iter().map(|key| (key.to_string(), format!("{}{}", label(place), self.rng.u8(..2)))).collect();
+        let tags = keys
+            .iter()
+            .map(|key| {
+                (
+                    key.to_string(),
+                    format!("{}{}", label(place), self.rng.u8(..2)),
+                )
+            })
+            .collect();
         self.write(place, Source { tags, damage: None });
     }
 
@@ -146,8 +166,15 @@ impl History {
             0..=2 => {
                 let source = self.world.model.source(place);
                 let template = source.tags.keys().next().cloned().map(Damage::Template);
-                let is_typed = matches!(place, Place::PolicyDefaults | Place::Enforced | Place::Label(_));
-                let damage = if is_typed || self.rng.u8(..3) == 0 { template } else { Some(Damage::Unreadable) };
+                let is_typed = matches!(
+                    place,
+                    Place::PolicyDefaults | Place::Enforced | Place::Label(_)
+                );
+                let damage = if is_typed || self.rng.u8(..3) == 0 {
+                    template
+                } else {
+                    Some(Damage::Unreadable)
+                };
                 self.write(place, Source { damage, ..source });
             }
             3..=5 if may_crash => {
@@ -155,19 +182,28 @@ impl History {
                 self.world.crash();
             }
             6 | 7 | 16 | 17 => {
-                let key = self.rng.choice(KEYS.iter().chain(&RENAME[1..]).collect::<Vec<_>>()).expect("there are keys");
-                let value = (self.rng.u8(..3) > 0).then(|| format!("theirs{}", self.world.cloud.state().changes.len()));
+                let key = self
+                    .rng
+                    .choice(KEYS.iter().chain(&RENAME[1..]).collect::<Vec<_>>())
+                    .expect("there are keys");
+                let value = (self.rng.u8(..3) > 0)
+                    .then(|| format!("theirs{}", self.world.cloud.state().changes.len()));
                 self.world.tamper(claim, key, value.as_deref());
             }
             8 => {
                 let rate = self.rng.f64() * 0.6;
                 self.tell(format!("faults at {rate:.2}"));
-                (self.world.cloud.state().fault_rate, self.world.cluster.state().fault_rate) = (rate, rate);
+                (
+                    self.world.cloud.state().fault_rate,
+                    self.world.cluster.state().fault_rate,
+                ) = (rate, rate);
             }
             9 => {
                 let mut cluster = self.world.cluster.state();
                 let volume = cluster.volumes.values().nth(claim).cloned();
-                volume.into_iter().for_each(|volume| _ = cluster.save(volume));
+                volume
+                    .into_iter()
+                    .for_each(|volume| _ = cluster.save(volume));
             }
             10 => {
                 self.world.model.ignored = self.rng.bool().then_some(claim).into_iter().collect();
@@ -192,9 +228,18 @@ impl History {
             14 if may_crash => {
                 let is_taking_over = self.world.has_standby();
                 self.tell(
-                    if is_taking_over { "the standby takes over" } else { "a standby's watches fall silent" }.into(),
+                    if is_taking_over {
+                        "the standby takes over"
+                    } else {
+                        "a standby's watches fall silent"
+                    }
+                    .into(),
                 );
-                if is_taking_over { self.world.take_over() } else { self.world.start_deaf_standby() }
+                if is_taking_over {
+                    self.world.take_over()
+                } else {
+                    self.world.start_deaf_standby()
+                }
             }
             14 | 15 if self.handicap == Handicap::FickleRights => {
                 let (reads, patches) = (self.rng.bool(), self.rng.bool());
@@ -228,7 +273,8 @@ impl History {
 
     fn set_rename(&mut self, renames: bool) {
         let rename = renames.then(|| RENAME.map(str::to_owned).into());
-        self.world.amend(|policy| policy.rename = rename.into_iter().collect());
+        self.world
+            .amend(|policy| policy.rename = rename.into_iter().collect());
     }
 
     /// Only a controller that has seen the record can put it back, so it gets the time to.
@@ -240,7 +286,8 @@ impl History {
         if is_in_reach {
             let rate = std::mem::take(&mut self.world.cluster.state().fault_rate);
             self.tell(format!("the record of claim {claim} is stripped"));
-            self.world.overwrite_record(claim, self.rng.bool().then_some("damaged"));
+            self.world
+                .overwrite_record(claim, self.rng.bool().then_some("damaged"));
             self.world.run(Duration::from_secs(60)).await;
             self.world.cluster.state().fault_rate = rate;
         }
@@ -267,11 +314,16 @@ impl History {
             self.step().await;
             // Mostly within the calls that the step sets off, sometimes long after them.
             let longest = [100, 300, 300, 3000, 60_000][self.rng.usize(..5)];
-            self.world.run(Duration::from_millis(self.rng.u64(..longest))).await;
+            self.world
+                .run(Duration::from_millis(self.rng.u64(..longest)))
+                .await;
         }
 
         self.tell("faults stop".to_owned());
-        (self.world.cloud.state().fault_rate, self.world.cluster.state().fault_rate) = (0.0, 0.0);
+        (
+            self.world.cloud.state().fault_rate,
+            self.world.cluster.state().fault_rate,
+        ) = (0.0, 0.0);
         self.world.model.ignored.clear();
         if self.handicap == Handicap::FickleRights {
             self.grant(true, true);
@@ -282,8 +334,22 @@ impl History {
         for claim in self.world.model.deleted.clone() {
             self.make_anew(claim);
         }
-        for place in self.world.model.sources.keys().copied().chain((0..CLAIMS).map(Place::Claim)).collect::<Vec<_>>() {
-            self.write(place, Source { damage: None, ..self.world.model.source(place) });
+        for place in self
+            .world
+            .model
+            .sources
+            .keys()
+            .copied()
+            .chain((0..CLAIMS).map(Place::Claim))
+            .collect::<Vec<_>>()
+        {
+            self.write(
+                place,
+                Source {
+                    damage: None,
+                    ..self.world.model.source(place)
+                },
+            );
         }
         if !self.world.is_running() {
             self.world.start();
@@ -295,7 +361,11 @@ impl History {
         let writes = |world: &World| {
             (
                 world.cloud.state().writes(),
-                if world.cluster.state().refuses_patches { 0 } else { world.cluster.state().patches },
+                if world.cluster.state().refuses_patches {
+                    0
+                } else {
+                    world.cluster.state().patches
+                },
             )
         };
         // What is undone stays on record while a read may lag.
@@ -307,9 +377,18 @@ impl History {
             self.world.start();
             self.world.run(RESYNC / 2).await;
         }
-        let is_about_a_fault =
-            |reason: &Reason| !matches!(reason, Reason::ProtectedTag | Reason::TagConflict | Reason::TagOverridden);
-        if let Some(warning) = self.world.warnings.iter().find(|warning| is_about_a_fault(&warning.reason)) {
+        let is_about_a_fault = |reason: &Reason| {
+            !matches!(
+                reason,
+                Reason::ProtectedTag | Reason::TagConflict | Reason::TagOverridden
+            )
+        };
+        if let Some(warning) = self
+            .world
+            .warnings
+            .iter()
+            .find(|warning| is_about_a_fault(&warning.reason))
+        {
             Err(format!("a warning outlasts its cause: {}", warning.message))
         } else if writes(&self.world) == before {
             self.check_undo().await
@@ -320,13 +399,22 @@ impl History {
 
     fn transcript(&self) -> String {
         let cloud = self.world.cloud.state();
-        let changes = cloud.changes.iter().map(|Change { at, id, key, after, by_tagger, .. }| {
-            format!(
-                "{:9.3}     {} {id} {key}={after:?}",
-                (*at - self.began).as_secs_f64(),
-                if *by_tagger { "tagger:" } else { "outsider:" }
-            )
-        });
+        let changes = cloud.changes.iter().map(
+            |Change {
+                 at,
+                 id,
+                 key,
+                 after,
+                 by_tagger,
+                 ..
+             }| {
+                format!(
+                    "{:9.3}     {} {id} {key}={after:?}",
+                    (*at - self.began).as_secs_f64(),
+                    if *by_tagger { "tagger:" } else { "outsider:" }
+                )
+            },
+        );
         let mut lines: Vec<String> = self.story.iter().cloned().chain(changes).collect();
         lines[1..].sort_by(|a, b| a[..9].cmp(&b[..9]));
         lines.join("\n")
@@ -342,8 +430,11 @@ fn source_of(value: &str) -> &str {
 }
 
 fn play(seed: u64) -> (Result<(), String>, String) {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().expect("a runtime");
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .expect("a runtime");
     runtime.block_on(async {
         let mut history = History::new(seed);
         (history.play().await, history.transcript())
@@ -352,13 +443,22 @@ fn play(seed: u64) -> (Result<(), String>, String) {
 
 #[test]
 fn every_history_is_harmless_converges_and_falls_quiet() {
-    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().expect("a number"));
-    let seeds = setting("SIMULATION_SEED")
-        .map_or(0..setting("SIMULATION_HISTORIES").unwrap_or(HISTORIES), |seed| seed..seed + 1);
+    let setting = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|number| number.parse::<u64>().expect("a number"))
+    };
+    let seeds = setting("SIMULATION_SEED").map_or(
+        0..setting("SIMULATION_HISTORIES").unwrap_or(HISTORIES),
+        |seed| seed..seed + 1,
+    );
     for seed in seeds {
-        let (result, transcript) =
-            std::panic::catch_unwind(|| play(seed)).unwrap_or_else(|_| (Err("it panicked".to_owned()), String::new()));
-        assert!(result.is_ok(), "{transcript}\nSIMULATION_SEED={seed} fails: {result:?}");
+        let (result, transcript) = std::panic::catch_unwind(|| play(seed))
+            .unwrap_or_else(|_| (Err("it panicked".to_owned()), String::new()));
+        assert!(
+            result.is_ok(),
+            "{transcript}\nSIMULATION_SEED={seed} fails: {result:?}"
+        );
     }
 }
 

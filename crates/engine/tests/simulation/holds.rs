@@ -23,20 +23,34 @@ impl World {
         world.hold_changes = Some(LIMIT);
         world.write(Place::PolicyDefaults, &[("backup", 1)]);
         world.start_for(MINUTE).await;
-        assert_eq!(world.with_value("backup", "1"), claims, "additions are never held");
+        assert_eq!(
+            world.with_value("backup", "1"),
+            claims,
+            "additions are never held"
+        );
         world
     }
 
     fn with_value(&self, key: &str, value: &str) -> usize {
-        self.cloud.state().tags.values().filter(|tags| tags.get(key).is_some_and(|found| found == value)).count()
+        self.cloud
+            .state()
+            .tags
+            .values()
+            .filter(|tags| tags.get(key).is_some_and(|found| found == value))
+            .count()
     }
 
     fn held(&self) -> Vec<(&str, usize)> {
-        self.hold_status.held.iter().map(|held| (held.key.as_str(), held.volumes)).collect()
+        self.hold_status
+            .held
+            .iter()
+            .map(|held| (held.key.as_str(), held.volumes))
+            .collect()
     }
 
     fn approve_all(&mut self) {
-        self.approved.extend(self.hold_status.held.iter().map(|held| held.id.clone()));
+        self.approved
+            .extend(self.hold_status.held.iter().map(|held| held.id.clone()));
     }
 }
 
@@ -46,7 +60,10 @@ async fn a_large_change_touches_no_volume_and_delays_no_other_key() {
     let mut world = World::backed_up(4500).await;
     world.write(Place::PolicyDefaults, &[("backup", 2), ("tier", 1)]);
     world.run(MINUTE).await;
-    assert_eq!((world.with_value("backup", "1"), world.having("tier")), (4500, 4500));
+    assert_eq!(
+        (world.with_value("backup", "1"), world.having("tier")),
+        (4500, 4500)
+    );
     assert_eq!(world.held(), [("backup", 4500)]);
 }
 
@@ -56,9 +73,18 @@ async fn a_change_is_judged_only_once_its_slow_reads_are_done() {
     world.hold_changes = Some(LIMIT);
     world.write(Place::Flag, &[("env", 1)]);
     // So far apart in the order of reading that each would pass for a small change.
-    (0..300).for_each(|claim| world.tamper(claim, "env", Some(if claim % 50 == 0 { "theirs" } else { "1" })));
+    (0..300).for_each(|claim| {
+        world.tamper(
+            claim,
+            "env",
+            Some(if claim % 50 == 0 { "theirs" } else { "1" }),
+        )
+    });
     world.start_for(MINUTE).await;
-    assert_eq!((world.with_value("env", "theirs"), world.held()), (6, vec![("env", 6)]));
+    assert_eq!(
+        (world.with_value("env", "theirs"), world.held()),
+        (6, vec![("env", 6)])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -70,10 +96,19 @@ async fn a_hold_keeps_its_id_through_a_restart_and_ends_with_its_cause() {
         let before = world.hold_status.clone();
         world.cloud.state().denies_reads = denies_reads;
         world.start_for(2 * HOUR).await;
-        assert_eq!((world.with_value("backup", "1"), &world.hold_status.held[0].id), (12, &before.held[0].id));
+        assert_eq!(
+            (
+                world.with_value("backup", "1"),
+                &world.hold_status.held[0].id
+            ),
+            (12, &before.held[0].id)
+        );
         world.write(Place::PolicyDefaults, &[("backup", 1)]);
         world.run(A_WHILE).await;
-        assert_eq!((world.with_value("backup", "1"), world.held()), (12, vec![]));
+        assert_eq!(
+            (world.with_value("backup", "1"), world.held()),
+            (12, vec![])
+        );
     }
 }
 
@@ -90,7 +125,11 @@ async fn an_approval_releases_what_was_shown_and_nothing_later() {
     world.run(A_WHILE).await;
     world.clear(Place::PolicyDefaults);
     world.run(A_WHILE).await;
-    assert_eq!(world.having("backup"), 12, "the same change again needs its own approval");
+    assert_eq!(
+        world.having("backup"),
+        12,
+        "the same change again needs its own approval"
+    );
 
     // The last claim is left alone at first, and so joins the hold later.
     world.model.ignored = vec![11];
@@ -103,10 +142,16 @@ async fn an_approval_releases_what_was_shown_and_nothing_later() {
     world.run(A_WHILE).await;
     world.approved.push(shown);
     world.run(A_WHILE).await;
-    assert_eq!((world.with_value("backup", "2"), world.held()), (11, vec![("backup", 1)]));
+    assert_eq!(
+        (world.with_value("backup", "2"), world.held()),
+        (11, vec![("backup", 1)])
+    );
     world.approve_all();
     world.run(A_WHILE).await;
-    assert_eq!((world.with_value("backup", "2"), world.held()), (12, vec![]));
+    assert_eq!(
+        (world.with_value("backup", "2"), world.held()),
+        (12, vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -115,19 +160,33 @@ async fn new_copy_flags_are_held_and_a_claims_own_labels_are_not() {
     world.write(Place::Class, &[("owner", 1)]);
     world.run(MOMENT).await;
     for value in [2, 3] {
-        (0..12).for_each(|claim| world.write(Place::Label(claim), &[("owner", value), ("team", 1)]));
+        (0..12)
+            .for_each(|claim| world.write(Place::Label(claim), &[("owner", value), ("team", 1)]));
         world.run(MOMENT).await;
-        assert_eq!((world.with_value("owner", &value.to_string()), world.held()), (12, vec![]));
+        assert_eq!(
+            (world.with_value("owner", &value.to_string()), world.held()),
+            (12, vec![])
+        );
     }
     world.copy_labels = CopyList::default();
     world.start_for(3 * RESYNC).await;
-    assert_eq!((world.with_value("owner", "3"), world.held()), (12, vec![("owner", 12), ("team", 12)]));
+    assert_eq!(
+        (world.with_value("owner", "3"), world.held()),
+        (12, vec![("owner", 12), ("team", 12)])
+    );
     world.approve_all();
     world.run(A_WHILE).await;
 
     world.copy_labels = CopyList::All;
     world.start_for(3 * RESYNC).await;
-    assert_eq!((world.with_value("owner", "1"), world.having("team"), world.held()), (12, 12, vec![("owner", 12)]));
+    assert_eq!(
+        (
+            world.with_value("owner", "1"),
+            world.having("team"),
+            world.held()
+        ),
+        (12, 12, vec![("owner", 12)])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,7 +200,10 @@ async fn a_change_made_during_a_pause_is_held_even_without_the_right_to_read() {
     world.write(Place::PolicyDefaults, &[("backup", 2)]);
     world.resume();
     world.run(MINUTE).await;
-    assert_eq!((world.with_value("backup", "1"), world.held()), (12, vec![("backup", 12)]));
+    assert_eq!(
+        (world.with_value("backup", "1"), world.held()),
+        (12, vec![("backup", 12)])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,7 +213,13 @@ async fn the_old_tools_escaped_values_are_corrected_without_a_hold() {
     world.write_text(Place::Flag, "dept", "R&D");
     (0..12).for_each(|claim| world.tamper(claim, "dept", Some("R&amp;D")));
     world.start_for(A_WHILE).await;
-    assert_eq!((world.with_value("dept", "R&D"), world.record().contains("amp")), (12, true));
+    assert_eq!(
+        (
+            world.with_value("dept", "R&D"),
+            world.record().contains("amp")
+        ),
+        (12, true)
+    );
     assert!(!world.record().contains("theirs"));
 }
 
@@ -163,7 +231,10 @@ async fn claims_removals_are_made_at_once_while_the_allowance_lasts_and_then_sha
     for claim in 0..12 {
         world.annotate(claim, &[("owner", 1)]);
         world.run(Duration::from_secs(1)).await;
-        assert_eq!((world.having("team"), world.having("owner")), (12 - LIMIT.min(claim + 1), claim + 1));
+        assert_eq!(
+            (world.having("team"), world.having("owner")),
+            (12 - LIMIT.min(claim + 1), claim + 1)
+        );
     }
     world.start_for(MINUTE).await;
     assert_eq!(world.held(), [("team", 12 - LIMIT)]);
@@ -186,7 +257,14 @@ async fn a_tenant_cannot_spend_the_operators_allowance() {
     world.run(A_WHILE).await;
     world.write(Place::Class, &[("team", 3)]);
     world.run(A_WHILE).await;
-    assert_eq!((world.with_value("team", "2"), world.with_value("team", "3"), world.held()), (LIMIT, 1, vec![]));
+    assert_eq!(
+        (
+            world.with_value("team", "2"),
+            world.with_value("team", "3"),
+            world.held()
+        ),
+        (LIMIT, 1, vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -209,7 +287,14 @@ async fn repairs_new_volumes_and_labels_that_a_policy_reads_never_wait() {
         }
     }
     world.start_for(A_WHILE).await;
-    assert_eq!((world.with_value("backup", "1"), world.with_value("payer", "p7"), world.held()), (24, 12, vec![]));
+    assert_eq!(
+        (
+            world.with_value("backup", "1"),
+            world.with_value("payer", "p7"),
+            world.held()
+        ),
+        (24, 12, vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -217,7 +302,10 @@ async fn a_protected_key_waits_however_few_volumes_lose_it() {
     let mut world = World::backed_up(1).await;
     world.clear(Place::PolicyDefaults);
     world.run(MINUTE).await;
-    assert_eq!((world.having("backup"), world.held()), (1, vec![("backup", 1)]));
+    assert_eq!(
+        (world.having("backup"), world.held()),
+        (1, vec![("backup", 1)])
+    );
     world.approve_all();
     world.run(A_WHILE).await;
     assert_eq!(world.having("backup"), 0);
@@ -226,19 +314,33 @@ async fn a_protected_key_waits_however_few_volumes_lose_it() {
 #[tokio::test(start_paused = true)]
 async fn evictions_are_one_hold_and_take_a_tenants_key() {
     let mut world = World::backed_up(8).await;
-    (0..8).for_each(|claim| world.write(Place::Claim(claim), &numbered(&format!("k{claim}-"), 49, 1)));
+    (0..8).for_each(|claim| {
+        world.write(Place::Claim(claim), &numbered(&format!("k{claim}-"), 49, 1))
+    });
     world.run(MINUTE).await;
     world.write(Place::Enforced, &[("payer", 1)]);
     world.run(MINUTE).await;
-    assert_eq!((world.having("payer"), world.held()), (0, vec![("payer", 8)]));
+    assert_eq!(
+        (world.having("payer"), world.held()),
+        (0, vec![("payer", 8)])
+    );
     world.approve_all();
     world.run(MINUTE).await;
-    assert_eq!((world.having("payer"), world.having("backup"), world.held()), (8, 8, vec![]));
+    assert_eq!(
+        (world.having("payer"), world.having("backup"), world.held()),
+        (8, 8, vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_held_rename_that_is_withdrawn_leaves_nothing() {
-    let mut world = World::fleet(8, |claim| if claim % 2 == 0 { vec![("team", 1)] } else { vec![] });
+    let mut world = World::fleet(8, |claim| {
+        if claim % 2 == 0 {
+            vec![("team", 1)]
+        } else {
+            vec![]
+        }
+    });
     world.hold_changes = Some(LIMIT);
     (0..8).for_each(|claim| world.tamper(claim, "team", Some("theirs")));
     world.start_for(MINUTE).await;
@@ -248,7 +350,10 @@ async fn a_held_rename_that_is_withdrawn_leaves_nothing() {
     assert_eq!(world.held(), [("team", 8)]);
     world.amend(|policy| policy.rename.clear());
     world.run(MINUTE).await;
-    assert_eq!((world.cloud.state().tags.clone(), world.held()), (before, vec![]));
+    assert_eq!(
+        (world.cloud.state().tags.clone(), world.held()),
+        (before, vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -307,7 +412,10 @@ async fn a_small_mistake_can_be_put_right_and_claims_own_values_are_never_held()
     for (tags, value) in [(&[("team", 2)][..], "2"), (&[], "1")] {
         (0..12).for_each(|claim| world.annotate(claim, tags));
         world.run(MOMENT).await;
-        assert_eq!((world.with_value("team", value), world.held()), (12, vec![]));
+        assert_eq!(
+            (world.with_value("team", value), world.held()),
+            (12, vec![])
+        );
     }
 }
 
@@ -324,14 +432,20 @@ async fn no_history_loses_a_key_on_more_volumes_than_were_allowed() {
         for claim in 0..CLAIMS {
             world.add_claim(
                 if claim < 3 { "shop" } else { "bulk" },
-                if claim % 2 == 0 { ebs(claim) } else { access_point(claim) },
+                if claim % 2 == 0 {
+                    ebs(claim)
+                } else {
+                    access_point(claim)
+                },
             );
         }
         let (approves, mut approved) = (rng.bool(), [0; KEYS.len()]);
         world.start();
         for _ in 0..30 {
-            let tags: Vec<_> =
-                KEYS.iter().filter_map(|key| Some((key, rng.usize(..3))).filter(|_| rng.u8(..4) > 0)).collect();
+            let tags: Vec<_> = KEYS
+                .iter()
+                .filter_map(|key| Some((key, rng.usize(..3))).filter(|_| rng.u8(..4) > 0))
+                .collect();
             match rng.u8(..12) {
                 0 => world.crash(),
                 1 | 2 => {
@@ -341,12 +455,20 @@ async fn no_history_loses_a_key_on_more_volumes_than_were_allowed() {
                 3 => world.cloud.state().fault_rate = rng.f64() / 2.0,
                 4 | 5 => world.tamper(rng.usize(..CLAIMS), KEYS[rng.usize(..2)], Some("theirs")),
                 6 if approves => {
-                    for held in world.hold_status.held.iter().filter(|held| !world.approved.contains(&held.id)) {
+                    for held in world
+                        .hold_status
+                        .held
+                        .iter()
+                        .filter(|held| !world.approved.contains(&held.id))
+                    {
                         approved[usize::from(held.key == KEYS[1])] += held.volumes;
                     }
                     world.approve_all();
                 }
-                _ => world.write([Place::Class, Place::Namespace, Place::Enforced][rng.usize(..3)], &tags),
+                _ => world.write(
+                    [Place::Class, Place::Namespace, Place::Enforced][rng.usize(..3)],
+                    &tags,
+                ),
             }
             let longest = [500, 5000, 60_000][rng.usize(..3)];
             world.run(Duration::from_millis(rng.u64(..longest))).await;
@@ -354,13 +476,23 @@ async fn no_history_loses_a_key_on_more_volumes_than_were_allowed() {
         }
         for (key, approved) in KEYS.iter().zip(approved) {
             let cloud = world.cloud.state();
-            let losses = cloud.changes.iter().filter(|change| change.by_tagger && change.key == *key);
+            let losses = cloud
+                .changes
+                .iter()
+                .filter(|change| change.by_tagger && change.key == *key);
             // A value that came after the last read is overwritten unknowingly.
             let is_loss = |change: &&Change| {
-                change.before.as_ref().is_some_and(|before| before != "theirs") && change.before != change.after
+                change
+                    .before
+                    .as_ref()
+                    .is_some_and(|before| before != "theirs")
+                    && change.before != change.after
             };
             let volumes: BTreeSet<_> = losses.filter(is_loss).map(|change| &change.id).collect();
-            assert!(volumes.len() <= LIMIT + approved, "seed {seed}: {key} was lost on {volumes:?}");
+            assert!(
+                volumes.len() <= LIMIT + approved,
+                "seed {seed}: {key} was lost on {volumes:?}"
+            );
         }
 
         world.cloud.state().fault_rate = 0.0;
@@ -370,10 +502,23 @@ async fn no_history_loses_a_key_on_more_volumes_than_were_allowed() {
         for claim in 0..CLAIMS {
             let applies = |place: Place| claim < 3 || place != Place::Namespace;
             for key in KEYS {
-                let sources = world.model.sources.iter().rev().filter(|(place, _)| applies(**place));
-                let wanted = sources.into_iter().find_map(|(_, source)| source.tags.get(key)).cloned();
-                let found = world.value(claim, key).filter(|found| wanted.is_some() || found != "theirs");
-                assert_eq!(found, wanted, "seed {seed}: {key} of claim {claim}, after everything was approved");
+                let sources = world
+                    .model
+                    .sources
+                    .iter()
+                    .rev()
+                    .filter(|(place, _)| applies(**place));
+                let wanted = sources
+                    .into_iter()
+                    .find_map(|(_, source)| source.tags.get(key))
+                    .cloned();
+                let found = world
+                    .value(claim, key)
+                    .filter(|found| wanted.is_some() || found != "theirs");
+                assert_eq!(
+                    found, wanted,
+                    "seed {seed}: {key} of claim {claim}, after everything was approved"
+                );
             }
         }
     }
@@ -404,5 +549,8 @@ async fn claims_that_drop_a_key_are_counted_although_a_lower_source_names_it() {
         world.annotate(claim, &[]);
     }
     world.run(A_WHILE).await;
-    assert_eq!((world.with_value("tier", "1"), world.held()), (LIMIT, vec![("tier", 3)]));
+    assert_eq!(
+        (world.with_value("tier", "1"), world.held()),
+        (LIMIT, vec![("tier", 3)])
+    );
 }

@@ -36,18 +36,31 @@ async fn what_a_list_does_not_give_is_read_singly() {
     let mut world = tagged_fleet(20, Duration::ZERO);
     world.cloud.state().tags.remove(&access_point(3));
     world.start_for(Duration::from_millis(500)).await;
-    let single_reads: Vec<_> = world.cloud.state().calls.iter().flat_map(|(_, ids)| ids.clone()).collect();
+    let single_reads: Vec<_> = world
+        .cloud
+        .state()
+        .calls
+        .iter()
+        .flat_map(|(_, ids)| ids.clone())
+        .collect();
     assert_eq!(single_reads, [access_point(3)]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_list_that_lags_is_believed_only_where_it_leaves_nothing_to_do() {
     let mut world = tagged_fleet(20, Duration::from_secs(3600));
-    world.cloud.state().tags.insert(access_point(0), [("team".to_owned(), "older".to_owned())].into());
+    world.cloud.state().tags.insert(
+        access_point(0),
+        [("team".to_owned(), "older".to_owned())].into(),
+    );
     world.tamper(0, "team", Some("newer"));
     world.start_for(MOMENT).await;
     assert_eq!(world.cloud.state().count(Operation::Read), 2);
-    assert!(world.record().contains("newer") && !world.record().contains("older"), "{}", world.record());
+    assert!(
+        world.record().contains("newer") && !world.record().contains("older"),
+        "{}",
+        world.record()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -65,7 +78,10 @@ async fn reads_that_share_a_budget_with_writes_do_not_all_go_first() {
 #[tokio::test(start_paused = true)]
 async fn a_passing_failure_does_not_turn_a_list_into_single_reads() {
     // One lost answer, and a quota that is used up for a minute.
-    for (fault, lasting) in [(ErrorKind::Unavailable, Duration::from_millis(60)), (ErrorKind::Throttled, MINUTE)] {
+    for (fault, lasting) in [
+        (ErrorKind::Unavailable, Duration::from_millis(60)),
+        (ErrorKind::Throttled, MINUTE),
+    ] {
         let mut world = tagged_fleet(1000, Duration::ZERO);
         world.start();
         while world.calls() < 3 {
@@ -76,7 +92,13 @@ async fn a_passing_failure_does_not_turn_a_list_into_single_reads() {
         world.cloud.state().broken = None;
         world.run(MINUTE).await;
         assert!(world.calls() > 10, "no page met {fault:?}");
-        let single_reads = world.cloud.state().calls.iter().filter(|(_, ids)| !ids.is_empty()).count();
+        let single_reads = world
+            .cloud
+            .state()
+            .calls
+            .iter()
+            .filter(|(_, ids)| !ids.is_empty())
+            .count();
         assert_eq!((single_reads, world.warnings.len()), (0, 0), "{fault:?}");
     }
 }

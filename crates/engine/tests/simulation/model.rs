@@ -49,7 +49,11 @@ impl Source {
 
     pub fn text(&self) -> String {
         let text = serde_json::json!(self.as_written()).to_string();
-        if self.damage == Some(Damage::Unreadable) { text[..text.len() - 1].to_owned() } else { text }
+        if self.damage == Some(Damage::Unreadable) {
+            text[..text.len() - 1].to_owned()
+        } else {
+            text
+        }
     }
 }
 
@@ -86,7 +90,16 @@ impl Model {
             .values()
             .flat_map(|source| source.tags.keys())
             .filter(|key| !GUARDED_KEYS.contains(&key.as_str()));
-        keys.filter_map(|key| Some((key.clone(), claims.iter().find_map(|&claim| self.winner(claim, key))?.1.clone())))
-            .collect()
+        keys.filter_map(|key| {
+            Some((
+                key.clone(),
+                claims
+                    .iter()
+                    .find_map(|&claim| self.winner(claim, key))?
+                    .1
+                    .clone(),
+            ))
+        })
+        .collect()
     }
 }

@@ -32,7 +32,9 @@ impl World {
             Ailment::Denied => _ = self.cloud.state().denied_ids.insert(id),
             Ailment::Gone => _ = self.cloud.state().tags.remove(&id),
             Ailment::Busy => _ = self.cloud.state().busy.insert(id),
-            Ailment::Full => numbered("foreign", 50, 0).iter().for_each(|(key, _)| self.tamper(claim, key, Some("1"))),
+            Ailment::Full => numbered("foreign", 50, 0)
+                .iter()
+                .for_each(|(key, _)| self.tamper(claim, key, Some("1"))),
             Ailment::NamesDeniedKeys => self.write(Place::Claim(claim), &numbered("secret", 3, 0)),
             Ailment::RecordRefused => _ = self.cluster.state().frozen.insert(volume_id(claim)),
             Ailment::Unreadable => _ = self.cloud.state().unreadable_ids.insert(id),
@@ -45,17 +47,36 @@ impl World {
 fn ailments(rng: &mut Rng, is_batched: bool) -> BTreeMap<usize, Ailment> {
     use Ailment::*;
     // EC2 grants reads for every volume or for none.
-    let kinds =
-        &[Denied, Gone, Busy, Full, NamesDeniedKeys, RecordRefused, Unreadable][..if is_batched { 6 } else { 7 }];
+    let kinds = &[
+        Denied,
+        Gone,
+        Busy,
+        Full,
+        NamesDeniedKeys,
+        RecordRefused,
+        Unreadable,
+    ][..if is_batched { 6 } else { 7 }];
     let only = rng.bool().then(|| kinds[rng.usize(..kinds.len())]);
     let mut claims: Vec<usize> = (0..CLAIMS).collect();
     if rng.bool() {
         rng.shuffle(&mut claims);
     }
     claims.truncate(rng.usize(1..CLAIMS * 9 / 10));
-    let mut ailments: BTreeMap<_, _> =
-        claims.iter().map(|claim| (*claim, only.unwrap_or_else(|| kinds[rng.usize(..kinds.len())]))).collect();
-    ailments.extend(claims.iter().take(rng.usize(..3)).map(|claim| (*claim, SpoilsAnswers)));
+    let mut ailments: BTreeMap<_, _> = claims
+        .iter()
+        .map(|claim| {
+            (
+                *claim,
+                only.unwrap_or_else(|| kinds[rng.usize(..kinds.len())]),
+            )
+        })
+        .collect();
+    ailments.extend(
+        claims
+            .iter()
+            .take(rng.usize(..3))
+            .map(|claim| (*claim, SpoilsAnswers)),
+    );
     ailments
 }
 
@@ -64,19 +85,37 @@ async fn a_healthy_volume_converges_and_is_never_warned() {
     for seed in 0..FLEETS {
         let mut rng = Rng::with_seed(seed);
         let (is_batched, may_read) = (rng.bool(), rng.u8(..4) > 0);
-        let mut world = World::fleet_of(if is_batched { ebs } else { access_point }, CLAIMS, |n| vec![("team", n % 3)]);
+        let mut world = World::fleet_of(if is_batched { ebs } else { access_point }, CLAIMS, |n| {
+            vec![("team", n % 3)]
+        });
         world.cloud.state().denied_key = Some("secret");
         world.cloud.state().denies_reads = !may_read;
         world.write(Place::Flag, &[("env", 1)]);
         let ailments = ailments(&mut rng, is_batched);
-        ailments.iter().for_each(|(claim, ailment)| world.afflict(*claim, *ailment));
-        let healthy: Vec<usize> = (0..CLAIMS).filter(|claim| !ailments.contains_key(claim)).collect();
+        ailments
+            .iter()
+            .for_each(|(claim, ailment)| world.afflict(*claim, *ailment));
+        let healthy: Vec<usize> = (0..CLAIMS)
+            .filter(|claim| !ailments.contains_key(claim))
+            .collect();
         let check = |world: &World, after: &str| {
             for claim in &healthy {
-                let found = (&world.cloud.state().tags[&world.claims[*claim].1].clone(), world.warned(*claim));
+                let found = (
+                    &world.cloud.state().tags[&world.claims[*claim].1].clone(),
+                    world.warned(*claim),
+                );
                 let expected = (&world.model.desired(&[*claim]), Vec::new());
-                assert_eq!(found, expected, "seed {seed}, claim {claim}, after {after}, beside {ailments:?}");
-                assert!(world.cluster.state().volumes[&volume_id(*claim)].record.text.is_some(), "seed {seed}");
+                assert_eq!(
+                    found, expected,
+                    "seed {seed}, claim {claim}, after {after}, beside {ailments:?}"
+                );
+                assert!(
+                    world.cluster.state().volumes[&volume_id(*claim)]
+                        .record
+                        .text
+                        .is_some(),
+                    "seed {seed}"
+                );
             }
         };
 
@@ -89,7 +128,9 @@ async fn a_healthy_volume_converges_and_is_never_warned() {
         world.run(3 * MINUTE).await;
         check(&world, "a bulk change");
         if may_read {
-            healthy.iter().for_each(|claim| world.tamper(*claim, "env", None));
+            healthy
+                .iter()
+                .for_each(|claim| world.tamper(*claim, "env", None));
             world.run(RESYNC + MINUTE).await;
             check(&world, "drift");
         }
@@ -118,7 +159,8 @@ async fn each_ill_volume_is_warned_of_its_own_ailment() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_ignored_claim_whose_volume_is_gone_is_not_warned_but_a_late_volume_gets_its_enforced_tag() {
+async fn an_ignored_claim_whose_volume_is_gone_is_not_warned_but_a_late_volume_gets_its_enforced_tag()
+ {
     let mut world = World::fleet(1, |_| vec![]);
     world.model.ignored = vec![0];
     world.write(Place::Enforced, &[("payer", 1)]);
@@ -143,11 +185,23 @@ async fn a_required_key_is_missing_only_where_tags_can_be_read() {
 
 #[tokio::test(start_paused = true)]
 async fn a_tag_that_is_denied_on_some_volumes_is_not_held_against_the_others() {
-    let mut world = World::fleet(15, |n| if n < 3 { vec![("env", 1), ("team", 1)] } else { vec![] });
+    let mut world = World::fleet(15, |n| {
+        if n < 3 {
+            vec![("env", 1), ("team", 1)]
+        } else {
+            vec![]
+        }
+    });
     world.cloud.state().denied_key = Some("env");
     world.cloud.state().key_denied_on = Some((0..3).map(ebs).collect());
     world.start_for(MINUTE).await;
     world.write(Place::Class, &[("env", 1)]);
     world.run(MINUTE).await;
-    assert_eq!((world.having("env"), (3..15).flat_map(|claim| world.warned(claim)).count()), (12, 0));
+    assert_eq!(
+        (
+            world.having("env"),
+            (3..15).flat_map(|claim| world.warned(claim)).count()
+        ),
+        (12, 0)
+    );
 }

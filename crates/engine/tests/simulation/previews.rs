@@ -26,14 +26,34 @@ const PLACES: [Place; 10] = [
     Place::Claim(0),
     Place::Enforced,
 ];
-const KEYS: [&str; 9] = ["a", "b", "c", "A", "r&d", "aws:x", "backup", "Name", "CSIVolumeName"];
-const VALUES: [&str; 7] =
-    ["1", "2", "", "R&D", "{{ .Namespace }}/{{ .Name }}", "{{ .StorageClass }}", "{{ .Labels.a }}"];
+const KEYS: [&str; 9] = [
+    "a",
+    "b",
+    "c",
+    "A",
+    "r&d",
+    "aws:x",
+    "backup",
+    "Name",
+    "CSIVolumeName",
+];
+const VALUES: [&str; 7] = [
+    "1",
+    "2",
+    "",
+    "R&D",
+    "{{ .Namespace }}/{{ .Name }}",
+    "{{ .StorageClass }}",
+    "{{ .Labels.a }}",
+];
 
 fn any_source(rng: &mut Rng, place: Place) -> Source {
     let mut tags = Tags::new();
     for _ in 0..rng.usize(..4) {
-        tags.insert(KEYS[rng.usize(..KEYS.len())].to_owned(), VALUES[rng.usize(..VALUES.len())].to_owned());
+        tags.insert(
+            KEYS[rng.usize(..KEYS.len())].to_owned(),
+            VALUES[rng.usize(..VALUES.len())].to_owned(),
+        );
     }
     let mut damage = None;
     match rng.usize(..24) {
@@ -52,14 +72,22 @@ fn any_source(rng: &mut Rng, place: Place) -> Source {
 /// From the cluster as it was before the claim and its volume were made.
 fn preview_of_claim(world: &World, provisioner: &str) -> Preview {
     let mut index = Index::default();
-    for collection in COLLECTIONS.into_iter().filter(|collection| ![VOLUMES, WatchedKind::Claims].contains(collection))
+    for collection in COLLECTIONS
+        .into_iter()
+        .filter(|collection| ![VOLUMES, WatchedKind::Claims].contains(collection))
     {
         for update in world.list(collection) {
             index.apply(update);
         }
     }
-    let class = index.class("fast").expect("the world has this class").clone();
-    index.upsert(Object::Class(Box::new(StorageClass { provisioner: provisioner.into(), ..class })));
+    let class = index
+        .class("fast")
+        .expect("the world has this class")
+        .clone();
+    index.upsert(Object::Class(Box::new(StorageClass {
+        provisioner: provisioner.into(),
+        ..class
+    })));
 
     let Update::Upsert(Object::Claim(mut claim)) = world.list(WatchedKind::Claims).remove(0) else {
         panic!("there is no claim")
@@ -74,22 +102,43 @@ async fn a_preview_is_what_the_engine_writes() {
     for seed in 0..CASES {
         let mut rng = Rng::with_seed(seed);
         let mut world = World::new(seed);
-        world.model.sources = PLACES.into_iter().map(|place| (place, any_source(&mut rng, place))).collect();
-        world.model.ignored.extend((rng.usize(..8) == 0).then_some(0));
+        world.model.sources = PLACES
+            .into_iter()
+            .map(|place| (place, any_source(&mut rng, place)))
+            .collect();
+        world
+            .model
+            .ignored
+            .extend((rng.usize(..8) == 0).then_some(0));
         world.required.extend(rng.bool().then(|| "c".to_owned()));
-        let (resource, provisioner) =
-            if rng.bool() { (ebs(0), "ebs.csi.aws.com") } else { (access_point(0), "efs.csi.aws.com") };
+        let (resource, provisioner) = if rng.bool() {
+            (ebs(0), "ebs.csi.aws.com")
+        } else {
+            (access_point(0), "efs.csi.aws.com")
+        };
         world.add_claim("shop", resource.clone());
 
         let preview = preview_of_claim(&world, provisioner);
         world.start();
         world.run(MINUTE).await;
 
-        let foreseen: Tags = preview.tags.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        assert_eq!(foreseen, world.cloud.state().tags[&resource], "seed {seed}: {:#?}", world.model);
+        let foreseen: Tags = preview
+            .tags
+            .iter()
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect();
+        assert_eq!(
+            foreseen,
+            world.cloud.state().tags[&resource],
+            "seed {seed}: {:#?}",
+            world.model
+        );
         // The engine's messages name the volume.
         let [foreseen, warned] = [&preview.problems, &world.warnings].map(|problems| {
-            problems.iter().map(|problem| (problem.reason, &problem.object, &problem.key)).collect::<HashSet<_>>()
+            problems
+                .iter()
+                .map(|problem| (problem.reason, &problem.object, &problem.key))
+                .collect::<HashSet<_>>()
         });
         assert_eq!(foreseen, warned, "seed {seed}: {:#?}", world.model);
         reasons_met.extend(preview.problems.iter().map(|problem| problem.reason));
@@ -103,5 +152,8 @@ async fn a_preview_is_what_the_engine_writes() {
         Reason::TagOverridden,
         Reason::RequiredTagMissing,
     ];
-    assert!(reasons_met.is_superset(&possible.into()), "the cases met only {reasons_met:?}");
+    assert!(
+        reasons_met.is_superset(&possible.into()),
+        "the cases met only {reasons_met:?}"
+    );
 }

@@ -15,9 +15,16 @@ async fn a_backfill_is_batched_and_a_resync_only_reads() {
     world.start_for(MINUTE).await;
     let counts = |world: &World| {
         let cloud = world.cloud.state();
-        (cloud.count(Operation::Read), cloud.writes(), world.cluster.state().patches)
+        (
+            cloud.count(Operation::Read),
+            cloud.writes(),
+            world.cluster.state().patches,
+        )
     };
-    assert_eq!((world.having("team"), world.having("env"), counts(&world)), (1000, 1000, (5, 20, 1000)));
+    assert_eq!(
+        (world.having("team"), world.having("env"), counts(&world)),
+        (1000, 1000, (5, 20, 1000))
+    );
     world.run(RESYNC).await;
     assert_eq!(counts(&world), (10, 20, 1000));
 }
@@ -29,9 +36,16 @@ async fn a_full_call_goes_while_other_records_are_still_being_written() {
     while world.cloud.state().writes() == 0 {
         world.run(Duration::from_millis(10)).await;
     }
-    assert!(world.cluster.state().patches < 700, "{} patches came first", world.cluster.state().patches);
+    assert!(
+        world.cluster.state().patches < 700,
+        "{} patches came first",
+        world.cluster.state().patches
+    );
     world.run(MINUTE).await;
-    assert_eq!((world.having("env"), world.cloud.state().writes()), (1000, 2));
+    assert_eq!(
+        (world.having("env"), world.cloud.state().writes()),
+        (1000, 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,21 +61,34 @@ async fn records_that_queue_at_a_hanging_api_server_hold_up_neither_repairs_nor_
     world.log.clear();
     world.cluster.state().delay = MINUTE;
     world.start_for(MINUTE / 2).await;
-    assert_eq!((world.having("env"), world.having("team"), world.log.len()), (0, 20, 20));
+    assert_eq!(
+        (world.having("env"), world.having("team"), world.log.len()),
+        (0, 20, 20)
+    );
 
     // No time passes here, and a key that is refused takes no call.
     for value in 0..2 {
         world.annotate(0, &[("team", 1), ("aws:reserved", value)]);
         let engine = world.hear_changes();
         engine.work();
-        assert!(engine.take_reports().iter().any(|report| matches!(report, Report::Settled(_))), "edit {value} waits");
+        assert!(
+            engine
+                .take_reports()
+                .iter()
+                .any(|report| matches!(report, Report::Settled(_))),
+            "edit {value} waits"
+        );
     }
 
     // In some restarts the last read is answered between two rounds, and nothing else wakes the engine after it.
     for _ in 0..10 {
         world.crash();
         world.start_for(MINUTE / 4).await;
-        assert_eq!(world.hear_changes().depth().background, 40, "only those that need a record are left");
+        assert_eq!(
+            world.hear_changes().depth().background,
+            40,
+            "only those that need a record are left"
+        );
     }
 }
 
@@ -87,16 +114,23 @@ async fn an_edit_overtakes_the_backfill_it_is_queued_in_with_one_read() {
     world.annotate(999, &[("edited", 1)]);
     assert!(world.writes_until(999, "edited").await <= 6);
     assert_eq!(world.cloud.state().count(Operation::Read), reads + 1);
-    assert!(world.having("claim") < 200, "the backfill should still be under way");
+    assert!(
+        world.having("claim") < 200,
+        "the backfill should still be under way"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_churning_namespace_starves_neither_a_neighbour_nor_the_backfill() {
     let mut world = World::fleet(400, |n| vec![("claim", n)]);
-    let churners: Vec<usize> = (400..1000).map(|n| world.add_claim("churn", ebs(n))).collect();
+    let churners: Vec<usize> = (400..1000)
+        .map(|n| world.add_claim("churn", ebs(n)))
+        .collect();
     let neighbour = world.add_claim("quiet", ebs(1000));
     world.start_for(Duration::from_secs(5)).await;
-    churners.iter().for_each(|&claim| world.annotate(claim, &[("churn", claim)]));
+    churners
+        .iter()
+        .for_each(|&claim| world.annotate(claim, &[("churn", claim)]));
     world.run(Duration::from_secs(5)).await;
     world.annotate(neighbour, &[("edited", 1)]);
     assert!(world.writes_until(neighbour, "edited").await <= 10);
@@ -129,7 +163,15 @@ async fn a_throttled_batch_is_never_split() {
     world.cloud.state().broken = Some(ErrorKind::Throttled);
     world.write(Place::Class, &[("tier", 1)]);
     world.run(MINUTE).await;
-    assert!(world.calls() > 5 && world.cloud.state().calls.iter().all(|(_, ids)| ids.len() == 100));
+    assert!(
+        world.calls() > 5
+            && world
+                .cloud
+                .state()
+                .calls
+                .iter()
+                .all(|(_, ids)| ids.len() == 100)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -147,7 +189,11 @@ async fn denied_volumes_cost_only_themselves_wherever_they_stand() {
             let mut world = World::fleet(1000, |n| vec![("set", n % sets)]);
             world.cloud.state().denied_ids = (0..1000).filter(|&n| is_denied(n)).map(ebs).collect();
             world.start_for(3 * MINUTE).await;
-            assert_eq!(world.having("set") + world.cloud.state().denied_ids.len(), 1000, "{sets} sets");
+            assert_eq!(
+                world.having("set") + world.cloud.state().denied_ids.len(),
+                1000,
+                "{sets} sets"
+            );
         }
     }
 }
@@ -158,7 +204,11 @@ async fn a_key_that_iam_denies_costs_only_itself() {
     world.cloud.state().denied_key = Some("secret");
     world.start_for(MINUTE).await;
     assert_eq!((world.having("team"), world.having("secret")), (1000, 0));
-    assert!(world.calls() < 500, "{} calls: volumes are being tried one by one", world.calls());
+    assert!(
+        world.calls() < 500,
+        "{} calls: volumes are being tried one by one",
+        world.calls()
+    );
     world.cloud.state().denied_key = None;
     world.run(7 * MINUTE).await;
     assert_eq!(world.having("secret"), 1000);
@@ -167,11 +217,28 @@ async fn a_key_that_iam_denies_costs_only_itself() {
 #[tokio::test(start_paused = true)]
 async fn the_old_permissions_cost_a_few_refusals_and_no_rewrites() {
     let mut world = World::fleet(1000, |n| vec![("team", n % 10)]);
-    (world.cloud.state().denies_reads, world.cluster.state().refuses_patches) = (true, true);
+    (
+        world.cloud.state().denies_reads,
+        world.cluster.state().refuses_patches,
+    ) = (true, true);
     world.start_for(10 * MINUTE).await;
-    assert_eq!((world.having("team"), world.cloud.state().changes.len()), (1000, 1000));
-    assert!(world.cluster.state().patches < 400, "{} patches", world.cluster.state().patches);
+    assert_eq!(
+        (world.having("team"), world.cloud.state().changes.len()),
+        (1000, 1000)
+    );
+    assert!(
+        world.cluster.state().patches < 400,
+        "{} patches",
+        world.cluster.state().patches
+    );
     world.cluster.state().refuses_patches = false;
     world.run(6 * MINUTE).await;
-    assert!(world.cluster.state().volumes.values().all(|volume| volume.record.text.is_some()));
+    assert!(
+        world
+            .cluster
+            .state()
+            .volumes
+            .values()
+            .all(|volume| volume.record.text.is_some())
+    );
 }

@@ -22,8 +22,15 @@ async fn a_key_that_another_writer_records_and_then_adds_does_not_lose_its_owner
     // The resync falls within the other writer's grace.
     world.start_for(RESYNC.mul_f64(0.89)).await;
     let mut volume = world.cluster.state().volumes[&volume_id(0)].clone();
-    volume.record.text =
-        Some(world.record().replace(r#""team""#, r#""theirs":{"source":"flag","ours":["1"]},"team""#).into());
+    volume.record.text = Some(
+        world
+            .record()
+            .replace(
+                r#""team""#,
+                r#""theirs":{"source":"flag","ours":["1"]},"team""#,
+            )
+            .into(),
+    );
     world.cluster.state().save(volume);
     world.run(RESYNC.mul_f64(0.22)).await;
     world.tamper(0, "theirs", Some("1"));
@@ -41,14 +48,20 @@ async fn an_apply_that_outlasts_its_grace_records_its_key_again() {
     let mut apply = world.new_engine();
     world.sync(&mut apply);
     let addition = Change::new("theirs", None, Some("1"), String::new());
-    apply.carry_out(Approval { changes: [(ebs(0), vec![addition])].into(), ..Approval::default() });
+    apply.carry_out(Approval {
+        changes: [(ebs(0), vec![addition])].into(),
+        ..Approval::default()
+    });
     while !world.record().contains("theirs") {
         apply.work();
         apply.wait().await;
     }
 
     world.run(10 * MINUTE).await;
-    assert!(!world.record().contains("theirs"), "the controller has trimmed the key, which is not yet written");
+    assert!(
+        !world.record().contains("theirs"),
+        "the controller has trimmed the key, which is not yet written"
+    );
     while !apply.depth().is_empty() {
         apply.work();
         _ = tokio::time::timeout(MOMENT, apply.wait()).await;
@@ -73,19 +86,33 @@ async fn a_record_that_cannot_be_updated_does_not_remove_a_key_at_every_start() 
         world.start_for(MOMENT).await;
         world.annotate(0, &[("b", 1)]);
         world.run(MOMENT).await;
-        assert_eq!(world.having("a"), 0, "case {case}: a key that this process saw named is removed");
+        assert_eq!(
+            world.having("a"),
+            0,
+            "case {case}: a key that this process saw named is removed"
+        );
 
         world.tamper(0, "a", Some("theirs"));
         world.run(2 * RESYNC).await;
         world.start_for(2 * RESYNC).await;
-        assert_eq!(world.value(0, "a").as_deref(), Some("theirs"), "case {case}");
+        assert_eq!(
+            world.value(0, "a").as_deref(),
+            Some("theirs"),
+            "case {case}"
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_copied_label_is_written_beside_an_unreadable_annotation() {
     let mut world = World::fleet(1, |_| vec![]);
-    world.model.sources.insert(Place::Claim(0), Source { damage: Some(Damage::Unreadable), ..Source::default() });
+    world.model.sources.insert(
+        Place::Claim(0),
+        Source {
+            damage: Some(Damage::Unreadable),
+            ..Source::default()
+        },
+    );
     world.write(Place::Label(0), &[("team", 1)]);
     world.start_for(MOMENT).await;
     assert_eq!(world.having("team"), 1);
@@ -101,10 +128,18 @@ async fn nothing_is_done_while_the_claims_or_the_volumes_are_lost() {
         // The drift may be another installation's answer to an edit that this one cannot see.
         world.tamper(0, "team", Some("2"));
         world.run(2 * RESYNC).await;
-        assert_eq!(world.value(0, "team").as_deref(), Some("2"), "{collection:?}");
+        assert_eq!(
+            world.value(0, "team").as_deref(),
+            Some("2"),
+            "{collection:?}"
+        );
         world.regain(collection);
         world.run(RESYNC + MINUTE).await;
-        assert_eq!(world.value(0, "team").as_deref(), Some("1"), "{collection:?}");
+        assert_eq!(
+            world.value(0, "team").as_deref(),
+            Some("1"),
+            "{collection:?}"
+        );
     }
 }
 

@@ -18,13 +18,19 @@ fn moments(end: Duration) -> impl Iterator<Item = Duration> {
 /// Returns how many there were.
 async fn hand_over(world: &mut World, key: &str) -> usize {
     world.stop().await;
-    let taken: Vec<usize> = (0..world.claims.len()).filter(|claim| world.value(*claim, key).is_none()).collect();
+    let taken: Vec<usize> = (0..world.claims.len())
+        .filter(|claim| world.value(*claim, key).is_none())
+        .collect();
     for claim in &taken {
         world.tamper(*claim, key, Some("theirs"));
     }
     world.start_for(MINUTE).await;
     for claim in &taken {
-        assert_eq!(world.value(*claim, key).as_deref(), Some("theirs"), "claim {claim}");
+        assert_eq!(
+            world.value(*claim, key).as_deref(),
+            Some("theirs"),
+            "claim {claim}"
+        );
     }
     taken.len()
 }
@@ -56,13 +62,19 @@ async fn with_waiting_records() -> World {
         world.run(Duration::from_millis(10)).await;
     }
     world.run(Duration::from_millis(100)).await;
-    assert!(world.record().matches("undoneAt").count() < 100, "most records should still be waiting");
+    assert!(
+        world.record().matches("undoneAt").count() < 100,
+        "most records should still be waiting"
+    );
     world
 }
 
 #[tokio::test(start_paused = true)]
 async fn records_that_wait_their_turn_at_a_stop_lose_no_value() {
-    assert_eq!(hand_over(&mut with_waiting_records().await, "dropped").await, 200);
+    assert_eq!(
+        hand_over(&mut with_waiting_records().await, "dropped").await,
+        200
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,7 +104,10 @@ async fn a_stop_during_a_pause_leaves_alone_what_was_recorded_meanwhile() {
             world.tamper(0, "dropped", Some("1"));
             world.hear_changes();
             world.stop().await;
-            assert!(world.record().contains("dropped"), "paused after {moment:?}");
+            assert!(
+                world.record().contains("dropped"),
+                "paused after {moment:?}"
+            );
         }
     }
 }
@@ -105,6 +120,9 @@ async fn a_stop_begins_no_other_work() {
         let (calls, patches) = (world.calls(), world.cluster.state().patches);
         world.stop().await;
         assert_eq!(world.calls(), calls);
-        assert!(world.cluster.state().patches <= patches + 16, "only those under way may arrive");
+        assert!(
+            world.cluster.state().patches <= patches + 16,
+            "only those under way may arrive"
+        );
     }
 }

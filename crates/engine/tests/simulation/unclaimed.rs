@@ -32,17 +32,26 @@ async fn what_a_released_volume_gains_is_renamed_and_then_shed_for_its_next_clai
     world.run(MOMENT).await;
     assert_eq!(
         (world.keys(&ebs(0)), world.value(0, "env")),
-        (vec!["app".into(), "env".into(), "team".into()], Some("theirs".into()))
+        (
+            vec!["app".into(), "env".into(), "team".into()],
+            Some("theirs".into())
+        )
     );
 
     world.amend(|policy| {
-        policy.rename = [("team", "unit"), ("app", "service")].map(|(old, new)| (old.into(), new.into())).into()
+        policy.rename = [("team", "unit"), ("app", "service")]
+            .map(|(old, new)| (old.into(), new.into()))
+            .into()
     });
     world.run(MINUTE).await;
     assert_eq!(world.keys(&ebs(0)), ["env", "service", "unit"]);
     world.amend(|policy| policy.rename.clear());
     world.run(2 * RESYNC).await;
-    assert_eq!(world.keys(&ebs(0)), ["env", "service", "unit"], "it has regained a key that was renamed");
+    assert_eq!(
+        world.keys(&ebs(0)),
+        ["env", "service", "unit"],
+        "it has regained a key that was renamed"
+    );
 
     world.clear(Place::Class);
     world.clear(Place::Claim(0));
@@ -83,7 +92,10 @@ async fn a_record_outlasts_the_deletion_of_its_released_pv() {
     world.clear(Place::Claim(0));
     world.bind_to_second_volume(0);
     world.run(MINUTE).await;
-    assert_eq!((world.value(0, "tier").as_deref(), world.value(0, "team")), (Some("theirs"), None));
+    assert_eq!(
+        (world.value(0, "tier").as_deref(), world.value(0, "team")),
+        (Some("theirs"), None)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -91,12 +103,18 @@ async fn other_tools_snapshots_gain_what_they_lack_whatever_fails_and_lose_nothi
     for seed in 0..20 {
         let mut world = World::fleet(3, |claim| vec![("team", claim), ("env", 1), ("app", 1)]);
         world.lifecycle.other_snapshot_keys = vec!["team".to_owned(), "env".to_owned()];
-        let snapshots: Vec<_> =
-            (0..9).map(|number| ResourceId::new(Kind::EbsSnapshot, &format!("snap-{number}"))).collect();
+        let snapshots: Vec<_> = (0..9)
+            .map(|number| ResourceId::new(Kind::EbsSnapshot, &format!("snap-{number}")))
+            .collect();
         for (number, id) in snapshots.iter().enumerate() {
             let mut cloud = world.cloud.state();
             cloud.snapshots.insert(id.clone(), ebs(number % 3));
-            cloud.change(id, "env", (number % 2 == 0).then(|| "theirs".to_owned()), false);
+            cloud.change(
+                id,
+                "env",
+                (number % 2 == 0).then(|| "theirs".to_owned()),
+                false,
+            );
         }
         world.cloud.state().rng.seed(seed);
         world.cloud.state().fault_rate = 0.3;
@@ -108,7 +126,10 @@ async fn other_tools_snapshots_gain_what_they_lack_whatever_fails_and_lose_nothi
 
         for (number, id) in snapshots.iter().enumerate() {
             let env = if number % 2 == 0 { "theirs" } else { "1" };
-            let expected = [("env".to_owned(), env.to_owned()), ("team".to_owned(), (number % 3).to_string())];
+            let expected = [
+                ("env".to_owned(), env.to_owned()),
+                ("team".to_owned(), (number % 3).to_string()),
+            ];
             assert_eq!(world.cloud.state().tags[id], expected.into(), "seed {seed}");
         }
         let writes = world.cloud.state().writes();

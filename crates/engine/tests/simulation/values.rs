@@ -12,13 +12,25 @@ use crate::world::{RESYNC, World, ebs};
 
 impl World {
     pub fn write_text(&mut self, place: Place, key: &str, text: &str) {
-        self.model.sources.insert(place, Source { tags: [(key.to_owned(), text.to_owned())].into(), damage: None });
+        self.model.sources.insert(
+            place,
+            Source {
+                tags: [(key.to_owned(), text.to_owned())].into(),
+                damage: None,
+            },
+        );
         self.publish(place);
     }
 
     fn logged(&self) -> Vec<String> {
         let line = |(change, cause): &(Change, String)| {
-            format!("{} {:?} {:?} by {cause}", change.kind.name(), change.from, change.to).replace(['"'], "")
+            format!(
+                "{} {:?} {:?} by {cause}",
+                change.kind.name(),
+                change.from,
+                change.to
+            )
+            .replace(['"'], "")
         };
         self.log.iter().map(line).collect()
     }
@@ -41,13 +53,22 @@ async fn a_value_that_came_after_the_last_read_is_found_unless_reread_after_says
         assert_eq!(world.value(0, "owner").as_deref(), Some("1"));
         world.clear(place);
         world.run(MOMENT).await;
-        assert_eq!(world.value(0, "owner").as_deref(), expected, "{place:?} with {reread_after:?}");
+        assert_eq!(
+            world.value(0, "owner").as_deref(),
+            expected,
+            "{place:?} with {reread_after:?}"
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_other_writers_latest_word_stands_whether_or_not_a_resync_saw_it() {
-    for (latest, pause) in [(Some("newer"), MOMENT), (Some("newer"), 2 * RESYNC), (None, MOMENT), (None, 2 * RESYNC)] {
+    for (latest, pause) in [
+        (Some("newer"), MOMENT),
+        (Some("newer"), 2 * RESYNC),
+        (None, MOMENT),
+        (None, 2 * RESYNC),
+    ] {
         let mut world = World::fleet(1, |_| vec![("owner", 1)]);
         world.tamper(0, "owner", Some("older"));
         world.start_for(MOMENT).await;
@@ -55,15 +76,28 @@ async fn the_other_writers_latest_word_stands_whether_or_not_a_resync_saw_it() {
         world.run(pause).await;
         world.annotate(0, &[]);
         world.run(MOMENT).await;
-        assert_eq!(world.value(0, "owner").as_deref(), latest, "after {pause:?}");
+        assert_eq!(
+            world.value(0, "owner").as_deref(),
+            latest,
+            "after {pause:?}"
+        );
         world.expect_no_record().await;
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_equal_value_is_adopted_only_in_the_first_pass_after_a_leader_without_records() {
-    for (records, left) in [(RecordKeeping::NotKept, [false, true, true]), (RecordKeeping::Kept, [true; 3])] {
-        let mut world = World::fleet(2, |claim| if claim == 0 { vec![("team", 1)] } else { vec![] });
+    for (records, left) in [
+        (RecordKeeping::NotKept, [false, true, true]),
+        (RecordKeeping::Kept, [true; 3]),
+    ] {
+        let mut world = World::fleet(2, |claim| {
+            if claim == 0 {
+                vec![("team", 1)]
+            } else {
+                vec![]
+            }
+        });
         world.handover.records = records;
         (0..2).for_each(|claim| world.tamper(claim, "team", Some("1")));
         // A first start with broken credentials ends no migration.
@@ -82,7 +116,11 @@ async fn an_equal_value_is_adopted_only_in_the_first_pass_after_a_leader_without
         world.start_for(MOMENT).await;
         (0..3).for_each(|claim| world.annotate(claim, &[]));
         world.run(MOMENT).await;
-        assert_eq!([0, 1, 2].map(|claim| world.value(claim, "team").is_some()), left, "{records:?}");
+        assert_eq!(
+            [0, 1, 2].map(|claim| world.value(claim, "team").is_some()),
+            left,
+            "{records:?}"
+        );
     }
 }
 
@@ -94,7 +132,9 @@ async fn a_template_that_renders_empty_never_blanks_anothers_value() {
     world.tamper(1, "payer", Some("theirs"));
     world.write(Place::Label(1), &[("source", 7)]);
     world.start_for(MOMENT).await;
-    let payers = |world: &World| [0, 1, 2].map(|claim| world.value(claim, "payer").unwrap_or("absent".to_owned()));
+    let payers = |world: &World| {
+        [0, 1, 2].map(|claim| world.value(claim, "payer").unwrap_or("absent".to_owned()))
+    };
     assert_eq!(payers(&world), ["theirs", "7", ""]);
 
     world.clear(Place::Label(1));
@@ -119,7 +159,11 @@ async fn an_empty_tag_that_someone_filled_in_is_theirs_before_any_resync() {
             }
             world.clear(place);
             world.run(MOMENT).await;
-            assert_eq!(world.value(0, "payer").as_deref(), Some("theirs"), "{place:?} {is_given_a_value_first}");
+            assert_eq!(
+                world.value(0, "payer").as_deref(),
+                Some("theirs"),
+                "{place:?} {is_given_a_value_first}"
+            );
         }
     }
 }
@@ -136,7 +180,10 @@ async fn a_key_that_another_tool_has_taken_over_is_not_removed() {
         world.tamper(0, "payer", Some("theirs"));
         (0..2).for_each(|claim| world.annotate(claim, &[]));
         world.start_for(MOMENT).await;
-        assert_eq!([0, 1].map(|claim| world.value(claim, "payer")), [Some("theirs".to_owned()), None]);
+        assert_eq!(
+            [0, 1].map(|claim| world.value(claim, "payer")),
+            [Some("theirs".to_owned()), None]
+        );
     }
 }
 
@@ -173,8 +220,16 @@ async fn a_policy_that_is_deleted_before_any_read_shows_it_leaves_nothing() {
             world.start();
         }
         world.run(MOMENT).await;
-        assert_eq!([0, 1].map(|claim| world.value(claim, "payer")), [Some("theirs".to_owned()), None]);
-        assert!(world.log.iter().all(|(change, _)| !change.is_guarded_repair));
+        assert_eq!(
+            [0, 1].map(|claim| world.value(claim, "payer")),
+            [Some("theirs".to_owned()), None]
+        );
+        assert!(
+            world
+                .log
+                .iter()
+                .all(|(change, _)| !change.is_guarded_repair)
+        );
     }
 }
 
@@ -191,7 +246,10 @@ async fn the_record_stays_small_and_true_however_fast_a_claim_changes() {
     }
     world.annotate(0, &[]);
     world.expect_no_record().await;
-    assert_eq!(world.cloud.state().tags[&ebs(0)], [("payer".to_owned(), "theirs".to_owned())].into());
+    assert_eq!(
+        world.cloud.state().tags[&ebs(0)],
+        [("payer".to_owned(), "theirs".to_owned())].into()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,7 +262,10 @@ async fn a_stripped_record_is_put_back_whole_with_one_warning() {
         world.cloud.state().fault_rate = 1.0;
         world.overwrite_record(0, text);
         world.run(MOMENT).await;
-        let warnings = world.warnings.iter().filter(|warning| warning.reason == Reason::OwnershipRecord);
+        let warnings = world
+            .warnings
+            .iter()
+            .filter(|warning| warning.reason == Reason::OwnershipRecord);
         assert_eq!((world.record(), warnings.count()), (record, 1));
     }
 }
@@ -224,7 +285,10 @@ async fn a_volume_that_moves_to_another_claim_sheds_its_last_owners_tags() {
         (world.claims[0].0, world.has_owners) = ("bulk", false);
         bind(&mut world, 0);
         world.start_for(MOMENT).await;
-        assert_eq!(world.cloud.state().tags[&ebs(0)], [("team".to_owned(), "theirs".to_owned())].into());
+        assert_eq!(
+            world.cloud.state().tags[&ebs(0)],
+            [("team".to_owned(), "theirs".to_owned())].into()
+        );
         world.expect_no_record().await;
     }
 }
@@ -239,8 +303,16 @@ async fn only_a_change_by_someone_else_is_a_guarded_repair() {
         world.tamper(0, key, value);
     }
     world.run(2 * RESYNC).await;
-    let repairs = world.log.iter().filter(|(change, _)| change.is_guarded_repair);
-    assert_eq!(repairs.map(|(change, _)| change.from.as_deref()).collect::<Vec<_>>(), [None, Some("y")]);
+    let repairs = world
+        .log
+        .iter()
+        .filter(|(change, _)| change.is_guarded_repair);
+    assert_eq!(
+        repairs
+            .map(|(change, _)| change.from.as_deref())
+            .collect::<Vec<_>>(),
+        [None, Some("y")]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -256,7 +328,10 @@ async fn a_pause_makes_no_foreign_value_ours() {
     world.run(MOMENT).await;
     world.clear(Place::Enforced);
     world.run(MOMENT).await;
-    assert_eq!([world.value(0, "owner"), world.value(1, "payer")].map(Option::unwrap_or_default), ["1", "theirs"]);
+    assert_eq!(
+        [world.value(0, "owner"), world.value(1, "payer")].map(Option::unwrap_or_default),
+        ["1", "theirs"]
+    );
 }
 
 #[tokio::test(start_paused = true)]

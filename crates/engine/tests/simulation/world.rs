@@ -125,12 +125,19 @@ impl World {
     }
 
     pub async fn pause(&mut self) {
-        self.engine.as_mut().expect("only a running engine is paused").drain().await;
+        self.engine
+            .as_mut()
+            .expect("only a running engine is paused")
+            .drain()
+            .await;
     }
 
     /// The watches go on during a pause.
     pub fn hear_changes(&mut self) -> &mut Engine {
-        let engine = self.engine.as_mut().expect("only a running engine hears of changes");
+        let engine = self
+            .engine
+            .as_mut()
+            .expect("only a running engine hears of changes");
         let updates = std::mem::take(&mut self.cluster.state().in_transit);
         for update in updates.into_values() {
             engine.apply(update);
@@ -185,15 +192,27 @@ impl World {
 
     pub fn sync(&self, engine: &mut Engine) {
         for collection in COLLECTIONS {
-            engine.apply(Update::Watch(WatchId { collection, namespace: None }, WatchEvent::Syncing));
-            self.list(collection).into_iter().for_each(|update| engine.apply(update));
+            engine.apply(Update::Watch(
+                WatchId {
+                    collection,
+                    namespace: None,
+                },
+                WatchEvent::Syncing,
+            ));
+            self.list(collection)
+                .into_iter()
+                .for_each(|update| engine.apply(update));
         }
     }
 
     pub fn settings(&self) -> Settings {
         let (default_tags, copy_labels) = (self.tag_list(Place::Flag), self.copy_labels.clone());
-        let mut settings =
-            Settings { default_tags, copy_labels, lifecycle: self.lifecycle.clone(), ..Settings::default() };
+        let mut settings = Settings {
+            default_tags,
+            copy_labels,
+            lifecycle: self.lifecycle.clone(),
+            ..Settings::default()
+        };
         settings.owner_kinds = vec![DATABASES, PLATFORMS];
         settings.protection.protected = vec!["back*".to_owned()];
         settings
@@ -201,8 +220,8 @@ impl World {
 
     pub fn new_engine(&self) -> Engine {
         let settings = self.settings();
-        let drivers =
-            [Kind::EbsVolume, Kind::EbsSnapshot, Kind::EfsAccessPoint].map(|kind| (kind, self.cloud.driver(kind)));
+        let drivers = [Kind::EbsVolume, Kind::EbsSnapshot, Kind::EfsAccessPoint]
+            .map(|kind| (kind, self.cloud.driver(kind)));
         let options = Options {
             record_mode: self.record_mode,
             api_concurrency: 16,
@@ -211,27 +230,49 @@ impl World {
             max_retries: None,
             seed: self.seed,
         };
-        let dispatcher = Dispatcher::new(drivers.into(), RateLimits::default(), self.lease_guard.clone());
+        let dispatcher = Dispatcher::new(
+            drivers.into(),
+            RateLimits::default(),
+            self.lease_guard.clone(),
+        );
         let store = Arc::new(self.cluster.clone());
-        let mut engine = Engine::new(Index::default(), Planner::new(settings), dispatcher, store, options);
+        let mut engine = Engine::new(
+            Index::default(),
+            Planner::new(settings),
+            dispatcher,
+            store,
+            options,
+        );
         engine.set_clock(self.clock());
         engine
     }
 
     pub async fn run(&mut self, time: Duration) {
         let end = Instant::now() + time;
-        let Some(engine) = &mut self.engine else { return sleep_until(end).await };
+        let Some(engine) = &mut self.engine else {
+            return sleep_until(end).await;
+        };
         while Instant::now() < end {
             let next_event = {
                 let mut cluster = self.cluster.state();
-                while let Some(event) = cluster.in_transit.first_entry().filter(|event| event.key().0 <= Instant::now())
+                while let Some(event) = cluster
+                    .in_transit
+                    .first_entry()
+                    .filter(|event| event.key().0 <= Instant::now())
                 {
                     engine.apply(event.remove());
                 }
-                cluster.in_transit.keys().next().map_or(end, |(arrival, _)| end.min(*arrival))
+                cluster
+                    .in_transit
+                    .keys()
+                    .next()
+                    .map_or(end, |(arrival, _)| end.min(*arrival))
             };
             engine.work();
-            if let Some((version, hold_status)) = engine.holds().map(|holds| (holds.version(), holds.hold_status())) {
+            if let Some((version, hold_status)) = engine
+                .holds()
+                .map(|holds| (holds.version(), holds.hold_status()))
+            {
                 self.hold_status = hold_status;
                 engine.hold_status_saved(version);
                 engine.approve(&self.approved);
@@ -240,8 +281,10 @@ impl World {
             for report in engine.take_reports() {
                 let written = match report {
                     Report::Settled(outcome) => {
-                        self.warnings.extend(outcome.failures_by_claim().into_iter().flatten());
-                        self.warnings.extend(outcome.claims.into_iter().flat_map(|claim| claim.problems));
+                        self.warnings
+                            .extend(outcome.failures_by_claim().into_iter().flatten());
+                        self.warnings
+                            .extend(outcome.claims.into_iter().flat_map(|claim| claim.problems));
                         outcome.written
                     }
                     Report::Interrupted(written) => *written,
@@ -251,7 +294,12 @@ impl World {
                     }
                     _ => continue,
                 };
-                self.log.extend(written.changes.into_iter().map(|change| (change, written.cause.to_string())));
+                self.log.extend(
+                    written
+                        .changes
+                        .into_iter()
+                        .map(|change| (change, written.cause.to_string())),
+                );
             }
             tokio::select! {
                 biased;
@@ -264,7 +312,14 @@ impl World {
     /// The distinct reasons for which `claim` was warned.
     pub fn warned(&self, claim: usize) -> Vec<Reason> {
         let name = claim_name(claim);
-        let about_claim = self.warnings.iter().filter(|warning| *warning.object.name == name);
-        about_claim.map(|warning| warning.reason).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let about_claim = self
+            .warnings
+            .iter()
+            .filter(|warning| *warning.object.name == name);
+        about_claim
+            .map(|warning| warning.reason)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 }

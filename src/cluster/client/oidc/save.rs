@@ -18,10 +18,20 @@ pub(in crate::cluster::client) enum Error {
 }
 
 /// Gives `renewed` to every user whose refresh token is `spent`, in the first file that has one.
-pub(super) fn replace_tokens(files: &[PathBuf], spent: &str, renewed: &[(&str, String)]) -> Result<(), Error> {
+pub(super) fn replace_tokens(
+    files: &[PathBuf],
+    spent: &str,
+    renewed: &[(&str, String)],
+) -> Result<(), Error> {
     for path in files {
-        let Some(mut kubeconfig) = read(path) else { continue };
-        let users = kubeconfig.get_mut("users").and_then(Value::as_array_mut).into_iter().flatten();
+        let Some(mut kubeconfig) = read(path) else {
+            continue;
+        };
+        let users = kubeconfig
+            .get_mut("users")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         let providers = users.filter_map(|user| user.pointer_mut("/user/auth-provider/config"));
         let mut is_found = false;
         for provider in providers.filter(|provider| provider[REFRESH_TOKEN] == spent) {
@@ -31,7 +41,8 @@ pub(super) fn replace_tokens(files: &[PathBuf], spent: &str, renewed: &[(&str, S
             }
         }
         if is_found {
-            return write(path, &kubeconfig).map_err(|error| Error::Unwritable(path.clone(), error));
+            return write(path, &kubeconfig)
+                .map_err(|error| Error::Unwritable(path.clone(), error));
         }
     }
     Err(Error::Gone)
@@ -50,7 +61,11 @@ fn write(path: &Path, kubeconfig: &Value) -> io::Result<()> {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let draft = path.with_added_extension(uuid::Uuid::new_v4().to_string());
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let mut file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&draft)?;
     let mut replace = || {
         file.write_all(text.as_bytes())?;
         file.set_permissions(permissions.clone())?;

@@ -29,16 +29,23 @@ pub enum Sighting {
 }
 
 /// Waits until the scratch tag has `value`, or is gone if that is `None`.
-pub async fn await_value(driver: &dyn Driver, id: &ResourceId, way: ReadMethod<'_>, value: Option<&str>) -> Sighting {
+pub async fn await_value(
+    driver: &dyn Driver,
+    id: &ResourceId,
+    way: ReadMethod<'_>,
+    value: Option<&str>,
+) -> Sighting {
     let deadline = Instant::now() + LIMIT;
     loop {
         let look = match way {
             ReadMethod::Singly => read(driver, id).await,
             // Nothing else bounds the number of pages.
-            ReadMethod::InList(name) => match timeout(LIMIT, find_in_list(driver, id, name)).await {
-                Ok(look) => look,
-                Err(_) => return Sighting::Missing,
-            },
+            ReadMethod::InList(name) => {
+                match timeout(LIMIT, find_in_list(driver, id, name)).await {
+                    Ok(look) => look,
+                    Err(_) => return Sighting::Missing,
+                }
+            }
         };
         let so_far = match look {
             Ok(Some(tags)) if tags.get(KEY) == value => return Sighting::Shown(tags),
@@ -55,10 +62,18 @@ pub async fn await_value(driver: &dyn Driver, id: &ResourceId, way: ReadMethod<'
 }
 
 pub async fn read(driver: &dyn Driver, id: &ResourceId) -> Result<Option<StringMap>, CloudError> {
-    Ok(driver.read(std::slice::from_ref(id)).await?.remove(id).map(|found| found.tags))
+    Ok(driver
+        .read(std::slice::from_ref(id))
+        .await?
+        .remove(id)
+        .map(|found| found.tags))
 }
 
-async fn find_in_list(driver: &dyn Driver, id: &ResourceId, name: &str) -> Result<Option<StringMap>, CloudError> {
+async fn find_in_list(
+    driver: &dyn Driver,
+    id: &ResourceId,
+    name: &str,
+) -> Result<Option<StringMap>, CloudError> {
     let mut cursor = None;
     loop {
         let mut page = driver.list(name, cursor.as_deref()).await?;

@@ -31,7 +31,10 @@ fn original() -> StringMap {
 impl Cloud {
     fn tags(&self, lag: Duration) -> StringMap {
         let history = self.history.lock().unwrap();
-        history.iter().rfind(|(written, _)| written.elapsed() >= lag).map_or_else(original, |(_, tags)| tags.clone())
+        history
+            .iter()
+            .rfind(|(written, _)| written.elapsed() >= lag)
+            .map_or_else(original, |(_, tags)| tags.clone())
     }
 
     fn store(&self, tags: StringMap) {
@@ -42,17 +45,31 @@ impl Cloud {
     async fn test(&self) -> HashMap<String, String> {
         let checks = run(self, &id(), &CancellationToken::new()).await.checks;
         let text = |field: &Value| field.as_str().unwrap_or_default().to_owned();
-        let row =
-            |check: Value| (text(&check["name"]), format!("{}: {}", text(&check["result"]), text(&check["detail"])));
-        assert_eq!(self.tags(Duration::ZERO).get(KEY), None, "the scratch tag is left");
-        checks.iter().map(|check| row(serde_json::to_value(check).unwrap())).collect()
+        let row = |check: Value| {
+            (
+                text(&check["name"]),
+                format!("{}: {}", text(&check["result"]), text(&check["detail"])),
+            )
+        };
+        assert_eq!(
+            self.tags(Duration::ZERO).get(KEY),
+            None,
+            "the scratch tag is left"
+        );
+        checks
+            .iter()
+            .map(|check| row(serde_json::to_value(check).unwrap()))
+            .collect()
     }
 }
 
 #[async_trait]
 impl Driver for Cloud {
     fn capacity(&self) -> Capacity {
-        Capacity { lists_lag: self.lists_lag, ..Capacity::ONE_BY_ONE }
+        Capacity {
+            lists_lag: self.lists_lag,
+            ..Capacity::ONE_BY_ONE
+        }
     }
 
     async fn read(&self, _: &[ResourceId]) -> Result<HashMap<ResourceId, Found>, CloudError> {
@@ -66,19 +83,30 @@ impl Driver for Cloud {
     /// The resource is on the second page.
     async fn list(&self, _: &str, cursor: Option<&str>) -> Result<ListPage, CloudError> {
         Ok(match cursor {
-            None => ListPage { found: HashMap::new(), next: Some("2".to_owned()) },
-            Some(_) => ListPage { found: HashMap::from([(id(), self.tags(self.list_lag).into())]), next: None },
+            None => ListPage {
+                found: HashMap::new(),
+                next: Some("2".to_owned()),
+            },
+            Some(_) => ListPage {
+                found: HashMap::from([(id(), self.tags(self.list_lag).into())]),
+                next: None,
+            },
         })
     }
 
     async fn set(&self, _: &[ResourceId], tags: &StringMap) -> Result<(), CloudError> {
-        let kept = self.tags(Duration::ZERO).filter(|_, _| !self.replaces_all_tags);
+        let kept = self
+            .tags(Duration::ZERO)
+            .filter(|_, _| !self.replaces_all_tags);
         self.store(kept.iter().chain(tags.iter()).collect());
         Ok(())
     }
 
     async fn remove(&self, _: &[ResourceId], keys: &Keys) -> Result<(), CloudError> {
-        self.store(self.tags(Duration::ZERO).filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key)));
+        self.store(
+            self.tags(Duration::ZERO)
+                .filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key)),
+        );
         Ok(())
     }
 
@@ -89,9 +117,16 @@ impl Driver for Cloud {
 
 #[tokio::test(start_paused = true)]
 async fn each_step_says_how_long_its_write_took_to_show() {
-    let cloud = Cloud { read_lag: Duration::from_secs(3), list_lag: Duration::from_secs(10), ..Cloud::default() };
+    let cloud = Cloud {
+        read_lag: Duration::from_secs(3),
+        list_lag: Duration::from_secs(10),
+        ..Cloud::default()
+    };
     let steps = cloud.test().await;
-    assert_eq!(steps["add the tag pvc-tagger-doctor"], "ok: it showed after 3.0 s");
+    assert_eq!(
+        steps["add the tag pvc-tagger-doctor"],
+        "ok: it showed after 3.0 s"
+    );
     assert_eq!(steps["read it in bulk"], "ok: it showed after 10.0 s");
     assert_eq!(steps["change its value"], "ok: it showed after 3.0 s");
     assert_eq!(steps["remove it"], "ok: it showed after 3.0 s");
@@ -99,21 +134,46 @@ async fn each_step_says_how_long_its_write_took_to_show() {
 
 #[tokio::test(start_paused = true)]
 async fn a_write_that_never_shows_fails_and_its_removal_is_not_called_certain() {
-    let steps = Cloud { read_lag: LIMIT * 10, ..Cloud::default() }.test().await;
-    assert_eq!(steps["add the tag pvc-tagger-doctor"], "failed: it did not show within 60 s");
+    let steps = Cloud {
+        read_lag: LIMIT * 10,
+        ..Cloud::default()
+    }
+    .test()
+    .await;
+    assert_eq!(
+        steps["add the tag pvc-tagger-doctor"],
+        "failed: it did not show within 60 s"
+    );
     assert!(steps["remove it"].starts_with("unchecked"), "{steps:?}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_stale_list_fails_only_where_the_controller_would_trust_it() {
     for (lists_lag, result) in [(false, "failed"), (true, "ok")] {
-        let steps = Cloud { list_lag: LIMIT * 10, lists_lag, ..Cloud::default() }.test().await;
-        assert_eq!(steps["read it in bulk"], format!("{result}: it did not show within 60 s"));
+        let steps = Cloud {
+            list_lag: LIMIT * 10,
+            lists_lag,
+            ..Cloud::default()
+        }
+        .test()
+        .await;
+        assert_eq!(
+            steps["read it in bulk"],
+            format!("{result}: it did not show within 60 s")
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_tag_is_reported_with_its_value() {
-    let steps = Cloud { replaces_all_tags: true, ..Cloud::default() }.test().await;
-    assert_eq!(steps["the other tags are as they were"], format!("failed: {} was {}", quoted("team"), quoted("a")));
+    let steps = Cloud {
+        replaces_all_tags: true,
+        ..Cloud::default()
+    }
+    .test()
+    .await;
+    assert_eq!(
+        steps["the other tags are as they were"],
+        format!("failed: {} was {}", quoted("team"), quoted("a"))
+    );
 }

@@ -40,7 +40,9 @@ impl Input<'_> {
         manifest: &Manifest,
         set: &Object<wire::StatefulSet>,
     ) -> Result<(), ManifestError> {
-        let Some(templates) = manifest.node().get(&["spec", "volumeClaimTemplates"]) else { return Ok(()) };
+        let Some(templates) = manifest.node().get(&["spec", "volumeClaimTemplates"]) else {
+            return Ok(());
+        };
         templates.try_for_each_item(|template| {
             let claim = set.claim_from(parse_part(manifest, template)?, set.spec.ordinals.start);
             self.add_claim(manifest, template, claim, ClaimOrigin::StatefulSetTemplate)
@@ -68,7 +70,11 @@ impl Input<'_> {
         object: Object<wire::Claim>,
         origin: ClaimOrigin,
     ) -> Result<(), ManifestError> {
-        self.check_strays(manifest, node, &object.metadata.reference(ObjectKind::PersistentVolumeClaim))?;
+        self.check_strays(
+            manifest,
+            node,
+            &object.metadata.reference(ObjectKind::PersistentVolumeClaim),
+        )?;
         let lines = self.lines_of(manifest, node, &object.metadata);
         let claim = object.into_claim(&self.config.settings);
         self.room.take(room::claim(&claim), &lines.start)?;
@@ -77,7 +83,8 @@ impl Input<'_> {
         match (origin, self.positions.get(&entry.claim.id)) {
             (ClaimOrigin::OtherTemplate, _) => self.claims.push(entry),
             (_, None) => {
-                self.positions.insert(entry.claim.id.clone(), self.claims.len());
+                self.positions
+                    .insert(entry.claim.id.clone(), self.claims.len());
                 self.claims.push(entry);
             }
             (ClaimOrigin::Manifest, Some(&position)) => {
@@ -90,12 +97,21 @@ impl Input<'_> {
     }
 
     /// It may be another environment's version of the claim, or the template of the set's other claims.
-    fn check_superseded(&mut self, InputClaim { claim, lines, .. }: &InputClaim) -> Result<(), ManifestError> {
+    fn check_superseded(
+        &mut self,
+        InputClaim { claim, lines, .. }: &InputClaim,
+    ) -> Result<(), ManifestError> {
         if self.config.settings.annotations.ignores(&claim.annotations) {
             return Ok(());
         }
         let id = &claim.id;
-        let found = preview::mistakes(self.planner, Some(&id.kind), &id.to_string(), &claim.annotations, &claim.labels);
+        let found = preview::mistakes(
+            self.planner,
+            Some(&id.kind),
+            &id.to_string(),
+            &claim.annotations,
+            &claim.labels,
+        );
         self.add_mistakes(found, &format!("{}/{}", id.kind.name(), id.name), lines)
     }
 }

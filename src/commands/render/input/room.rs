@@ -44,7 +44,10 @@ pub fn volume(volume: &StorageObject) -> usize {
 
 /// A Namespace, StorageClass or StatefulSet.
 pub fn parent(metadata: &Metadata, settings: &Settings) -> usize {
-    let tags = settings.annotations.tags(&metadata.annotations).map_or(0, |(_, text)| text.len());
+    let tags = settings
+        .annotations
+        .tags(&metadata.annotations)
+        .map_or(0, |(_, text)| text.len());
     3 * OBJECT_BYTES
         + 2 * (metadata.name.len() + metadata.labels.bytes() + metadata.annotations.bytes())
         + PARSED * tags

@@ -19,11 +19,15 @@ impl Input<'_> {
         object: Node<'_>,
         id: &ObjectRef,
     ) -> Result<(), ManifestError> {
-        let Some((key, line)) = find(object, &[], &self.config.settings.annotations) else { return Ok(()) };
+        let Some((key, line)) = find(object, &[], &self.config.settings.annotations) else {
+            return Ok(());
+        };
         self.add_mistake(PlacedMistake {
             reason: Reason::MisspeltAnnotation,
             object: format!("{}/{}", id.kind.name(), clip(&id.name, 253)),
-            message: format!("{id} has {key} where it has no effect; it belongs under metadata.annotations."),
+            message: format!(
+                "{id} has {key} where it has no effect; it belongs under metadata.annotations."
+            ),
             key: Some(key),
             place: manifest.place.at(line),
         })

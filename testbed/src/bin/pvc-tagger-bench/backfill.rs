@@ -34,9 +34,12 @@ pub struct Report {
 
 impl Bench {
     pub fn measure_backfill(&self, launch: Launch, fleet: &[Claim]) -> Result<Report> {
-        let commands = ["plan", "audit", "inventory"].into_iter().filter(|_| self.options.commands);
-        let command_seconds =
-            commands.map(|name| Ok((name, time_command(&launch, name, self.limit())?))).collect::<Result<_>>()?;
+        let commands = ["plan", "audit", "inventory"]
+            .into_iter()
+            .filter(|_| self.options.commands);
+        let command_seconds = commands
+            .map(|name| Ok((name, time_command(&launch, name, self.limit())?)))
+            .collect::<Result<_>>()?;
         let earlier_reads = self.cloud.reads();
 
         eprintln!("Backfilling");
@@ -71,21 +74,33 @@ impl Bench {
     }
 
     /// How long the fleet took from `started`, and how long a claim took that was bound after the first write.
-    fn backfill(&self, tagger: &mut Tagger, fleet: &[Claim], started: Instant) -> Result<(Duration, Duration)> {
-        let is_tagged = |index, claim: &Claim| self.cloud.tags(&claim.resource) == self.expected(index);
+    fn backfill(
+        &self,
+        tagger: &mut Tagger,
+        fleet: &[Claim],
+        started: Instant,
+    ) -> Result<(Duration, Duration)> {
+        let is_tagged =
+            |index, claim: &Claim| self.cloud.tags(&claim.resource) == self.expected(index);
         self.wait(tagger, "the first write", || self.cloud.writes() > 0)?;
         let newcomer = self.create_claim(fleet.len());
         let bound = Instant::now();
         let (mut tagged, mut backfill, mut newcomer_took) = (0, None, None);
         self.wait(tagger, "the backfill", || {
-            while fleet.get(tagged).is_some_and(|claim| is_tagged(tagged, claim)) {
+            while fleet
+                .get(tagged)
+                .is_some_and(|claim| is_tagged(tagged, claim))
+            {
                 tagged += 1;
             }
             backfill = backfill.or_else(|| (tagged == fleet.len()).then(|| started.elapsed()));
-            newcomer_took = newcomer_took.or_else(|| is_tagged(fleet.len(), &newcomer).then(|| bound.elapsed()));
+            newcomer_took = newcomer_took
+                .or_else(|| is_tagged(fleet.len(), &newcomer).then(|| bound.elapsed()));
             backfill.is_some() && newcomer_took.is_some()
         })?;
-        backfill.zip(newcomer_took).ok_or_else(|| anyhow!("the backfill did not end"))
+        backfill
+            .zip(newcomer_took)
+            .ok_or_else(|| anyhow!("the backfill did not end"))
     }
 
     /// From the API server's answer to an edit until the tag is on the volume.
@@ -95,7 +110,9 @@ impl Bench {
             sleep(PAUSE_BETWEEN_EDITS);
             claim.set_tags(&[("edited", "yes")]);
             let edited = Instant::now();
-            self.wait(tagger, "an edit", || self.cloud.tags(&claim.resource).contains_key("edited"))?;
+            self.wait(tagger, "an edit", || {
+                self.cloud.tags(&claim.resource).contains_key("edited")
+            })?;
             times.push(edited.elapsed());
         }
         times.sort();
@@ -112,7 +129,9 @@ impl Bench {
             return Ok(self.cloud.writes() - before);
         }
         let probe = self.create_claim(index);
-        self.wait(&mut tagger, "a claim after the restart", || self.cloud.tags(&probe.resource).contains_key("env"))?;
+        self.wait(&mut tagger, "a claim after the restart", || {
+            self.cloud.tags(&probe.resource).contains_key("env")
+        })?;
         self.wait_for_first_pass(&tagger)?;
         sleep(REST);
         Ok(self.cloud.writes() - before - self.cloud.writes_to(&probe.resource))
@@ -122,7 +141,10 @@ impl Bench {
     pub fn wait_for_first_pass(&self, tagger: &Tagger) -> Result<()> {
         let started = Instant::now();
         while tagger.metrics().sum(LAST_PASS, &[]) == Some(0.0) {
-            ensure!(started.elapsed() < self.limit(), "gave up waiting for the first pass after the restart");
+            ensure!(
+                started.elapsed() < self.limit(),
+                "gave up waiting for the first pass after the restart"
+            );
             sleep(PAUSE_BETWEEN_SCRAPES);
         }
         Ok(())
@@ -133,7 +155,10 @@ impl Bench {
         let started = Instant::now();
         while !done() {
             self.ensure_still_waiting(tagger, what, started)?;
-            sleep((started.elapsed() / 100).clamp(Duration::from_millis(1), Duration::from_millis(20)));
+            sleep(
+                (started.elapsed() / 100)
+                    .clamp(Duration::from_millis(1), Duration::from_millis(20)),
+            );
         }
         Ok(())
     }
@@ -145,7 +170,12 @@ fn time_command(launch: &Launch, command: &str, limit: Duration) -> Result<f64> 
     let took = started.elapsed();
     // The others report the untagged volumes.
     let expected = if command == "inventory" { 0 } else { 1 };
-    ensure!(output.code == expected, "{command} should end with {expected}, not {}: {}", output.code, output.stderr);
+    ensure!(
+        output.code == expected,
+        "{command} should end with {expected}, not {}: {}",
+        output.code,
+        output.stderr
+    );
     sleep(REST);
     Ok(rounded(took.as_secs_f64()))
 }

@@ -85,17 +85,26 @@ impl Cloud {
     }
 
     pub fn create_volume(&self, index: usize, tags: Pairs) -> Volume {
-        let named_by_id = |driver, id: String| Volume { handle: id.clone(), driver, id };
+        let named_by_id = |driver, id: String| Volume {
+            handle: id.clone(),
+            driver,
+            id,
+        };
         let volume = match self {
             Self::Ebs(_) => named_by_id(EBS, aws_id("vol")),
             Self::Efs(fake) => {
                 let id = aws_id("fsap");
                 fake.add_access_point(FILE_SYSTEM, &id, &[]);
-                Volume { handle: format!("{FILE_SYSTEM}::{id}"), driver: EFS, id }
+                Volume {
+                    handle: format!("{FILE_SYSTEM}::{id}"),
+                    driver: EFS,
+                    id,
+                }
             }
-            Self::Gcp(_) => {
-                named_by_id(gcp::DRIVER, gcp::id_in(&format!("zones/{}/disks", ZONES[index % ZONES.len()])))
-            }
+            Self::Gcp(_) => named_by_id(
+                gcp::DRIVER,
+                gcp::id_in(&format!("zones/{}/disks", ZONES[index % ZONES.len()])),
+            ),
             Self::Azure(_) => named_by_id(azure::DRIVER, azure::disk_id()),
         };
         with_fake!(self, fake => fake.add(&volume.id, tags));

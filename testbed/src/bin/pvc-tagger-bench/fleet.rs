@@ -50,12 +50,24 @@ impl Bench {
 
     /// The default tags, as the cloud stores them.
     fn wanted(&self, index: usize) -> Tags {
-        let slash = if self.options.kind == Kind::Gcp { '_' } else { '/' };
+        let slash = if self.options.kind == Kind::Gcp {
+            '_'
+        } else {
+            '/'
+        };
         match self.options.workload {
-            Workload::Shared => tags(&[("env", "prod"), ("namespace", &namespace(index)), ("team", &team(index))]),
-            Workload::Unique => {
-                tags(&[("env", "prod"), ("claim", &format!("{}{slash}{}", namespace(index), name(index)))])
-            }
+            Workload::Shared => tags(&[
+                ("env", "prod"),
+                ("namespace", &namespace(index)),
+                ("team", &team(index)),
+            ]),
+            Workload::Unique => tags(&[
+                ("env", "prod"),
+                (
+                    "claim",
+                    &format!("{}{slash}{}", namespace(index), name(index)),
+                ),
+            ]),
         }
     }
 
@@ -83,17 +95,29 @@ impl Bench {
         thread::scope(|scope| {
             let create = |share: &[usize]| share.iter().map(create_one).collect::<Vec<_>>();
             let shares = indices.chunks(indices.len().div_ceil(CREATORS));
-            let creators: Vec<_> = shares.map(|share| scope.spawn(move || create(share))).collect();
-            let created: Result<Vec<_>, _> = creators.into_iter().map(|creator| creator.join()).collect();
-            Ok(created.map_err(|_| anyhow!("the claims could not be created"))?.concat())
+            let creators: Vec<_> = shares
+                .map(|share| scope.spawn(move || create(share)))
+                .collect();
+            let created: Result<Vec<_>, _> =
+                creators.into_iter().map(|creator| creator.join()).collect();
+            Ok(created
+                .map_err(|_| anyhow!("the claims could not be created"))?
+                .concat())
         })
     }
 
     /// The API server's writes are most of the set-up's cost, so a claim gets the three that it cannot do without.
     /// Its PersistentVolume is created with its record, and is never given the phase `Bound`, which no tagger reads.
     pub fn create_claim(&self, index: usize) -> Claim {
-        let initial = if self.options.tagged { self.expected(index) } else { self.foreign(index) };
-        let pairs: Vec<_> = initial.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        let initial = if self.options.tagged {
+            self.expected(index)
+        } else {
+            self.foreign(index)
+        };
+        let pairs: Vec<_> = initial
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+            .collect();
         let volume = self.cloud.create_volume(index, &pairs);
         let mut spec = ClaimSpec::new(&namespace(index))
             .name(&name(index))
@@ -105,7 +129,10 @@ impl Bench {
             spec = spec.annotation(LAST_APPLIED, &"x".repeat(BULKY_BYTES));
         }
         let claim = spec.create_pending(&self.cluster.api, &format!("pv-{index}"));
-        self.cluster.api.create("/api/v1/persistentvolumes", self.persistent_volume(index, &claim, &volume));
+        self.cluster.api.create(
+            "/api/v1/persistentvolumes",
+            self.persistent_volume(index, &claim, &volume),
+        );
         claim.set_phase("Bound");
         claim
     }
@@ -134,8 +161,13 @@ impl Bench {
 
     /// The ownership record that a backfill would have left.
     fn record(&self, index: usize, claim: &Claim, volume: &Volume) -> String {
-        let entry =
-            |(key, value): (String, String)| format!(r#"{}:{{"source":"flag","ours":[{}]}}"#, json!(key), json!(value));
+        let entry = |(key, value): (String, String)| {
+            format!(
+                r#"{}:{{"source":"flag","ours":[{}]}}"#,
+                json!(key),
+                json!(value)
+            )
+        };
         let keys: Vec<String> = self.wanted(index).into_iter().map(entry).collect();
         // In the controller's own spelling, so that it has nothing to rewrite.
         format!(

@@ -27,7 +27,10 @@ const LAST_PASS: &str = "k8s_pvc_tagger_last_resync_timestamp_seconds";
 
 /// Runs a tagger binary on a fleet of claims and prints what it cost, as JSON. Linux only.
 #[derive(Parser)]
-#[command(name = "scripts/bench", override_usage = "scripts/bench [BINARY] [OPTIONS]")]
+#[command(
+    name = "scripts/bench",
+    override_usage = "scripts/bench [BINARY] [OPTIONS]"
+)]
 struct Options {
     /// Any binary that takes k8s-pvc-tagger's flags; it must come first [default: a release build of this checkout]
     binary: PathBuf,
@@ -83,8 +86,16 @@ struct Bench {
 fn main() {
     let options = Options::parse();
     reaper::main(|| {
-        ensure!(options.binary.is_file(), "there is no binary at {}", options.binary.display());
-        let bench = Bench { cluster: Cluster::start()?, cloud: Cloud::start(options.kind), options };
+        ensure!(
+            options.binary.is_file(),
+            "there is no binary at {}",
+            options.binary.display()
+        );
+        let bench = Bench {
+            cluster: Cluster::start()?,
+            cloud: Cloud::start(options.kind),
+            options,
+        };
         println!("{}", serde_json::to_string_pretty(&bench.run()?)?);
         Ok(())
     })
@@ -92,7 +103,13 @@ fn main() {
 
 impl Bench {
     fn run(&self) -> Result<Report> {
-        let Options { claims, kind, workload, bulky, .. } = self.options;
+        let Options {
+            claims,
+            kind,
+            workload,
+            bulky,
+            ..
+        } = self.options;
         eprintln!("Creating {claims} claims");
         let fleet = self.create_fleet()?;
         let launch = self
@@ -108,7 +125,13 @@ impl Bench {
         } else {
             Figures::Backfill(self.measure_backfill(launch, &fleet)?)
         };
-        Ok(Report { claims, kind, workload, bulky, figures })
+        Ok(Report {
+            claims,
+            kind,
+            workload,
+            bulky,
+            figures,
+        })
     }
 
     fn limit(&self) -> Duration {
@@ -116,9 +139,17 @@ impl Bench {
     }
 
     /// Fails if the tagger has ended, or if the wait for `what` has lasted too long.
-    fn ensure_still_waiting(&self, tagger: &mut Tagger, what: &str, started: Instant) -> Result<()> {
+    fn ensure_still_waiting(
+        &self,
+        tagger: &mut Tagger,
+        what: &str,
+        started: Instant,
+    ) -> Result<()> {
         if tagger.process.status().is_some() || started.elapsed() >= self.limit() {
-            bail!("gave up waiting for {what}; the tagger's log ends:\n{}", log_tail(&tagger.log_path(), 10));
+            bail!(
+                "gave up waiting for {what}; the tagger's log ends:\n{}",
+                log_tail(&tagger.log_path(), 10)
+            );
         }
         Ok(())
     }

@@ -40,7 +40,9 @@ impl Bench {
         let interval = Duration::from_secs((restart * 2 + REST * 2).as_secs());
         eprintln!("Waiting {} seconds for a resync", interval.as_secs());
         let started = Instant::now();
-        let mut tagger = launch.flag("resync-interval", format!("{}s", interval.as_secs())).spawn();
+        let mut tagger = launch
+            .flag("resync-interval", format!("{}s", interval.as_secs()))
+            .spawn();
         let first_pass = self.wait_for_pass(&mut tagger, 0.0)?;
         let before = self.calls();
         ensure_no_overlap(started, interval, 1)?;
@@ -81,8 +83,14 @@ impl Bench {
 
     /// Few calls mean nothing if volumes were skipped.
     fn ensure_all_synced(&self, tagger: &Tagger) -> Result<()> {
-        let (synced, claims) = (tagger.metric("resources", &[("state", "synced")]), self.options.claims);
-        ensure!(synced >= f64::from(claims), "only {synced} of {claims} volumes are in sync after a pass");
+        let (synced, claims) = (
+            tagger.metric("resources", &[("state", "synced")]),
+            self.options.claims,
+        );
+        ensure!(
+            synced >= f64::from(claims),
+            "only {synced} of {claims} volumes are in sync after a pass"
+        );
         Ok(())
     }
 }
@@ -90,6 +98,9 @@ impl Bench {
 /// Fails if the controller may have begun more than `passes` since `started`.
 fn ensure_no_overlap(started: Instant, interval: Duration, passes: u32) -> Result<()> {
     let next_may_begin = interval.mul_f64(EARLIEST_RESYNC) * passes;
-    ensure!(started.elapsed() < next_may_begin, "two passes may have overlapped; try again when the machine is idle");
+    ensure!(
+        started.elapsed() < next_may_begin,
+        "two passes may have overlapped; try again when the machine is idle"
+    );
     Ok(())
 }

@@ -19,20 +19,36 @@ use crate::{CloudError, ErrorKind, ListPage, Operation};
 const WHOLE_SETS_FOR: Duration = Duration::from_secs(3600);
 
 impl RateLimit {
-    pub fn finish(&mut self, call: Call, result: Result<ListPage, CloudError>, jobs: &mut Jobs, replies: &mut Replies) {
+    pub fn finish(
+        &mut self,
+        call: Call,
+        result: Result<ListPage, CloudError>,
+        jobs: &mut Jobs,
+        replies: &mut Replies,
+    ) {
         self.running -= 1;
         self.running_pieces -= usize::from(call.lane == CallLane::Background(Background::Pieces));
         self.running_batched_reads -= usize::from(call.is_batched_read());
         self.bucket.keep_prepaid(self.running);
         match (&call.origin, result) {
-            (CallOrigin::Listing(listing), result) => self.turn_page(&call, listing, result, jobs, replies),
+            (CallOrigin::Listing(listing), result) => {
+                self.turn_page(&call, listing, result, jobs, replies)
+            }
             (_, Ok(page)) => self.succeed(&call, page, jobs, replies),
             (_, Err(error)) if self.widen(&call, &error, jobs) => {}
             // The other tags made no difference, so the refusal is about those that were asked for.
             (CallOrigin::Widened(tags), Err(error))
-                if matches!(error.fault, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full) =>
+                if matches!(
+                    error.fault,
+                    ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full
+                ) =>
             {
-                self.fail(&call.piece(call.members.clone(), tags.clone()), &error, jobs, replies);
+                self.fail(
+                    &call.piece(call.members.clone(), tags.clone()),
+                    &error,
+                    jobs,
+                    replies,
+                );
             }
             (_, Err(error)) => self.fail(&call, &error, jobs, replies),
         }
@@ -61,7 +77,10 @@ impl RateLimit {
                 self.heed_rate(&error);
                 if is_worth_repeating(call, error.fault) {
                     jobs.expect(&call.members);
-                    self.queue.put_back(Call { repeats: call.repeats + 1, ..call.clone() });
+                    self.queue.put_back(Call {
+                        repeats: call.repeats + 1,
+                        ..call.clone()
+                    });
                 } else {
                     tracing::debug!(list = listing.name, %error, "Cannot list; reading singly");
                     self.read_singly(call.members.clone(), jobs);
@@ -71,11 +90,16 @@ impl RateLimit {
         };
         self.bucket.speed_up();
         self.breaker.succeeded(Instant::now());
-        let may_lag = self.drivers.get(&call.kind).is_some_and(|driver| driver.capacity().lists_lag);
+        let may_lag = self
+            .drivers
+            .get(&call.kind)
+            .is_some_and(|driver| driver.capacity().lists_lag);
         let mut missing = Vec::new();
         for member in &call.members {
             match page.found.remove(&member.id) {
-                Some(found) if may_lag => replies.push((member.id.clone(), Reply::CachedList(found))),
+                Some(found) if may_lag => {
+                    replies.push((member.id.clone(), Reply::CachedList(found)))
+                }
                 Some(found) => replies.push((member.id.clone(), Reply::Read(found))),
                 None => missing.push(member.clone()),
             }
@@ -97,14 +121,19 @@ impl RateLimit {
     /// IAM can demand a key in every request, so a denied write is tried once more with the resource's other tags.
     /// One resource finds that out, and batches follow it. Returns whether the call is tried again so.
     fn widen(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) -> bool {
-        if error.fault != ErrorKind::Denied || self.suspects.suspicion(&call.tags) != Suspicion::Clear {
+        if error.fault != ErrorKind::Denied
+            || self.suspects.suspicion(&call.tags) != Suspicion::Clear
+        {
             return false;
         }
         let is_batch = call.members.len() > 1;
         let has_more = |member: &CallEntry| {
             let is_wanted = jobs.is_wanted(member);
-            let Some(job) = jobs.get(member).filter(|_| is_wanted) else { return false };
-            job.whole_set.take_if(|whole_set| !is_batch && *whole_set == *call.tags);
+            let Some(job) = jobs.get(member).filter(|_| is_wanted) else {
+                return false;
+            };
+            job.whole_set
+                .take_if(|whole_set| !is_batch && *whole_set == *call.tags);
             job.whole_set.is_some()
         };
         if (is_batch && !self.sends_whole_sets()) || !call.members.iter().all(has_more) {
@@ -112,16 +141,29 @@ impl RateLimit {
         }
         self.stop(call, jobs);
         for member in &call.members {
-            let Some(job) = jobs.get(member) else { continue };
-            let (asked, whole_set) = (Arc::new(job.tags.clone()), job.whole_set.take().unwrap_or_default());
+            let Some(job) = jobs.get(member) else {
+                continue;
+            };
+            let (asked, whole_set) = (
+                Arc::new(job.tags.clone()),
+                job.whole_set.take().unwrap_or_default(),
+            );
             // The whole set takes the place of any other calls that the request was spread over.
             let members = vec![jobs.start_over(member)];
             if is_batch && !matches!(call.lane, CallLane::Urgent(_)) {
                 jobs.expect(&members);
-                self.gather(members[0].clone(), Operation::Set, whole_set, Sharing::WholeChanges);
+                self.gather(
+                    members[0].clone(),
+                    Operation::Set,
+                    whole_set,
+                    Sharing::WholeChanges,
+                );
             } else {
                 self.enqueue(
-                    Call { origin: CallOrigin::Widened(asked), ..call.piece(members, Arc::new(whole_set)) },
+                    Call {
+                        origin: CallOrigin::Widened(asked),
+                        ..call.piece(members, Arc::new(whole_set))
+                    },
                     jobs,
                 );
             }
@@ -129,7 +171,13 @@ impl RateLimit {
         true
     }
 
-    fn succeed(&mut self, call: &Call, ListPage { mut found, .. }: ListPage, jobs: &mut Jobs, replies: &mut Replies) {
+    fn succeed(
+        &mut self,
+        call: &Call,
+        ListPage { mut found, .. }: ListPage,
+        jobs: &mut Jobs,
+        replies: &mut Replies,
+    ) {
         if let CallOrigin::Widened(_) = call.origin {
             self.sends_whole_sets_until = Some(Instant::now() + WHOLE_SETS_FOR);
         }
@@ -144,7 +192,9 @@ impl RateLimit {
                 }
             }
             let reply = match call.operation {
-                Operation::Read => found.remove(&member.id).map_or_else(|| Reply::Failed(absent(call)), Reply::Read),
+                Operation::Read => found
+                    .remove(&member.id)
+                    .map_or_else(|| Reply::Failed(absent(call)), Reply::Read),
                 Operation::Set | Operation::Remove | Operation::RemoveValues => {
                     Reply::Written(call.operation, call.tags.clone())
                 }
@@ -156,7 +206,11 @@ impl RateLimit {
     fn fail(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs, replies: &mut Replies) {
         self.learn_from(call, error, jobs);
         let suspicion = self.suspects.suspicion(&call.tags);
-        let evidence = Evidence { is_outage: self.breaker.is_outage(), suspicion, serial: self.sent };
+        let evidence = Evidence {
+            is_outage: self.breaker.is_outage(),
+            suspicion,
+            serial: self.sent,
+        };
         for part in triage(call, error, evidence) {
             match part {
                 Part::Repeat(again) => {
@@ -164,24 +218,48 @@ impl RateLimit {
                     self.queue.put_back(again);
                 }
                 Part::Retry(piece) => {
-                    let retrying = || Reply::Retrying(call.operation, piece.tags.clone(), error.fault);
-                    replies.extend(piece.members.iter().map(|member| (member.id.clone(), retrying())));
+                    let retrying =
+                        || Reply::Retrying(call.operation, piece.tags.clone(), error.fault);
+                    replies.extend(
+                        piece
+                            .members
+                            .iter()
+                            .map(|member| (member.id.clone(), retrying())),
+                    );
                     self.enqueue(piece, jobs);
                 }
                 Part::Fail(members, verdict) => {
                     // The cloud's words about a batch may name any of its resources.
                     let names_others = call.members.len() > 1 && verdict != FailureScope::Service;
-                    let message = if names_others { String::new() } else { error.message.clone() };
-                    let error = Arc::new(CloudError { message, ..error.clone() });
-                    let failure = Failure { operation: call.operation, tags: call.tags.clone(), error, verdict };
-                    replies.extend(members.into_iter().map(|member| (member.id, Reply::Failed(failure.clone()))));
+                    let message = if names_others {
+                        String::new()
+                    } else {
+                        error.message.clone()
+                    };
+                    let error = Arc::new(CloudError {
+                        message,
+                        ..error.clone()
+                    });
+                    let failure = Failure {
+                        operation: call.operation,
+                        tags: call.tags.clone(),
+                        error,
+                        verdict,
+                    };
+                    replies.extend(
+                        members
+                            .into_iter()
+                            .map(|member| (member.id, Reply::Failed(failure.clone()))),
+                    );
                 }
             }
         }
     }
 
     fn heed_rate(&self, error: &CloudError) {
-        if error.fault == ErrorKind::Throttled || (error.retry_after.is_some() && error.fault != ErrorKind::Busy) {
+        if error.fault == ErrorKind::Throttled
+            || (error.retry_after.is_some() && error.fault != ErrorKind::Busy)
+        {
             self.bucket.slow_down(error.retry_after);
         }
     }
@@ -189,7 +267,10 @@ impl RateLimit {
     fn learn_from(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) {
         let now = Instant::now();
         self.heed_rate(error);
-        let is_alone = call.members.iter().all(|member| member.retry_mode == RetryMode::Alone);
+        let is_alone = call
+            .members
+            .iter()
+            .all(|member| member.retry_mode == RetryMode::Alone);
         match error.fault {
             // This resource has timed out alone before, so another timeout does not suggest that the service is down.
             ErrorKind::Unavailable if is_alone => self.breaker.refused(now),
@@ -197,7 +278,8 @@ impl RateLimit {
             ErrorKind::Denied | ErrorKind::Invalid => self.breaker.refused(now),
             ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::NotFound | ErrorKind::Full => {}
         }
-        if let (ErrorKind::Denied | ErrorKind::Invalid, [member], 1) = (error.fault, &call.members[..], call.tags.len())
+        if let (ErrorKind::Denied | ErrorKind::Invalid, [member], 1) =
+            (error.fault, &call.members[..], call.tags.len())
             && let Some(job) = jobs.get(member)
         {
             if job.is_accepted {
@@ -209,20 +291,35 @@ impl RateLimit {
     }
 
     /// Fails everything that waits, if every call of late has failed like `error`.
-    pub fn give_up_if_hopeless(&mut self, error: CloudError, jobs: &mut Jobs, replies: &mut Replies) {
+    pub fn give_up_if_hopeless(
+        &mut self,
+        error: CloudError,
+        jobs: &mut Jobs,
+        replies: &mut Replies,
+    ) {
         if !self.breaker.is_hopeless() {
             return;
         }
         while let Some(topic) = self.batchers.keys().next().copied() {
             self.cut(topic, Instant::now() + LINGER, jobs);
         }
-        let message = "this resource was not tried, since the calls before it all failed so".to_owned();
+        let message =
+            "this resource was not tried, since the calls before it all failed so".to_owned();
         let error = Arc::new(CloudError { message, ..error });
         while let Some(mut call) = self.queue.pop(|_| true) {
             call.members.retain(|member| jobs.is_wanted(member));
             let (operation, tags) = (call.operation, call.tags);
-            let failure = Failure { operation, tags, error: error.clone(), verdict: FailureScope::Service };
-            replies.extend(call.members.iter().map(|member| (member.id.clone(), Reply::Failed(failure.clone()))));
+            let failure = Failure {
+                operation,
+                tags,
+                error: error.clone(),
+                verdict: FailureScope::Service,
+            };
+            replies.extend(
+                call.members
+                    .iter()
+                    .map(|member| (member.id.clone(), Reply::Failed(failure.clone()))),
+            );
             jobs.retire(&call.members, replies);
         }
     }
@@ -230,6 +327,16 @@ impl RateLimit {
 
 fn absent(call: &Call) -> Failure {
     let message = format!("there is no such {}", call.kind.noun());
-    let error = Arc::new(CloudError::new(ErrorKind::NotFound, "The lookup", "NotFound", &message));
-    Failure { operation: Operation::Read, tags: call.tags.clone(), error, verdict: FailureScope::Absent }
+    let error = Arc::new(CloudError::new(
+        ErrorKind::NotFound,
+        "The lookup",
+        "NotFound",
+        &message,
+    ));
+    Failure {
+        operation: Operation::Read,
+        tags: call.tags.clone(),
+        error,
+        verdict: FailureScope::Absent,
+    }
 }

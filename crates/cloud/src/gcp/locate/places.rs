@@ -38,7 +38,13 @@ impl Places {
     }
 
     pub fn remember(&mut self, id: ResourceId, scope: String, now: Instant) {
-        self.0.put(id, DiskPlace { scope, last_used: now });
+        self.0.put(
+            id,
+            DiskPlace {
+                scope,
+                last_used: now,
+            },
+        );
     }
 
     pub fn forget(&mut self, id: &ResourceId) {
@@ -63,7 +69,10 @@ mod tests {
     const ZONE: &str = "zones/europe-west1-b";
 
     fn disk(number: usize) -> ResourceId {
-        ResourceId::new(Kind::GcpDisk, format!("projects/p/zones/UNSPECIFIED/disks/d{number}").as_str())
+        ResourceId::new(
+            Kind::GcpDisk,
+            format!("projects/p/zones/UNSPECIFIED/disks/d{number}").as_str(),
+        )
     }
 
     fn places_of(disks: usize, now: Instant) -> Places {
@@ -78,9 +87,15 @@ mod tests {
     fn only_disks_that_are_still_asked_about_are_kept() {
         let start = Instant::now();
         let mut places = places_of(50, start);
-        assert_eq!(places.recall(&disk(0), start + MAX_IDLE).as_deref(), Some(ZONE));
+        assert_eq!(
+            places.recall(&disk(0), start + MAX_IDLE).as_deref(),
+            Some(ZONE)
+        );
         assert_eq!(places.0.len(), 50);
-        assert_eq!(places.recall(&disk(0), start + 2 * MAX_IDLE).as_deref(), Some(ZONE));
+        assert_eq!(
+            places.recall(&disk(0), start + 2 * MAX_IDLE).as_deref(),
+            Some(ZONE)
+        );
         assert_eq!(places.0.len(), 1);
     }
 

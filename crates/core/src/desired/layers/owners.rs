@@ -9,7 +9,10 @@ use crate::model::{Claim, Settings};
 impl<'a> Layers<'a> {
     pub(super) fn owners(&mut self, claim: &'a Claim, index: &'a Index, settings: &Settings) {
         let owner_chain = index.owner_chain(claim, settings);
-        let lacks_owner = !matches!(owner_chain.end, OwnerChainEnd::Top | OwnerChainEnd::NotFollowed);
+        let lacks_owner = !matches!(
+            owner_chain.end,
+            OwnerChainEnd::Top | OwnerChainEnd::NotFollowed
+        );
         for (distance, owner) in owner_chain.apart_from(index.stateful_set(claim)) {
             self.parent(Level::owner(distance), Some(&owner.parent), false);
         }
@@ -17,8 +20,16 @@ impl<'a> Layers<'a> {
 
         match owner_chain.outermost() {
             Some(owner) => {
-                let level = if owner_chain.owners.len() > 1 { Level::OuterOwnerLabel } else { Level::OwnerLabel };
-                let origin = Origin { level, object: &owner.parent.id, annotation: "" };
+                let level = if owner_chain.owners.len() > 1 {
+                    Level::OuterOwnerLabel
+                } else {
+                    Level::OwnerLabel
+                };
+                let origin = Origin {
+                    level,
+                    object: &owner.parent.id,
+                    annotation: "",
+                };
                 self.copied(origin, &settings.copy_owner_labels, &owner.labels);
             }
             None => self.gap(Level::OwnerLabel, lacks_owner),
