@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-/// A fleet is a million small objects of a few sizes, for which the system's allocator needs a seventh more memory.
+/// A large cluster is a million small objects of a few sizes, for which the system's allocator needs a seventh more memory.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

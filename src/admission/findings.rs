@@ -118,8 +118,8 @@ impl ReviewFindings {
         }
     }
 
-    /// What was broken before the edit is no reason to refuse it, even if its cure is now another.
-    pub fn excuse(&mut self, before: &Self) {
+    /// What was broken before the edit is no reason to refuse it, even if the advice for it has changed.
+    pub fn keep_only_new(&mut self, before: &Self) {
         self.violations.retain(|(claim, new)| {
             let is_same = |old: &PolicyViolation| {
                 (&old.policy, &old.key, &old.kind) == (&new.policy, &new.key, &new.kind)

@@ -118,7 +118,7 @@ impl Reviewer {
             let mut earlier = ReviewFindings::default();
             earlier.add_claim(planner, index, old);
             findings.add_claim(planner, index, new);
-            findings.excuse(&earlier);
+            findings.keep_only_new(&earlier);
         } else {
             findings.add_new_claim(planner, index, new);
         }
@@ -135,7 +135,7 @@ impl Reviewer {
         if let Some(mut old) = old {
             // Violations are compared by the names of their claims.
             old.spec.ordinals = ordinals;
-            findings.excuse(&self.findings_of_set(old));
+            findings.keep_only_new(&self.findings_of_set(old));
         }
         findings.verdict(may_refuse)
     }

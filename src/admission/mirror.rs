@@ -33,7 +33,7 @@ impl Relay {
             Update::Upsert(Object::Claim(_))
             | Update::Delete(WatchedKind::Claims | SNAPSHOTS, _) => return,
             Update::Watch(watch_id, WatchEvent::Listed(Some(_)))
-                if matches!(watch_id.collection, WatchedKind::Claims | SNAPSHOTS) =>
+                if matches!(watch_id.watched_kind, WatchedKind::Claims | SNAPSHOTS) =>
             {
                 Update::Watch(watch_id.clone(), WatchEvent::Listed(None))
             }

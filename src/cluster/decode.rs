@@ -72,7 +72,7 @@ pub fn recognise(api_version: &str, kind: &str) -> Result<Recognition, Invalid> 
     };
     // Only the group of a custom resource must have a dot.
     if group.contains('.')
-        && group != api_resource(known.collection()).group
+        && group != api_resource(known.watched_kind()).group
         && !group.contains("tagger")
     {
         return Ok(Recognition::OtherGroup(known));
@@ -104,7 +104,7 @@ impl ManifestKind {
         Self::Volume,
     ];
 
-    pub fn collection(self) -> WatchedKind {
+    pub fn watched_kind(self) -> WatchedKind {
         match self {
             Self::Policy => WatchedKind::Policies,
             Self::Class => WatchedKind::Classes,
@@ -117,7 +117,7 @@ impl ManifestKind {
 
     /// The `kind` of its manifests.
     pub fn name(self) -> String {
-        api_resource(self.collection()).kind
+        api_resource(self.watched_kind()).kind
     }
 
     pub fn is_namespaced(self) -> bool {

@@ -128,10 +128,10 @@ pub async fn publish(
     health: Arc<Health>,
 ) {
     let api = Api::<TagPolicy>::all(cluster.client);
-    let mut rota = StatusSchedule::new();
+    let mut schedule = StatusSchedule::new();
     loop {
         let now = Instant::now();
-        let next = rota.next(&findings.borrow_and_update(), now);
+        let next = schedule.next(&findings.borrow_and_update(), now);
         let finding = match next {
             Some((due, finding)) if due <= now => finding,
             later => {
@@ -153,7 +153,7 @@ pub async fn publish(
                 tracing::debug!(policy = &*finding.policy.name, %error, "Cannot write the policy's status")
             }
         }
-        rota.note(finding, &result);
+        schedule.note(finding, &result);
     }
 }
 
@@ -286,14 +286,18 @@ mod tests {
     }
 
     /// How many writes `findings` cause within `seconds`.
-    async fn writes(rota: &mut StatusSchedule, findings: &[PolicyHealth], seconds: u64) -> usize {
+    async fn writes(
+        schedule: &mut StatusSchedule,
+        findings: &[PolicyHealth],
+        seconds: u64,
+    ) -> usize {
         let (end, mut writes) = (Instant::now() + Duration::from_secs(seconds), 0);
-        while let Some((due, finding)) = rota
+        while let Some((due, finding)) = schedule
             .next(findings, Instant::now())
             .filter(|(due, _)| *due < end)
         {
             sleep_until(due).await;
-            rota.note(finding, &Ok(()));
+            schedule.note(finding, &Ok(()));
             writes += 1;
         }
         sleep_until(end).await;
@@ -302,19 +306,19 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn ten_claims_under_many_policies_cost_little_more_than_one_round() {
-        let mut rota = StatusSchedule::new();
+        let mut schedule = StatusSchedule::new();
         assert_eq!(
-            writes(&mut rota, &findings(200, 0), 1).await,
+            writes(&mut schedule, &findings(200, 0), 1).await,
             200,
             "a new policy does not wait"
         );
         sleep(Duration::from_secs(60)).await;
         let mut total = 0;
         for claims in 1..=10 {
-            total += writes(&mut rota, &findings(200, claims), 1).await;
+            total += writes(&mut schedule, &findings(200, claims), 1).await;
         }
-        total += writes(&mut rota, &findings(200, 10), 60).await;
+        total += writes(&mut schedule, &findings(200, 10), 60).await;
         assert!((200..=270).contains(&total), "{total} writes");
-        assert_eq!(rota.next(&findings(200, 10), Instant::now()), None);
+        assert_eq!(schedule.next(&findings(200, 10), Instant::now()), None);
     }
 }

@@ -32,14 +32,14 @@ struct ListRequest<'a> {
 pub async fn fetch(
     cluster: &Cluster,
     scope: &Scope,
-    collection: WatchedKind,
+    watched_kind: WatchedKind,
     names: &BTreeSet<NamespacedName>,
 ) -> Result<HashMap<NamespacedName, Value>, ApiError> {
-    let resource = match collection {
+    let resource = match watched_kind {
         WatchedKind::Owners(kind) => discovery::owner_resource(cluster, kind).await?,
-        _ => api_resource(collection),
+        _ => api_resource(watched_kind),
     };
-    let lists = futures::stream::iter(lists(scope, collection, names));
+    let lists = futures::stream::iter(lists(scope, watched_kind, names));
     lists
         .map(|list| read(cluster, &resource, list, names))
         .buffer_unordered(LISTS_AT_ONCE)
@@ -50,11 +50,11 @@ pub async fn fetch(
 /// Few requests that cover `names`, and none wider than the rights for `scope` allow.
 fn lists<'a>(
     scope: &Scope,
-    collection: WatchedKind,
+    watched_kind: WatchedKind,
     names: &'a BTreeSet<NamespacedName>,
 ) -> Vec<ListRequest<'a>> {
     let is_confined = !scope.namespaces.is_empty();
-    if names.len() <= MAX_NARROW_LISTS || (is_confined && collection == WatchedKind::Namespaces) {
+    if names.len() <= MAX_NARROW_LISTS || (is_confined && watched_kind == WatchedKind::Namespaces) {
         return names
             .iter()
             .map(|(namespace, name)| ListRequest {

@@ -1,4 +1,4 @@
-//! `audit`: how much of the fleet is tagged, and what costs money unnoticed. It changes nothing.
+//! `audit`: how many volumes are tagged, and what costs money unnoticed. It changes nothing.
 
 mod backups;
 mod findings;

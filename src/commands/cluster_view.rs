@@ -122,13 +122,13 @@ impl ClusterView {
             .list(
                 session,
                 &WatchId {
-                    collection: VOLUMES,
+                    watched_kind: VOLUMES,
                     namespace: None,
                 },
             )
             .await?;
         for watch_id in cluster_view.scope_with_sharers(watched).watch_ids() {
-            if watch_id.collection != VOLUMES {
+            if watch_id.watched_kind != VOLUMES {
                 cluster_view.list(session, &watch_id).await?;
             }
         }
@@ -173,7 +173,7 @@ impl ClusterView {
         let Err(error) = session.list(watch_id, None, take).await else {
             return Ok(());
         };
-        let is_policies = watch_id.collection == WatchedKind::Policies;
+        let is_policies = watch_id.watched_kind == WatchedKind::Policies;
         // RBAC refuses before the API server looks whether there is such a kind.
         if is_policies
             && (error.is_not_found()
@@ -182,17 +182,17 @@ impl ClusterView {
             // Without the CRD there are no policies to miss.
             return Ok(());
         }
-        let what = resource_name(watch_id.collection);
-        let may_go_without = watch_id.collection != WatchedKind::Claims
+        let what = resource_name(watch_id.watched_kind);
+        let may_go_without = watch_id.watched_kind != WatchedKind::Claims
             && (error.is_forbidden() || error.is_not_found());
-        match session.config.scope.capability(watch_id.collection) {
+        match session.config.scope.capability(watch_id.watched_kind) {
             Some(capability) if may_go_without => {
                 self.warnings
                     .push(format!("cannot list {what}, so here {}", capability.loss()));
                 self.misses_policies |= is_policies;
                 // Without these it is unknown who owns a claim, which is not the same as nobody.
                 if matches!(
-                    watch_id.collection,
+                    watch_id.watched_kind,
                     WatchedKind::StatefulSets | WatchedKind::Owners(_)
                 ) {
                     self.index
@@ -339,7 +339,7 @@ async fn labelled_claims(
     for watch_id in scope
         .watch_ids()
         .iter()
-        .filter(|watch_id| watch_id.collection == WatchedKind::Claims)
+        .filter(|watch_id| watch_id.watched_kind == WatchedKind::Claims)
     {
         let take = |update| {
             if let Update::Upsert(Object::Claim(claim)) = update {

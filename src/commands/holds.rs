@@ -22,7 +22,7 @@ pub struct HoldForecast {
 /// The identity of a key, and whether it is the tenants' count or the operator's.
 type Count = (String, bool);
 
-/// Which of the fleet's resources have been read.
+/// Which of the cluster's resources have been read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Asked {
     Selection,

@@ -91,7 +91,7 @@ impl Session {
         take: impl FnMut(Update),
     ) -> Result<(), ApiError> {
         let mut settings = self.config.settings.clone();
-        if let WatchedKind::Storage(_) = watch_id.collection {
+        if let WatchedKind::Storage(_) = watch_id.watched_kind {
             let project = self
                 .gcp_project
                 .get_or_init(|| cloud::default_project(&self.config.cloud))

@@ -206,7 +206,7 @@ async fn load(session: &mut Session, selection: &Selection) -> Result<ClusterVie
     let optional = &mut session.config.scope.optional;
     let tags_snapshots = optional.contains(&SNAPSHOTS);
     // Namespaces show that a name is mistyped. No other source matters here.
-    optional.retain(|collection| *collection == WatchedKind::Namespaces);
+    optional.retain(|watched_kind| *watched_kind == WatchedKind::Namespaces);
     let mut cluster_view = ClusterView::load(session, selection).await?;
 
     let take = |update| {
@@ -216,7 +216,7 @@ async fn load(session: &mut Session, selection: &Selection) -> Result<ClusterVie
     match session
         .list(
             &WatchId {
-                collection: SNAPSHOTS,
+                watched_kind: SNAPSHOTS,
                 namespace: None,
             },
             None,

@@ -91,7 +91,7 @@ impl Annotator {
             }
             Update::Delete(WatchedKind::Claims, name) => _ = self.shown.remove(name),
             Update::Watch(watch_id, WatchEvent::Listed(Some(names)))
-                if watch_id.collection == WatchedKind::Claims =>
+                if watch_id.watched_kind == WatchedKind::Claims =>
             {
                 self.shown
                     .retain(|name, _| !watch_id.covers(&name.0) || names.contains(name));

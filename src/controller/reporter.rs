@@ -142,7 +142,7 @@ impl Reporter {
                     );
                 }
             }
-            Report::Hold(news) => self.publish(holds::tell(*news), Trigger::Edit),
+            Report::Hold(hold_event) => self.publish(holds::tell(*hold_event), Trigger::Edit),
             Report::Unsupported(problem, trigger) => {
                 if trigger >= Trigger::Bulk {
                     log_problem(&problem, &problem.object, None);
@@ -261,7 +261,7 @@ impl Reporter {
         let mut warnings: Vec<Warning> = problems
             .map(|problem| (problem.object.clone(), problem.reason))
             .collect();
-        // A transient error is not warned of, and must not pass for a cure either.
+        // A transient error is not warned of, and must not pass for a recovery either.
         let earlier = self
             .gauges
             .get(&written.resource)

@@ -178,7 +178,7 @@ impl Controller {
             essential: scope
                 .watch_ids()
                 .into_iter()
-                .filter(|watch_id| scope.capability(watch_id.collection).is_none())
+                .filter(|watch_id| scope.capability(watch_id.watched_kind).is_none())
                 .collect(),
             scope,
             findings,

@@ -1,4 +1,4 @@
-//! Says once what is true of many volumes, so that a report's length depends on what it says and not on the fleet.
+//! Says once what is true of many volumes, so that a report's length depends on what it says and not on the size of the cluster.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -3,6 +3,7 @@
 mod claim_templates;
 mod compliance;
 mod layers;
+mod problems;
 mod renderings;
 
 use std::collections::BTreeMap;
@@ -15,12 +16,12 @@ use renderings::Rendered;
 pub use renderings::Renderings;
 pub(crate) use renderings::Values;
 
-use crate::index::{Index, WatchedKind};
+use crate::index::Index;
 use crate::model::{
-    BadValue, Claim, ClaimState, CopyList, NearMiss, ObjectRef, Policy, Problem, QuotedValue,
-    Reason, Refusal, Service, Settings, Tables, quoted,
+    BadValue, Claim, ClaimState, ObjectRef, Policy, Problem, QuotedValue, Reason, Refusal, Service,
+    Settings, Tables, quoted,
 };
-use crate::renames::{KeyRule, KeyRules, NewKey, Overruled};
+use crate::renames::{KeyRule, KeyRules, NewKey};
 use crate::template::{Fields, Templates, WorkLimit};
 
 pub(crate) const TAGS_ARE_KEPT: &str = " The tags it set are kept until it is fixed.";
@@ -188,7 +189,7 @@ impl<'a> Desired<'a> {
             .filter_map(|tag| Some((tag.key.as_str(), tag.value.as_deref()?)))
     }
 
-    fn heeds(&self, origin: Origin<'_>) -> bool {
+    fn takes_into_account(&self, origin: Origin<'_>) -> bool {
         self.ignored.is_none() || origin.level == Level::Enforced
     }
 
@@ -205,7 +206,7 @@ impl<'a> Desired<'a> {
                 level: origin.level,
                 why: Unknown::Unreadable,
             });
-            if self.heeds(origin) {
+            if self.takes_into_account(origin) {
                 let message = format!("Cannot read {origin}: {cause}.{TAGS_ARE_KEPT}");
                 self.problems
                     .push(Problem::new(Reason::UnreadableTags, origin.object, message));
@@ -237,7 +238,7 @@ impl<'a> Desired<'a> {
                     ..
                 }) => {
                     if let Some((reason, why)) =
-                        successor.objection(service, &context.settings.protection)
+                        successor.why_refused(service, &context.settings.protection)
                     {
                         self.refuse(origin, key, reason, &why);
                         let written = WrittenTag {
@@ -266,7 +267,8 @@ impl<'a> Desired<'a> {
                 .protection
                 .may_set(service, name, by_tenant)
             {
-                self.restricted += u64::from(self.heeds(origin) && refusal != Refusal::Protected);
+                self.restricted +=
+                    u64::from(self.takes_into_account(origin) && refusal != Refusal::Protected);
                 if layer.wildcard {
                     self.dropped.push(Dropped {
                         origin,
@@ -293,23 +295,23 @@ impl<'a> Desired<'a> {
         }
     }
 
-    fn add_entry(&mut self, offer: &SourceEntry<'a, '_>, context: &mut RenderContext<'a, '_>) {
+    fn add_entry(&mut self, entry: &SourceEntry<'a, '_>, context: &mut RenderContext<'a, '_>) {
         let SourceEntry {
             origin, key, name, ..
-        } = *offer;
+        } = *entry;
         let stored = context.service.rewrite_key(name).into_owned();
         let identity = context.service.identity(&stored).into_owned();
         let written = WrittenTag {
             origin,
             key: key.to_owned(),
-            template: offer.value.clone().unwrap_or_default(),
+            template: entry.value.clone().unwrap_or_default(),
         };
         if let Some(winner) = self.tags.get_mut(&identity) {
-            let rival = &winner.written;
+            let other = &winner.written;
             if key == name
-                && (rival.origin.level, rival.origin.object) == (origin.level, origin.object)
+                && (other.origin.level, other.origin.object) == (origin.level, origin.object)
             {
-                let why = format!("to this cloud it is the same key as {}", quoted(&rival.key));
+                let why = format!("to this cloud it is the same key as {}", quoted(&other.key));
                 self.refuse(origin, key, Reason::InvalidTag, &why);
             } else {
                 winner.overrode.push(written);
@@ -319,7 +321,10 @@ impl<'a> Desired<'a> {
 
         // An empty value that someone wrote out, as in `do-not-delete: ""`, is meant.
         let is_derived = written.template.contains("{{") || origin.level.is_copy();
-        let value = match self.heeds(origin).then(|| final_value(offer, context)) {
+        let value = match self
+            .takes_into_account(origin)
+            .then(|| final_value(entry, context))
+        {
             Some(Ok(value)) if value.is_empty() && is_derived && self.omit(origin, key) => return,
             Some(Ok(value)) => Some(value),
             Some(Err((reason, why))) => {
@@ -388,7 +393,7 @@ impl<'a> Desired<'a> {
 
     /// Drops a key that is nobody's mistake.
     fn leave_out(&mut self, origin: Origin<'a>, key: &str, why: String) {
-        if self.heeds(origin) {
+        if self.takes_into_account(origin) {
             self.dropped.push(Dropped {
                 origin,
                 key: key.to_owned(),
@@ -404,7 +409,7 @@ impl<'a> Desired<'a> {
         reason: Reason,
         why: &dyn std::fmt::Display,
     ) {
-        if self.heeds(origin) {
+        if self.takes_into_account(origin) {
             let message = format!("Tag {} from {origin} is not applied: {why}.", quoted(key));
             self.problems
                 .push(Problem::new(reason, origin.object, message).about(key));
@@ -415,138 +420,19 @@ impl<'a> Desired<'a> {
             });
         }
     }
-
-    fn report_near_misses(&mut self, index: &Index, settings: &Settings) {
-        let claim = self.claim;
-        let mut report = |object: &ObjectRef, misses: &[NearMiss]| {
-            for miss in misses {
-                let message = format!("{object} has {miss}.");
-                self.problems.push(
-                    Problem::new(Reason::MisspeltAnnotation, object, message).about(&miss.written),
-                );
-            }
-        };
-        let mut own = NearMiss::find(&settings.annotations, &claim.annotations, &claim.labels);
-        // An annotation that is copied by name does have an effect.
-        if let CopyList::Keys(copied) = &settings.copy_annotations {
-            own.retain(|miss| !copied.contains(&miss.written));
-        }
-        report(&claim.id, &own);
-        let is_fresh = |collection| !index.is_stale(collection, &claim.id.namespace);
-        if let Some(set) = index
-            .stateful_set(claim)
-            .filter(|_| is_fresh(WatchedKind::StatefulSets))
-        {
-            report(&set.parent.id, &set.parent.near_misses);
-        }
-        for (_, owner) in index
-            .owner_chain(claim, settings)
-            .apart_from(index.stateful_set(claim))
-        {
-            report(&owner.parent.id, &owner.parent.near_misses);
-        }
-        if let Some(namespace) = index.namespace_of(claim) {
-            report(&namespace.parent.id, &namespace.parent.near_misses);
-        }
-        if let Some(class) = index
-            .class(claim.class.name())
-            .filter(|_| is_fresh(WatchedKind::Classes))
-        {
-            report(&class.parent.id, &class.parent.near_misses);
-        }
-    }
-
-    fn report_refused_key_rules(&mut self, key_rules: &KeyRules<'_>) {
-        for Overruled {
-            key,
-            remover,
-            enforcer,
-        } in &key_rules.overruled
-        {
-            let message = format!(
-                "Tag {} is not removed as {remover} asks: {enforcer} enforces it.",
-                quoted(key)
-            );
-            self.problems
-                .push(Problem::new(Reason::TagConflict, remover, message).about(key));
-        }
-        for (key, policy) in &key_rules.circular {
-            let message = format!(
-                "Tag {} is not renamed as {policy} asks: with other policies' renames, it goes round in a cycle.",
-                quoted(key)
-            );
-            self.problems
-                .push(Problem::new(Reason::TagConflict, policy, message).about(key));
-        }
-    }
-
-    fn report_rejections(&mut self, service: Service) {
-        let mut problems = Vec::new();
-        for rejection in rejections(self, service) {
-            let (key, origin) = (&rejection.tag.key, rejection.tag.written.origin);
-            let message = format!(
-                "Tag {} from {origin} is not applied: {}.",
-                quoted(key),
-                rejection.why()
-            );
-            // What a template comes to depends on the claim, wherever it is written.
-            let is_template = rejection.tag.written.template.contains("{{");
-            let object = if is_template {
-                &self.claim.id
-            } else {
-                origin.object
-            };
-            let value = rejection.tag.quote(rejection.value);
-            problems.push(
-                Problem::new(Reason::ValueNotAllowed, object, message)
-                    .about(key)
-                    .quoting(value),
-            );
-        }
-        self.problems.extend(problems);
-    }
-
-    fn report_overrides(&mut self) {
-        for tag in self
-            .tags
-            .values()
-            .filter(|tag| tag.written.origin.level == Level::Enforced)
-        {
-            let differs = |lost: &&WrittenTag| {
-                lost.template != tag.written.template && Some(&lost.template) != tag.value.as_ref()
-            };
-            if let Some(lost) = tag
-                .overrode
-                .iter()
-                .filter(differs)
-                .find(|lost| lost.origin.level.source().is_tenant())
-            {
-                let (key, policy) = (quoted(&lost.key), tag.written.origin.object);
-                let value = tag.value.as_deref().unwrap_or(&tag.written.template);
-                let message = format!(
-                    "Tag {key} from {} is overridden: {policy} enforces its value, which is {}.",
-                    lost.origin,
-                    quoted(value)
-                );
-                let problem = Problem::new(Reason::TagOverridden, &self.claim.id, message);
-                self.problems
-                    .push(problem.about(&lost.key).quoting(tag.quote(value)));
-            }
-        }
-    }
 }
 
-fn final_value(offer: &SourceEntry<'_, '_>, context: &mut RenderContext<'_, '_>) -> Rendered {
-    let template = offer
+fn final_value(entry: &SourceEntry<'_, '_>, context: &mut RenderContext<'_, '_>) -> Rendered {
+    let template = entry
         .value
         .as_ref()
         .map_err(|bad| (Reason::InvalidTag, bad.to_string()))?;
     let render = || {
         let fields = Fields {
-            tables: offer.tables,
+            tables: entry.tables,
             ..context.fields
         };
-        let rendered = context.templates.render(template, &fields, offer.budget);
+        let rendered = context.templates.render(template, &fields, entry.budget);
         let rendered = rendered.map_err(|error| (Reason::TemplateFailed, error.to_string()))?;
         context
             .service
@@ -555,7 +441,7 @@ fn final_value(offer: &SourceEntry<'_, '_>, context: &mut RenderContext<'_, '_>)
     };
     // Plain text is not worth the memory.
     if template.contains("{{") {
-        context.values.get_or_render(offer.layer, offer.key, render)
+        context.values.get_or_render(entry.layer, entry.key, render)
     } else {
         render()
     }

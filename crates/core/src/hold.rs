@@ -70,7 +70,7 @@ pub struct Release {
 
 /// What people are told, and on which object.
 #[derive(Debug)]
-pub enum News {
+pub enum HoldEvent {
     Held(HeldChange, ObjectRef),
     Approved(HeldChange, ObjectRef),
     /// Its source was put right.
@@ -244,13 +244,13 @@ impl Holds {
     }
 
     /// Judges the changes that are complete, and ends the holds that have none left.
-    pub fn judge(&mut self, planned: Planned, now: Duration) -> Vec<News> {
+    pub fn judge(&mut self, planned: Planned, now: Duration) -> Vec<HoldEvent> {
         self.operator.expire(now);
         self.tenants.expire(now);
-        let mut news = Vec::new();
+        let mut events = Vec::new();
         // Until the first pass has been planned, an inherited hold only seems to have no changes.
         if planned.changes < self.started + SETTLE {
-            return news;
+            return events;
         }
         for identity in std::mem::take(&mut self.unsettled) {
             let Some(mut key) = self.keys.remove(&identity) else {
@@ -260,7 +260,7 @@ impl Holds {
             if waiting().all(|entry| entry.is_complete(planned))
                 || waiting().any(|entry| entry.is_overdue(planned))
             {
-                self.judge_key(&identity, &mut key, planned, now, &mut news);
+                self.judge_key(&identity, &mut key, planned, now, &mut events);
             }
             if key.with(ChangeStatus::Unjudged).next().is_some() {
                 self.unsettled.insert(identity.clone());
@@ -269,7 +269,7 @@ impl Holds {
                 self.keys.insert(identity, key);
             }
         }
-        news
+        events
     }
 
     fn judge_key(
@@ -278,7 +278,7 @@ impl Holds {
         key: &mut KeyChanges,
         planned: Planned,
         now: Duration,
-        news: &mut Vec<News>,
+        events: &mut Vec<HoldEvent>,
     ) {
         let version = self.version + 1;
         let mut grown = key.join_holds(version);
@@ -313,7 +313,7 @@ impl Holds {
             }
         }
         for serial in key.holds.keys().copied().collect::<Vec<_>>() {
-            news.extend(refresh(key, serial, grown.contains(&serial), version, now));
+            events.extend(refresh(key, serial, grown.contains(&serial), version, now));
             self.version = version;
         }
     }
@@ -369,8 +369,8 @@ impl Holds {
     }
 
     /// Releases what was held under these ids. What has joined a hold since stays held.
-    pub fn approve(&mut self, ids: &[String], releases: &mut Vec<Release>) -> Vec<News> {
-        let mut news = Vec::new();
+    pub fn approve(&mut self, ids: &[String], releases: &mut Vec<Release>) -> Vec<HoldEvent> {
+        let mut events = Vec::new();
         for key in self.keys.values_mut() {
             for serial in key.holds.keys().copied().collect::<Vec<_>>() {
                 let Some(hold) = key.holds.get_mut(&serial) else {
@@ -393,15 +393,15 @@ impl Holds {
                 self.version += 1;
                 self.released.splice(..0, used);
                 self.released.truncate(MAX_RELEASED);
-                news.extend(
+                events.extend(
                     approved
                         .told
                         .clone()
-                        .map(|told| News::Approved(approved, told)),
+                        .map(|told| HoldEvent::Approved(approved, told)),
                 );
             }
         }
-        news
+        events
     }
 
     /// Releases the changes that were waiting for the hold status to be saved at `version`.
@@ -476,13 +476,16 @@ fn refresh(
     has_grown: bool,
     version: u64,
     now: Duration,
-) -> Option<News> {
+) -> Option<HoldEvent> {
     let before = key.holds.get(&serial)?.summary.clone();
     key.summarise(serial);
     let hold = key.holds.get_mut(&serial)?;
     if hold.summary.volumes == 0 {
         key.holds.remove(&serial);
-        return before.told.clone().map(|told| News::Ended(before, told));
+        return before
+            .told
+            .clone()
+            .map(|told| HoldEvent::Ended(before, told));
     }
     if !has_grown {
         return None;
@@ -501,5 +504,5 @@ fn refresh(
     hold.summary
         .told
         .clone()
-        .map(|told| News::Held(hold.summary.clone(), told))
+        .map(|told| HoldEvent::Held(hold.summary.clone(), told))
 }

@@ -1,5 +1,6 @@
 //! The present state of the cluster, arranged so that a change leads straight to the resources it affects.
 
+mod affected;
 mod claims;
 mod left_records;
 mod owners;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use claims::Claims;
 use owners::Owners;
 pub use owners::{OwnerChain, OwnerChainEnd};
-use sharing::RecentPairs;
+use sharing::RecentMaps;
 use storage_objects::{ById, StorageIds};
 pub use update::{Affected, Update, WatchEvent};
 use watches::WatchStates;
@@ -44,8 +45,8 @@ pub struct Index {
     sets: ByName<ByName<StatefulSet>>,
     owners: Owners,
     policies: ByName<Policy>,
-    watch_ids: WatchStates,
-    recent_pairs: RecentPairs,
+    watches: WatchStates,
+    recent_maps: RecentMaps,
 }
 
 struct Unsaved {
@@ -188,7 +189,7 @@ impl Index {
                 Object::Owner(owner) => Some(&owner.parent.id),
                 Object::Policy(policy) => Some(&policy.id),
             },
-            Update::Delete(collection, (namespace, name)) => match collection {
+            Update::Delete(watched_kind, (namespace, name)) => match watched_kind {
                 WatchedKind::Storage(kind) => {
                     return Cause::StorageObject(StorageId {
                         kind: *kind,

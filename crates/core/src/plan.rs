@@ -39,7 +39,7 @@ pub struct Plan {
     /// Whether the additions need the room that the removals make.
     pub remove_first: bool,
     /// Whether a tag is refused or evicted for want of room.
-    pub is_cramped: bool,
+    pub is_over_limit: bool,
     /// Whether a key waits for reads to catch up with our writes.
     pub awaits_read: bool,
     /// Owned and retired keys that would be removed if removal were on.
@@ -139,7 +139,7 @@ impl Plan {
             .filter(|key| matches!(key.action, KeyAction::Leftover));
         let mut plan = Self {
             remove_first,
-            is_cramped: keys
+            is_over_limit: keys
                 .iter()
                 .any(|key| matches!(key.action, KeyAction::NoRoom | KeyAction::Evict(_))),
             awaits_read: keys

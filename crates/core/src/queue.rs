@@ -22,7 +22,7 @@ impl Priority {
 }
 
 pub struct FairQueue<K, V> {
-    /// Boxed, since a backfill queues the whole fleet and a table is up to half empty.
+    /// Boxed, since a backfill queues every resource and a table is up to half empty.
     items: HashMap<K, Box<Item<V>>>,
     urgent: HashMap<Arc<str>, BTreeMap<u64, K>>,
     turns: VecDeque<Arc<str>>,

@@ -135,7 +135,11 @@ impl<'a> KeyRules<'a> {
 
 impl NewKey<'_> {
     /// Why the key may not be written to `service`, which may be stricter than the one that a policy is checked for.
-    pub fn objection(&self, service: Service, protection: &Protection) -> Option<(Reason, String)> {
+    pub fn why_refused(
+        &self,
+        service: Service,
+        protection: &Protection,
+    ) -> Option<(Reason, String)> {
         let key = self.written;
         if let Err(violation) = service.check_key(key) {
             return Some((

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pvc_tagger_cloud::{CloudError, ErrorKind, Failure, FailureScope};
-use pvc_tagger_core::hold::News;
+use pvc_tagger_core::hold::HoldEvent;
 use pvc_tagger_core::model::{
     Cause, ObjectRef, Problem, Reason, ResourceId, StorageId, StringMap, quoted,
 };
@@ -38,14 +38,14 @@ pub enum Report {
     Supported(Box<ObjectRef>),
     /// A bulk change has been tried on every resource that it reaches.
     RolloutEnded(Arc<Rollout>),
-    Hold(Box<News>),
+    Hold(Box<HoldEvent>),
     ReadDenied(ResourceId, Arc<CloudError>),
     RecordRefused(String),
     /// Someone else deleted or damaged the record on this storage object, and it has been written again.
     RecordPutBack(Box<Problem>, ResourceId),
     /// These tags of the resource are taken for ours from now on.
     Adopted(ResourceId, Box<ObjectRef>, StringMap),
-    /// Other tools' snapshots could not be searched for. It is news if the search before worked.
+    /// Other tools' snapshots could not be searched for. It is worth a warning if the search before worked.
     SearchFailed {
         error: Box<CloudError>,
         is_news: bool,

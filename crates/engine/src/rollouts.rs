@@ -21,7 +21,7 @@ pub struct Rollout {
 
 impl Rollout {
     /// The rollout as it reaches one resource, which counts its wait from an `earlier` rollout that it has yet to catch up
-    /// with. Most resources share the original, since a copy for each would leave a large fleet's heap full of holes.
+    /// with. Most resources share the original, since a copy for each would leave a large cluster's heap full of holes.
     pub fn reaching(self: &Arc<Self>, earlier: Option<&Self>, priority: Priority) -> Arc<Self> {
         let since = earlier.map_or(self.since, |earlier| earlier.since);
         if since == self.since && priority == self.priority {

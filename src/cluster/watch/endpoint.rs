@@ -31,7 +31,7 @@ const MAX_PAGE_BYTES: usize = 4 << 20;
 
 pub struct Endpoint {
     pub cluster: Cluster,
-    collection: WatchedKind,
+    watched_kind: WatchedKind,
     resource: ApiResource,
     namespace: Option<String>,
     labels: Option<String>,
@@ -60,14 +60,14 @@ impl Endpoint {
         labels: Option<&str>,
         settings: Arc<Settings>,
     ) -> Self {
-        let (namespace, fields) = match (watch_id.namespace.as_deref(), watch_id.collection) {
+        let (namespace, fields) = match (watch_id.namespace.as_deref(), watch_id.watched_kind) {
             (Some(name), WatchedKind::Namespaces) => (None, Some(format!("metadata.name={name}"))),
             (namespace, _) => (namespace, None),
         };
         Self {
             cluster,
-            collection: watch_id.collection,
-            resource: api_resource(watch_id.collection),
+            watched_kind: watch_id.watched_kind,
+            resource: api_resource(watch_id.watched_kind),
             namespace: namespace.map(str::to_owned),
             labels: labels.map(str::to_owned),
             fields,
@@ -77,7 +77,7 @@ impl Endpoint {
 
     /// Comes before each list, since an owner's kind may be installed, or change its version, at any time.
     pub async fn discover(&mut self) -> Result<Option<index::WatchEvent>, ApiError> {
-        let WatchedKind::Owners(kind) = self.collection else {
+        let WatchedKind::Owners(kind) = self.watched_kind else {
             return Ok(None);
         };
         self.resource = discovery::owner_resource(&self.cluster, kind).await?;
@@ -95,7 +95,7 @@ impl Endpoint {
 
     /// An owner's spec is of no use, and may be large or confidential.
     fn wants_only_metadata(&self) -> bool {
-        matches!(self.collection, WatchedKind::Owners(_))
+        matches!(self.watched_kind, WatchedKind::Owners(_))
     }
 
     /// The changes after `version`, until the server ends the watch.
@@ -224,7 +224,7 @@ impl Pages {
 
 impl Endpoint {
     fn decoder(&self) -> Box<dyn Decode> {
-        match self.collection {
+        match self.watched_kind {
             VOLUMES => self.decoder_of::<wire::Volume>(),
             SNAPSHOTS => self.decoder_of::<wire::SnapshotContent>(),
             WatchedKind::Claims => self.decoder_of::<wire::Claim>(),
@@ -244,7 +244,7 @@ impl Endpoint {
                     Update::Upsert(model::Object::Owner(Box::new(owner)))
                 };
                 Box::new(Decoder {
-                    collection: self.collection,
+                    watched_kind: self.watched_kind,
                     into_update: Box::new(into_update),
                 })
             }
@@ -255,7 +255,7 @@ impl Endpoint {
         let settings = self.settings.clone();
         let into_update = move |object: Object<S>| Update::Upsert(object.decode(&settings));
         Box::new(Decoder {
-            collection: self.collection,
+            watched_kind: self.watched_kind,
             into_update: Box::new(into_update),
         })
     }
@@ -267,7 +267,7 @@ trait Decode: Send {
 }
 
 struct Decoder<S> {
-    collection: WatchedKind,
+    watched_kind: WatchedKind,
     into_update: Box<dyn Fn(Object<S>) -> Update + Send>,
 }
 
@@ -310,7 +310,7 @@ impl<S: DeserializeOwned + Default> Decode for Decoder<S> {
             }),
             WatchEvent::Deleted(object) => Ok(WatchChange {
                 version: version(&object),
-                update: Some(Update::Delete(self.collection, name(&object))),
+                update: Some(Update::Delete(self.watched_kind, name(&object))),
             }),
             WatchEvent::Bookmark(bookmark) => Ok(WatchChange {
                 version: bookmark.metadata.resource_version,
@@ -341,7 +341,7 @@ mod tests {
         let endpoint = Endpoint::new(
             cluster,
             &WatchId {
-                collection: VOLUMES,
+                watched_kind: VOLUMES,
                 namespace: None,
             },
             None,

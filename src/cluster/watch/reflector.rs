@@ -227,7 +227,7 @@ impl Reflector {
     fn watch_works(&mut self) {
         self.silent_watches = 0;
         self.health
-            .restore(capability(self.watch_id.collection), &self.part());
+            .restore(capability(self.watch_id.watched_kind), &self.part());
     }
 
     /// Once is a dead connection. After that, as behind a proxy that buffers, lists stand in for the watch.
@@ -248,7 +248,7 @@ impl Reflector {
         );
         let cause = format!("cannot watch {}: {error}", self.resource());
         self.health.impair(
-            capability(self.watch_id.collection),
+            capability(self.watch_id.watched_kind),
             &self.part(),
             &loss,
             &cause,
@@ -264,7 +264,7 @@ impl Reflector {
         {
             // Not ours, and not worth its memory, unless its claim may use a volume that we would give an idle tag.
             if self.settings.lifecycle.has_idle_tags()
-                && self.watch_id.collection == VOLUMES
+                && self.watch_id.watched_kind == VOLUMES
                 && !storage.is_released()
             {
                 storage.record.text = None;
@@ -305,7 +305,7 @@ impl Reflector {
         sink: &mpsc::Sender<Update>,
     ) -> WatchPhase {
         self.set_serving(false);
-        if self.watch_id.collection != VOLUMES && !(was_serving && *self.is_serving.borrow()) {
+        if self.watch_id.watched_kind != VOLUMES && !(was_serving && *self.is_serving.borrow()) {
             let mut is_serving = self.is_serving.subscribe();
             _ = timeout(
                 LONGEST_WAIT_FOR_SERVER,
@@ -344,9 +344,9 @@ impl Reflector {
     }
 
     fn report_loss(&self, error: &ApiError) {
-        let capability = capability(self.watch_id.collection);
+        let capability = capability(self.watch_id.watched_kind);
         // TagPolicy is optional, and nothing is amiss where its CRD is not installed.
-        if self.watch_id.collection == WatchedKind::Policies && error.is_not_found() {
+        if self.watch_id.watched_kind == WatchedKind::Policies && error.is_not_found() {
             self.health.restore(capability, &self.part());
         } else {
             self.health.degrade(
@@ -358,7 +358,7 @@ impl Reflector {
     }
 
     fn set_serving(&self, is_serving: bool) {
-        if self.watch_id.collection == VOLUMES {
+        if self.watch_id.watched_kind == VOLUMES {
             self.is_serving.send_replace(is_serving);
         }
     }
@@ -373,6 +373,6 @@ impl Reflector {
     }
 
     fn resource(&self) -> String {
-        resource_name(self.watch_id.collection)
+        resource_name(self.watch_id.watched_kind)
     }
 }

@@ -29,10 +29,10 @@ impl Scope {
 
     pub fn watch_ids(&self) -> Vec<WatchId> {
         let mut watch_ids = Vec::new();
-        for &collection in [VOLUMES, WatchedKind::Claims].iter().chain(&self.optional) {
+        for &watched_kind in [VOLUMES, WatchedKind::Claims].iter().chain(&self.optional) {
             if self.namespaces.is_empty()
                 || !matches!(
-                    collection,
+                    watched_kind,
                     WatchedKind::Claims
                         | WatchedKind::Namespaces
                         | WatchedKind::StatefulSets
@@ -40,12 +40,12 @@ impl Scope {
                 )
             {
                 watch_ids.push(WatchId {
-                    collection,
+                    watched_kind,
                     namespace: None,
                 });
             } else {
                 watch_ids.extend(self.namespaces.iter().map(|namespace| WatchId {
-                    collection,
+                    watched_kind,
                     namespace: Some(namespace.clone()),
                 }));
             }
@@ -54,15 +54,15 @@ impl Scope {
     }
 
     /// What is lost if `collection` is forbidden; `None` if nothing can be done without it.
-    pub fn capability(&self, collection: WatchedKind) -> Option<Capability> {
-        let is_essential = collection == VOLUMES
-            || (collection == WatchedKind::Claims && self.namespaces.len() < 2);
-        (!is_essential).then(|| capability(collection))
+    pub fn capability(&self, watched_kind: WatchedKind) -> Option<Capability> {
+        let is_essential = watched_kind == VOLUMES
+            || (watched_kind == WatchedKind::Claims && self.namespaces.len() < 2);
+        (!is_essential).then(|| capability(watched_kind))
     }
 }
 
-pub(super) fn capability(collection: WatchedKind) -> Capability {
-    match collection {
+pub(super) fn capability(watched_kind: WatchedKind) -> Capability {
+    match watched_kind {
         VOLUMES => Capability::Volumes,
         SNAPSHOTS => Capability::Snapshots,
         WatchedKind::Claims => Capability::Claims,
@@ -75,16 +75,16 @@ pub(super) fn capability(collection: WatchedKind) -> Capability {
 }
 
 /// As messages call it.
-pub fn resource_name(collection: WatchedKind) -> String {
-    match collection {
+pub fn resource_name(watched_kind: WatchedKind) -> String {
+    match watched_kind {
         WatchedKind::Owners(kind) => kind.to_string(),
-        _ => api_resource(collection).plural,
+        _ => api_resource(watched_kind).plural,
     }
 }
 
 /// For owners it has no version and no kind, which take [discovery](crate::cluster::discovery).
-pub fn api_resource(collection: WatchedKind) -> ApiResource {
-    let (group, version, kind, plural) = match collection {
+pub fn api_resource(watched_kind: WatchedKind) -> ApiResource {
+    let (group, version, kind, plural) = match watched_kind {
         VOLUMES => ("", "v1", "PersistentVolume", "persistentvolumes"),
         SNAPSHOTS => (
             "snapshot.storage.k8s.io",

@@ -77,7 +77,7 @@ async fn samples(session: &Session, scope: &Scope) -> BTreeMap<Kind, Vec<Resourc
     for watch_id in scope
         .watch_ids()
         .iter()
-        .filter(|watch_id| matches!(watch_id.collection, VOLUMES | SNAPSHOTS))
+        .filter(|watch_id| matches!(watch_id.watched_kind, VOLUMES | SNAPSHOTS))
     {
         let take = |update| {
             if let Update::Upsert(Object::Storage(storage)) = update

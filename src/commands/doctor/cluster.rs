@@ -14,9 +14,9 @@ pub async fn check(session: &Session, scope: &Scope) -> Vec<Check> {
         Area::Cluster,
         format!("Kubernetes {} at {}", session.version, session.cluster.url),
     )];
-    for &collection in &scope.optional {
-        if matches!(collection, WatchedKind::Policies | SNAPSHOTS) {
-            checks.push(check_definition(session, collection).await);
+    for &watched_kind in &scope.optional {
+        if matches!(watched_kind, WatchedKind::Policies | SNAPSHOTS) {
+            checks.push(check_definition(session, watched_kind).await);
         }
     }
     for &kind in &session.config.settings.owner_kinds {
@@ -36,15 +36,15 @@ async fn check_owner_kind(session: &Session, kind: OwnerKind) -> Check {
     }
 }
 
-async fn check_definition(session: &Session, collection: WatchedKind) -> Check {
-    let resource = api_resource(collection);
+async fn check_definition(session: &Session, watched_kind: WatchedKind) -> Check {
+    let resource = api_resource(watched_kind);
     let check = Check::new(
         Area::Cluster,
         format!("the {} CRD is installed", resource.kind),
     );
     match access::is_served(&session.cluster, &resource).await {
         Ok(true) => check,
-        Ok(false) if collection == SNAPSHOTS => check
+        Ok(false) if watched_kind == SNAPSHOTS => check
             .failed("it is not", Capability::Snapshots.loss())
             .with_fix("install the CSI snapshot controller"),
         Ok(false) => Check::new(

@@ -58,7 +58,7 @@ async fn check_witness(session: &Session, scope: &Scope) -> Check {
     for watch_id in scope
         .watch_ids()
         .iter()
-        .filter(|watch_id| watch_id.collection == WatchedKind::Claims)
+        .filter(|watch_id| watch_id.watched_kind == WatchedKind::Claims)
     {
         let take = |update| {
             if let Update::Upsert(Object::Claim(claim)) = update {

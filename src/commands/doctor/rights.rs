@@ -43,7 +43,7 @@ pub async fn is_reader(session: &Session) -> bool {
         name: Some(lease_name.clone()),
     };
     let volumes = right_to(&WatchId {
-        collection: VOLUMES,
+        watched_kind: VOLUMES,
         namespace: None,
     });
     let may = async |right, verb| {
@@ -62,14 +62,14 @@ fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
     for watch_id in &watch_ids {
         let right = right_to(watch_id);
         let lost = scope
-            .capability(watch_id.collection)
+            .capability(watch_id.watched_kind)
             .map_or(NOTHING_WORKS, Capability::loss);
         needs.push(Need {
             right: right.clone(),
             verbs: &["list", "watch"],
             lost,
         });
-        match watch_id.collection {
+        match watch_id.watched_kind {
             WatchedKind::Storage(_) if config.record_ownership => {
                 needs.push(Need {
                     right,
@@ -101,7 +101,7 @@ fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
     if config.events {
         for watch_id in watch_ids
             .iter()
-            .filter(|watch_id| watch_id.collection == WatchedKind::Claims)
+            .filter(|watch_id| watch_id.watched_kind == WatchedKind::Claims)
         {
             let right = Right {
                 group: "events.k8s.io".to_owned(),
@@ -132,7 +132,7 @@ fn needs(config: &Config, scope: &Scope) -> Vec<Need> {
 }
 
 fn right_to(watch_id: &WatchId) -> Right {
-    let resource = api_resource(watch_id.collection);
+    let resource = api_resource(watch_id.watched_kind);
     let namespace = watch_id.namespace.as_deref().map(str::to_owned);
     let right = Right {
         group: resource.group,
@@ -140,7 +140,7 @@ fn right_to(watch_id: &WatchId) -> Right {
         namespace: None,
         name: None,
     };
-    match watch_id.collection {
+    match watch_id.watched_kind {
         // A Namespace is not inside itself: it is a cluster-wide object with that name.
         WatchedKind::Namespaces => Right {
             name: namespace,

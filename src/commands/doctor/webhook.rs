@@ -40,7 +40,7 @@ async fn check_denials(session: &Session, scope: &Scope) -> Option<Check> {
     let watch_id = scope
         .watch_ids()
         .into_iter()
-        .find(|watch_id| watch_id.collection == WatchedKind::Policies)?;
+        .find(|watch_id| watch_id.watched_kind == WatchedKind::Policies)?;
     let mut denying = Vec::new();
     let note = |update| match update {
         Update::Upsert(Object::Policy(policy)) if policy.admission == Admission::Deny => {
@@ -81,9 +81,9 @@ async fn is_warned(session: &Session, namespace: &str) -> Result<bool, Error> {
         dry_run: true,
         ..PostParams::default()
     };
-    let collection =
+    let watched_kind =
         kube::core::Request::new(PersistentVolumeClaim::url_path(&(), Some(namespace)));
-    let request = collection.create(&dry_run, claim.to_string().into_bytes())?;
+    let request = watched_kind.create(&dry_run, claim.to_string().into_bytes())?;
     let response = ApiError::timed(session.cluster.client.send(request.map(Body::from))).await?;
     if !response.status().is_success() {
         return Err(Error::Refused(response.status()));

@@ -15,7 +15,7 @@ use pvc_tagger_core::model::{ResourceId, StringMap, quoted};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::reads::{LIMIT, ReadMethod, Sighting};
+use self::reads::{LIMIT, ReadMethod, ReadResult};
 use crate::cloud::{CloudError, Driver, ErrorKind, Keys, Operation};
 use crate::output::doctor::{Area, Check};
 
@@ -156,7 +156,7 @@ impl WriteTest<'_> {
         }
         // Not cut short by a signal: some clouds remove only what they show.
         match reads::await_value(self.driver, self.id, ReadMethod::Singly, Some(value)).await {
-            Sighting::Shown(_) => {
+            ReadResult::Shown(_) => {
                 self.report(check.noting(shown_after(started)));
                 Ok(())
             }
@@ -173,15 +173,17 @@ impl WriteTest<'_> {
         };
         let search =
             reads::await_value(self.driver, self.id, ReadMethod::InList(&name), Some(value));
-        let sighting = self.stop.run_until_cancelled(search).await.ok_or(Stopped)?;
+        let read_result = self.stop.run_until_cancelled(search).await.ok_or(Stopped)?;
         let check = step("read it in bulk");
-        self.report(match sighting {
-            Sighting::Shown(_) => check.noting(shown_after(started)),
-            Sighting::Stale if self.driver.capacity().lists_lag => check
-                .noting(describe(&sighting))
+        self.report(match read_result {
+            ReadResult::Shown(_) => check.noting(shown_after(started)),
+            ReadResult::Stale if self.driver.capacity().lists_lag => check
+                .noting(describe(&read_result))
                 .with_fix("none is needed, but drift is repaired only once the list shows it"),
-            Sighting::Stale => check.failed(describe(&sighting), "a resync works from old tags"),
-            Sighting::Missing | Sighting::Failed(_) => check.unchecked(describe(&sighting)),
+            ReadResult::Stale => {
+                check.failed(describe(&read_result), "a resync works from old tags")
+            }
+            ReadResult::Missing | ReadResult::Failed(_) => check.unchecked(describe(&read_result)),
         });
         Ok(())
     }
@@ -209,7 +211,7 @@ impl WriteTest<'_> {
             return;
         };
         match reads::await_value(self.driver, self.id, ReadMethod::Singly, None).await {
-            Sighting::Shown(after) => {
+            ReadResult::Shown(after) => {
                 self.report(check.noting(shown_after(started)));
                 self.report(compare_other_tags(before, &after));
             }
@@ -278,12 +280,12 @@ fn shown_after(started: Instant) -> String {
     format!("it showed after {:.1} s", started.elapsed().as_secs_f64())
 }
 
-fn describe(sighting: &Sighting) -> String {
-    match sighting {
-        Sighting::Shown(_) => "it showed".to_owned(),
-        Sighting::Stale => format!("it did not show within {} s", LIMIT.as_secs()),
-        Sighting::Missing => "the answer does not have the volume".to_owned(),
-        Sighting::Failed(error) => error.to_string(),
+fn describe(read_result: &ReadResult) -> String {
+    match read_result {
+        ReadResult::Shown(_) => "it showed".to_owned(),
+        ReadResult::Stale => format!("it did not show within {} s", LIMIT.as_secs()),
+        ReadResult::Missing => "the answer does not have the volume".to_owned(),
+        ReadResult::Failed(error) => error.to_string(),
     }
 }
 

@@ -22,7 +22,7 @@ impl ManifestKind {
 
     /// Singular, plural or short, in any case, and perhaps followed by `.group` or `.version.group`.
     fn is_spelt(self, spelling: &str) -> bool {
-        let resource = api_resource(self.collection());
+        let resource = api_resource(self.watched_kind());
         let spelling = spelling.to_lowercase();
         let (noun, qualifier) = spelling.split_once('.').unwrap_or((&spelling, ""));
         let group = qualifier
@@ -55,7 +55,7 @@ impl ObjectName {
     }
 
     /// The namespace that it is in, or is.
-    pub fn home(&self) -> Option<&str> {
+    pub fn own_namespace(&self) -> Option<&str> {
         match self.kind {
             ManifestKind::Policy | ManifestKind::Class | ManifestKind::Volume => None,
             ManifestKind::Namespace => Some(&self.name),

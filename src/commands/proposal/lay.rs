@@ -179,5 +179,5 @@ fn delete(index: &mut Index, target: &ObjectName) {
             index.apply(Update::Delete(WatchedKind::Claims, (id.namespace, id.name)));
         }
     }
-    index.apply(Update::Delete(target.kind.collection(), target.key()));
+    index.apply(Update::Delete(target.kind.watched_kind(), target.key()));
 }

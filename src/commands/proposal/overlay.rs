@@ -78,13 +78,13 @@ impl Overlay {
             .chain(base.objects.keys())
             .collect();
         for kind in ManifestKind::ALL {
-            let heeded: Vec<&ObjectName> = named
+            let used: Vec<&ObjectName> = named
                 .iter()
                 .copied()
-                .filter(|target| target.kind == kind && overlay.heeds(session, target))
+                .filter(|target| target.kind == kind && overlay.takes_into_account(session, target))
                 .collect();
-            let mut live = overlay.fetch(session, kind, &heeded).await?;
-            for target in heeded {
+            let mut live = overlay.fetch(session, kind, &used).await?;
+            for target in used {
                 let before = base.objects.get(target).map(|before| &before.manifest);
                 match (proposal.objects.get(target), live.remove(&target.key())) {
                     (Some(proposed), live) => {
@@ -131,11 +131,11 @@ impl Overlay {
     }
 
     /// Whether a controller with these settings would notice a change to `target`.
-    fn heeds(&mut self, session: &Session, target: &ObjectName) -> bool {
+    fn takes_into_account(&mut self, session: &Session, target: &ObjectName) -> bool {
         let scope = &session.config.scope;
         let is_source = matches!(target.kind, ManifestKind::Claim | ManifestKind::Volume)
-            || scope.optional.contains(&target.kind.collection());
-        let note = match target.home() {
+            || scope.optional.contains(&target.kind.watched_kind());
+        let note = match target.own_namespace() {
             Some(namespace) if !scope.includes(namespace) => Note::NotWatched,
             _ if !is_source => Note::NotASource,
             _ => return true,
@@ -158,7 +158,7 @@ impl Overlay {
         match whole::fetch(
             &session.cluster,
             &session.config.scope,
-            kind.collection(),
+            kind.watched_kind(),
             &names,
         )
         .await
@@ -169,7 +169,7 @@ impl Overlay {
                 }
                 self.updates.push(Update::Watch(
                     WatchId {
-                        collection: WatchedKind::Policies,
+                        watched_kind: WatchedKind::Policies,
                         namespace: None,
                     },
                     WatchEvent::Listed(None),
@@ -177,7 +177,7 @@ impl Overlay {
                 Ok(HashMap::new())
             }
             result => {
-                result.map_err(|error| Error::Read(api_resource(kind.collection()).plural, error))
+                result.map_err(|error| Error::Read(api_resource(kind.watched_kind()).plural, error))
             }
         }
     }

@@ -106,23 +106,23 @@ impl Overlay {
             candidates.retain(|candidate| candidate.kind == resource.kind);
 
             // As with `kubectl apply`, the last of two manifests of one object counts.
-            let mut heeded = BTreeMap::new();
+            let mut used = BTreeMap::new();
             for candidate in candidates {
                 let name = candidate.name()?;
                 if scope.includes(&name.0) {
-                    heeded.insert(name, candidate);
+                    used.insert(name, candidate);
                 } else {
                     self.notes.add(Note::NotWatched, candidate.cite(&name));
                 }
             }
-            let names: BTreeSet<NamespacedName> = heeded.keys().cloned().collect();
+            let names: BTreeSet<NamespacedName> = used.keys().cloned().collect();
             let live =
                 whole::fetch(&session.cluster, scope, WatchedKind::Owners(kind), &names).await;
             let mut live = live.map_err(unreadable)?;
             let base: BTreeMap<_, _> = (base.iter().filter(|before| before.kind == resource.kind))
                 .filter_map(|before| Some((before.name().ok()?, &before.proposed.manifest)))
                 .collect();
-            for (name, candidate) in heeded {
+            for (name, candidate) in used {
                 let live = live.remove(&name);
                 if live.is_none() {
                     self.notes.add(Note::NewOwner, candidate.cite(&name));

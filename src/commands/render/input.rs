@@ -98,8 +98,8 @@ impl<'a> Input<'a> {
             .map(Box::as_ref)
     }
 
-    fn takes_tags_from(&self, collection: WatchedKind) -> bool {
-        self.config.scope.optional.contains(&collection)
+    fn takes_tags_from(&self, watched_kind: WatchedKind) -> bool {
+        self.config.scope.optional.contains(&watched_kind)
     }
 
     fn add(&mut self, manifest: &Manifest) -> Result<(), ManifestError> {
@@ -368,7 +368,7 @@ impl<'a> Input<'a> {
     fn complete(&mut self) -> Result<(), ManifestError> {
         self.index.apply(Update::Watch(
             WatchId {
-                collection: WatchedKind::Policies,
+                watched_kind: WatchedKind::Policies,
                 namespace: None,
             },
             WatchEvent::Listed(None),

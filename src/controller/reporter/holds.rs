@@ -1,12 +1,12 @@
 //! Tells people of holds.
 
-use pvc_tagger_core::hold::{HeldChange, News};
+use pvc_tagger_core::hold::{HeldChange, HoldEvent};
 use pvc_tagger_core::model::{ObjectKind, Reason, quoted};
 
 use crate::cluster::events::{Notice, Topic};
 
-/// Logs the news, and returns its Event.
-pub fn tell(news: News) -> Notice {
+/// Logs what happened to a hold, and returns its Event.
+pub fn tell(hold_event: HoldEvent) -> Notice {
     let what = |held: &HeldChange| {
         format!(
             "The change of {} on {} volumes",
@@ -14,15 +14,15 @@ pub fn tell(news: News) -> Notice {
             held.volumes
         )
     };
-    let (topic, note, held, object) = match news {
-        News::Held(held, object) => {
+    let (topic, note, held, object) = match hold_event {
+        HoldEvent::Held(held, object) => {
             let shown = |value: &Option<String>| {
                 value
                     .as_deref()
                     .map_or_else(|| "nothing".to_owned(), quoted)
             };
             // Whoever may read the Event must not learn another namespace's value from it.
-            let home = if object.kind == ObjectKind::Namespace {
+            let own_namespace = if object.kind == ObjectKind::Namespace {
                 &object.name
             } else {
                 &object.namespace
@@ -30,7 +30,7 @@ pub fn tell(news: News) -> Notice {
             let example = held
                 .samples
                 .iter()
-                .find(|sample| *sample.namespace == **home)
+                .find(|sample| *sample.namespace == **own_namespace)
                 .map(|first| format!(", as from {} to {},", shown(&first.from), shown(&first.to)));
             let note = format!(
                 "{}{} is held. Put its source right, or run: pvc-tagger approve {}",
@@ -40,13 +40,13 @@ pub fn tell(news: News) -> Notice {
             );
             (Topic::Warning(Reason::ChangeHeld), note, held, object)
         }
-        News::Approved(held, object) => (
+        HoldEvent::Approved(held, object) => (
             Topic::ChangeApproved,
             format!("{} was approved.", what(&held)),
             held,
             object,
         ),
-        News::Ended(held, object) => (
+        HoldEvent::Ended(held, object) => (
             Topic::Resolved,
             format!(
                 "{} is no longer wanted, so its hold has ended.",

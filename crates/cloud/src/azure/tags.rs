@@ -253,12 +253,12 @@ impl SingleDriver for Tags {
         let doomed_in = |tags: StringMap| {
             tags.filter(|key, _| identities.contains(&Service::Azure.identity(key)))
         };
-        let mut doomed = match self.await_earlier_write(id).await? {
+        let mut to_remove = match self.await_earlier_write(id).await? {
             Some(found) => doomed_in(found),
             None => doomed_in(self.read(id).await?),
         };
         let mut attempts = 0;
-        while !doomed.is_empty() {
+        while !to_remove.is_empty() {
             if attempts == DELETE_ATTEMPTS {
                 let error = CloudError::new(
                     ErrorKind::Unavailable,
@@ -268,7 +268,7 @@ impl SingleDriver for Tags {
                 );
                 return Err(unconfirmed(id, error));
             }
-            doomed = match self.write(id, &Write::Delete(doomed)).await {
+            to_remove = match self.write(id, &Write::Delete(to_remove)).await {
                 Ok(found) => doomed_in(found),
                 Err(error) if attempts == 0 => return Err(error),
                 Err(error) => return Err(in_doubt(error)),

@@ -65,8 +65,10 @@ impl Jobs {
         let Some(job) = self.open.get_mut(id) else {
             return true;
         };
-        if let Progress::Running(parked) | Progress::Withdrawn(parked) = &mut job.progress {
-            job.progress = Progress::Withdrawn(std::mem::take(parked));
+        if let Progress::Running(waiting_calls) | Progress::Withdrawn(waiting_calls) =
+            &mut job.progress
+        {
+            job.progress = Progress::Withdrawn(std::mem::take(waiting_calls));
             return false;
         }
         self.close(id);
@@ -114,11 +116,11 @@ impl Jobs {
     pub fn start(&mut self, call: Call) -> Option<Call> {
         for member in &call.members {
             if let Some(Job {
-                progress: Progress::Running(parked),
+                progress: Progress::Running(waiting_calls),
                 ..
             }) = self.get(member)
             {
-                parked.push(call);
+                waiting_calls.push(call);
                 return None;
             }
         }
@@ -139,10 +141,10 @@ impl Jobs {
             };
             match std::mem::replace(&mut job.progress, Progress::Waiting) {
                 Progress::Waiting => {}
-                Progress::Running(parked) => freed.extend(parked),
-                Progress::Withdrawn(parked) => {
+                Progress::Running(waiting_calls) => freed.extend(waiting_calls),
+                Progress::Withdrawn(waiting_calls) => {
                     job.calls_left = 1;
-                    freed.extend(parked);
+                    freed.extend(waiting_calls);
                 }
             }
         }

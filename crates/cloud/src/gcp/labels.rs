@@ -44,7 +44,7 @@ impl LabelChange<'_> {
         match self {
             Self::Set(tags) => labels.iter().chain(tags.iter()).collect(),
             Self::Remove(keys) => {
-                labels.filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key))
+                labels.filter(|key, _| !keys.as_slice().iter().any(|to_remove| to_remove == key))
             }
         }
     }

@@ -144,7 +144,7 @@ impl<'a> Layers<'a> {
             annotation: "",
         };
         let namespace = index.namespace_of(claim);
-        let is_stale = |collection| index.is_stale(collection, &claim.id.namespace);
+        let is_stale = |watched_kind| index.is_stale(watched_kind, &claim.id.namespace);
 
         layers.list(origin(Level::Flag), &settings.default_tags);
         layers.policies(claim, index, namespace.map(|namespace| &namespace.labels));

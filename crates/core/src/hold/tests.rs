@@ -81,9 +81,9 @@ impl Scene {
         )
     }
 
-    fn wait(&mut self, seconds: u64) -> Vec<News> {
+    fn wait(&mut self, seconds: u64) -> Vec<HoldEvent> {
         self.now += Duration::from_secs(seconds);
-        let news = self.holds.judge(
+        let events = self.holds.judge(
             Planned {
                 changes: self.now,
                 resyncs: self.now,
@@ -91,7 +91,7 @@ impl Scene {
             self.now,
         );
         self.holds.saved(self.holds.version(), &mut Vec::new());
-        news
+        events
     }
 
     fn held(&self) -> Vec<(String, usize)> {
@@ -205,12 +205,12 @@ fn a_new_leader_knows_a_holds_cause_and_whom_to_tell_of_its_end() {
     scene.plan("a", 3, &[removal("backup")], Cause::Start);
     scene.wait(5);
     let mut releases = Vec::new();
-    let news = scene
+    let events = scene
         .holds
         .approve(&[hold_status.held[0].id.clone()], &mut releases);
     assert!(
-        matches!(&news[..], [News::Approved(_, told)] if Some(told) == policy().object()),
-        "{news:?}"
+        matches!(&events[..], [HoldEvent::Approved(_, told)] if Some(told) == policy().object()),
+        "{events:?}"
     );
     assert_eq!(
         releases
@@ -220,9 +220,9 @@ fn a_new_leader_knows_a_holds_cause_and_whom_to_tell_of_its_end() {
         3
     );
 
-    let news = Scene::after(hold_status).wait(5);
+    let events = Scene::after(hold_status).wait(5);
     assert!(
-        matches!(&news[..], [News::Ended(_, told)] if Some(told) == policy().object()),
-        "{news:?}"
+        matches!(&events[..], [HoldEvent::Ended(_, told)] if Some(told) == policy().object()),
+        "{events:?}"
     );
 }

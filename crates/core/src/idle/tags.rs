@@ -15,18 +15,18 @@ use crate::record::IdleNotes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct IdleTags {
-    unused: Truth,
-    released: Truth,
+    unused: IdleState,
+    released: IdleState,
     /// What the volume's records are to say.
     pub(crate) notes: IdleNotes,
 }
 
-/// A date before `earliest` would overstate.
+/// Whether an idle tag applies. The volume was in use at `earliest`, so an earlier date is wrong.
 #[derive(Clone, Copy, Debug)]
-enum Truth {
-    False,
-    Open { earliest: i64 },
-    True { since: i64, earliest: i64 },
+enum IdleState {
+    NotIdle,
+    Unknown { earliest: i64 },
+    Idle { since: i64, earliest: i64 },
 }
 
 /// An idle tag that is to be written or, without `to`, removed.
@@ -39,8 +39,8 @@ pub(crate) struct Correction<'a> {
 impl IdleTags {
     /// For a volume that is to have neither.
     pub const NONE: Self = Self {
-        unused: Truth::False,
-        released: Truth::False,
+        unused: IdleState::NotIdle,
+        released: IdleState::NotIdle,
         notes: IdleNotes {
             detached_since: None,
             first_condition: None,
@@ -58,37 +58,37 @@ impl IdleTags {
         let volume = VolumeUse::of(index, id, history);
         let (earliest, open) = (
             volume.earliest,
-            Truth::Open {
+            IdleState::Unknown {
                 earliest: volume.earliest,
             },
         );
         let is_due =
             |since: &i64| u64::try_from(now - since).is_ok_and(|seconds| seconds >= wait.as_secs());
         let unused = match volume.state {
-            UseState::InUse => Truth::False,
+            UseState::InUse => IdleState::NotIdle,
             UseState::Unused => volume
                 .waits_since()
                 .filter(is_due)
-                .map_or(open, |since| Truth::True { since, earliest }),
+                .map_or(open, |since| IdleState::Idle { since, earliest }),
             // Neither the cluster nor the cloud would ever tell that the unwatched claim uses it.
             UseState::Unknown
                 if index.has_unwatched_claim(id) && !id.service().tells_attachment() =>
             {
-                Truth::False
+                IdleState::NotIdle
             }
-            UseState::Released | UseState::Available if volume.is_attached => Truth::False,
+            UseState::Released | UseState::Available if volume.is_attached => IdleState::NotIdle,
             UseState::Unknown | UseState::Released | UseState::Available => open,
         };
         let release = index.last_release(id);
 
         let released = if volume.state == UseState::Released && !volume.is_attached {
             let earliest = earliest.max(release.unwrap_or(0));
-            Truth::True {
+            IdleState::Idle {
                 since: if release.is_some() { earliest } else { now },
                 earliest,
             }
         } else {
-            Truth::False
+            IdleState::NotIdle
         };
         Self {
             unused,
@@ -100,11 +100,11 @@ impl IdleTags {
     /// For a volume on which nothing may be set. A false tag is still removed.
     #[must_use]
     pub(crate) fn without_writing(self) -> Self {
-        let open = |truth| {
-            if let Truth::True { earliest, .. } = truth {
-                Truth::Open { earliest }
+        let open = |state| {
+            if let IdleState::Idle { earliest, .. } = state {
+                IdleState::Unknown { earliest }
             } else {
-                truth
+                state
             }
         };
         Self {
@@ -123,22 +123,22 @@ impl IdleTags {
         // Only AWS can remove a tag that may not be read.
         let may_remove_unseen = observed.is_complete() || service.cloud() == Cloud::Aws;
         let mut corrections = Vec::new();
-        for (name, truth) in [(UNUSED_SINCE, self.unused), (RELEASED_SINCE, self.released)] {
-            let (key, from, to) = match (truth, observed.presence(service, name)) {
+        for (name, state) in [(UNUSED_SINCE, self.unused), (RELEASED_SINCE, self.released)] {
+            let (key, from, to) = match (state, observed.presence(service, name)) {
                 (
-                    Truth::Open { earliest } | Truth::True { earliest, .. },
+                    IdleState::Unknown { earliest } | IdleState::Idle { earliest, .. },
                     Presence::Present { value, .. },
                 ) if credible_date(value, earliest, now).is_some() => {
                     continue;
                 }
-                (Truth::True { since, .. }, Presence::Present { key, value }) => {
+                (IdleState::Idle { since, .. }, Presence::Present { key, value }) => {
                     (key, Some(value), Some(since))
                 }
                 (_, Presence::Present { key, value }) => (key, Some(value), None),
-                (Truth::True { since, .. }, _) if observed.is_complete() => {
+                (IdleState::Idle { since, .. }, _) if observed.is_complete() => {
                     (name, None, Some(since))
                 }
-                (Truth::False, Presence::Unknown) if may_remove_unseen => (name, None, None),
+                (IdleState::NotIdle, Presence::Unknown) if may_remove_unseen => (name, None, None),
                 _ => continue,
             };
             let to = to.map(|since| day(since).to_string());

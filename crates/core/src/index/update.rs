@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::owners::Dependent;
 use super::storage_objects::{ById, StorageIds};
 use super::watches::WatchState;
-use super::{Binding, ByName, Index, Unsaved, WatchId, WatchedKind, is_older};
+use super::{ByName, Index, Unsaved, WatchId, WatchedKind, is_older};
 use crate::model::{
     Claim, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId, StatefulSet,
-    StorageClass, StorageId, StorageKind, StorageObject, StoredRecord,
+    StorageClass, StorageId, StorageObject, StoredRecord,
 };
 
 #[derive(Clone, Debug)]
@@ -49,19 +49,19 @@ impl Index {
     pub fn apply(&mut self, update: Update) -> Affected {
         match update {
             Update::Upsert(object) => self.upsert(object),
-            Update::Delete(collection, name) => self.delete(collection, name),
+            Update::Delete(watched_kind, name) => self.delete(watched_kind, name),
             Update::Watch(watch_id, WatchEvent::Syncing) => {
-                self.set_watch_id(&watch_id, WatchState::Syncing)
+                self.set_watch_state(&watch_id, WatchState::Syncing)
             }
             Update::Watch(watch_id, WatchEvent::Unavailable) => {
-                self.set_watch_id(&watch_id, WatchState::Unavailable)
+                self.set_watch_state(&watch_id, WatchState::Unavailable)
             }
             Update::Watch(watch_id, WatchEvent::Listed(names)) => {
                 self.end_list(&watch_id, names.as_ref())
             }
-            Update::Watch(watch_id, WatchEvent::Rewound) => self.rewind(watch_id.collection),
+            Update::Watch(watch_id, WatchEvent::Rewound) => self.rewind(watch_id.watched_kind),
             Update::Watch(watch_id, WatchEvent::Discovered(name)) => {
-                if let WatchedKind::Owners(kind) = watch_id.collection {
+                if let WatchedKind::Owners(kind) = watch_id.watched_kind {
                     self.owners.discover(kind, name);
                 }
                 Affected::default()
@@ -87,8 +87,8 @@ impl Index {
     }
 
     /// The cloud has not gone back, so the records that we know are still true and are written again.
-    fn rewind(&mut self, collection: WatchedKind) -> Affected {
-        let WatchedKind::Storage(kind) = collection else {
+    fn rewind(&mut self, watched_kind: WatchedKind) -> Affected {
+        let WatchedKind::Storage(kind) = watched_kind else {
             return Affected::default();
         };
         let mut affected = Affected::default();
@@ -117,7 +117,7 @@ impl Index {
         watch_id: &WatchId,
         listed: Option<&HashSet<NamespacedName>>,
     ) -> Affected {
-        let mut affected = self.set_watch_id(watch_id, WatchState::Live);
+        let mut affected = self.set_watch_state(watch_id, WatchState::Live);
         let Some(listed) = listed else {
             return affected;
         };
@@ -126,7 +126,7 @@ impl Index {
             .into_iter()
             .filter(|name| !listed.contains(name))
         {
-            let deleted = self.delete(watch_id.collection, name);
+            let deleted = self.delete(watch_id.watched_kind, name);
             affected.storage_objects.extend(deleted.storage_objects);
             affected.released.extend(deleted.released);
             affected.abandoned.extend(deleted.abandoned);
@@ -136,7 +136,7 @@ impl Index {
 
     /// The update that would take back an upsert of `object`, if that is a Namespace, a StorageClass or a StatefulSet.
     pub fn undoing(&self, object: &Object) -> Option<Update> {
-        let (collection, id, present) = match object {
+        let (watched_kind, id, present) = match object {
             Object::Namespace(namespace) => {
                 let id = &namespace.parent.id;
                 (
@@ -173,11 +173,11 @@ impl Index {
             }
             _ => return None,
         };
-        Some(present.map_or_else(|| Update::Delete(collection, name_of(id)), Update::Upsert))
+        Some(present.map_or_else(|| Update::Delete(watched_kind, name_of(id)), Update::Upsert))
     }
 
-    fn delete(&mut self, collection: WatchedKind, name: NamespacedName) -> Affected {
-        match collection {
+    fn delete(&mut self, watched_kind: WatchedKind, name: NamespacedName) -> Affected {
+        match watched_kind {
             WatchedKind::Claims => self.put_claim(name, None),
             WatchedKind::Owners(kind) => self.put_owner(kind, name, None),
             WatchedKind::Storage(kind) => {
@@ -201,7 +201,7 @@ impl Index {
     fn names(&self, watch_id: &WatchId) -> Vec<NamespacedName> {
         let global = |name: &Arc<str>| (Arc::default(), name.clone());
         let scoped = |id: &ObjectRef| watch_id.covers(&id.namespace).then(|| name_of(id));
-        match watch_id.collection {
+        match watch_id.watched_kind {
             WatchedKind::Claims => self
                 .claims()
                 .filter_map(|claim| scoped(&claim.id))
@@ -230,13 +230,13 @@ impl Index {
         }
     }
 
-    fn set_watch_id(&mut self, watch_id: &WatchId, state: WatchState) -> Affected {
-        let before = self.watch_ids.insert(watch_id.clone(), state);
+    fn set_watch_state(&mut self, watch_id: &WatchId, state: WatchState) -> Affected {
+        let before = self.watches.insert(watch_id.clone(), state);
         if before == Some(state) || state == WatchState::Syncing {
             return Affected::default();
         }
         if !matches!(
-            watch_id.collection,
+            watch_id.watched_kind,
             WatchedKind::Claims | WatchedKind::Storage(_)
         ) {
             return self.behind_all(|claim| watch_id.covers(&claim.id.namespace));
@@ -260,43 +260,6 @@ impl Index {
                 .map(|storage| storage.id.clone())
                 .collect(),
             ..Affected::default()
-        }
-    }
-
-    /// A claim and its volume repeat each other's names, and a fleet repeats its namespaces'. One copy is kept of each.
-    fn share_names(&mut self, object: &mut Object) {
-        match object {
-            Object::Claim(claim) => {
-                if let Some(volume) = self.volume_of(claim) {
-                    claim.volume_name = Some(volume.id.name.clone());
-                    if let Link::Claim(reference) = &volume.link
-                        && *reference == claim.id
-                    {
-                        claim.id = reference.clone();
-                    }
-                }
-                self.share_namespace(&mut claim.id.namespace);
-                self.recent_pairs.share(&mut claim.labels);
-                self.recent_pairs.share(&mut claim.annotations);
-            }
-            Object::Storage(volume) => {
-                if let Link::Claim(_) = volume.link
-                    && let Some(Binding { claim, .. }) = self.binding(volume)
-                    && let (id, Some(name)) = (claim.id.clone(), claim.volume_name.clone())
-                {
-                    (volume.link, volume.id.name) = (Link::Claim(id), name);
-                }
-                if let Link::Claim(reference) = &mut volume.link {
-                    self.share_namespace(&mut reference.namespace);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn share_namespace(&self, namespace: &mut Arc<str>) {
-        if let Some(shared) = self.claims.shared_namespace(namespace) {
-            *namespace = shared.clone();
         }
     }
 
@@ -488,61 +451,6 @@ impl Index {
                 .chain(self.policies.get(&name))
                 .any(|policy| policy.applies_to(claim, labels) != Some(false))
         })
-    }
-
-    /// The storage objects of the claims that match, deleted ones too.
-    fn behind_all(&self, matches: impl Fn(&Claim) -> bool) -> Affected {
-        Affected {
-            released: self.released(&matches),
-            ..self.behind(self.claims().filter(|claim| matches(claim)))
-        }
-    }
-
-    fn released(&self, matches: impl Fn(&Claim) -> bool) -> Vec<StorageId> {
-        self.deleted_claims
-            .iter()
-            .filter(|(_, claim)| matches(claim))
-            .map(|(id, _)| id.clone())
-            .collect()
-    }
-
-    pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
-        Affected {
-            storage_objects: claims
-                .flat_map(|claim| self.storage_objects_behind(claim))
-                .collect(),
-            ..Affected::default()
-        }
-    }
-
-    /// The claim's volume and that volume's snapshots.
-    pub(super) fn storage_objects_behind(
-        &self,
-        claim: &Claim,
-    ) -> impl Iterator<Item = StorageId> + use<'_> {
-        self.volume_of(claim)
-            .into_iter()
-            .flat_map(|volume| self.with_snapshots(volume))
-    }
-
-    /// The volume that the claim asks for or is bound to.
-    pub fn volume_of(&self, claim: &Claim) -> Option<&StorageObject> {
-        self.storage(&StorageId {
-            kind: StorageKind::PersistentVolume,
-            name: claim.volume_name.clone()?,
-        })
-    }
-
-    fn with_snapshots(&self, storage: &StorageObject) -> impl Iterator<Item = StorageId> + use<'_> {
-        let snapshots = storage
-            .resource()
-            .and_then(|resource| self.snapshots_of.get(resource));
-        std::iter::once(storage.id.clone()).chain(
-            snapshots
-                .into_iter()
-                .flat_map(StorageIds::as_slice)
-                .cloned(),
-        )
     }
 }
 

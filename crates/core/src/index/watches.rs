@@ -20,7 +20,7 @@ pub enum WatchedKind {
 /// One list and watch: a collection, or the part of it in (or, for Namespaces, named) one namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WatchId {
-    pub collection: WatchedKind,
+    pub watched_kind: WatchedKind,
     pub namespace: Option<Arc<str>>,
 }
 
@@ -46,28 +46,28 @@ pub(super) type WatchStates = HashMap<WatchId, WatchState>;
 
 impl Index {
     /// Whether `collection` is known in full, at least as far as it concerns `namespace`.
-    pub fn is_complete(&self, collection: WatchedKind, namespace: &Arc<str>) -> bool {
-        self.watch_id_state(collection, namespace) == Some(WatchState::Live)
+    pub fn is_complete(&self, watched_kind: WatchedKind, namespace: &Arc<str>) -> bool {
+        self.watch_id_state(watched_kind, namespace) == Some(WatchState::Live)
     }
 
     /// Whether what is kept of `collection` for `namespace` is no longer followed, and may be out of date.
-    pub fn is_stale(&self, collection: WatchedKind, namespace: &Arc<str>) -> bool {
-        self.watch_id_state(collection, namespace) == Some(WatchState::Unavailable)
+    pub fn is_stale(&self, watched_kind: WatchedKind, namespace: &Arc<str>) -> bool {
+        self.watch_id_state(watched_kind, namespace) == Some(WatchState::Unavailable)
     }
 
     /// Whether some list has yet to end.
     pub fn is_syncing(&self) -> bool {
-        self.watch_ids
+        self.watches
             .values()
             .any(|state| *state == WatchState::Syncing)
     }
 
     pub fn is_live(&self, watch_id: &WatchId) -> bool {
-        self.watch_ids.get(watch_id) == Some(&WatchState::Live)
+        self.watches.get(watch_id) == Some(&WatchState::Live)
     }
 
     pub fn is_unavailable(&self, watch_id: &WatchId) -> bool {
-        self.watch_ids.get(watch_id) == Some(&WatchState::Unavailable)
+        self.watches.get(watch_id) == Some(&WatchState::Unavailable)
     }
 
     /// Whether a claim may reach `storage` that we cannot see, or see only as it once was.
@@ -77,28 +77,28 @@ impl Index {
         };
         leading_to(storage)
             .into_iter()
-            .any(|collection| self.is_stale(collection, namespace))
+            .any(|watched_kind| self.is_stale(watched_kind, namespace))
     }
 
-    /// Whether news of `storage` and its claim comes as it happens, and not from a list that catches up.
+    /// Whether changes to `storage` and its claim arrive as they happen, and not from a list that catches up.
     pub fn has_live_watches(&self, storage: &StorageObject) -> bool {
         let Some(namespace) = storage.link.namespace() else {
             return false;
         };
         leading_to(storage)
             .into_iter()
-            .all(|collection| self.is_complete(collection, namespace))
+            .all(|watched_kind| self.is_complete(watched_kind, namespace))
     }
 
     pub(super) fn watch_id_state(
         &self,
-        collection: WatchedKind,
+        watched_kind: WatchedKind,
         namespace: &Arc<str>,
     ) -> Option<WatchState> {
         let state = |namespace| {
-            self.watch_ids
+            self.watches
                 .get(&WatchId {
-                    collection,
+                    watched_kind,
                     namespace,
                 })
                 .copied()

@@ -113,7 +113,7 @@ impl<'a> Key<'a> {
             })
     }
 
-    /// Whether it has a value of ours, and none is owed to someone else.
+    /// Whether it has a value of ours, and nobody else's value is to be restored.
     pub fn is_own(&self) -> bool {
         self.history.theirs.is_none() && self.needs_undoing()
     }

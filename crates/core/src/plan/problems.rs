@@ -31,12 +31,12 @@ pub(super) fn of(
                 KeyAction::Write(winner, other)
                     if other.value != want.value && !want.is_fallback() =>
                 {
-                    let rival = &members[winner].desired.claim.id;
-                    let rival = format!("{}/{}", rival.namespace, rival.name);
+                    let other = &members[winner].desired.claim.id;
+                    let other = format!("{}/{}", other.namespace, other.name);
                     (
                         Reason::TagConflict,
                         format!(
-                            "the claim {rival} shares {resource} and its value takes precedence"
+                            "the claim {other} shares {resource} and its value takes precedence"
                         ),
                     )
                 }

@@ -9,7 +9,7 @@
 //! | anyone's             | frozen, held or refused   | `team` stays                                       |
 //! | foreign, `db`        | absent, empty or fallback | `unit=db` is written and not owned; `team` goes    |
 //! | foreign, `db`        | `db`                      | `team` goes                                        |
-//! | foreign, `db`        | foreign, `web`            | both stay, with a Warning: either may be the truth |
+//! | foreign, `db`        | foreign, `web`            | both stay, with a Warning: either may be right |
 
 use super::intent::{Intent, renamed_from};
 use super::key::{Key, KeyAction};
@@ -323,16 +323,16 @@ fn make_way<'a>(
             KeyAction::Write(_, want)
                 if !rename.old.is_frozen() || rename.value == Some(want.value) =>
             {
-                let owed = new
+                let original = new
                     .history
                     .theirs
-                    .filter(|owed| !owed.is_empty() && !new.history.is_moved);
+                    .filter(|original| !original.is_empty() && !new.history.is_moved);
                 match (
                     rename.old.history.theirs.filter(|value| !value.is_empty()),
-                    owed,
+                    original,
                 ) {
-                    (Some(value), Some(owed)) if value != owed => {
-                        conflict(value, rename.successor, owed)
+                    (Some(value), Some(original)) if value != original => {
+                        conflict(value, rename.successor, original)
                     }
                     _ => RenameSteps::Clear,
                 }
@@ -355,7 +355,7 @@ fn make_way<'a>(
     if has_unreadable_source {
         return RenameSteps::Wait;
     }
-    if let Some((reason, why)) = objection(rename.successor, value, key_planner) {
+    if let Some((reason, why)) = why_refused(rename.successor, value, key_planner) {
         return RenameSteps::Blocked(reason, why);
     }
 
@@ -400,14 +400,14 @@ fn conflict(value: &str, successor: &NewKey, other: &str) -> RenameSteps {
 }
 
 /// Why `value` may not be written under the new key, if it may not.
-fn objection(
+fn why_refused(
     successor: &NewKey,
     value: &str,
     key_planner: &KeyPlanner,
 ) -> Option<(Reason, String)> {
     let (service, key) = (key_planner.service, successor.written);
-    if let Some(objection) = successor.objection(service, &key_planner.settings.protection) {
-        return Some(objection);
+    if let Some(why_refused) = successor.why_refused(service, &key_planner.settings.protection) {
+        return Some(why_refused);
     }
     let moved = StringMap::from([(&*service.rewrite_key(key), value)]);
     policies(key_planner).into_iter().find_map(|policy| {

@@ -50,7 +50,7 @@ pub(super) fn fit(
         .count();
     let mut used = before_removals.saturating_sub(removals);
 
-    let mut victims = victims(keys, takes_room);
+    let mut evictable = evictable(keys, takes_room);
     let mut added = 0;
     for Addition {
         is_optional,
@@ -63,10 +63,10 @@ pub(super) fn fit(
         }
         let needs = usize::from(!takes_room(&keys[position]));
         let excess = (used + needs).saturating_sub(limit);
-        let may_evict = if is_optional { 0 } else { victims.len() };
+        let may_evict = if is_optional { 0 } else { evictable.len() };
         if excess <= may_evict {
-            for victim in victims.split_off(victims.len() - excess) {
-                keys[victim].action = KeyAction::Evict(keys[position].identity);
+            for evicted in evictable.split_off(evictable.len() - excess) {
+                keys[evicted].action = KeyAction::Evict(keys[position].identity);
             }
             used = used + needs - excess;
             added += needs;
@@ -113,15 +113,18 @@ fn additions(keys: &[Key]) -> Vec<Addition> {
 }
 
 /// The positions of the keys that may be evicted. The last goes first, and those are the tenant's.
-fn victims(keys: &[Key], takes_room: impl Fn(&Key) -> bool) -> Vec<usize> {
-    let victim = |(position, key): (usize, &Key)| {
+fn evictable(keys: &[Key], takes_room: impl Fn(&Key) -> bool) -> Vec<usize> {
+    let evicted = |(position, key): (usize, &Key)| {
         let source = key
             .source()
             .filter(|_| matches!(key.action, KeyAction::Write(..) | KeyAction::Keep))?;
         (key.is_evictable && source != Source::Enforced && takes_room(key))
             .then_some((source.is_tenant(), position))
     };
-    let mut victims: Vec<_> = keys.iter().enumerate().filter_map(victim).collect();
-    victims.sort_unstable();
-    victims.into_iter().map(|(_, position)| position).collect()
+    let mut evictable: Vec<_> = keys.iter().enumerate().filter_map(evicted).collect();
+    evictable.sort_unstable();
+    evictable
+        .into_iter()
+        .map(|(_, position)| position)
+        .collect()
 }

@@ -47,7 +47,7 @@ impl Planner {
             .filter(|key, _| keys.iter().any(|wanted| wanted == key) && !tags.contains_key(key));
         // Where VolumeSnapshotContents are not watched, the tags have to tell whether the snapshot has one.
         let contents = WatchId {
-            collection: WatchedKind::Storage(StorageKind::VolumeSnapshotContent),
+            watched_kind: WatchedKind::Storage(StorageKind::VolumeSnapshotContent),
             namespace: None,
         };
         let has_content = index.is_named(id)

@@ -19,7 +19,7 @@ impl Planner {
     ) -> Option<&'a StorageObject> {
         let settings = &self.settings;
         let volumes = WatchId {
-            collection: WatchedKind::Storage(StorageKind::PersistentVolume),
+            watched_kind: WatchedKind::Storage(StorageKind::PersistentVolume),
             namespace: None,
         };
         let is_left_alone = |storage: &StorageObject| {
@@ -121,7 +121,7 @@ fn has_lost_a_source(index: &Index, claim: &Claim) -> bool {
     ];
     sources
         .into_iter()
-        .any(|(collection, was_seen)| was_seen && index.is_stale(collection, namespace))
+        .any(|(watched_kind, was_seen)| was_seen && index.is_stale(watched_kind, namespace))
 }
 
 /// Whether a policy that may have selected the claim renames or removes the key, or would give it another value. One

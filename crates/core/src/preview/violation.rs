@@ -9,7 +9,7 @@ use crate::model::{
     Admission, Policy, Problem, QuotedValue, Reason, Service, Settings, is_missing, quoted,
 };
 
-/// It displays as one sentence, with the reason and the cure.
+/// It displays as one sentence, with the reason and what to do.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PolicyViolation {
     /// The policy's name.
@@ -107,9 +107,9 @@ pub(super) fn find(
             .iter()
             .filter(|key| desired.key_rules.get(service, key).is_none())
         {
-            if let Some(cure) = cure_if_missing(desired, &service.key_id(key), settings) {
+            if let Some(advice) = advice_if_missing(desired, &service.key_id(key), settings) {
                 let sentence = format!(
-                    "Tag {} is missing or empty, and {} requires it; {cure}.",
+                    "Tag {} is missing or empty, and {} requires it; {advice}.",
                     quoted(key),
                     policy.id
                 );
@@ -125,7 +125,7 @@ pub(super) fn find(
     violations
 }
 
-fn cure_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -> Option<String> {
+fn advice_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings) -> Option<String> {
     let tag = desired.tags.get(identity);
     let enforced = tag.filter(|tag| tag.written.origin.level == Level::Enforced);
     if let (Some(why), None) = (desired.ignored, enforced) {

@@ -5,58 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::cloud_cache::Sight;
-use super::{CloudCache, Operation, Records, Trigger};
-use crate::handover::Handover;
-use crate::hold::{Edit, Holds};
-use crate::index::Index;
-use crate::model::{Observed, RecordWrite, ResourceId, Service, Settings, StringMap, is_idle_tag};
-use crate::plan;
+use super::cloud_cache::FirstSeen;
+use super::{CloudCache, Gate, Operation, RecordMode, Records, StepInput};
+use crate::model::{Observed, RecordWrite, Service, StringMap, is_idle_tag};
 use crate::plan::{Adoption, Change, ChangeReason, Plan, PlanContext};
-use crate::planner::{ClaimInput, Goal, PlanInput};
+use crate::planner::{ClaimInput, Goal};
 use crate::record::Entry;
-
-/// Where ownership is kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RecordMode {
-    /// On the storage objects, which are watched.
-    Watched,
-    /// On the storage objects, which are not watched. A controller may trim a record meanwhile, so each write of tags is
-    /// followed by a look at the record.
-    Unwatched,
-    InMemory,
-    /// Nothing is written at all.
-    DryRun,
-}
-
-/// Everything that decides the next step, but for what earlier steps found.
-pub struct StepInput<'a> {
-    pub resource: &'a ResourceId,
-    pub index: &'a Index,
-    pub plan_input: &'a PlanInput<'a>,
-    pub settings: &'a Settings,
-    pub gate: Gate<'a>,
-    /// What the last leader left, or this one has come to know.
-    pub handover: Handover,
-    pub record_mode: RecordMode,
-    pub trigger: Trigger,
-    /// How old a read may be for a write to go by it.
-    pub trusts_reads_for: Duration,
-    pub now: Duration,
-    /// Seconds since 1970.
-    pub wall_clock: i64,
-}
-
-/// What decides which changes may be made.
-pub enum Gate<'a> {
-    Open,
-    Holds(&'a Holds, Edit<'a>),
-    /// A command makes only the `changes` that it has shown.
-    Approval {
-        changes: &'a [Change],
-        adopts: bool,
-    },
-}
 
 #[derive(Debug)]
 pub enum Step {
@@ -179,7 +133,7 @@ impl Reconcile {
         if self.records.failed.is_empty() {
             cloud_cache.end_adoption();
             if !self.is_held {
-                cloud_cache.sight = Sight::Settled;
+                cloud_cache.first_seen = FirstSeen::Settled;
             }
         }
         Step::Settle(Box::new(plan))
@@ -209,10 +163,10 @@ impl Reconcile {
                 _ if cloud_cache.awaits_adoption() && may_have_unrecorded_tags => Adoption::OldTool,
                 _ => Adoption::Never,
             },
-            is_untagged: match cloud_cache.sight {
-                Sight::New => true,
-                Sight::AtStart => plan_input.members.iter().all(was_bound_unseen),
-                Sight::Settled => false,
+            is_untagged: match cloud_cache.first_seen {
+                FirstSeen::New => true,
+                FirstSeen::AtStart => plan_input.members.iter().all(was_bound_unseen),
+                FirstSeen::Settled => false,
             },
             is_unsaved,
             has_set_failed: self.has_failed(Operation::Set),
@@ -260,7 +214,7 @@ impl Reconcile {
                     member.record.sources().all(|(key, _)| is_as_before(key))
                 });
         if !(plan.changes.is_empty()
-            && !plan.is_cramped
+            && !plan.is_over_limit
             && is_harmless
             && cloud_cache.accept_cached_list(observed, step_input.now))
         {
@@ -517,35 +471,6 @@ impl Reconcile {
     }
 }
 
-impl StepInput<'_> {
-    fn plan(&self, observed: &Observed, context: &PlanContext) -> Plan {
-        plan::plan(
-            self.resource,
-            self.plan_input,
-            observed,
-            self.settings,
-            context,
-        )
-    }
-}
-
-impl Gate<'_> {
-    fn admits(&self, resource: &ResourceId, change: &Change) -> bool {
-        match self {
-            Self::Open => true,
-            Self::Holds(holds, edit) => holds.admits(resource, change, edit),
-            // Nobody has agreed to replace a value that came after the plan was shown.
-            Self::Approval { changes, .. } => {
-                let is_shown = |shown: &Change| {
-                    (&shown.key, &shown.to) == (&change.key, &change.to)
-                        && (change.from.is_none() || change.from == shown.from)
-                };
-                change.is_precaution || changes.iter().any(is_shown)
-            }
-        }
-    }
-}
-
 /// Notes the values that are about to be put on record for the first time. If one is never written, as when IAM denies
 /// its key, there is nothing to undo.
 fn note_unwritten(step_input: &StepInput, plan: &Plan, cloud_cache: &mut CloudCache) {
@@ -585,5 +510,5 @@ fn needs_fresh_read(step_input: &StepInput, plan: &Plan, cloud_cache: &CloudCach
             || change.from.as_deref() == Some("")
     };
     // Someone may also have made room, so no tag is given up because of an old read.
-    plan.is_cramped || plan.awaits_read || plan.changes.iter().any(may_lose_value)
+    plan.is_over_limit || plan.awaits_read || plan.changes.iter().any(may_lose_value)
 }

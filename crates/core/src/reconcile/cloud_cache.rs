@@ -17,7 +17,7 @@ pub struct CloudCache {
     /// When another process may last have written, if that is later. `None` stands for the time of the next step.
     last_write: Option<u32>,
     reads_since_write: u8,
-    pub(super) sight: Sight,
+    pub(super) first_seen: FirstSeen,
     /// Whether its claim was seen being bound, so that every tag written for the claim was written by this process.
     is_new: bool,
     /// Whether it was there at the start, and its tags have yet to be read and recorded.
@@ -46,7 +46,7 @@ enum Freshness {
 
 /// How long this process has known the resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Sight {
+pub(super) enum FirstSeen {
     /// It was there at the start, so an earlier process may have tagged it under other flags.
     AtStart,
     /// Its claim was bound to it since the start.
@@ -93,7 +93,7 @@ impl CloudCache {
     }
 
     pub fn found_at_start(&mut self) {
-        (self.sight, self.awaits_adoption) = (Sight::AtStart, true);
+        (self.first_seen, self.awaits_adoption) = (FirstSeen::AtStart, true);
     }
 
     pub fn awaits_adoption(&self) -> bool {
@@ -119,7 +119,7 @@ impl CloudCache {
                 ..2 => ReadLag::Possible,
                 2.. => ReadLag::Unlikely,
             },
-            has_same_flags: self.sight != Sight::AtStart,
+            has_same_flags: self.first_seen != FirstSeen::AtStart,
             is_read_denied: self.is_read_denied(),
             is_new: self.is_new,
             unwritten: self

@@ -5,7 +5,7 @@ use crate::scene::{Scene, TAGS, claim};
 
 const TEMPLATE: &str = "team=old,tier=old";
 const SETS: WatchId = WatchId {
-    collection: WatchedKind::StatefulSets,
+    watched_kind: WatchedKind::StatefulSets,
     namespace: None,
 };
 

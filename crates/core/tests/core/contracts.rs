@@ -505,7 +505,7 @@ fn only_what_is_certain_is_a_breach() {
 
     scene.index.apply(Update::Watch(
         WatchId {
-            collection: WatchedKind::Namespaces,
+            watched_kind: WatchedKind::Namespaces,
             namespace: None,
         },
         WatchEvent::Unavailable,

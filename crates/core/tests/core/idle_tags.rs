@@ -468,7 +468,7 @@ fn a_released_volume_waits_for_a_source_whose_watch_is_lost() {
     scene.defaults(r#"{"team": "flag"}"#);
     release(&mut scene, Some(days_ago(3)), true);
     let namespaces = WatchId {
-        collection: WatchedKind::Namespaces,
+        watched_kind: WatchedKind::Namespaces,
         namespace: None,
     };
     scene

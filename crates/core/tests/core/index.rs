@@ -111,7 +111,7 @@ fn a_relist_deletes_what_vanished_from_its_own_namespace() {
     let relist = |namespace: &str| {
         Update::Watch(
             WatchId {
-                collection: WatchedKind::Claims,
+                watched_kind: WatchedKind::Claims,
                 namespace: Some(namespace.into()),
             },
             WatchEvent::Listed(Some([("shop".into(), "kept".into())].into())),
@@ -127,7 +127,7 @@ fn a_claim_waits_for_its_namespace_to_arrive() {
     let mut scene = Scene::ebs([]);
     scene.index.apply(Update::Watch(
         WatchId {
-            collection: WatchedKind::Namespaces,
+            watched_kind: WatchedKind::Namespaces,
             namespace: None,
         },
         WatchEvent::Listed(None),

@@ -11,7 +11,7 @@ use crate::scene::{IGNORE, Scene, TAGS, claim, policy};
 
 const DATABASES: OwnerKind = OwnerKind::new("databases.example.com");
 const FEED: WatchId = WatchId {
-    collection: WatchedKind::Owners(DATABASES),
+    watched_kind: WatchedKind::Owners(DATABASES),
     namespace: None,
 };
 

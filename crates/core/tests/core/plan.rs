@@ -149,7 +149,7 @@ fn a_source_that_is_gone_or_forbidden_removes_nothing() {
         .converge();
     scene.index.apply(Update::Watch(
         WatchId {
-            collection: WatchedKind::Policies,
+            watched_kind: WatchedKind::Policies,
             namespace: None,
         },
         WatchEvent::Unavailable,
@@ -408,8 +408,8 @@ fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
         WatchedKind::Classes,
         WatchedKind::Policies,
     ]
-    .map(|collection| WatchId {
-        collection,
+    .map(|watched_kind| WatchId {
+        watched_kind,
         namespace: None,
     });
     let mut scene = Scene::ebs([]);

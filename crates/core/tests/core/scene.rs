@@ -87,7 +87,7 @@ impl Scene {
         };
         scene.index.apply(Update::Watch(
             WatchId {
-                collection: WatchedKind::Policies,
+                watched_kind: WatchedKind::Policies,
                 namespace: None,
             },
             WatchEvent::Listed(None),

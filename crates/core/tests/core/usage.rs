@@ -66,7 +66,7 @@ fn a_claim_that_is_no_longer_watched_says_nothing() {
     say(&mut scene, "data-db-0", unused(100));
     scene.index.apply(Update::Watch(
         WatchId {
-            collection: WatchedKind::Claims,
+            watched_kind: WatchedKind::Claims,
             namespace: None,
         },
         WatchEvent::Unavailable,

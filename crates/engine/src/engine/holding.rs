@@ -59,9 +59,12 @@ impl Engine {
             return;
         };
         let mut releases = Vec::new();
-        let news = holding.holds.approve(ids, &mut releases);
-        self.reports
-            .extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
+        let events = holding.holds.approve(ids, &mut releases);
+        self.reports.extend(
+            events
+                .into_iter()
+                .map(|event| Report::Hold(Box::new(event))),
+        );
         self.release(releases);
     }
 
@@ -80,9 +83,12 @@ impl Engine {
             changes: self.epoch + changes,
             resyncs: self.epoch + resyncs,
         };
-        let news = holding.holds.judge(planned, self.epoch + now);
-        self.reports
-            .extend(news.into_iter().map(|news| Report::Hold(Box::new(news))));
+        let events = holding.holds.judge(planned, self.epoch + now);
+        self.reports.extend(
+            events
+                .into_iter()
+                .map(|event| Report::Hold(Box::new(event))),
+        );
     }
 
     fn release(&mut self, releases: Vec<Release>) {

@@ -141,41 +141,41 @@ impl World {
 
     /// Makes a change of the model known through the watch. Flags take effect at the next start.
     pub fn publish(&mut self, place: Place) {
-        if let Some((collection, update)) = self.update(place) {
-            self.cluster.state().announce(update, collection);
+        if let Some((watched_kind, update)) = self.update(place) {
+            self.cluster.state().announce(update, watched_kind);
         }
     }
 
-    pub fn lose(&mut self, collection: WatchedKind) {
+    pub fn lose(&mut self, watched_kind: WatchedKind) {
         let mut cluster = self.cluster.state();
         cluster.announce(
             Update::Watch(
                 WatchId {
-                    collection,
+                    watched_kind,
                     namespace: None,
                 },
                 WatchEvent::Unavailable,
             ),
-            collection,
+            watched_kind,
         );
-        cluster.lost.insert(collection);
+        cluster.lost.insert(watched_kind);
     }
 
-    pub fn regain(&mut self, collection: WatchedKind) {
-        if self.cluster.state().lost.remove(&collection) {
-            for update in self.list(collection) {
-                self.cluster.state().announce(update, collection);
+    pub fn regain(&mut self, watched_kind: WatchedKind) {
+        if self.cluster.state().lost.remove(&watched_kind) {
+            for update in self.list(watched_kind) {
+                self.cluster.state().announce(update, watched_kind);
             }
         }
     }
 
     /// What a list of `collection` gives now.
-    pub fn list(&self, collection: WatchedKind) -> Vec<Update> {
+    pub fn list(&self, watched_kind: WatchedKind) -> Vec<Update> {
         let watch_id = WatchId {
-            collection,
+            watched_kind,
             namespace: None,
         };
-        if self.cluster.state().lost.contains(&collection) {
+        if self.cluster.state().lost.contains(&watched_kind) {
             return vec![Update::Watch(watch_id, WatchEvent::Unavailable)];
         }
         let parents = [
@@ -191,9 +191,9 @@ impl World {
             .chain((0..self.claims.len()).map(Place::Claim));
         let objects = places
             .filter_map(|place| self.update(place))
-            .filter(|(of, _)| *of == collection);
+            .filter(|(of, _)| *of == watched_kind);
         let mut updates: Vec<_> = objects.map(|(_, update)| update).collect();
-        if collection == VOLUMES {
+        if watched_kind == VOLUMES {
             updates.extend(
                 self.cluster
                     .state()
@@ -203,7 +203,7 @@ impl World {
             );
         }
         // Where the Namespaces are known in full, a claim waits for its own, and only `shop` has one.
-        if collection != WatchedKind::Namespaces
+        if watched_kind != WatchedKind::Namespaces
             || self
                 .claims
                 .iter()

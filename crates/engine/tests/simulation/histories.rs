@@ -222,8 +222,8 @@ impl History {
             }
             22 if self.world.is_running() => self.strip_record(claim).await,
             12 | 13 => {
-                let collection = COLLECTIONS[self.rng.usize(..COLLECTIONS.len())];
-                self.toggle_watch_id(collection);
+                let watched_kind = COLLECTIONS[self.rng.usize(..COLLECTIONS.len())];
+                self.toggle_watch_id(watched_kind);
             }
             14 if may_crash => {
                 let is_taking_over = self.world.has_standby();
@@ -293,13 +293,13 @@ impl History {
         }
     }
 
-    fn toggle_watch_id(&mut self, collection: WatchedKind) {
-        if self.world.cluster.state().lost.contains(&collection) {
-            self.tell(format!("{collection:?} are back"));
-            self.world.regain(collection);
+    fn toggle_watch_id(&mut self, watched_kind: WatchedKind) {
+        if self.world.cluster.state().lost.contains(&watched_kind) {
+            self.tell(format!("{watched_kind:?} are back"));
+            self.world.regain(watched_kind);
         } else {
-            self.tell(format!("{collection:?} are lost"));
-            self.world.lose(collection);
+            self.tell(format!("{watched_kind:?} are lost"));
+            self.world.lose(watched_kind);
         }
     }
 
@@ -328,8 +328,8 @@ impl History {
         if self.handicap == Handicap::FickleRights {
             self.grant(true, true);
         }
-        for collection in COLLECTIONS {
-            self.world.regain(collection);
+        for watched_kind in COLLECTIONS {
+            self.world.regain(watched_kind);
         }
         for claim in self.world.model.deleted.clone() {
             self.make_anew(claim);

@@ -72,11 +72,11 @@ fn any_source(rng: &mut Rng, place: Place) -> Source {
 /// From the cluster as it was before the claim and its volume were made.
 fn preview_of_claim(world: &World, provisioner: &str) -> Preview {
     let mut index = Index::default();
-    for collection in COLLECTIONS
+    for watched_kind in COLLECTIONS
         .into_iter()
-        .filter(|collection| ![VOLUMES, WatchedKind::Claims].contains(collection))
+        .filter(|watched_kind| ![VOLUMES, WatchedKind::Claims].contains(watched_kind))
     {
-        for update in world.list(collection) {
+        for update in world.list(watched_kind) {
             index.apply(update);
         }
     }

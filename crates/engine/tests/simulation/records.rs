@@ -120,10 +120,10 @@ async fn a_copied_label_is_written_beside_an_unreadable_annotation() {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_done_while_the_claims_or_the_volumes_are_lost() {
-    for collection in [WatchedKind::Claims, VOLUMES] {
+    for watched_kind in [WatchedKind::Claims, VOLUMES] {
         let mut world = World::fleet(1, |_| vec![("team", 1)]);
         world.start_for(MOMENT).await;
-        world.lose(collection);
+        world.lose(watched_kind);
         world.run(MOMENT).await;
         // The drift may be another installation's answer to an edit that this one cannot see.
         world.tamper(0, "team", Some("2"));
@@ -131,14 +131,14 @@ async fn nothing_is_done_while_the_claims_or_the_volumes_are_lost() {
         assert_eq!(
             world.value(0, "team").as_deref(),
             Some("2"),
-            "{collection:?}"
+            "{watched_kind:?}"
         );
-        world.regain(collection);
+        world.regain(watched_kind);
         world.run(RESYNC + MINUTE).await;
         assert_eq!(
             world.value(0, "team").as_deref(),
             Some("1"),
-            "{collection:?}"
+            "{watched_kind:?}"
         );
     }
 }

@@ -191,15 +191,15 @@ impl World {
     }
 
     pub fn sync(&self, engine: &mut Engine) {
-        for collection in COLLECTIONS {
+        for watched_kind in COLLECTIONS {
             engine.apply(Update::Watch(
                 WatchId {
-                    collection,
+                    watched_kind,
                     namespace: None,
                 },
                 WatchEvent::Syncing,
             ));
-            self.list(collection)
+            self.list(watched_kind)
                 .into_iter()
                 .for_each(|update| engine.apply(update));
         }

@@ -18,7 +18,7 @@ pub enum ReadMethod<'a> {
     InList(&'a str),
 }
 
-pub enum Sighting {
+pub enum ReadResult {
     /// With all the tags that the resource had then.
     Shown(StringMap),
     /// The answers were still the old ones when time was up.
@@ -34,7 +34,7 @@ pub async fn await_value(
     id: &ResourceId,
     way: ReadMethod<'_>,
     value: Option<&str>,
-) -> Sighting {
+) -> ReadResult {
     let deadline = Instant::now() + LIMIT;
     loop {
         let look = match way {
@@ -43,16 +43,16 @@ pub async fn await_value(
             ReadMethod::InList(name) => {
                 match timeout(LIMIT, find_in_list(driver, id, name)).await {
                     Ok(look) => look,
-                    Err(_) => return Sighting::Missing,
+                    Err(_) => return ReadResult::Missing,
                 }
             }
         };
         let so_far = match look {
-            Ok(Some(tags)) if tags.get(KEY) == value => return Sighting::Shown(tags),
-            Ok(Some(_)) => Sighting::Stale,
-            Ok(None) => return Sighting::Missing,
-            Err(error) if is_passing(&error) => Sighting::Failed(error),
-            Err(error) => return Sighting::Failed(error),
+            Ok(Some(tags)) if tags.get(KEY) == value => return ReadResult::Shown(tags),
+            Ok(Some(_)) => ReadResult::Stale,
+            Ok(None) => return ReadResult::Missing,
+            Err(error) if is_passing(&error) => ReadResult::Failed(error),
+            Err(error) => return ReadResult::Failed(error),
         };
         if Instant::now() >= deadline {
             return so_far;

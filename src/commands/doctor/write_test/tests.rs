@@ -105,7 +105,7 @@ impl Driver for Cloud {
     async fn remove(&self, _: &[ResourceId], keys: &Keys) -> Result<(), CloudError> {
         self.store(
             self.tags(Duration::ZERO)
-                .filter(|key, _| !keys.as_slice().iter().any(|doomed| doomed == key)),
+                .filter(|key, _| !keys.as_slice().iter().any(|to_remove| to_remove == key)),
         );
         Ok(())
     }

@@ -57,8 +57,8 @@ impl RateLimit {
     }
 
     fn stop(&mut self, call: &Call, jobs: &mut Jobs) {
-        for parked in jobs.stop(&call.members).into_iter().rev() {
-            self.queue.put_back(parked);
+        for waiting_calls in jobs.stop(&call.members).into_iter().rev() {
+            self.queue.put_back(waiting_calls);
         }
     }
 

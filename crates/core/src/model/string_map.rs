@@ -1,5 +1,5 @@
 //! An immutable string map in one allocation, which clones share. Labels, annotations and cloud tags are kept for
-//! every volume of a fleet, and a `BTreeMap` of three entries costs five times as much.
+//! every volume of a cluster, and a `BTreeMap` of three entries costs five times as much.
 
 use std::collections::BTreeMap;
 use std::fmt;
