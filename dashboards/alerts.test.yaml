@@ -1,5 +1,5 @@
 # Run with: promtool test rules dashboards/alerts.test.yaml
-rule_files: [alerts.yaml]
+rule_files: [alerts.yaml, inventory-alerts.yaml]
 evaluation_interval: 1m
 
 tests:
@@ -325,3 +325,54 @@ tests:
             exp_annotations:
               summary: No resync has finished for three intervals, so drift goes unrepaired.
               runbook: docs/reference/monitoring.md#pvctaggerresyncstale
+
+  - name: an inventory that stops succeeding is stale after three hours
+    interval: 1m
+    input_series:
+      - series: k8s_pvc_tagger_inventory_last_success_timestamp_seconds{job="inventory"}
+        values: 0x240
+    alert_rule_test:
+      - {alertname: PvcTaggerInventoryStale, eval_time: 200m}
+      - alertname: PvcTaggerInventoryStale
+        eval_time: 215m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: inventory}
+            exp_annotations:
+              summary: The figures on cost and backups are more than three hours old, or missing.
+              runbook: docs/reference/monitoring.md#pvctaggerinventorystale
+
+  - name: a required tag alerts once it has been missing for an hour
+    interval: 1m
+    input_series:
+      - series: k8s_pvc_tagger_inventory_missing_required_volumes{job="inventory", namespace="shop", key="team"}
+        values: 2x70
+      - series: k8s_pvc_tagger_inventory_missing_required_volumes{job="inventory", namespace="search", key="team"}
+        values: 1x30 stale
+    alert_rule_test:
+      - {alertname: PvcTaggerRequiredTagMissing, eval_time: 50m}
+      - alertname: PvcTaggerRequiredTagMissing
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: inventory, namespace: shop, key: team}
+            exp_annotations:
+              summary: Volumes lack a tag that a TagPolicy requires.
+              runbook: docs/reference/monitoring.md#pvctaggerrequiredtagmissing
+
+  - name: a namespace that loses its backups alerts, and one that never had any does not
+    interval: 1m
+    input_series:
+      - series: k8s_pvc_tagger_inventory_volumes{job="inventory", namespace="shop", state="in-use", backup="covered"}
+        values: 3x10 stale
+      - series: k8s_pvc_tagger_inventory_volumes{job="inventory", namespace="shop", state="in-use", backup="uncovered"}
+        values: _x11 3x80
+      - series: k8s_pvc_tagger_inventory_volumes{job="inventory", namespace="scratch", state="in-use", backup="uncovered"}
+        values: 5x90
+    alert_rule_test:
+      - {alertname: PvcTaggerVolumeWithoutBackup, eval_time: 60m}
+      - alertname: PvcTaggerVolumeWithoutBackup
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: inventory, namespace: shop}
+            exp_annotations:
+              summary: A namespace that has had backups this week has volumes that no backup plan selects.
+              runbook: docs/reference/monitoring.md#pvctaggervolumewithoutbackup

@@ -56,6 +56,8 @@ pub fn steps() -> Vec<Step> {
 impl Demo {
     pub fn start(binary: &Path) -> Result<Self> {
         let (cluster, aws) = (Cluster::start()?, FakeAws::start());
+        let crd = Launch::new(binary).arg("crd").run().expect_code(0).stdout;
+        cluster.api.install_crd(&serde_saphyr::from_str(&crd)?);
         for namespace in ["shop", "search", CONTROLLER_NAMESPACE] {
             cluster.create_namespace(namespace);
         }

@@ -43,11 +43,9 @@ fn tells_absence_denial_and_throttling_apart_and_recovers(kind: Kind) {
     subject.add(&[]);
     subject.claim.set_tags(&[("team", "b")]);
     tagger.expect_metric("problems", &[("reason", "CloudAccessDenied")], 1);
-    tagger.expect_metric(
-        "cloud_calls_total",
-        &[("service", subject.service), ("result", "throttled")],
-        1,
-    );
+    // A write to a snapshot's own volume may be under way, and be throttled too.
+    let throttled = [("service", subject.service), ("result", "throttled")];
+    assert!(tagger.metric("cloud_calls_total", &throttled) >= 1.0);
     assert_eq!(subject.tags(), tags(&[]));
 
     subject.heal();

@@ -169,7 +169,9 @@ fn groups_add_up_and_the_table_leads_with_the_totals() {
     let world = world();
     let both = [("team", "a"), ("env", "prod")];
     world.bind_with(world.spec(), &both);
-    world.bind_with(world.spec(), &both).delete();
+    let released = world.bind_with(world.spec(), &both);
+    released.delete();
+    world.aws.detach(&released.resource);
     world.bind_with(
         world.spec().tags(&[("env", "not in the cloud")]),
         &[("team", "a"), ("env", "")],

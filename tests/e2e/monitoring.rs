@@ -277,8 +277,11 @@ fn every_alert_has_a_test_and_a_runbook() {
         read("docs/reference/monitoring.md"),
         read("dashboards/alerts.test.yaml"),
     );
-    let rules = parse("dashboards/alerts.yaml");
-    let rules: Vec<_> = items(&rules["groups"][0]["rules"]).collect();
+    let files = ["dashboards/alerts.yaml", "dashboards/inventory-alerts.yaml"].map(parse);
+    let rules: Vec<_> = files
+        .iter()
+        .flat_map(|file| items(&file["groups"][0]["rules"]))
+        .collect();
     assert_eq!(page.matches("\n### PvcTagger").count(), rules.len());
     for rule in rules {
         let name = rule["alert"].as_str().unwrap();

@@ -166,7 +166,7 @@ impl Holds {
         let is_free = loss.kind == LossKind::PossibleOverwrite
             || (loss.kind == LossKind::Overwrite && entry.editor == Editor::Claim);
         let is_claims_removal = loss.kind == LossKind::Removal
-            && edit.editor == Editor::Claim
+            && entry.editor == Editor::Claim
             && edit.cause.is_one_claims();
         if is_free && !key.is_some_and(|key| key.holds_alike(&entry)) {
             Decision::Free

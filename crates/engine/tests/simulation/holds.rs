@@ -433,7 +433,7 @@ async fn going_back_to_an_earlier_value_is_no_repair_after_someone_else_wrote_th
 }
 
 #[tokio::test(start_paused = true)]
-async fn claims_that_drop_a_key_are_counted_although_a_lower_source_names_it() {
+async fn a_claim_that_gives_way_to_a_lower_source_changes_a_value_and_never_waits() {
     let mut world = World::fleet(LIMIT + 3, |_| vec![("tier", 2)]);
     world.hold_changes = Some(LIMIT);
     world.write(Place::PolicyDefaults, &[("tier", 1)]);
@@ -444,6 +444,17 @@ async fn claims_that_drop_a_key_are_counted_although_a_lower_source_names_it() {
     world.run(A_WHILE).await;
     assert_eq!(
         (world.with_value("tier", "1"), world.held()),
-        (LIMIT, vec![("tier", 3)])
+        (LIMIT + 3, vec![])
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claims_removal_does_not_wait_for_a_policys_rollout() {
+    let mut world = World::fleet(200, |_| vec![("old", 1)]);
+    world.hold_changes = Some(LIMIT);
+    world.start_for(MINUTE).await;
+    world.write(Place::PolicyDefaults, &[("team", 1)]);
+    world.annotate(199, &[]);
+    world.run(Duration::from_millis(900)).await;
+    assert_eq!(world.value(199, "old"), None);
 }
