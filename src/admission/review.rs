@@ -135,9 +135,9 @@ impl ReviewRequest<'_> {
         }
     }
 
-    pub fn answer(&self, verdict: &ReviewResult) -> Value {
+    pub fn answer(&self, result: &ReviewResult) -> Value {
         let mut response = json!({"uid": self.uid, "allowed": true});
-        match verdict {
+        match result {
             ReviewResult::Allowed => {}
             ReviewResult::Warned(warnings) => response["warnings"] = json!(sentences(warnings)),
             ReviewResult::Unchecked(why) => {

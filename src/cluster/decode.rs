@@ -15,6 +15,8 @@ use super::policy::{MAX_ENTRIES, UncheckedSpec};
 use super::watch::{VOLUMES, api_resource};
 use super::wire::{self, Metadata, Object, Spec};
 
+const TOP_LEVEL_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
 /// The kinds that bear on tags, apart from `--owner-kinds`. Later ones may refer to earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ManifestKind {
@@ -128,6 +130,20 @@ impl ManifestKind {
     pub fn check(self, object: &Value) -> Result<(), Invalid> {
         if self != Self::Policy {
             return Ok(());
+        }
+        // The likeliest cause is a field of the spec that lost its indentation.
+        let mut fields = object
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
+        if let Some(field) = fields.find(|field| !TOP_LEVEL_FIELDS.contains(&field.as_str())) {
+            return Err(Invalid {
+                why: format!(
+                    "unknown field {}; does it belong under spec?",
+                    clip(field, 200)
+                ),
+                field: Some(field.clone()),
+            });
         }
         let spec =
             UncheckedSpec::deserialize(&object["spec"]).map_err(|_| "it has no spec".to_owned())?;

@@ -105,7 +105,7 @@ impl Election {
                 Ok(()) = self.output.changed() => {}
             }
             match timeout_at(deadline, self.renew(period)).await {
-                // Calls that saw the permit run out hang for good, so it must not come back.
+                // Calls that saw the lease guard run out hang for good, so it must not come back.
                 Ok(Some(renewal_began)) if Instant::now() < deadline => began = renewal_began,
                 _ => return,
             }

@@ -14,12 +14,12 @@ use super::watch::api_resource;
 use super::wire::Metadata;
 use super::{ApiError, Cluster};
 
-pub struct Annotations {
+pub struct AnnotationRecordStore {
     client: Client,
     key: String,
 }
 
-impl Annotations {
+impl AnnotationRecordStore {
     pub fn new(cluster: &Cluster, key: &str) -> Self {
         Self {
             client: cluster.client.clone(),
@@ -45,7 +45,7 @@ impl Annotations {
 }
 
 #[async_trait]
-impl RecordStore for Annotations {
+impl RecordStore for AnnotationRecordStore {
     async fn write(&self, write: &RecordWrite) -> Result<StoredRecord, WriteError> {
         let RecordWrite {
             storage,

@@ -11,6 +11,7 @@ use pvc_tagger_core::model::{Service, StorageKind, quoted};
 
 pub use self::backups::RequiredBackup;
 use super::cluster_view::ClusterView;
+use super::readings::CloudTags;
 use super::{Error, ExitStatus, Selection, Session, orphans};
 use crate::output;
 use crate::output::Detail;
@@ -82,6 +83,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
             add_volume(
                 coverage.entry(&binding.claim.id.namespace).or_default(),
                 binding,
+                &readings,
                 &found,
             );
         }
@@ -149,8 +151,13 @@ fn warn_if_no_key(item: &str, service: Service) {
 }
 
 /// A volume is covered when it exists and has every required and every desired tag, and no value is outside a rule.
-fn add_volume(coverage: &mut Coverage, binding: Binding, findings: &[Finding]) {
-    let size = findings::gib(binding.storage);
+fn add_volume(
+    coverage: &mut Coverage,
+    binding: Binding,
+    readings: &CloudTags,
+    findings: &[Finding],
+) {
+    let size = findings::gib(binding.storage, readings);
     coverage.namespace = binding.claim.id.namespace.to_string();
     coverage.volumes += 1;
     coverage.gib += size;

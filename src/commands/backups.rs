@@ -103,7 +103,7 @@ impl Backups {
 
     pub fn note(&self) -> Option<String> {
         let error = self.error.as_ref()?;
-        let why = if error.fault == ErrorKind::Denied {
+        let why = if error.kind == ErrorKind::Denied {
             format!("{} is denied", error.action)
         } else {
             error.to_string()

@@ -71,7 +71,7 @@ pub struct ClusterView {
     pub tasks: HashMap<ResourceId, Task>,
     /// When it was listed, in seconds since 1970.
     pub now: i64,
-    laid: AppliedOverlay,
+    applied_overlay: AppliedOverlay,
     warnings: Vec<String>,
     chosen: Scope,
     /// The claims that match the label selector; `None` without one.
@@ -112,7 +112,7 @@ impl ClusterView {
             adopts: false,
             tasks: HashMap::new(),
             now: 0,
-            laid: AppliedOverlay::default(),
+            applied_overlay: AppliedOverlay::default(),
             warnings: Vec::new(),
             chosen: selection.narrow(watched)?,
             labelled: None,
@@ -133,7 +133,7 @@ impl ClusterView {
             }
         }
         cluster_view.now = Timestamp::now().as_second();
-        cluster_view.laid = cluster_view
+        cluster_view.applied_overlay = cluster_view
             .overlay
             .lay_over(&mut cluster_view.index, &cluster_view.planner);
         cluster_view.check_namespaces(selection)?;
@@ -146,7 +146,7 @@ impl ClusterView {
         }
         if let Some(selector) = &selection.selector {
             let mut labelled = labelled_claims(session, &cluster_view.chosen, selector).await?;
-            let proposed = cluster_view.laid.claims(&cluster_view.index);
+            let proposed = cluster_view.applied_overlay.claims(&cluster_view.index);
             let matching = proposed.filter(|claim| selector::matches(selector, &claim.labels));
             labelled.extend(matching.map(|claim| claim.id.clone()));
             cluster_view.labelled = Some(labelled);
@@ -255,7 +255,7 @@ impl ClusterView {
 
     /// The selected claims that are proposed and have no volume yet.
     pub fn unbound_claims(&self) -> impl Iterator<Item = &Claim> {
-        self.laid
+        self.applied_overlay
             .claims(&self.index)
             .filter(|claim| claim.bound_to().is_none() && self.selects(claim))
     }
@@ -267,12 +267,12 @@ impl ClusterView {
 
     /// Why the proposal may do less, or other, than its author thinks.
     pub fn notes(&self) -> &[String] {
-        &self.laid.notes
+        &self.applied_overlay.notes
     }
 
     /// The mistakes in the proposed objects, whether or not a claim runs into them.
     pub fn manifest_problems(&self) -> &[ManifestProblem] {
-        &self.laid.problems
+        &self.applied_overlay.problems
     }
 
     pub fn selects(&self, claim: &Claim) -> bool {

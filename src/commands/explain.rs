@@ -3,7 +3,7 @@
 mod volume;
 
 use pvc_tagger_core::desired::{Desired, Tag, WrittenTag};
-use pvc_tagger_core::model::{Claim, ResourceId, Service, StringMap, quoted};
+use pvc_tagger_core::model::{Claim, Link, ResourceId, Service, StorageObject, StringMap, quoted};
 use pvc_tagger_core::plan::Plan;
 
 use super::backups::Backups;
@@ -93,8 +93,17 @@ async fn explain_claim(
         } else {
             "would be"
         };
+        let was_its = |volume: &&StorageObject| matches!(&volume.link, Link::Claim(claim) if *claim.name == *name);
+        let left = cluster_view.unclaimed_volumes().into_iter().find(was_its);
+        let hint = left.map(|volume| {
+            format!(
+                "; its volume is still there: `pvc-tagger explain {}`",
+                volume.id.name
+            )
+        });
         return Err(Error::Usage(format!(
-            "there {verb} no claim {namespace}/{name}"
+            "there {verb} no claim {namespace}/{name}{}",
+            hint.unwrap_or_default()
         )));
     };
     explanation.owners = cluster_view

@@ -87,7 +87,7 @@ impl HoldForecast {
         }
         let (loss, over_limit) = (change.loss?, self.over_limit.as_ref()?);
         let is_over_limit =
-            over_limit.contains(&(change.hold_key(service), loss.editor.is_tenant()));
+            over_limit.contains(&(change.hold_key(service), loss.edit_scope.is_tenant()));
         (is_over_limit || loss.kind == LossKind::ProtectedRemoval)
             .then_some(HoldRemark { id: None })
     }
@@ -103,7 +103,7 @@ fn count_losses(cluster_view: &ClusterView, readings: &CloudTags) -> HashMap<Cou
         let count_of = |change: &Change| {
             Some((
                 change.hold_key(id.service()),
-                change.loss?.editor.is_tenant(),
+                change.loss?.edit_scope.is_tenant(),
             ))
         };
         for count in plan

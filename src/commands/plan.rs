@@ -19,7 +19,7 @@ use super::view::ResourceView;
 use super::{Error, ExitStatus, Selection, Session, backups, proposal, remarks};
 use crate::cloud::Connection;
 use crate::output::plan::{
-    ClaimProblem, Diff, Format, MarkedKey, ResourceChange, Subject, UnboundClaim,
+    ClaimProblem, Diff, Format, KeyRemarks, ResourceChange, Subject, UnboundClaim,
 };
 use crate::output::{Detail, ReportedProblem};
 
@@ -121,7 +121,7 @@ pub(super) async fn diff(
     }
     if let Err((volume, error)) = &snapshots {
         let problem = ReportedProblem::new(
-            error.fault.reason(),
+            error.kind.reason(),
             format!("Other tools' snapshots are unknown: {error}."),
         );
         diff.problems.push(ClaimProblem {
@@ -247,7 +247,7 @@ fn add_resource(
     for key in recorded_or_changing(id, &plan) {
         let marks = remarks::of(key, id.service(), &plan, &tags, holds);
         if !marks.is_empty() {
-            diff.marks.push(MarkedKey {
+            diff.marks.push(KeyRemarks {
                 subject: first.clone(),
                 key: key.to_owned(),
                 marks,

@@ -23,7 +23,7 @@ pub async fn read(
     let mut may_retry = HashSet::new();
     for id in ids {
         if may_retry.insert(id.clone()) {
-            submit(&mut dispatcher, id, RetryMode::Good);
+            submit(&mut dispatcher, id, RetryMode::FirstTry);
         }
     }
     let mut unfinished = may_retry.len();
@@ -49,7 +49,7 @@ pub async fn read(
                         id,
                         Request {
                             may_list: false,
-                            ..Request::read(RetryMode::Good)
+                            ..Request::read(RetryMode::FirstTry)
                         },
                         Priority::Background,
                     );
@@ -77,12 +77,12 @@ fn submit(dispatcher: &mut Dispatcher, id: ResourceId, retry_mode: RetryMode) {
 fn went_unanswered(reading: &Result<Found, Failure>) -> bool {
     reading
         .as_ref()
-        .is_err_and(|failure| failure.error.fault == ErrorKind::Unavailable)
+        .is_err_and(|failure| failure.error.kind == ErrorKind::Unavailable)
 }
 
 /// Whether the read failed because the resource does not exist.
 pub fn is_gone(failure: &Failure) -> bool {
-    failure.error.fault == ErrorKind::NotFound
+    failure.error.kind == ErrorKind::NotFound
 }
 
 /// Why a resource's tags are not known.
@@ -95,7 +95,7 @@ pub fn problem(id: &ResourceId, failure: &Failure) -> ReportedProblem {
         return ReportedProblem::new(Reason::ResourceNotFound, message);
     }
     ReportedProblem::new(
-        failure.error.fault.reason(),
+        failure.error.kind.reason(),
         format!("The tags of {id} are unknown: {}.", failure.error),
     )
 }

@@ -24,6 +24,13 @@ pub fn of(
         .entry(&identity)
         .filter(|entry| entry.undone_at.is_none())
         .and_then(|entry| entry.theirs.as_deref());
+    // A held rename does not add its new key either.
+    let old_key = plan.changes.iter().find(|old| {
+        change.is_some()
+            && old
+                .renamed_to()
+                .is_some_and(|new| service.key_id(new) == identity)
+    });
     Remarks {
         overwritten: found
             .filter(|found| Some(*found) != value_afterwards)
@@ -35,6 +42,9 @@ pub fn of(
         retired_by: change
             .filter(|change| change.is_key_rule())
             .map(|change| change.source.clone()),
-        hold: change.and_then(|change| holds.of(service, change)),
+        hold: change
+            .into_iter()
+            .chain(old_key)
+            .find_map(|change| holds.of(service, change)),
     }
 }

@@ -11,7 +11,7 @@ use pvc_tagger_engine::{Approval, Engine, Options, ReconcileError, Report};
 use super::Session;
 use super::cluster_view::ClusterView;
 use crate::cloud::{Connection, Dispatcher};
-use crate::cluster::record::Annotations;
+use crate::cluster::record::AnnotationRecordStore;
 use crate::output;
 
 const MAX_RETRIES: u8 = 2;
@@ -41,7 +41,7 @@ impl Writer {
         let config = &session.config;
         let dispatcher =
             Dispatcher::for_command(connection.drivers.clone(), connection.rate_limits.clone());
-        let store = Arc::new(Annotations::new(
+        let store = Arc::new(AnnotationRecordStore::new(
             &session.cluster,
             &config.settings.annotations.owned,
         ));

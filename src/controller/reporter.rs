@@ -32,8 +32,8 @@ pub struct Reporter {
     gauges: Gauges,
     summaries: Summaries,
     repeated_drift: RepeatedDrift,
-    /// The passing failure of resources without a claim that was logged last, unless one has succeeded since.
-    unclaimed_fault: Option<ErrorKind>,
+    /// The transient failure of resources without a claim that was logged last, unless one has succeeded since.
+    unclaimed_error_kind: Option<ErrorKind>,
     hasher: RandomState,
     pub has_resynced: bool,
 }
@@ -54,7 +54,7 @@ impl Reporter {
             gauges,
             summaries: Summaries::default(),
             repeated_drift: RepeatedDrift::default(),
-            unclaimed_fault: None,
+            unclaimed_error_kind: None,
             hasher: RandomState::new(),
             has_resynced: false,
         }

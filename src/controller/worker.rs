@@ -23,7 +23,7 @@ use crate::cluster::applied::AppliedAnnotation;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Takeover;
 use crate::cluster::policy_status::PolicyHealth;
-use crate::cluster::record::Annotations;
+use crate::cluster::record::AnnotationRecordStore;
 use crate::cluster::watch::{Scope, UPDATE_BUFFER, Watcher, Watches};
 use crate::cluster::{Cluster, policy_status};
 use crate::telemetry::{Health, Metrics, Readiness};
@@ -53,7 +53,7 @@ pub struct Setup {
 pub struct Worker {
     has_synced: CancellationToken,
     leadership: watch::Sender<Option<Takeover>>,
-    /// It writes no more, having been stopped or seen its permit run out.
+    /// It writes no more, having been stopped or seen its lease guard run out.
     pub has_drained: CancellationToken,
     /// Closed without a word if it panics.
     pub ended: oneshot::Receiver<()>,
@@ -76,7 +76,7 @@ impl Worker {
             worker.has_drained.clone().drop_guard(),
         );
         let leadership = worker.leadership.subscribe();
-        let life = move || {
+        let thread_main = move || {
             runtime.block_on(async {
                 let stop = setup.stop.clone();
                 let mut controller = Controller::new(setup);
@@ -93,7 +93,7 @@ impl Worker {
         std::thread::Builder::new()
             .name("planning".to_owned())
             .stack_size(STACK_BYTES)
-            .spawn(life)?;
+            .spawn(thread_main)?;
         Ok(worker)
     }
 
@@ -114,12 +114,12 @@ struct Controller {
     webhook: Option<Relay>,
     control: Control,
     hold_changes: Option<usize>,
-    /// That of the cloud's usual disk.
+    /// The service of the cloud's usual disk.
     service: Service,
     scope: Scope,
     /// The watches without which nothing can be done.
     essential: Vec<WatchId>,
-    findings: watch::Sender<Vec<PolicyHealth>>,
+    policy_health: watch::Sender<Vec<PolicyHealth>>,
     lease_guard: LeaseGuard,
     metrics: Arc<Metrics>,
     health: Arc<Health>,
@@ -143,7 +143,7 @@ impl Controller {
             settings: Arc::new(settings.clone()),
         }
         .spawn(&scope, &health);
-        let (findings, found) = watch::channel(Vec::new());
+        let (policy_health, found) = watch::channel(Vec::new());
         if !is_dry_run {
             tokio::spawn(policy_status::publish(
                 cluster.clone(),
@@ -154,7 +154,10 @@ impl Controller {
         let events = setup
             .events_from
             .map(|instance| Events::spawn(&cluster, &instance, health.clone()));
-        let store = Arc::new(Annotations::new(&cluster, &settings.annotations.owned));
+        let store = Arc::new(AnnotationRecordStore::new(
+            &cluster,
+            &settings.annotations.owned,
+        ));
         let lease_guard = dispatcher.lease_guard().clone();
         let applied = AppliedAnnotation::new(&cluster, &settings.annotations.applied);
         Self {
@@ -181,13 +184,13 @@ impl Controller {
                 .filter(|watch_id| scope.capability(watch_id.watched_kind).is_none())
                 .collect(),
             scope,
-            findings,
+            policy_health,
             metrics,
             health,
         }
     }
 
-    /// Returns when the permit runs out.
+    /// Returns when the lease guard runs out.
     async fn run(
         &mut self,
         has_synced: CancellationToken,
@@ -292,7 +295,7 @@ impl Controller {
         self.control.confirm_pause(None);
     }
 
-    /// Returns when a pause is ordered, or the permit runs out.
+    /// Returns when a pause is ordered, or the lease guard runs out.
     async fn work(&mut self) {
         self.engine.start();
         let mut tick = interval(Duration::from_secs(1));
@@ -311,10 +314,10 @@ impl Controller {
             tokio::select! {
                 biased;
                 _ = tick.tick() => {
-                    self.steer();
+                    self.exchange_control();
                     self.publish_findings();
                 }
-                Ok(()) = self.control.input.changed() => self.steer(),
+                Ok(()) = self.control.input.changed() => self.exchange_control(),
                 Some(()) = OptionFuture::from(self.annotator.as_mut().map(Annotator::work)) => {}
                 () = self.engine.wait() => {}
                 Some(update) = self.watches.updates.recv() => self.apply(update),
@@ -334,7 +337,7 @@ impl Controller {
         self.reporter.into_events()
     }
 
-    fn steer(&mut self) {
+    fn exchange_control(&mut self) {
         self.control.exchange(&mut self.engine);
         self.set_held(self.engine.holds().map_or(0, |holds| holds.held_volumes()));
     }
@@ -366,7 +369,7 @@ impl Controller {
         // Only an installation that sees every namespace can count.
         let can_count = self.scope.namespaces.is_empty() && self.reporter.has_resynced;
         let (held, is_paused) = (self.control.held(), self.control.pause().is_some());
-        let findings: Vec<PolicyHealth> = (self.engine.index().policies())
+        let policy_health: Vec<PolicyHealth> = (self.engine.index().policies())
             .map(|policy| PolicyHealth {
                 policy: policy.id.clone(),
                 generation: policy.generation,
@@ -380,7 +383,8 @@ impl Controller {
                 counts: can_count.then(|| self.reporter.counts(&policy.id)),
             })
             .collect();
-        self.findings
-            .send_if_modified(|published| std::mem::replace(published, findings) != *published);
+        self.policy_health.send_if_modified(|published| {
+            std::mem::replace(published, policy_health) != *published
+        });
     }
 }

@@ -16,10 +16,10 @@ use super::{Detail, Error, csv, json};
 const COVERAGE_COLUMNS: [&str; 6] = [
     "NAMESPACE",
     "VOLUMES",
-    "COVERED",
+    "TAGS OK",
     "UNKNOWN",
     "GiB",
-    "COVERED GiB",
+    "TAGS OK GiB",
 ];
 const FINDING_COLUMNS: [&str; 10] = [
     "kind",

@@ -144,10 +144,10 @@ impl Check {
 }
 
 impl Checkup {
-    pub fn total(&self, verdict: CheckResult) -> usize {
+    pub fn total(&self, result: CheckResult) -> usize {
         self.checks
             .iter()
-            .filter(|check| check.result == verdict)
+            .filter(|check| check.result == result)
             .count()
     }
 

@@ -32,7 +32,7 @@ pub struct Diff {
     pub backups: Vec<BackupEffect>,
     pub changes: Vec<ResourceChange>,
     pub problems: Vec<ClaimProblem>,
-    pub marks: Vec<MarkedKey>,
+    pub marks: Vec<KeyRemarks>,
     pub unbound: Vec<UnboundClaim>,
     pub manifest_problems: Vec<ManifestProblem>,
     /// What a reader should know before trusting the plan.
@@ -95,7 +95,7 @@ pub struct ClaimProblem {
 
 /// A key that displaces someone else's value, gives one back, or is held.
 #[derive(Serialize)]
-pub struct MarkedKey {
+pub struct KeyRemarks {
     #[serde(flatten)]
     pub subject: Subject,
     pub key: String,

@@ -128,15 +128,17 @@ impl<'a> Held<'a> {
             claim,
             from,
             to,
-            ..
+            renamed_to,
         } in self.samples
         {
             let from = from
                 .as_ref()
                 .map_or_else(|| "unknown".to_owned(), |value| format!("\"{value}\""));
-            let to = to
-                .as_ref()
-                .map_or_else(|| "removed".to_owned(), |value| format!("\"{value}\""));
+            let to = match (renamed_to, to) {
+                (Some(key), _) => format!("moved to the key {key}"),
+                (None, Some(value)) => format!("\"{value}\""),
+                (None, None) => "removed".to_owned(),
+            };
             page.line(
                 PLAIN,
                 format!("  sample  {namespace}/{claim}: {from} -> {to}"),

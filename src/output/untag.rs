@@ -15,8 +15,7 @@ use super::terminal::{BOLD, DIM, RED, YELLOW};
 use super::{Error, Format, ReportedProblem, json};
 
 /// No record tells of these.
-const ALWAYS_LEFT: &str =
-    "any renames and removals of other tools' keys, and any tags on other tools' snapshots";
+const ALWAYS_LEFT: &str = "if a policy ever renamed or removed another tool's key, or --tag-other-snapshots was on, those changes stay";
 
 #[derive(Default, Serialize)]
 pub struct UntagPlan {
@@ -30,7 +29,7 @@ pub struct UntagPlan {
     pub problems: Vec<UntagProblem>,
 }
 
-/// What a line is about. Of the holders that share a resource, it is the first.
+/// What a line is about. Of the storage objects that share a resource, it is the first.
 #[derive(Clone, Serialize)]
 pub struct UntagSubject {
     pub namespace: Option<Arc<str>>,

@@ -4,7 +4,7 @@ mod unclaimed;
 
 use std::collections::BTreeSet;
 
-use pvc_tagger_testbed::aws::{Calls, Fault};
+use pvc_tagger_testbed::aws::{Calls, Disk, Fault};
 use pvc_tagger_testbed::cluster::{ClaimSpec, OWNED, TAGS, rbac};
 use pvc_tagger_testbed::names::{aws_id, unique_name};
 use pvc_tagger_testbed::tagger::Launch;
@@ -182,4 +182,39 @@ fn csv_cells_are_never_formulas() {
             "{row:?}"
         );
     }
+}
+
+#[test]
+fn sizes_are_the_clouds_as_in_the_inventory() {
+    let world = world();
+    let claim = world.bind(world.spec());
+    world.aws.set_disk(
+        &claim.resource,
+        Disk {
+            gib: 500,
+            ..Disk::default()
+        },
+    );
+    let report = world
+        .command(&["audit", "--require=team", "--output=json"])
+        .run()
+        .json();
+    assert_eq!(
+        [&report["findings"][0]["gib"], &report["coverage"][0]["gib"]],
+        [500.0; 2]
+    );
+}
+
+#[test]
+fn explain_leads_from_a_deleted_claim_to_its_released_volume() {
+    let world = world();
+    let claim = world.bind(world.spec());
+    claim.delete();
+    let name = format!("{}/{}", claim.namespace, claim.name);
+    let refusal = world
+        .command(&["explain", &name])
+        .run()
+        .expect_code(2)
+        .stderr;
+    assert_mentions(&refusal, &[&format!("pvc-tagger explain {}", claim.volume)]);
 }

@@ -127,6 +127,10 @@ fn render_and_plan_take_the_same_files_and_check_the_tags_inside_other_objects()
         (claim(json!({"name": "${APP}"})), 0),
         (claim(json!({})), 2),
         (
+            json!({"apiVersion": "pvc-tagger.io/v1alpha1", "kind": "TagPolicy", "metadata": {"name": "p"}, "spec": {}, "enforced": {"a": "1"}}),
+            2,
+        ),
+        (
             json!({"apiVersion": "apps/v1beta1", "kind": "StatefulSet", "metadata": {"name": "db"}}),
             0,
         ),
@@ -286,4 +290,29 @@ fn an_imported_table_keeps_its_text_and_an_imported_ban_allows_nothing() {
             .stderr,
         &["1 MiB"],
     );
+}
+
+#[test]
+fn a_held_rename_is_shown_as_a_rename() {
+    let world = private_world();
+    let claims = [(); 2].map(|()| world.claim(&[("team", "a")]));
+    let flags = ["--lease-lock-namespace", &world.namespace];
+    let _tagger = world
+        .controller()
+        .flag("lease-lock-namespace", &world.namespace)
+        .flag("hold-changes", "1")
+        .start();
+    wait::until("the first tags", || {
+        claims
+            .iter()
+            .all(|claim| world.aws.tags(&claim.resource).contains_key("team"))
+    });
+    policies::create(&world, "rename", json!({"rename": {"team": "owner"}}));
+    wait::until("the hold to show", || {
+        let status = world.command(&["status"]).args(flags).run().stdout;
+        status.contains("\"a\" -> moved to the key owner")
+    });
+    let plan = world.command(&["plan"]).args(flags).run().stdout;
+    let addition = plan.lines().find(|line| line.contains("+ owner"));
+    assert_mentions(addition.unwrap(), &["held"]);
 }

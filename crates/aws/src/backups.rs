@@ -66,7 +66,7 @@ fn gather<T>(results: Vec<Result<Vec<T>, CloudError>>) -> Partial<T> {
         match result {
             Ok(more) => items.extend(more),
             Err(error)
-                if error.fault == ErrorKind::NotFound
+                if error.kind == ErrorKind::NotFound
                     || error.code == "ResourceNotFoundException" => {}
             Err(error) => _ = first_error.get_or_insert(error),
         }

@@ -221,7 +221,7 @@ fn attachment(volume: &Volume) -> Usage {
 
 /// EC2 names the resources that are missing or busy. A denial names one too, but may be about a tag.
 fn about_named(error: CloudError, ids: &[ResourceId]) -> CloudError {
-    if !matches!(error.fault, ErrorKind::NotFound | ErrorKind::Busy) {
+    if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Busy) {
         return error;
     }
     let words: Vec<&str> = error
@@ -254,7 +254,7 @@ impl Driver for Ec2 {
     async fn read(&self, ids: &[ResourceId]) -> Result<HashMap<ResourceId, Found>, CloudError> {
         // IAM grants a Describe call for every resource or for none.
         let scope = |error: CloudError| {
-            if error.fault == ErrorKind::Denied {
+            if error.kind == ErrorKind::Denied {
                 error.about_resources(ids.to_vec())
             } else {
                 error

@@ -201,7 +201,7 @@ where
         .with_max_delay(Duration::from_secs(2));
     let call = || send().map_err(|error| classify(action, &error));
     call.retry(pauses.with_max_times(12).with_jitter())
-        .when(|error| error.fault == ErrorKind::Throttled)
+        .when(|error| error.kind == ErrorKind::Throttled)
         .await
 }
 
@@ -223,7 +223,7 @@ fn classify<E: ProvideErrorMetadata + std::error::Error + 'static>(
     match (error.code(), status) {
         (Some(code), _) => {
             let message = error.message().unwrap_or_default();
-            let error = CloudError::new(fault(code, message, status), action, code, message);
+            let error = CloudError::new(kind(code, message, status), action, code, message);
             match advice(code, message) {
                 Some(advice) => error.advising(advice),
                 None => error,
@@ -271,7 +271,7 @@ fn advice(code: &str, message: &str) -> Option<&'static str> {
     }
 }
 
-fn fault(code: &str, message: &str, status: Option<u16>) -> ErrorKind {
+fn kind(code: &str, message: &str, status: Option<u16>) -> ErrorKind {
     match code {
         _ if is_about_account(code) => ErrorKind::Credentials,
         "RequestLimitExceeded"

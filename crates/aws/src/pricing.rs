@@ -86,7 +86,7 @@ impl ListPrices for Pricing {
         for api_region in &api_regions[1..] {
             if offers
                 .as_ref()
-                .is_err_and(|error| error.fault == ErrorKind::Denied)
+                .is_err_and(|error| error.kind == ErrorKind::Denied)
                 && let Ok(found) = self.offers_from(api_region, types).await
             {
                 offers = Ok(found);

@@ -30,7 +30,7 @@ use futures::stream::FuturesUnordered;
 use jobs::Jobs;
 use pvc_tagger_core::model::{ResourceId, StringMap};
 use pvc_tagger_core::queue::Priority;
-use rate_limit::RateLimit;
+use rate_limit::RateLimitedQueue;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::rate_limits::RateLimitId;
@@ -71,10 +71,10 @@ impl Request {
     }
 }
 
-/// How the resource's last request of this kind went.
+/// How to send a request, given how the resource's last one of its kind went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RetryMode {
-    Good,
+    FirstTry,
     /// It failed, and nothing pointed at the resource or its tags.
     Batched,
     /// It was refused, and likely will be again, so it gives way to others.
@@ -101,16 +101,16 @@ pub struct Failure {
     pub operation: Operation,
     pub tags: Arc<StringMap>,
     pub error: Arc<CloudError>,
-    pub verdict: FailureScope,
+    pub cause: FailureCause,
 }
 
 /// What the failure turned out to be about. That is never another resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureScope {
+pub enum FailureCause {
     Service,
     ThisResource,
     TheseTags,
-    /// A batch was refused, and its tags have been on other resources. One of its members is trying them alone.
+    /// A batch was refused, and its tags have been refused on other resources. One of its members is trying them alone.
     LikelyTheseTags,
     /// A read worked, and the resource was not in its answer.
     Absent,
@@ -121,7 +121,7 @@ type Replies = Vec<(ResourceId, Reply)>;
 pub struct Dispatcher {
     drivers: Drivers,
     limits: RateLimits,
-    rate_limits: BTreeMap<RateLimitId, RateLimit>,
+    rate_limits: BTreeMap<RateLimitId, RateLimitedQueue>,
     jobs: Jobs,
     running: FuturesUnordered<BoxFuture<'static, (Call, Result<ListPage, CloudError>)>>,
     wake: Option<Instant>,
@@ -165,12 +165,13 @@ impl Dispatcher {
         } else {
             Breaker::default()
         };
-        let rate_limit = rate_limit
-            .or_insert_with(|| RateLimit::new(self.limits.bucket(service, operation), breaker));
+        let rate_limit = rate_limit.or_insert_with(|| {
+            RateLimitedQueue::new(self.limits.bucket(service, operation), breaker)
+        });
         rate_limit.submit(id, request, priority, driver, &mut self.jobs);
     }
 
-    /// Whether the resource can be read in a list, which is the cheaper the more of its like are asked for at once.
+    /// Whether the resource can be read from a list, which costs less for each when many are read at once.
     pub fn is_listed(&self, id: &ResourceId) -> bool {
         self.drivers
             .get(&id.kind())
@@ -232,7 +233,7 @@ impl Dispatcher {
         let error = result.as_ref().err().filter(|_| self.gives_up).cloned();
         rate_limit.finish(call, result, &mut self.jobs, &mut replies);
         if let Some(error) = error {
-            rate_limit.give_up_if_hopeless(error, &mut self.jobs, &mut replies);
+            rate_limit.give_up_if_all_fail(error, &mut self.jobs, &mut replies);
         }
         replies
     }

@@ -50,7 +50,7 @@ pub enum ErrorScope {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{action} failed with {code}{}{message}", if message.is_empty() { "" } else { ": " })]
 pub struct CloudError {
-    pub fault: ErrorKind,
+    pub kind: ErrorKind,
     pub scope: ErrorScope,
     /// As it is spelled in a policy or role.
     pub action: &'static str,
@@ -62,7 +62,7 @@ pub struct CloudError {
 }
 
 impl CloudError {
-    pub fn new(fault: ErrorKind, action: &'static str, code: &str, message: &str) -> Self {
+    pub fn new(kind: ErrorKind, action: &'static str, code: &str, message: &str) -> Self {
         // An encoded authorization message differs each time, so Events that cite it would not fold.
         let message = message
             .split(" Encoded authorization failure message")
@@ -73,7 +73,7 @@ impl CloudError {
         } else {
             message.trim().trim_end_matches('.')
         };
-        let scope = match fault {
+        let scope = match kind {
             ErrorKind::Throttled | ErrorKind::Credentials => ErrorScope::Service,
             ErrorKind::Busy
             | ErrorKind::Denied
@@ -83,7 +83,7 @@ impl CloudError {
             | ErrorKind::Unavailable => ErrorScope::Unknown,
         };
         Self {
-            fault,
+            kind,
             scope,
             action,
             code: clip(code, 100).into_owned(),
@@ -116,7 +116,7 @@ impl CloudError {
 
     /// Whether the service itself is out of reach, whatever the resource.
     pub fn is_outage(&self) -> bool {
-        matches!(self.fault, ErrorKind::Unavailable | ErrorKind::Credentials)
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Credentials)
     }
 }
 

@@ -100,7 +100,7 @@ impl GcpFailure {
             .unwrap_or_else(|| format!("HTTP {status}"));
         // Operations spell `rateLimitExceeded` as `RATE_LIMIT_EXCEEDED`.
         let plain = code.replace('_', "").to_ascii_lowercase();
-        let (fault, code) = match plain.as_str() {
+        let (kind, code) = match plain.as_str() {
             _ if status == 412 || plain == "conditionnotmet" => (ErrorKind::Invalid, STALE),
             _ if plain.ends_with("ratelimitexceeded") => (ErrorKind::Throttled, &*code),
             "resourceexhausted" => (ErrorKind::Throttled, &*code),
@@ -108,7 +108,7 @@ impl GcpFailure {
             _ => (rest::fault_of(status), &*code),
         };
         CloudError::new(
-            fault,
+            kind,
             action,
             code,
             &self.message.or(message).unwrap_or_default(),

@@ -24,7 +24,7 @@ impl LeaseGuard {
         }
     }
 
-    /// Lets `call` move only while the permit is valid, and leaves it hanging for good once it is not.
+    /// Lets `call` move only while the lease guard is valid, and leaves it hanging for good once it is not.
     ///
     /// A call may fetch a token or read before it writes, and a process may be frozen at any point of that.
     /// So the check comes before every step of the call, not only before the first.

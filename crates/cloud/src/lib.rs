@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use disk::{ClusterDisk, ClusterDisks, Disk};
-pub use dispatch::{Dispatcher, Failure, FailureScope, Reply, Request, RetryMode};
+pub use dispatch::{Dispatcher, Failure, FailureCause, Reply, Request, RetryMode};
 pub use driver::{Capacity, Driver, Found, Keys, ListPage, Permission};
 pub use error::{CloudError, ConnectError, ErrorKind, ErrorScope};
 use pvc_tagger_core::backup::BackupPlans;

@@ -41,7 +41,7 @@ impl Meter {
 
     /// `action` is the call's name without its service's prefix.
     pub fn count<T>(&self, action: &str, result: Result<T, CloudError>) -> Result<T, CloudError> {
-        let label = match result.as_ref().map_err(|error| error.fault) {
+        let label = match result.as_ref().map_err(|error| error.kind) {
             Ok(_) => "success",
             Err(ErrorKind::Throttled) => "throttled",
             Err(ErrorKind::Busy) => "busy",

@@ -138,7 +138,7 @@ impl Api {
             };
             match self.meter.count(name, result) {
                 // A token can be revoked before it expires.
-                Err(error) if error.fault == ErrorKind::Credentials && !renewed => {
+                Err(error) if error.kind == ErrorKind::Credentials && !renewed => {
                     self.tokens.discard(&token).await
                 }
                 result => return result,
@@ -175,14 +175,14 @@ impl Api {
     fn failure(&self, action: &'static str, answer: &Answer) -> CloudError {
         (self.dialect.refusal)(action, answer).unwrap_or_else(|| {
             // Some gateway's 403 or 404 says nothing about the resource.
-            let fault = if matches!(answer.status.as_u16(), 401 | 429) {
+            let kind = if matches!(answer.status.as_u16(), 401 | 429) {
                 fault_of(answer.status.as_u16())
             } else {
                 ErrorKind::Unavailable
             };
             let message = format!("the answer is not from {}", self.dialect.name);
             CloudError::new(
-                fault,
+                kind,
                 action,
                 &format!("HTTP {}", answer.status.as_u16()),
                 &message,

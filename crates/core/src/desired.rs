@@ -33,7 +33,7 @@ pub struct Desired<'a> {
     pub tags: BTreeMap<String, Tag<'a>>,
     pub dropped: Vec<Dropped<'a>>,
     /// Sources whose keys are not all known.
-    pub gaps: Vec<UnknownSource>,
+    pub unknown_sources: Vec<UnknownSource>,
     /// When set, only enforced tags have a value.
     pub ignored: Option<Ignored<'a>>,
     pub policies: Vec<&'a Policy>,
@@ -150,7 +150,7 @@ impl<'a> Desired<'a> {
     pub(crate) fn new(claim: &'a Claim, context: &mut RenderContext<'a, '_>) -> Self {
         let Layers {
             known,
-            gaps,
+            unknown_sources,
             ignored_by,
             policies,
         } = Layers::of(claim, context.index, context.settings);
@@ -158,7 +158,7 @@ impl<'a> Desired<'a> {
             claim,
             tags: BTreeMap::new(),
             dropped: Vec::new(),
-            gaps,
+            unknown_sources,
             ignored: ignored_by
                 .map(Ignored::IgnoredBy)
                 .or((claim.state == ClaimState::Terminating).then_some(Ignored::Terminating)),
@@ -202,7 +202,7 @@ impl<'a> Desired<'a> {
     ) {
         let origin = layer.origin;
         if let Some(cause) = &layer.unreadable {
-            self.gaps.push(UnknownSource {
+            self.unknown_sources.push(UnknownSource {
                 level: origin.level,
                 why: Unknown::Unreadable,
             });
@@ -378,7 +378,7 @@ impl<'a> Desired<'a> {
         };
         // A policy that is not ready causes no removals.
         if !policy.faults.is_empty() {
-            self.gaps.push(UnknownSource {
+            self.unknown_sources.push(UnknownSource {
                 level: origin.level,
                 why: Unknown::Unavailable,
             });

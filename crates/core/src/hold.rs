@@ -23,7 +23,7 @@ pub use hold_status::{HeldChange, HoldStatus, Sample};
 use hourly_count::HourlyCount;
 use key::{ChangeStatus, Hold, KeyChanges, SETTLE, WaitingChange};
 
-use crate::model::{Cause, Editor, ObjectRef, ResourceId, digest};
+use crate::model::{Cause, EditScope, ObjectRef, ResourceId, digest};
 use crate::plan::{Change, LossKind};
 
 /// So that the hold status fits on the Lease. Further holds are kept, and listed as these go.
@@ -44,7 +44,7 @@ pub struct Planned {
 /// Why a resource is being planned.
 pub struct Edit<'a> {
     /// The widest of the edits that it has yet to catch up with.
-    pub editor: Editor,
+    pub edit_scope: EditScope,
     /// The latest of them.
     pub cause: &'a Arc<Cause>,
     /// The resource's oldest claim.
@@ -153,7 +153,7 @@ impl Holds {
         }
         let entry = WaitingChange {
             change: change.clone(),
-            editor: edit.editor.min(loss.editor),
+            edit_scope: edit.edit_scope.min(loss.edit_scope),
             claim: edit.claim.clone(),
             cause: edit.cause.clone(),
             status: ChangeStatus::Unjudged,
@@ -164,9 +164,9 @@ impl Holds {
             judged_in: 0,
         };
         let is_free = loss.kind == LossKind::PossibleOverwrite
-            || (loss.kind == LossKind::Overwrite && entry.editor == Editor::Claim);
+            || (loss.kind == LossKind::Overwrite && entry.edit_scope == EditScope::Claim);
         let is_claims_removal = loss.kind == LossKind::Removal
-            && entry.editor == Editor::Claim
+            && entry.edit_scope == EditScope::Claim
             && edit.cause.is_one_claims();
         if is_free && !key.is_some_and(|key| key.holds_alike(&entry)) {
             Decision::Free
@@ -212,8 +212,8 @@ impl Holds {
         self.keep_only(resource, identities);
     }
 
-    fn hourly_count(&mut self, editor: Editor) -> &mut HourlyCount {
-        if editor.is_tenant() {
+    fn hourly_count(&mut self, edit_scope: EditScope) -> &mut HourlyCount {
+        if edit_scope.is_tenant() {
             &mut self.tenants
         } else {
             &mut self.operator
@@ -282,21 +282,21 @@ impl Holds {
     ) {
         let version = self.version + 1;
         let mut grown = key.join_holds(version);
-        let mut is_over_limit = |editor: Editor| {
+        let mut is_over_limit = |edit_scope: EditScope| {
             let alike = key
                 .with(ChangeStatus::Unjudged)
-                .filter(|(_, entry)| entry.editor.is_tenant() == editor.is_tenant());
-            self.hourly_count(editor)
+                .filter(|(_, entry)| entry.edit_scope.is_tenant() == edit_scope.is_tenant());
+            self.hourly_count(edit_scope)
                 .total_with(identity, alike.map(|(resource, _)| resource))
                 > self.limit
         };
         let (tenants_wait, operator_waits) = (
-            is_over_limit(Editor::Claim),
-            is_over_limit(Editor::Operator),
+            is_over_limit(EditScope::Claim),
+            is_over_limit(EditScope::Operator),
         );
         let must_wait = |entry: &WaitingChange| {
             entry.is_protected()
-                || if entry.editor.is_tenant() {
+                || if entry.edit_scope.is_tenant() {
                     tenants_wait
                 } else {
                     operator_waits
@@ -307,7 +307,7 @@ impl Holds {
             // One that is not complete may yet turn out to be part of a large change.
             if entry.status == ChangeStatus::Unjudged && entry.is_complete(planned) {
                 (entry.status, entry.judged_in) = (ChangeStatus::Saving, version);
-                self.hourly_count(entry.editor)
+                self.hourly_count(entry.edit_scope)
                     .spend(identity, resource, now);
                 self.version = version;
             }

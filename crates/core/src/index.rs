@@ -84,7 +84,7 @@ impl Index {
     /// The storage objects that a claim may lead to. Those of one namespace come together, since they tend to share tags.
     pub fn claimed_storage_objects(&self) -> Vec<StorageId> {
         self.claims()
-            .flat_map(|claim| self.storage_objects_behind(claim))
+            .flat_map(|claim| self.storage_objects_of_claim(claim))
             .collect()
     }
 

@@ -118,7 +118,7 @@ impl Planner {
         &'a self,
         index: &'a Index,
         resource: &ResourceId,
-        known: ResourceFacts<'a>,
+        facts: ResourceFacts<'a>,
         renderings: &mut Renderings,
     ) -> PlanInput<'a> {
         let wait = self
@@ -126,7 +126,7 @@ impl Planner {
             .lifecycle
             .unused_after
             .filter(|_| !resource.kind().is_snapshot());
-        match known.task {
+        match facts.task {
             // Nobody would clear an idle tag that was left behind.
             Some(Task::Untag(storage_objects)) => {
                 return PlanInput {
@@ -150,12 +150,12 @@ impl Planner {
                 .iter()
                 .any(|member| member.desired.ignored.is_some());
             (input, is_ignored)
-        } else if let Some(storage) = self.unclaimed(index, resource, known.now) {
+        } else if let Some(storage) = self.unclaimed(index, resource, facts.now) {
             self.unclaimed_input(index, resource, storage)
         } else {
             return input;
         };
-        let idle = wait.map(|wait| IdleTags::of(index, resource, known.history, wait, known.now));
+        let idle = wait.map(|wait| IdleTags::of(index, resource, facts.history, wait, facts.now));
         PlanInput {
             idle: idle.map(|idle| {
                 if is_ignored {

@@ -12,10 +12,10 @@ const INTAKE: usize = 200;
 /// A list is read from its start each time, so all that it has should be asked for at once.
 const LISTED_WINDOW_SIZE: usize = 50_000;
 
-/// Each has its own window, so that a slow service or a heap of refused resources holds up only itself.
+/// Each has its own window, so that a slow service or many refused resources holds up only itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Window {
-    Promising(Kind),
+    Fresh(Kind),
     Listed(Kind),
     Retries(Kind),
 }
@@ -58,12 +58,12 @@ impl Backlog {
 
     /// Lets in the next resources. `admit` says whether one still wanted its place, and must later [`leave`](Self::leave).
     pub fn let_in(&mut self, mut admit: impl FnMut(Window, ResourceId) -> bool) {
-        for (window, line) in &mut self.windows {
-            while line.can_let_in(*window) {
-                for id in line.waiting.drain(..INTAKE.min(line.waiting.len())) {
-                    line.open += usize::from(admit(*window, id));
+        for (window, queue) in &mut self.windows {
+            while queue.can_let_in(*window) {
+                for id in queue.waiting.drain(..INTAKE.min(queue.waiting.len())) {
+                    queue.open += usize::from(admit(*window, id));
                 }
-                line.waiting.shrink_to(line.waiting.len() * 5 / 4);
+                queue.waiting.shrink_to(queue.waiting.len() * 5 / 4);
             }
         }
     }
@@ -71,12 +71,12 @@ impl Backlog {
     pub fn can_let_in(&self) -> bool {
         self.windows
             .iter()
-            .any(|(window, line)| line.can_let_in(*window))
+            .any(|(window, queue)| queue.can_let_in(*window))
     }
 
     pub fn leave(&mut self, window: Window) {
-        if let Some(line) = self.windows.get_mut(&window) {
-            line.open -= 1;
+        if let Some(queue) = self.windows.get_mut(&window) {
+            queue.open -= 1;
         }
     }
 }

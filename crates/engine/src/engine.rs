@@ -23,7 +23,7 @@ use pvc_tagger_cloud::{Dispatcher, RetryMode};
 use pvc_tagger_core::desired::Renderings;
 use pvc_tagger_core::handover::Handover;
 use pvc_tagger_core::index::Index;
-use pvc_tagger_core::model::{Editor, ResourceId, StorageId};
+use pvc_tagger_core::model::{EditScope, ResourceId, StorageId};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::{Planner, Task};
 use pvc_tagger_core::queue::{FairQueue, Priority};
@@ -39,7 +39,7 @@ use super::probing::Probing;
 use super::recorder::Recorder;
 use super::report::{ClaimRef, ReconcileError, Report};
 use super::rollouts::{Counter, Rollout, Unplanned};
-use super::schedule::{Resync, Schedule};
+use super::schedule::{PassId, Schedule};
 use super::shared_volume_delay::SharedVolumeDelay;
 use super::unsupported::Unsupported;
 use crate::RecordStore;
@@ -108,11 +108,11 @@ struct ResourceEntry {
     /// The operation that was refused in its last attempt, and what that says about the next.
     refusal: Option<(Operation, RetryMode)>,
     /// The resync pass that waits for it.
-    pass: Option<Resync>,
-    /// The latest change, unless its tags are up to date with all.
-    behind: Option<Arc<Rollout>>,
+    pass: Option<PassId>,
+    /// The latest rollout that it has yet to catch up with.
+    pending_rollout: Option<Arc<Rollout>>,
     /// The widest edit among the changes that it is behind with.
-    editor: Option<Editor>,
+    edit_scope: Option<EditScope>,
     /// Whether that change's summary waits for this resource.
     is_awaited: bool,
     /// Only while changes can be held.
@@ -162,7 +162,7 @@ pub struct Engine {
     ready: FairQueue<ResourceId, ()>,
     shared_volume_delay: SharedVolumeDelay,
     probing: Probing,
-    /// Whether the last pass left out some that may not be read.
+    /// Whether the last pass skipped some resources whose reads are denied.
     has_unprobed: bool,
     unsupported: Unsupported,
     holding: Option<Holding>,
@@ -230,7 +230,7 @@ impl Engine {
         }
     }
 
-    /// For where time is simulated. `time` is that since 1970.
+    /// For simulations. `time` is the time since 1970.
     pub fn set_clock(&mut self, time: Duration) {
         self.epoch = time.saturating_sub(self.schedule.now());
     }
@@ -315,13 +315,13 @@ impl Engine {
         }
     }
 
-    /// That of the change which has yet to reach the resource.
+    /// The priority of the change that has yet to reach the resource.
     fn retry_priority(&self, id: &ResourceId) -> Priority {
-        let behind = self
+        let pending_rollout = self
             .resources
             .get(id)
-            .and_then(|resource| resource.behind.as_ref());
-        behind.map_or(Priority::Background, |rollout| rollout.priority.clone())
+            .and_then(|resource| resource.pending_rollout.as_ref());
+        pending_rollout.map_or(Priority::Background, |rollout| rollout.priority.clone())
     }
 
     fn has_planning(&self) -> bool {
@@ -399,7 +399,7 @@ impl ResourceEntry {
         } else if cloud.is_listed(id) {
             Window::Listed(id.kind())
         } else {
-            Window::Promising(id.kind())
+            Window::Fresh(id.kind())
         }
     }
 
@@ -408,7 +408,7 @@ impl ResourceEntry {
         match self.refusal {
             Some((refused, retry_mode)) if refused == operation => retry_mode,
             _ if has_failed => RetryMode::Batched,
-            _ => RetryMode::Good,
+            _ => RetryMode::FirstTry,
         }
     }
 }

@@ -112,7 +112,7 @@ impl Recorder {
             let (store, lease_guard, is_skipped) = (
                 self.store.clone(),
                 self.lease_guard.clone(),
-                self.is_hopeless(&write),
+                self.do_all_fail(&write),
             );
             self.running.push(Box::pin(async move {
                 let result = if is_skipped {
@@ -138,7 +138,7 @@ impl Recorder {
     }
 
     /// What admission says of some objects is never held against another that has yet to be tried.
-    fn is_hopeless(&self, write: &RecordWrite) -> bool {
+    fn do_all_fail(&self, write: &RecordWrite) -> bool {
         self.refusals
             .get(&write.storage.kind)
             .is_some_and(|refusals| {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_cloud::{CloudError, ErrorKind, Failure, FailureScope};
+use pvc_tagger_cloud::{CloudError, ErrorKind, Failure, FailureCause};
 use pvc_tagger_core::hold::HoldEvent;
 use pvc_tagger_core::model::{
     Cause, ObjectRef, Problem, Reason, ResourceId, StorageId, StringMap, quoted,
@@ -58,7 +58,7 @@ pub enum Report {
     Resynced,
 }
 
-/// So many volumes that nobody uses.
+/// A count of volumes that nobody uses.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Idle {
     pub volumes: u32,
@@ -170,16 +170,16 @@ impl Outcome {
     pub(super) fn excuse_missing_volume(&mut self) {
         if self.claims.iter().all(|claim| claim.is_ignored) {
             self.step_errors
-                .retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
+                .retain(|step_error| step_error.kind() != Some(ErrorKind::NotFound));
         }
     }
 
     /// Whether `step_error` may well be gone by the next attempt, and so is not yet worth a Warning.
     pub fn is_transient(&self, step_error: &ReconcileError) -> bool {
-        match (step_error, step_error.fault()) {
+        match (step_error, step_error.kind()) {
             (
                 ReconcileError::Cloud(Failure {
-                    verdict: FailureScope::LikelyTheseTags,
+                    cause: FailureCause::LikelyTheseTags,
                     ..
                 }),
                 _,
@@ -232,9 +232,9 @@ pub enum ReconcileError {
 }
 
 impl ReconcileError {
-    pub fn fault(&self) -> Option<ErrorKind> {
+    pub fn kind(&self) -> Option<ErrorKind> {
         match self {
-            Self::Cloud(failure) => Some(failure.error.fault),
+            Self::Cloud(failure) => Some(failure.error.kind),
             Self::Record(..) => None,
         }
     }
@@ -242,13 +242,13 @@ impl ReconcileError {
     /// Whether it is likely to end without anyone's help.
     pub fn may_pass(&self) -> bool {
         !matches!(
-            self.fault(),
+            self.kind(),
             Some(ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Full)
         )
     }
 
     pub(super) fn is_lack_of_room(&self) -> bool {
-        self.fault() == Some(ErrorKind::Full)
+        self.kind() == Some(ErrorKind::Full)
     }
 
     pub(super) fn retry_after(&self) -> Option<Duration> {
@@ -271,7 +271,7 @@ impl ReconcileError {
                 );
             }
         };
-        let advice = match error.fault {
+        let advice = match error.kind {
             ErrorKind::Denied => format!("Allow {} for pvc-tagger's cloud identity.", error.action),
             ErrorKind::Credentials => "Check pvc-tagger's cloud credentials.".to_owned(),
             ErrorKind::NotFound => {
@@ -295,7 +295,7 @@ impl ReconcileError {
             keys => format!(" ({} keys)", keys.len()),
         };
         (
-            error.fault.reason(),
+            error.kind.reason(),
             format!("Cannot update the tags of {resource}{keys}: {error}. {advice}"),
         )
     }

@@ -24,6 +24,11 @@ impl Rollout {
     /// with. Most resources share the original, since a copy for each would leave a large cluster's heap full of holes.
     pub fn reaching(self: &Arc<Self>, earlier: Option<&Self>, priority: Priority) -> Arc<Self> {
         let since = earlier.map_or(self.since, |earlier| earlier.since);
+        // An edit stays urgent when a bulk change follows it.
+        let priority = match earlier {
+            Some(earlier) if !priority.is_urgent() => earlier.priority.clone(),
+            _ => priority,
+        };
         if since == self.since && priority == self.priority {
             self.clone()
         } else {
@@ -88,5 +93,31 @@ impl Counter<Unplanned> {
             _ => now,
         };
         (changes, resyncs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bulk_change_does_not_lower_the_priority_of_an_edit_before_it() {
+        let rollout = |priority| {
+            Arc::new(Rollout {
+                serial: 0,
+                cause: Arc::new(Cause::Start),
+                is_bulk: false,
+                since: Duration::ZERO,
+                priority,
+            })
+        };
+        let (edit, bulk) = (
+            rollout(Priority::Urgent("shop".into())),
+            rollout(Priority::Background),
+        );
+        assert_eq!(
+            bulk.reaching(Some(&edit), Priority::Background).priority,
+            edit.priority
+        );
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 /// Resources that fail this close together wait equally long, so that they can share their next call.
 const JITTER_WINDOW: Duration = Duration::from_millis(250);
 
-pub type Resync = u32;
+pub type PassId = u32;
 
 pub struct Schedule {
     started: Instant,
@@ -19,8 +19,8 @@ pub struct Schedule {
     resync_interval: Option<Duration>,
     next_resync: Option<Duration>,
     /// For each unfinished pass, how many resources it waits for.
-    passes: BTreeMap<Resync, usize>,
-    last_pass: Resync,
+    passes: BTreeMap<PassId, usize>,
+    last_pass: PassId,
 }
 
 impl Schedule {
@@ -88,7 +88,7 @@ impl Schedule {
     }
 
     /// Begins a pass and books the next, which does not wait for this one: a slow driver must not hold up the rest.
-    pub fn begin_pass(&mut self) -> Resync {
+    pub fn begin_pass(&mut self) -> PassId {
         let now = self.now();
         self.next_resync = self
             .resync_interval
@@ -98,11 +98,11 @@ impl Schedule {
         self.last_pass
     }
 
-    pub fn join(&mut self, pass: Resync) {
+    pub fn join(&mut self, pass: PassId) {
         *self.passes.entry(pass).or_default() += 1;
     }
 
-    pub fn leave(&mut self, pass: Resync) {
+    pub fn leave(&mut self, pass: PassId) {
         self.passes.entry(pass).and_modify(|left| *left -= 1);
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pvc_tagger_core::model::ResourceId;
 
 /// With fewer claims than this, a resource never waits.
-const CROWD: usize = 50;
+const MANY_CLAIMS: usize = 50;
 const REST_PER_CLAIM: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct SharedVolumeDelay {
 
 impl SharedVolumeDelay {
     pub fn planned(&mut self, id: &ResourceId, claims: usize, now: Duration) {
-        if claims >= CROWD {
+        if claims >= MANY_CLAIMS {
             let rest = REST_PER_CLAIM.saturating_mul(claims.try_into().unwrap_or(u32::MAX));
             self.resting_until.insert(id.clone(), now + rest);
         } else {

@@ -18,7 +18,12 @@ pub struct Unsupported {
 }
 
 impl Unsupported {
-    pub fn touch(&mut self, storage: &StorageId, trigger: Trigger, priority: Priority) {
+    pub fn queue_storage_object(
+        &mut self,
+        storage: &StorageId,
+        trigger: Trigger,
+        priority: Priority,
+    ) {
         let trigger = self
             .unchecked
             .remove(storage)

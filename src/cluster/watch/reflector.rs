@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::endpoint::{Endpoint, Pages};
 use super::scope::{Scope, VOLUMES, capability, resource_name};
-use super::streak::{self, Past, Streak, is_refusal};
+use super::streak::{self, PriorState, Streak, is_refusal};
 use crate::cluster::{ApiError, Cluster};
 use crate::telemetry::Health;
 
@@ -43,7 +43,7 @@ pub struct Reflector {
     health: Arc<Health>,
     /// Whether the API server serves the volumes. While it does not, another watch's failures say nothing about that watch.
     is_serving: watch::Sender<bool>,
-    past: Past,
+    past: PriorState,
     streak: Streak,
     /// Watches refused in a row, although a list worked before each.
     refused_watches: u32,
@@ -72,7 +72,7 @@ impl Reflector {
             settings,
             health,
             is_serving,
-            past: Past::NeverListed,
+            past: PriorState::NeverListed,
             streak: Streak::default(),
             refused_watches: 0,
             silent_watches: 0,
@@ -168,7 +168,7 @@ impl Reflector {
                     sink,
                 )
                 .await;
-                self.past = Past::Live;
+                self.past = PriorState::Live;
                 self.streak = Streak::default();
                 self.set_serving(true);
                 return Ok(page.version);
@@ -322,9 +322,9 @@ impl Reflector {
                 self.report_loss(error);
                 WatchPhase::Unavailable
             }
-            _ if self.streak.loses_watch_id(self.past) => {
+            _ if self.streak.makes_watch_unavailable(self.past) => {
                 self.report_loss(error);
-                self.past = Past::Unavailable;
+                self.past = PriorState::Unavailable;
                 self.deliver(
                     Update::Watch(self.watch_id.clone(), WatchEvent::Unavailable),
                     sink,

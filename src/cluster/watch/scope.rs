@@ -53,7 +53,7 @@ impl Scope {
         watch_ids
     }
 
-    /// What is lost if `collection` is forbidden; `None` if nothing can be done without it.
+    /// What is lost if `watched_kind` is forbidden; `None` if nothing can be done without it.
     pub fn capability(&self, watched_kind: WatchedKind) -> Option<Capability> {
         let is_essential = watched_kind == VOLUMES
             || (watched_kind == WatchedKind::Claims && self.namespaces.len() < 2);

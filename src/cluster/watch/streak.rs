@@ -13,7 +13,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 /// How a watch stood before its present failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Past {
+pub enum PriorState {
     NeverListed,
     Live,
     Unavailable,
@@ -44,11 +44,11 @@ impl Streak {
     }
 
     /// One refusal proves nothing: one of several API servers may be starting, and then refuses everyone.
-    pub fn loses_watch_id(&self, past: Past) -> bool {
+    pub fn makes_watch_unavailable(&self, past: PriorState) -> bool {
         let convincing = match past {
-            Past::Unavailable => 1,
-            Past::NeverListed => 2,
-            Past::Live => 5,
+            PriorState::Unavailable => 1,
+            PriorState::NeverListed => 2,
+            PriorState::Live => 5,
         };
         self.refusals >= convincing
             || self
@@ -81,14 +81,14 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn only_refusals_in_a_row_or_a_long_failure_lose_a_watch_id() {
-        assert!(!streak(&[503, 503, 503, 503, 503, 403]).loses_watch_id(Past::Live));
-        assert!(!streak(&[403, 403, 403, 503, 403, 403]).loses_watch_id(Past::Live));
-        assert!(streak(&[403; 5]).loses_watch_id(Past::Live));
-        assert!(!streak(&[404]).loses_watch_id(Past::NeverListed));
-        assert!(streak(&[404, 404]).loses_watch_id(Past::NeverListed));
+    async fn only_refusals_in_a_row_or_a_long_failure_make_a_watch_unavailable() {
+        assert!(!streak(&[503, 503, 503, 503, 503, 403]).makes_watch_unavailable(PriorState::Live));
+        assert!(!streak(&[403, 403, 403, 503, 403, 403]).makes_watch_unavailable(PriorState::Live));
+        assert!(streak(&[403; 5]).makes_watch_unavailable(PriorState::Live));
+        assert!(!streak(&[404]).makes_watch_unavailable(PriorState::NeverListed));
+        assert!(streak(&[404, 404]).makes_watch_unavailable(PriorState::NeverListed));
         let one_failure = streak(&[500]);
         tokio::time::sleep(STALE_AFTER).await;
-        assert!(one_failure.loses_watch_id(Past::Live));
+        assert!(one_failure.makes_watch_unavailable(PriorState::Live));
     }
 }

@@ -53,7 +53,7 @@ pub async fn find(
     let mut findings = Vec::new();
     for (storage, id, found) in volumes {
         let coverage = backups.coverage(id, Some(found));
-        let mut report = |kind, detail| findings.push(about(storage, kind, detail));
+        let mut report = |kind, detail| findings.push(about(storage, readings, kind, detail));
         match coverage.state() {
             BackupState::Covered => {}
             BackupState::Unknown => report(

@@ -22,6 +22,7 @@ pub fn of_claim(
 ) -> Vec<Finding> {
     let mut findings = ClaimFindings {
         binding,
+        readings,
         list: Vec::new(),
     };
     if let Ok(id) = cluster_view.planner.resource(binding.storage) {
@@ -35,11 +36,21 @@ pub fn of_claim(
     findings.list
 }
 
-pub fn gib(volume: &StorageObject) -> f64 {
-    pvc_tagger_cloud::prices::gib(volume.bytes)
+/// The cloud's size is the one that is billed, and a volume can be enlarged behind its PV's back.
+pub fn gib(volume: &StorageObject, readings: &CloudTags) -> f64 {
+    let found = volume
+        .resource()
+        .and_then(|id| readings.get(id)?.as_ref().ok());
+    let bytes = found.and_then(|found| found.disk.provisioned.bytes);
+    pvc_tagger_cloud::prices::gib(bytes.unwrap_or(volume.bytes))
 }
 
-pub fn about(storage: &StorageObject, kind: FindingKind, detail: String) -> Finding {
+pub fn about(
+    storage: &StorageObject,
+    readings: &CloudTags,
+    kind: FindingKind,
+    detail: String,
+) -> Finding {
     let resource = match &storage.target {
         Some(Ok(id)) => id.to_string(),
         _ => String::new(),
@@ -51,7 +62,7 @@ pub fn about(storage: &StorageObject, kind: FindingKind, detail: String) -> Find
     }
     if storage.id.kind == StorageKind::PersistentVolume {
         finding.volume = Some(storage.id.name.to_string());
-        finding.gib = Some(gib(storage));
+        finding.gib = Some(gib(storage, readings));
     }
     finding
 }
@@ -77,6 +88,7 @@ pub fn missing_tags<'a>(
 
 struct ClaimFindings<'a> {
     binding: Binding<'a>,
+    readings: &'a CloudTags,
     list: Vec<Finding>,
 }
 
@@ -171,7 +183,7 @@ impl ClaimFindings<'_> {
     }
 
     fn add(&mut self, kind: FindingKind, key: Option<&str>, detail: String) {
-        let mut finding = about(self.binding.storage, kind, detail);
+        let mut finding = about(self.binding.storage, self.readings, kind, detail);
         finding.claim = Some(self.binding.claim.id.name.to_string());
         finding.key = key.map(str::to_owned);
         self.list.push(finding);

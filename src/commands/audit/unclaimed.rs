@@ -28,6 +28,7 @@ pub fn released(
     {
         return vec![about(
             volume,
+            readings,
             FindingKind::Gone,
             readings::problem(id, failure).message,
         )];
@@ -35,6 +36,7 @@ pub fn released(
 
     let mut finding = about(
         volume,
+        readings,
         FindingKind::Released,
         format!("{} is retained and has no claim.", volume.id),
     );
@@ -55,12 +57,13 @@ pub fn released(
             for (key, detail) in missing_tags(&view, required_keys.iter().collect()) {
                 findings.push(Finding {
                     key: Some(key.clone()),
-                    ..about(volume, FindingKind::MissingTag, detail)
+                    ..about(volume, readings, FindingKind::MissingTag, detail)
                 });
             }
         }
         Some(failure) => findings.push(about(
             volume,
+            readings,
             FindingKind::Unknown,
             readings::problem(id, failure).message,
         )),

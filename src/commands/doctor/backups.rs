@@ -21,7 +21,7 @@ pub async fn check(session: &Session, connection: &Connection) -> Vec<Check> {
     let rights = Check::new(Area::Cloud, "backup plans and snapshots, for the commands");
     let mut checks = vec![match &backups.error {
         None => rights,
-        Some(error) if error.fault == ErrorKind::Denied => rights
+        Some(error) if error.kind == ErrorKind::Denied => rights
             .noting("not all may be read, so backups may show as unknown")
             .with_fix(super::fix_denial(error)),
         Some(error) => rights.unchecked(error),

@@ -167,7 +167,7 @@ async fn first_existing<'a>(
     for id in samples {
         let is_gone = match driver.read(std::slice::from_ref(id)).await {
             Ok(found) => !found.contains_key(id),
-            Err(error) => error.fault == ErrorKind::NotFound,
+            Err(error) => error.kind == ErrorKind::NotFound,
         };
         if !is_gone {
             return Some(id);
@@ -191,7 +191,7 @@ pub(super) fn judge(kind: Kind, permission: Permission, if_untried: &str) -> Che
     };
     match result {
         Some(Ok(())) => check,
-        Some(Err(error)) if error.fault == ErrorKind::Denied => {
+        Some(Err(error)) if error.kind == ErrorKind::Denied => {
             check.failed(&error.code, lost).with_fix(fix_denial(&error))
         }
         Some(Err(error)) if error.is_outage() => {

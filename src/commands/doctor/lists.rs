@@ -22,7 +22,7 @@ pub async fn check(driver: &dyn Driver, sample: &ResourceId) -> Option<Check> {
             ))
             .with_fix(fix_omission(sample.kind())),
         Ok(_) => check,
-        Err(error) if error.fault == ErrorKind::Denied => check
+        Err(error) if error.kind == ErrorKind::Denied => check
             .noting(format!("it is denied on {name}, so {READ_SINGLY}"))
             .with_fix(super::fix_denial(&error)),
         Err(error) => check.unchecked(error),

@@ -23,7 +23,7 @@ pub async fn check(connection: &Connection) -> Option<Check> {
                 ))
                 .with_fix("give `inventory` a file with --prices"),
             Ok(_) => check,
-            Err(error) if error.fault == ErrorKind::Denied => check
+            Err(error) if error.kind == ErrorKind::Denied => check
                 .noting("they are denied, so volumes have no cost")
                 .with_fix(format!(
                     "{}, or give `inventory` a file with --prices",

@@ -104,7 +104,7 @@ impl WriteTest<'_> {
                 let check = check.failed("it was not found", UNPROVEN);
                 return Err(self.give_up(check.with_fix("check the account and the region")));
             }
-            Err(error) if error.fault == ErrorKind::Denied => {
+            Err(error) if error.kind == ErrorKind::Denied => {
                 self.report(check.unchecked(format!(
                     "{} is denied, so no write is read back",
                     error.action
@@ -147,7 +147,7 @@ impl WriteTest<'_> {
         let result = persist(|| self.driver.set(slice::from_ref(self.id), &tags)).await;
         self.findings.set = Some(result.clone());
         if let Err(error) = result {
-            self.is_write_in_doubt = error.fault == ErrorKind::Unavailable;
+            self.is_write_in_doubt = error.kind == ErrorKind::Unavailable;
             return Err(self.give_up(refused(check, &error)));
         }
         if let Baseline::Unreadable = baseline {
@@ -246,7 +246,7 @@ fn step(name: impl Into<String>) -> Check {
 
 fn refused(check: Check, error: &CloudError) -> Check {
     let check = check.failed(error, UNPROVEN);
-    match (error.fault, error.advice) {
+    match (error.kind, error.advice) {
         (_, Some(advice)) => check.with_fix(advice),
         (ErrorKind::Denied, None) => {
             check.with_fix(format!("allow {} with the key {KEY}", error.action))
@@ -292,7 +292,7 @@ fn describe(read_result: &ReadResult) -> String {
 /// Whether the same call may well work in a moment.
 fn is_passing(error: &CloudError) -> bool {
     matches!(
-        error.fault,
+        error.kind,
         ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Unavailable
     )
 }

@@ -38,7 +38,9 @@ enum BadTable {
     LineBreak(u64),
     #[error("it has more than the limit of {MAX_ROWS} rows")]
     TooManyRows,
-    #[error("it has no rows; if its only line is no header, pass --header=false")]
+    #[error(
+        "it has no rows of two columns below a header; if it has no header, pass --header=false"
+    )]
     Empty,
 }
 
@@ -86,8 +88,13 @@ fn read(text: &str, has_header: bool) -> Result<Sheet, BadTable> {
         if cells.iter().any(|cell| cell.contains(['\n', '\r'])) {
             return Err(BadTable::LineBreak(line));
         }
+        let awaits_header = has_header && sheet.header.is_none();
+        // A row with one cell above the header is the sheet's title, or Excel's `sep=` line.
+        if awaits_header && cells.iter().skip(1).all(String::is_empty) {
+            continue;
+        }
         let [key, value]: [String; 2] = cells.try_into().map_err(|_| BadTable::Columns(line))?;
-        if has_header && sheet.header.is_none() {
+        if awaits_header {
             sheet.header = Some([key, value]);
         } else if key.is_empty() {
             return Err(BadTable::Columns(line));
@@ -144,6 +151,7 @@ mod tests {
         for text in [
             "team,code\n\"a, b\",0420\n\nc,\n",
             "team;code;\r\n;;\r\na, b; 0420;\r\nc;;\r\n",
+            "sep=,\nCodes of 2026,\nteam,code\n\"a, b\",0420\nc,\n",
             "team\tcode\ra, b\t\"0420\"\rc\t",
         ] {
             assert_eq!(read(text, true).unwrap().rows, expected, "{text:?}");

@@ -86,7 +86,7 @@ pub async fn report(
     let wrong_place = is_all_gone.then(|| {
         format!("None of the cluster's volumes exists in {}; the credentials may be another account's, or the region wrong.", connection.description)
     });
-    let gaps: Vec<String> = [unread(&ids, &readings), wrong_place, orphans.gap.clone()]
+    let unknown_sources: Vec<String> = [unread(&ids, &readings), wrong_place, orphans.gap.clone()]
         .into_iter()
         .flatten()
         .collect();
@@ -149,7 +149,11 @@ pub async fn report(
     };
     let rows: Vec<Row> = volumes.iter().enumerate().map(row).collect();
 
-    let completeness = match (is_nothing_read, prices.has_outage, gaps.is_empty()) {
+    let completeness = match (
+        is_nothing_read,
+        prices.has_outage,
+        unknown_sources.is_empty(),
+    ) {
         (true, ..) => Completeness::Nothing,
         (_, _, false) => Completeness::Partial,
         (_, true, _) => Completeness::WithoutPrices,
@@ -160,7 +164,7 @@ pub async fn report(
         price_source: prices.source.map(str::to_owned),
         place: place(&connection.description, session, &options.selection),
         as_of: Timestamp::from_second(cluster_view.now).unwrap_or_default(),
-        caveats: gaps
+        caveats: unknown_sources
             .into_iter()
             .chain(remarks.into_iter().flatten())
             .collect(),

@@ -89,8 +89,8 @@ impl Prices {
         let listed = api.of_ebs(&types).await;
         self.has_outage = listed
             .as_ref()
-            .is_err_and(|error| error.is_outage() || error.fault == ErrorKind::Throttled);
-        let listed = listed.map_err(|error| match error.fault {
+            .is_err_and(|error| error.is_outage() || error.kind == ErrorKind::Throttled);
+        let listed = listed.map_err(|error| match error.kind {
             ErrorKind::Denied if error.advice.is_some() => format!(
                 "your AWS organisation's service control policies ban {} wherever it is served; pass --prices FILE",
                 error.action

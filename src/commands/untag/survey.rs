@@ -46,7 +46,7 @@ impl UntagPlanner {
         for (id, storage_objects) in &resources {
             let Some(first) = storage_objects
                 .first()
-                .and_then(|holder| cluster_view.index.storage(holder))
+                .and_then(|storage| cluster_view.index.storage(storage))
             else {
                 continue;
             };
@@ -61,7 +61,7 @@ impl UntagPlanner {
             let (basis, changes) = match view.plan() {
                 Ok(plan) => (Basis::Tags, plan.changes),
                 Err(failure) if readings::is_gone(failure) => (Basis::Gone, Vec::new()),
-                Err(failure) if failure.error.fault == ErrorKind::Denied => {
+                Err(failure) if failure.error.kind == ErrorKind::Denied => {
                     (Basis::Record, view.plan_for(&Observed::default()).changes)
                 }
                 Err(failure) => {
@@ -118,7 +118,7 @@ impl UntagPlanner {
                 set: plan::to_set(&shown),
                 remove: plan::to_remove(&shown).keys().map(str::to_owned).collect(),
                 previous: plan::previous(&shown),
-                records: records.iter().map(|(holder, _)| cite(holder)).collect(),
+                records: records.iter().map(|(storage, _)| cite(storage)).collect(),
                 basis,
             });
             survey.changes.push((id.clone(), changes));
@@ -168,35 +168,36 @@ impl UntagPlanner {
     /// The resources to untag, each with its selected storage objects. Those with a claim come first, the oldest claim ahead.
     fn select(&mut self, cluster_view: &ClusterView) -> Vec<(ResourceId, Vec<StorageId>)> {
         let ClusterView { index, planner, .. } = cluster_view;
-        let may_have_idle_tags = |holder: &StorageObject| {
+        let may_have_idle_tags = |storage: &StorageObject| {
             planner.settings().lifecycle.has_idle_tags()
                 && planner
-                    .resource(holder)
+                    .resource(storage)
                     .is_ok_and(|id| !id.kind().is_snapshot())
         };
         let mut storage_objects: Vec<_> = index
             .storage_objects()
-            .filter(|holder| cluster_view.selects_storage_object(holder))
+            .filter(|storage| cluster_view.selects_storage_object(storage))
             .collect();
-        storage_objects.retain(|holder| holder.record.text.is_some() || may_have_idle_tags(holder));
-        storage_objects.sort_by_cached_key(|holder| {
+        storage_objects
+            .retain(|storage| storage.record.text.is_some() || may_have_idle_tags(storage));
+        storage_objects.sort_by_cached_key(|storage| {
             (
                 index
-                    .binding(holder)
+                    .binding(storage)
                     .map_or(i64::MAX, |binding| binding.claim.created),
-                &holder.id,
+                &storage.id,
             )
         });
 
         let mut by_resource: HashMap<&ResourceId, Vec<&StorageObject>> = HashMap::new();
-        for holder in storage_objects {
-            match (holder.resource(), planner.resource(holder)) {
+        for storage in storage_objects {
+            match (storage.resource(), planner.resource(storage)) {
                 // A record shows that the resource was tagged, even if these settings would skip it.
                 (Some(id), _) if id.service().cloud() == planner.settings().cloud => {
-                    by_resource.entry(id).or_default().push(holder)
+                    by_resource.entry(id).or_default().push(storage)
                 }
                 (_, Err(skip)) => self.undoing.problems.push(problem(
-                    holder,
+                    storage,
                     Reason::UnsupportedVolume,
                     format!("The record stays: {skip}."),
                 )),
@@ -218,7 +219,7 @@ impl UntagPlanner {
                     id.clone(),
                     storage_objects
                         .iter()
-                        .map(|holder| holder.id.clone())
+                        .map(|storage| storage.id.clone())
                         .collect(),
                 )
             })
@@ -231,8 +232,8 @@ impl UntagPlanner {
         id: &ResourceId,
         selected: &mut Vec<&StorageObject>,
     ) {
-        for holder in cluster_view.index.storage_objects_of(id) {
-            let Some(Err(error)) = holder
+        for storage in cluster_view.index.storage_objects_of(id) {
+            let Some(Err(error)) = storage
                 .record
                 .text
                 .as_deref()
@@ -243,42 +244,42 @@ impl UntagPlanner {
             let before = selected.len();
             // A newer record may cover any of the keys, so the whole resource is left alone.
             selected
-                .retain(|other| other.id != holder.id && !matches!(error, RecordError::Newer(_)));
+                .retain(|other| other.id != storage.id && !matches!(error, RecordError::Newer(_)));
             if selected.len() < before {
                 self.undoing.problems.push(problem(
-                    holder,
+                    storage,
                     Reason::OwnershipRecord,
-                    format!("The record on {} {error}.", holder.id),
+                    format!("The record on {} {error}.", storage.id),
                 ));
             }
         }
     }
 }
 
-fn problem(holder: &StorageObject, reason: Reason, message: String) -> UntagProblem {
+fn problem(storage: &StorageObject, reason: Reason, message: String) -> UntagProblem {
     UntagProblem {
-        subject: subject(holder),
+        subject: subject(storage),
         problem: ReportedProblem::new(reason, message),
     }
 }
 
-fn subject(holder: &StorageObject) -> UntagSubject {
-    let claim = match &holder.link {
+fn subject(storage: &StorageObject) -> UntagSubject {
+    let claim = match &storage.link {
         Link::Claim(claim) => Some(claim.name.clone()),
         Link::None | Link::Snapshot { .. } => None,
     };
-    let resource = match &holder.target {
+    let resource = match &storage.target {
         Some(Ok(id)) => Some(id.to_string()),
         _ => None,
     };
     UntagSubject {
-        namespace: holder.link.namespace().cloned(),
+        namespace: storage.link.namespace().cloned(),
         claim,
-        holder: cite(holder),
+        holder: cite(storage),
         resource,
     }
 }
 
-fn cite(holder: &StorageObject) -> String {
-    format!("{}/{}", holder.id.kind.name(), holder.id.name)
+fn cite(storage: &StorageObject) -> String {
+    format!("{}/{}", storage.id.kind.name(), storage.id.name)
 }

@@ -170,7 +170,7 @@ impl Summaries {
     }
 }
 
-/// How often each key of each resource has been put back, and since when.
+/// How often each key of each resource has been put back, and when last.
 pub struct RepeatedDrift(LruCache<(ResourceId, String), (u8, Instant)>);
 
 impl Default for RepeatedDrift {

@@ -48,7 +48,7 @@ impl Reporter {
             self.wrote_without_claim(written);
         }
         if step_errors.is_empty() {
-            self.unclaimed_fault = None;
+            self.unclaimed_error_kind = None;
         }
         if !step_errors.is_empty() || (!written.is_empty() && !self.is_dry_run) {
             let target = if resource.kind().is_snapshot() {
@@ -68,8 +68,8 @@ impl Reporter {
         }
         for step_error in step_errors {
             // An outage is logged once for all of them.
-            let passing = step_error.fault().filter(|_| step_error.may_pass());
-            if passing.is_none_or(|fault| self.unclaimed_fault.replace(fault) != Some(fault)) {
+            let passing = step_error.kind().filter(|_| step_error.may_pass());
+            if passing.is_none_or(|fault| self.unclaimed_error_kind.replace(fault) != Some(fault)) {
                 let (reason, message) = step_error.explain(resource);
                 tracing::warn!(
                     resource = resource.as_str(),

@@ -110,6 +110,17 @@ impl Row {
     }
 }
 
+impl Inventory {
+    pub(super) fn meaning_of_unattributed(&self) -> String {
+        let keys: Vec<_> = self.group_by.iter().filter_map(GroupKey::tag).collect();
+        if keys.is_empty() {
+            "No tag says whose they are".to_owned()
+        } else {
+            format!("No value for {}", keys.join(" or "))
+        }
+    }
+}
+
 /// A mistyped key would make every volume unattributed.
 pub fn unused_keys(
     Inventory {
@@ -124,7 +135,7 @@ pub fn unused_keys(
         .filter(move |key| has_read_any && resources.iter().all(|row| key.value(row).is_none()));
     unused.filter_map(GroupKey::tag).map(|key| {
         let others = GroupKey::BUILT_IN.map(|key| key.to_string()).join(", ");
-        let hint = if key.starts_with('@') {
+        let hint = if key.starts_with('@') || others.contains(&format!("@{key}")) {
             format!("; besides tags there are {others}")
         } else {
             String::new()

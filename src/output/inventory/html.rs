@@ -16,6 +16,7 @@ const SCRIPT: &str = include_str!("report.js");
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 const NO_VALUE: &str = "(none)";
+const BY_CLUSTER: [GroupKey; 1] = [GroupKey::Cluster];
 
 pub fn page(inventory: &Inventory) -> String {
     let Inventory {
@@ -29,15 +30,6 @@ pub fn page(inventory: &Inventory) -> String {
         Measure::Cost
     } else {
         Measure::Size
-    };
-    let unattributed = match group_by
-        .iter()
-        .filter_map(GroupKey::tag)
-        .collect::<Vec<_>>()
-        .as_slice()
-    {
-        [] => "No tag says whose they are".to_owned(),
-        keys => format!("No value for {}", keys.join(" or ")),
     };
     let keys = if group_by.is_empty() {
         vec![GroupKey::Namespace]
@@ -66,14 +58,20 @@ pub fn page(inventory: &Inventory) -> String {
                 }
                 section.headlines {
                     (headline(inventory, measure, "All volumes", "Each counted once", totals.all))
-                    (headline(inventory, measure, "Unattributed", &unattributed, totals.unattributed))
+                    (headline(inventory, measure, "Unattributed", &inventory.meaning_of_unattributed(), totals.unattributed))
                     (headline(inventory, measure, "Unused", "Idle or left behind", totals.unused))
                     @if inventory.knows_backups() {
                         (headline(inventory, measure, "No backup", "Claimed, and in no backup plan", totals.uncovered))
                     }
                 }
                 @if !resources.is_empty() {
-                    section.charts { (chart_of_groups(&keys, &groups, measure)) (chart_of_states(resources, measure)) }
+                    section.charts {
+                        (chart_of_groups(&keys, &groups, measure))
+                        @if inventory.has_several_clusters() && keys != BY_CLUSTER {
+                            (chart_of_groups(&BY_CLUSTER, &totals::groups(resources, &BY_CLUSTER), measure))
+                        }
+                        (chart_of_states(resources, measure))
+                    }
                     (table_of_groups(inventory, &keys, &groups))
                     (volumes(inventory))
                     script id="data" type="application/json" { (PreEscaped(data(inventory))) }
@@ -236,13 +234,13 @@ fn volumes(inventory: &Inventory) -> Markup {
                         @for (position, key) in inventory.group_by.iter().filter_map(GroupKey::tag).enumerate() {
                             (column(&format!("group{position}"), key))
                         }
+                        (column("gib", "GiB"))
+                        (column("cost", &cost))
                         (column("resource", "Cloud volume"))
                         (column("type", "Type"))
                         (column("state", "State"))
                         (column("since", "Since"))
                         @if inventory.knows_backups() { (column("backup", "Backup")) (column("snapshot", "Snapshot")) }
-                        (column("gib", "GiB"))
-                        (column("cost", &cost))
                         (column("tags", "Tags"))
                     } }
                     tbody {}

@@ -106,8 +106,12 @@ pub fn page(inventory: &Inventory, layout: Layout) -> Page {
         page.table_of(header.into_iter().chain(more.into_iter().flatten()), rows);
         say_what_is_left(&mut page, resources.len(), limit);
     }
+    page.blank();
+    page.line(
+        DIM,
+        format!("Unattributed: {}.", inventory.meaning_of_unattributed()),
+    );
     if let Some(source) = &inventory.price_source {
-        page.blank();
         page.line(DIM, source);
     }
     page

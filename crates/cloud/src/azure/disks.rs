@@ -86,7 +86,7 @@ impl DiskStates {
                     }
                     (
                         HashMap::new(),
-                        if error.fault == ErrorKind::Denied {
+                        if error.kind == ErrorKind::Denied {
                             DENIAL_LIFETIME
                         } else {
                             LIST_LIFETIME

@@ -61,13 +61,13 @@ pub(super) fn refusal(action: &'static str, answer: &Answer) -> Option<CloudErro
             CloudError::new(ErrorKind::Denied, action, &code, &message).advising(obstacle.advice()),
         );
     }
-    let fault = match (answer.status.as_u16(), code.as_str()) {
+    let kind = match (answer.status.as_u16(), code.as_str()) {
         (400, _) if message.to_lowercase().contains("too many tags") => ErrorKind::Full,
         // The disk is busy, as while it is being attached.
         (409, "Conflict" | "AnotherOperationInProgress") => ErrorKind::Busy,
         (status, _) => rest::fault_of(status),
     };
-    Some(CloudError::new(fault, action, &code, &message))
+    Some(CloudError::new(kind, action, &code, &message))
 }
 
 /// Whether any other tags would have been refused too, so that trying them one by one is pointless.
@@ -84,5 +84,5 @@ pub(super) fn forbids_every_tag(error: &CloudError) -> bool {
 
 /// Whether a write that failed like this may take effect all the same.
 pub(super) fn may_have_been_accepted(error: &CloudError) -> bool {
-    error.fault == ErrorKind::Unavailable && error.code != "ServiceUnavailable"
+    error.kind == ErrorKind::Unavailable && error.code != "ServiceUnavailable"
 }

@@ -86,11 +86,11 @@ impl Breaker {
         self.silences >= SILENCES_IN_AN_OUTAGE
     }
 
-    pub fn is_hopeless(&self) -> bool {
+    pub fn do_all_fail(&self) -> bool {
         self.is_outage() || self.refusals >= self.refusals_tolerated
     }
 
-    /// When `line` may send next, if that is not at any time. Refusals never hold up a first try: it costs no more
+    /// When `lane` may send next, if that is not at any time. Refusals never hold up a first try: it costs no more
     /// than it would if it worked, and may be for a resource that has nothing in common with the refused ones.
     pub fn holds_until(&self, lane: Background) -> Option<Instant> {
         let beyond =
@@ -142,6 +142,6 @@ mod tests {
         (0..200).for_each(|_| breaker.refused(now + BENEFIT_OF_DOUBT));
         assert_eq!(breaker.holds_until(Background::Retries), None);
         (0..200).for_each(|_| breaker.refused(now + 2 * BENEFIT_OF_DOUBT));
-        assert!(breaker.is_hopeless());
+        assert!(breaker.do_all_fail());
     }
 }

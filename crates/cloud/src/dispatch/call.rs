@@ -12,7 +12,7 @@ use crate::Operation;
 pub struct Call {
     pub kind: Kind,
     pub operation: Operation,
-    pub members: Vec<CallEntry>,
+    pub members: Vec<CallMember>,
     pub tags: Arc<StringMap>,
     pub lane: CallLane,
     pub origin: CallOrigin,
@@ -21,9 +21,9 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct CallEntry {
+pub struct CallMember {
     pub id: ResourceId,
-    /// Tells this request from an earlier, withdrawn one whose calls are still in line.
+    /// Tells this request from an earlier, withdrawn one whose calls are still in lane.
     pub generation: u64,
     pub retry_mode: RetryMode,
 }
@@ -61,7 +61,7 @@ impl Call {
     pub fn new(
         kind: Kind,
         operation: Operation,
-        members: Vec<CallEntry>,
+        members: Vec<CallMember>,
         tags: StringMap,
         lane: CallLane,
     ) -> Self {
@@ -77,7 +77,7 @@ impl Call {
     }
 
     /// A part of this call, which has failed.
-    pub fn piece(&self, members: Vec<CallEntry>, tags: Arc<StringMap>) -> Self {
+    pub fn piece(&self, members: Vec<CallMember>, tags: Arc<StringMap>) -> Self {
         let lane = match &self.lane {
             CallLane::Background(Background::Fresh) => CallLane::Background(Background::Pieces),
             // A retry for one resource stays in the slow lane. A split batch moves up, since it may have healthy resources.

@@ -8,7 +8,7 @@ use pvc_tagger_core::batch;
 use pvc_tagger_core::model::{Kind, StringMap};
 use tokio::time::Instant;
 
-use super::call::{Background, Call, CallEntry, CallLane};
+use super::call::{Background, Call, CallLane, CallMember};
 use super::{RetryMode, listing};
 use crate::{Driver, Operation};
 
@@ -22,7 +22,7 @@ const MAX_GROUPED: usize = 4000;
 /// Requests that go one by one are cut a few at a time, so that reads and writes which share a rate limit take turns.
 const MAX_SINGLES: usize = 16;
 
-/// What the requests of one gathering have in common.
+/// What the requests of one batcher have in common.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BatchKey {
     pub kind: Kind,
@@ -41,20 +41,20 @@ pub enum Sharing {
 }
 
 pub struct Flushed {
-    pub members: Vec<CallEntry>,
+    pub members: Vec<CallMember>,
     pub calls: Vec<Call>,
     /// Too few to be worth a list.
-    pub unlisted: Vec<CallEntry>,
+    pub unlisted: Vec<CallMember>,
 }
 
 struct Waiting {
     since: Instant,
-    member: CallEntry,
+    member: CallMember,
     tags: StringMap,
 }
 
 pub struct Batcher {
-    topic: BatchKey,
+    batch_key: BatchKey,
     driver: Arc<dyn Driver>,
     last_cut: Option<Instant>,
     waiting: VecDeque<Waiting>,
@@ -65,9 +65,9 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(topic: BatchKey, driver: Arc<dyn Driver>) -> Self {
+    pub fn new(batch_key: BatchKey, driver: Arc<dyn Driver>) -> Self {
         Self {
-            topic,
+            batch_key,
             driver,
             last_cut: None,
             waiting: VecDeque::new(),
@@ -76,7 +76,7 @@ impl Batcher {
         }
     }
 
-    pub fn push(&mut self, member: CallEntry, tags: StringMap) {
+    pub fn push(&mut self, member: CallMember, tags: StringMap) {
         if self.is_batched() {
             let max_members = self.max_members();
             let alike = self.alike.entry(tags.clone()).or_default();
@@ -107,9 +107,9 @@ impl Batcher {
     /// Until when requests that fill no call wait for others.
     fn lingers_until(&self) -> Option<Instant> {
         let (oldest, newest) = (self.waiting.front()?.since, self.waiting.back()?.since);
-        let has_room = self.topic.sharing == Sharing::Lists
+        let has_room = self.batch_key.sharing == Sharing::Lists
             || (self.is_batched() && self.waiting.len() < MAX_GROUPED);
-        Some(match self.topic.lane {
+        Some(match self.batch_key.lane {
             _ if !has_room => oldest,
             // Refused resources are in no hurry, and waiting gathers those that fell apart when their batch was split.
             Background::Retries => oldest + LINGER,
@@ -118,15 +118,15 @@ impl Batcher {
     }
 
     fn max_members(&self) -> usize {
-        self.driver.capacity().batch(self.topic.operation)
+        self.driver.capacity().batch(self.batch_key.operation)
     }
 
     fn is_batched(&self) -> bool {
-        self.topic.sharing != Sharing::Lists && self.max_members() > 1
+        self.batch_key.sharing != Sharing::Lists && self.max_members() > 1
     }
 
     fn take_oldest(&mut self) -> Vec<Waiting> {
-        let most = match self.topic.sharing {
+        let most = match self.batch_key.sharing {
             Sharing::Lists => usize::MAX,
             _ if self.is_batched() => MAX_GROUPED,
             _ => MAX_SINGLES,
@@ -174,13 +174,13 @@ impl Batcher {
     }
 
     /// The requests that are due and still `wanted`, and the calls that cover them.
-    pub fn cut(&mut self, now: Instant, wanted: impl Fn(&CallEntry) -> bool) -> Flushed {
+    pub fn flush(&mut self, now: Instant, wanted: impl Fn(&CallMember) -> bool) -> Flushed {
         let BatchKey {
             kind,
             operation,
             lane,
             sharing,
-        } = self.topic;
+        } = self.batch_key;
         self.last_cut = Some(Instant::now());
         let due = self
             .take_due(now)

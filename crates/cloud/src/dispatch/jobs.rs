@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pvc_tagger_core::model::{ResourceId, StringMap};
 use pvc_tagger_core::queue::Priority;
 
-use super::call::{Call, CallEntry};
+use super::call::{Call, CallMember};
 use super::{Replies, Reply, Request};
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ enum Progress {
 
 impl Jobs {
     /// The new job waits for one call.
-    pub fn open(&mut self, id: ResourceId, request: &Request, priority: Priority) -> CallEntry {
+    pub fn open(&mut self, id: ResourceId, request: &Request, priority: Priority) -> CallMember {
         self.generations += 1;
 
         let job = Job {
@@ -53,7 +53,7 @@ impl Jobs {
             refused: Vec::new(),
         };
         self.open.insert(id.clone(), Box::new(job));
-        CallEntry {
+        CallMember {
             id,
             generation: self.generations,
             retry_mode: request.retry_mode,
@@ -75,14 +75,14 @@ impl Jobs {
         true
     }
 
-    pub fn is_wanted(&self, member: &CallEntry) -> bool {
+    pub fn is_wanted(&self, member: &CallMember) -> bool {
         let is_current = |job: &Job| {
             job.generation == member.generation && !matches!(job.progress, Progress::Withdrawn(_))
         };
         self.open.get(&member.id).is_some_and(|job| is_current(job))
     }
 
-    pub fn get(&mut self, member: &CallEntry) -> Option<&mut Job> {
+    pub fn get(&mut self, member: &CallMember) -> Option<&mut Job> {
         self.open
             .get_mut(&member.id)
             .map(Box::as_mut)
@@ -90,21 +90,21 @@ impl Jobs {
     }
 
     /// Drops every call that the member waits for. The member that is returned waits for none yet.
-    pub fn start_over(&mut self, member: &CallEntry) -> CallEntry {
+    pub fn start_over(&mut self, member: &CallMember) -> CallMember {
         self.generations += 1;
         let generation = self.generations;
         if let Some(job) = self.get(member) {
             job.generation = generation;
             job.calls_left = 0;
         }
-        CallEntry {
+        CallMember {
             generation,
             ..member.clone()
         }
     }
 
     /// The members wait for one more call.
-    pub fn expect(&mut self, members: &[CallEntry]) {
+    pub fn expect(&mut self, members: &[CallMember]) {
         for member in members {
             if let Some(job) = self.get(member) {
                 job.calls_left += 1;
@@ -133,7 +133,7 @@ impl Jobs {
     }
 
     /// The members' call has ended. Returns the calls that waited for it.
-    pub fn stop(&mut self, members: &[CallEntry]) -> Vec<Call> {
+    pub fn stop(&mut self, members: &[CallMember]) -> Vec<Call> {
         let mut freed = Vec::new();
         for member in members {
             let Some(job) = self.get(member) else {
@@ -152,7 +152,7 @@ impl Jobs {
     }
 
     /// The members wait for one call fewer. Those that wait for none are finished.
-    pub fn retire(&mut self, members: &[CallEntry], replies: &mut Replies) {
+    pub fn retire(&mut self, members: &[CallMember], replies: &mut Replies) {
         for member in members {
             let Some(job) = self.get(member) else {
                 continue;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pvc_tagger_core::model::{Kind, StringMap};
 
-use super::call::{Background, Call, CallEntry, CallLane, CallOrigin};
+use super::call::{Background, Call, CallLane, CallMember, CallOrigin};
 use crate::{Driver, ErrorKind, Operation};
 
 /// Fewer resources than this are read singly.
@@ -25,10 +25,10 @@ pub struct Listing {
 /// The first page of each list that is worth reading, and the members that are in none of those.
 pub fn first_pages(
     kind: Kind,
-    members: &[CallEntry],
+    members: &[CallMember],
     driver: &dyn Driver,
-) -> (Vec<Call>, Vec<CallEntry>) {
-    let mut by_list: BTreeMap<Option<String>, Vec<CallEntry>> = BTreeMap::new();
+) -> (Vec<Call>, Vec<CallMember>) {
+    let mut by_list: BTreeMap<Option<String>, Vec<CallMember>> = BTreeMap::new();
     for member in members {
         by_list
             .entry(driver.list_of(&member.id))
@@ -57,8 +57,8 @@ pub fn first_pages(
 }
 
 /// Whether a page that failed is asked for again, since giving up costs a call for each of its members.
-pub fn is_worth_repeating(page: &Call, fault: ErrorKind) -> bool {
-    let allowed = match fault {
+pub fn is_worth_repeating(page: &Call, kind: ErrorKind) -> bool {
+    let allowed = match kind {
         ErrorKind::Throttled => MAX_THROTTLED.min(page.members.len()),
         ErrorKind::Unavailable | ErrorKind::Busy => MAX_UNANSWERED,
         ErrorKind::Denied

@@ -7,7 +7,7 @@ use pvc_tagger_core::queue::{FairQueue, Priority, URGENT_RUN};
 use super::call::Background::{self, Fresh, Pieces, Retries};
 use super::call::{Call, CallLane};
 
-/// The turns of the background lines. One that is empty or held back is passed over.
+/// The turns of the background lanes. One that is empty or held back is passed over.
 const TURNS: [Background; 6] = [Fresh, Pieces, Fresh, Pieces, Fresh, Retries];
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Queue {
     fresh: VecDeque<Call>,
     /// By number of members, and then by order of arrival.
     pieces: BTreeMap<(usize, u64), Call>,
-    doubtful: VecDeque<Call>,
+    retries: VecDeque<Call>,
     arrivals: u64,
     urgent_run: u8,
     turn: usize,
@@ -38,7 +38,7 @@ impl Queue {
                     .pieces
                     .insert((call.members.len(), self.arrivals), call)
             }
-            CallLane::Background(Retries) => self.doubtful.push_back(call),
+            CallLane::Background(Retries) => self.retries.push_back(call),
         }
     }
 
@@ -46,7 +46,7 @@ impl Queue {
     pub fn put_back(&mut self, call: Call) {
         match call.lane {
             CallLane::Background(Fresh) => self.fresh.push_front(call),
-            CallLane::Background(Retries) => self.doubtful.push_front(call),
+            CallLane::Background(Retries) => self.retries.push_front(call),
             CallLane::Background(Pieces) | CallLane::Urgent(_) => self.push(call),
         }
     }
@@ -59,11 +59,11 @@ impl Queue {
         match lane {
             Fresh => !self.fresh.is_empty(),
             Pieces => !self.pieces.is_empty(),
-            Retries => !self.doubtful.is_empty(),
+            Retries => !self.retries.is_empty(),
         }
     }
 
-    /// The next urgent call, except that the background lines which are `open` get every fourth turn.
+    /// The next urgent call, except that the background lanes which are `open` get every fourth turn.
     pub fn pop(&mut self, open: impl Fn(Background) -> bool) -> Option<Call> {
         let mut turns = (self.turn..self.turn + TURNS.len()).map(|turn| turn % TURNS.len());
         let background = turns.find(|turn| self.has(TURNS[*turn]) && open(TURNS[*turn]));
@@ -87,7 +87,7 @@ impl Queue {
     fn pop_background(&mut self, lane: Background) -> Option<Call> {
         match lane {
             Fresh => self.fresh.pop_front(),
-            Retries => self.doubtful.pop_front(),
+            Retries => self.retries.pop_front(),
             // The smallest piece soonest shows what the refusals are about, and the largest frees the most neighbours.
             Pieces => {
                 self.takes_largest_piece = !self.takes_largest_piece;
@@ -123,9 +123,9 @@ mod tests {
     use super::*;
     use crate::Operation;
 
-    fn order(lines: &[CallLane], open: impl Fn(Background) -> bool) -> String {
+    fn order(lanes: &[CallLane], open: impl Fn(Background) -> bool) -> String {
         let mut queue = Queue::default();
-        for lane in lines.iter().flat_map(|lane| std::iter::repeat_n(lane, 100)) {
+        for lane in lanes.iter().flat_map(|lane| std::iter::repeat_n(lane, 100)) {
             queue.push(Call::new(
                 Kind::EbsVolume,
                 Operation::Set,
@@ -147,18 +147,18 @@ mod tests {
     }
 
     #[test]
-    fn every_line_gets_its_share() {
-        let [fresh, pieces, doubtful] = [Fresh, Pieces, Retries].map(CallLane::Background);
+    fn every_lane_gets_its_share() {
+        let [fresh, pieces, retries] = [Fresh, Pieces, Retries].map(CallLane::Background);
         let [a, b] = ["a", "b"].map(|namespace| CallLane::Urgent(namespace.into()));
         assert_eq!(
-            order(&[fresh.clone(), doubtful.clone()], |_| true),
+            order(&[fresh.clone(), retries.clone()], |_| true),
             "FFFDFFFDFFFD"
         );
         assert_eq!(
-            order(&[fresh.clone(), pieces, doubtful.clone()], |_| true),
+            order(&[fresh.clone(), pieces, retries.clone()], |_| true),
             "FPFPFDFPFPFD"
         );
         assert_eq!(order(&[a.clone(), b, fresh], |_| true), "abaFbabFabaF");
-        assert_eq!(order(&[a, doubtful], |_| false), "aaaaaaaaaaaa");
+        assert_eq!(order(&[a, retries], |_| false), "aaaaaaaaaaaa");
     }
 }

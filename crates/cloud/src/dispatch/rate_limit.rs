@@ -10,7 +10,7 @@ use pvc_tagger_core::queue::Priority;
 use tokio::time::Instant;
 
 use super::breaker::Breaker;
-use super::call::{Background, Call, CallEntry, CallLane, CallOrigin};
+use super::call::{Background, Call, CallLane, CallMember, CallOrigin};
 use super::gather::{BatchKey, Batcher, Flushed, Sharing};
 use super::jobs::Jobs;
 use super::queue::Queue;
@@ -28,7 +28,7 @@ const MAX_RUNNING_PIECES: usize = 3;
 const MAX_RUNNING_BATCHED_READS: usize = 4;
 const LANES: [Background; 3] = [Background::Fresh, Background::Pieces, Background::Retries];
 
-pub struct RateLimit {
+pub struct RateLimitedQueue {
     bucket: Bucket,
     breaker: Breaker,
     batchers: BTreeMap<BatchKey, Batcher>,
@@ -43,7 +43,7 @@ pub struct RateLimit {
     sent: usize,
 }
 
-impl RateLimit {
+impl RateLimitedQueue {
     pub fn new(bucket: Bucket, breaker: Breaker) -> Self {
         Self {
             bucket,
@@ -75,7 +75,7 @@ impl RateLimit {
             request.tags = whole_set;
             sharing = Sharing::WholeChanges;
         } else if request.may_list
-            && request.retry_mode == RetryMode::Good
+            && request.retry_mode == RetryMode::FirstTry
             && driver.list_of(&id).is_some()
         {
             sharing = Sharing::Lists;
@@ -97,31 +97,31 @@ impl RateLimit {
 
     fn gather(
         &mut self,
-        member: CallEntry,
+        member: CallMember,
         operation: Operation,
         tags: StringMap,
         sharing: Sharing,
     ) {
         let lane = match member.retry_mode {
-            RetryMode::Good | RetryMode::Batched => Background::Fresh,
+            RetryMode::FirstTry | RetryMode::Batched => Background::Fresh,
             RetryMode::Refused | RetryMode::Alone => Background::Retries,
         };
-        let topic = BatchKey {
+        let batch_key = BatchKey {
             kind: member.id.kind(),
             operation,
             lane,
             sharing,
         };
-        let Some(driver) = self.drivers.get(&topic.kind) else {
+        let Some(driver) = self.drivers.get(&batch_key.kind) else {
             return;
         };
         self.batchers
-            .entry(topic)
-            .or_insert_with(|| Batcher::new(topic, driver.clone()))
+            .entry(batch_key)
+            .or_insert_with(|| Batcher::new(batch_key, driver.clone()))
             .push(member, tags);
     }
 
-    fn read_singly(&mut self, members: Vec<CallEntry>, jobs: &mut Jobs) {
+    fn read_singly(&mut self, members: Vec<CallMember>, jobs: &mut Jobs) {
         jobs.expect(&members);
         for member in members {
             self.gather(
@@ -141,7 +141,7 @@ impl RateLimit {
     /// A call that must be sent now.
     pub fn next_call(&mut self, jobs: &mut Jobs, now: Instant) -> Option<Call> {
         while self.running < MAX_RUNNING + URGENT_RESERVE && self.bucket.ready_at() <= now {
-            self.cut_due(jobs, now);
+            self.flush_due(jobs, now);
             let is_open = |lane| {
                 self.has_room(lane)
                     && self
@@ -203,34 +203,37 @@ impl RateLimit {
     }
 
     fn next_due(&self, lane: Background) -> Option<(Instant, BatchKey)> {
-        let in_lane = self.batchers.iter().filter(|(topic, _)| topic.lane == lane);
+        let in_lane = self
+            .batchers
+            .iter()
+            .filter(|(batch_key, _)| batch_key.lane == lane);
         in_lane
-            .filter_map(|(topic, requests)| Some((requests.due_at()?, *topic)))
+            .filter_map(|(batch_key, requests)| Some((requests.due_at()?, *batch_key)))
             .min()
     }
 
-    /// Requests are cut into calls only once their line has run dry: the later, the fuller the calls.
-    fn cut_due(&mut self, jobs: &mut Jobs, now: Instant) {
+    /// Requests are cut into calls only once their lane has run dry: the later, the fuller the calls.
+    fn flush_due(&mut self, jobs: &mut Jobs, now: Instant) {
         for lane in LANES {
             while !self.queue.has(lane)
-                && let Some((_, topic)) = self.next_due(lane).filter(|(due, _)| *due <= now)
+                && let Some((_, batch_key)) = self.next_due(lane).filter(|(due, _)| *due <= now)
             {
-                self.cut(topic, now, jobs);
+                self.flush(batch_key, now, jobs);
             }
         }
     }
 
-    fn cut(&mut self, topic: BatchKey, now: Instant, jobs: &mut Jobs) {
-        let Some(batcher) = self.batchers.get_mut(&topic) else {
+    fn flush(&mut self, batch_key: BatchKey, now: Instant, jobs: &mut Jobs) {
+        let Some(batcher) = self.batchers.get_mut(&batch_key) else {
             return;
         };
         let Flushed {
             members,
             calls,
             unlisted,
-        } = batcher.cut(now, |member| jobs.is_wanted(member));
+        } = batcher.flush(now, |member| jobs.is_wanted(member));
         if batcher.is_empty() {
-            self.batchers.remove(&topic);
+            self.batchers.remove(&batch_key);
         }
         for call in calls {
             jobs.expect(&call.members);

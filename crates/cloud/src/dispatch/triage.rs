@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use pvc_tagger_core::model::StringMap;
 
-use super::call::{Call, CallEntry, CallOrigin};
+use super::call::{Call, CallMember, CallOrigin};
 use super::suspects::Suspicion;
-use super::{FailureScope, RetryMode};
+use super::{FailureCause, RetryMode};
 use crate::{CloudError, ErrorKind, ErrorScope};
 
 /// How often a throttled call is sent again before its resources back off.
@@ -24,10 +24,10 @@ pub struct Evidence {
 
 #[derive(Debug, PartialEq)]
 pub enum Part {
-    /// The same call, at the head of its line.
+    /// The same call, at the head of its lane.
     Repeat(Call),
     Retry(Call),
-    Fail(Vec<CallEntry>, FailureScope),
+    Fail(Vec<CallMember>, FailureCause),
 }
 
 pub fn triage(call: &Call, error: &CloudError, evidence: Evidence) -> Vec<Part> {
@@ -43,13 +43,13 @@ pub fn triage(call: &Call, error: &CloudError, evidence: Evidence) -> Vec<Part> 
                 (!others.is_empty()).then(|| Part::Retry(call.piece(others, call.tags.clone())));
             return others
                 .into_iter()
-                .chain([Part::Fail(named, FailureScope::ThisResource)])
+                .chain([Part::Fail(named, FailureCause::ThisResource)])
                 .collect();
         }
     }
-    match error.fault {
+    match error.kind {
         ErrorKind::Throttled if call.repeats < MAX_THROTTLED => repeat(call),
-        _ if error.scope == ErrorScope::Service => fail(call, FailureScope::Service),
+        _ if error.scope == ErrorScope::Service => fail(call, FailureCause::Service),
         ErrorKind::Throttled | ErrorKind::Credentials | ErrorKind::Unavailable => {
             unanswered(call, evidence)
         }
@@ -58,19 +58,19 @@ pub fn triage(call: &Call, error: &CloudError, evidence: Evidence) -> Vec<Part> 
         ErrorKind::Denied | ErrorKind::Invalid
             if is_batch && evidence.suspicion == Suspicion::Proven =>
         {
-            probe(call, evidence, FailureScope::LikelyTheseTags)
+            probe(call, evidence, FailureCause::LikelyTheseTags)
         }
         _ if is_batch => halves(call),
 
-        ErrorKind::Busy | ErrorKind::NotFound => fail(call, FailureScope::ThisResource),
+        ErrorKind::Busy | ErrorKind::NotFound => fail(call, FailureCause::ThisResource),
         ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full if call.tags.len() > 1 => {
             key_by_key(call)
         }
         ErrorKind::Denied | ErrorKind::Invalid if evidence.suspicion != Suspicion::Clear => {
-            fail(call, FailureScope::TheseTags)
+            fail(call, FailureCause::TheseTags)
         }
         ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full => {
-            fail(call, FailureScope::ThisResource)
+            fail(call, FailureCause::ThisResource)
         }
     }
 }
@@ -80,16 +80,16 @@ fn unanswered(call: &Call, evidence: Evidence) -> Vec<Part> {
     let is_first_failure = call
         .members
         .iter()
-        .all(|member| member.retry_mode == RetryMode::Good);
+        .all(|member| member.retry_mode == RetryMode::FirstTry);
     match (&call.members[..], &call.origin) {
-        (_, CallOrigin::Piece) if evidence.is_outage => fail(call, FailureScope::Service),
-        ([_], CallOrigin::Piece) => fail(call, FailureScope::ThisResource),
+        (_, CallOrigin::Piece) if evidence.is_outage => fail(call, FailureCause::Service),
+        ([_], CallOrigin::Piece) => fail(call, FailureCause::ThisResource),
         ([member], CallOrigin::Requested) if member.retry_mode == RetryMode::Alone => {
-            fail(call, FailureScope::ThisResource)
+            fail(call, FailureCause::ThisResource)
         }
-        ([_], _) => fail(call, FailureScope::Service),
-        (_, CallOrigin::Requested) if is_first_failure => fail(call, FailureScope::Service),
-        _ if evidence.is_outage => probe(call, evidence, FailureScope::Service),
+        ([_], _) => fail(call, FailureCause::Service),
+        (_, CallOrigin::Requested) if is_first_failure => fail(call, FailureCause::Service),
+        _ if evidence.is_outage => probe(call, evidence, FailureCause::Service),
         _ => halves(call),
     }
 }
@@ -101,8 +101,8 @@ fn repeat(call: &Call) -> Vec<Part> {
     })]
 }
 
-fn fail(call: &Call, verdict: FailureScope) -> Vec<Part> {
-    vec![Part::Fail(call.members.clone(), verdict)]
+fn fail(call: &Call, cause: FailureCause) -> Vec<Part> {
+    vec![Part::Fail(call.members.clone(), cause)]
 }
 
 fn halves(call: &Call) -> Vec<Part> {
@@ -120,12 +120,12 @@ fn key_by_key(call: &Call) -> Vec<Part> {
 }
 
 /// The cause looks general. One member goes on alone, and its success would show that it is not.
-fn probe(call: &Call, evidence: Evidence, verdict: FailureScope) -> Vec<Part> {
+fn probe(call: &Call, evidence: Evidence, cause: FailureCause) -> Vec<Part> {
     let mut rest = call.members.clone();
     let one = rest.remove(evidence.serial % rest.len());
     vec![
         Part::Retry(call.piece(vec![one], call.tags.clone())),
-        Part::Fail(rest, verdict),
+        Part::Fail(rest, cause),
     ]
 }
 
@@ -151,7 +151,7 @@ mod tests {
     fn call(members: &str, keys: &str, retry_mode: RetryMode) -> Call {
         let members = members
             .chars()
-            .map(|letter| CallEntry {
+            .map(|letter| CallMember {
                 id: id(letter),
                 generation: 0,
                 retry_mode,
@@ -167,12 +167,12 @@ mod tests {
         )
     }
 
-    fn error(fault: ErrorKind) -> CloudError {
-        CloudError::new(fault, "test", "Test", "")
+    fn error(kind: ErrorKind) -> CloudError {
+        CloudError::new(kind, "test", "Test", "")
     }
 
     fn outcome(call: &Call, error: &CloudError, evidence: Evidence) -> String {
-        let names = |members: &[CallEntry]| {
+        let names = |members: &[CallMember]| {
             members
                 .iter()
                 .map(|member| member.id.as_str())
@@ -185,7 +185,7 @@ mod tests {
                 names(&call.members),
                 call.tags.keys().collect::<String>()
             ),
-            Part::Fail(members, verdict) => format!("{} fail by {verdict:?}", names(&members)),
+            Part::Fail(members, cause) => format!("{} fail by {cause:?}", names(&members)),
         };
         triage(call, error, evidence)
             .into_iter()
@@ -223,7 +223,7 @@ mod tests {
             ("a", "1", error(ErrorKind::Denied), "a fail by ThisResource"),
         ] {
             assert_eq!(
-                outcome(&call(members, keys, RetryMode::Good), &error, NOTHING),
+                outcome(&call(members, keys, RetryMode::FirstTry), &error, NOTHING),
                 expected,
                 "{error:?}"
             );
@@ -236,7 +236,10 @@ mod tests {
             suspicion,
             ..NOTHING
         };
-        let (batch, denied) = (call("abc", "1", RetryMode::Good), error(ErrorKind::Denied));
+        let (batch, denied) = (
+            call("abc", "1", RetryMode::FirstTry),
+            error(ErrorKind::Denied),
+        );
         assert_eq!(
             outcome(&batch, &denied, with(Suspicion::Suspected)),
             "ab1, c1"
@@ -257,7 +260,7 @@ mod tests {
             },
         );
         assert_eq!(
-            outcome(&call("abc", "1", RetryMode::Good), &silence, NOTHING),
+            outcome(&call("abc", "1", RetryMode::FirstTry), &silence, NOTHING),
             "abc fail by Service"
         );
         assert_eq!(

@@ -86,7 +86,7 @@ impl Labels {
         let found = self.get(&target).await;
         if found
             .as_ref()
-            .is_err_and(|error| error.fault == ErrorKind::NotFound)
+            .is_err_and(|error| error.kind == ErrorKind::NotFound)
         {
             self.locator.forget(id);
         }
@@ -139,7 +139,7 @@ impl Labels {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..100 * attempt))).await;
             attempt += 1;
         };
-        if error.fault == ErrorKind::NotFound {
+        if error.kind == ErrorKind::NotFound {
             self.locator.forget(id);
         }
         Err(if may_have_written {

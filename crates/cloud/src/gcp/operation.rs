@@ -71,7 +71,7 @@ impl Operations {
         let result = api
             .get(action, api.url(&target.operation_path(name), &[]))
             .await;
-        match result.as_ref().map_err(|error| error.fault) {
+        match result.as_ref().map_err(|error| error.kind) {
             Ok(_) => self.access().insert(key, Access::Allowed),
             Err(ErrorKind::Denied) => {
                 tracing::info!(

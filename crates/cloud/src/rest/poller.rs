@@ -57,7 +57,7 @@ impl Poller {
             Ok(found) => Ok(Some(found)),
             Err(error)
                 if matches!(
-                    error.fault,
+                    error.kind,
                     ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Unavailable
                 ) && in_time(&error) =>
             {
@@ -72,7 +72,7 @@ impl Poller {
 /// A failure after a write was accepted. Any other kind of error would promise that nothing was written.
 pub fn in_doubt(error: CloudError) -> CloudError {
     CloudError {
-        fault: ErrorKind::Unavailable,
+        kind: ErrorKind::Unavailable,
         ..error
     }
 }

@@ -211,7 +211,7 @@ mod tests {
         assert!(results.iter().all(|result| {
             result
                 .as_ref()
-                .is_err_and(|error| error.fault == ErrorKind::Credentials)
+                .is_err_and(|error| error.kind == ErrorKind::Credentials)
         }));
         assert_eq!(opened.load(Ordering::Relaxed), 1);
 
@@ -267,7 +267,7 @@ mod tests {
 
         tokio::time::sleep(LIFETIME).await;
         assert_eq!(
-            tokens.check().await.unwrap_err().fault,
+            tokens.check().await.unwrap_err().kind,
             ErrorKind::Credentials
         );
     }

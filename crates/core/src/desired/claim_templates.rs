@@ -35,7 +35,7 @@ impl<'a> Layers<'a> {
         settings: &Settings,
     ) {
         if !index.is_complete(WatchedKind::StatefulSets, &claim.id.namespace) {
-            self.gap(
+            self.unknown(
                 Level::SetOverride,
                 index.is_stale(WatchedKind::StatefulSets, &claim.id.namespace),
             );
@@ -68,7 +68,7 @@ impl<'a> Layers<'a> {
         set.entries = Cow::Owned(rest);
         let origin = set.origin.at(Level::SetOverride);
         if set.unreadable.is_some() {
-            self.gap(Level::SetOverride, true);
+            self.unknown(Level::SetOverride, true);
         }
         self.known.push(Layer {
             origin,

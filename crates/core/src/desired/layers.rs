@@ -130,7 +130,7 @@ pub(super) struct Layers<'a> {
     /// Highest precedence first.
     pub known: Vec<Layer<'a>>,
     /// Sources that are forbidden, not installed, gone or broken.
-    pub gaps: Vec<UnknownSource>,
+    pub unknown_sources: Vec<UnknownSource>,
     pub ignored_by: Option<&'a ObjectRef>,
     pub policies: Vec<&'a Policy>,
 }
@@ -221,8 +221,8 @@ impl<'a> Layers<'a> {
         }
     }
 
-    pub(super) fn gap(&mut self, level: Level, is_unavailable: bool) {
-        self.gaps.push(UnknownSource {
+    pub(super) fn unknown(&mut self, level: Level, is_unavailable: bool) {
+        self.unknown_sources.push(UnknownSource {
             level,
             why: if is_unavailable {
                 Unknown::Unavailable
@@ -248,7 +248,7 @@ impl<'a> Layers<'a> {
             .map(|parent| &parent.id)
             .or(self.ignored_by);
         let Some(parent) = parent.filter(|_| !is_stale) else {
-            return self.gap(level, is_stale);
+            return self.unknown(level, is_stale);
         };
         if let Some((annotation, list)) = &parent.tags {
             self.list(
@@ -289,8 +289,8 @@ impl<'a> Layers<'a> {
             }
         }
         if doubtful || self.policies.iter().any(|policy| !policy.faults.is_empty()) {
-            self.gap(Level::PolicyDefault, true);
-            self.gap(Level::Enforced, true);
+            self.unknown(Level::PolicyDefault, true);
+            self.unknown(Level::Enforced, true);
         }
         self.policies.sort_by(|a, b| a.rank().cmp(&b.rank()));
         for policy in self.policies.clone() {

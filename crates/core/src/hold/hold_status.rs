@@ -57,6 +57,9 @@ pub struct Sample {
     pub claim: String,
     pub from: Option<String>,
     pub to: Option<String>,
+    /// The key that the value moves to.
+    #[serde(rename = "renamedTo", skip_serializing_if = "Option::is_none")]
+    pub renamed_to: Option<String>,
 }
 
 impl HeldChange {

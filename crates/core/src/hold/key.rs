@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::hold_status::{HeldChange, Sample};
 use super::{Planned, Release};
-use crate::model::{Cause, Editor, ObjectRef, ResourceId, clip, digest};
+use crate::model::{Cause, EditScope, ObjectRef, ResourceId, clip, digest};
 use crate::plan::{Change, LossKind};
 
 /// One change can come as several updates, as when a CRD's policies are deleted one by one.
@@ -27,7 +27,7 @@ pub(super) struct KeyChanges {
 pub(super) struct WaitingChange {
     pub change: Change,
     /// Whose hourly count it comes out of.
-    pub editor: Editor,
+    pub edit_scope: EditScope,
     pub claim: ObjectRef,
     pub cause: Arc<Cause>,
     pub status: ChangeStatus,
@@ -63,7 +63,7 @@ impl WaitingChange {
 
     /// Whether tenants have caused it, and by no source that many claims share.
     pub fn is_by_claims(&self) -> bool {
-        self.editor.is_tenant() && self.cause.shared_source().is_none()
+        self.edit_scope.is_tenant() && self.cause.shared_source().is_none()
     }
 
     /// Whether every resource that the same edit or resync may reach has been planned.
@@ -222,6 +222,7 @@ impl KeyChanges {
                     claim,
                     from: short(from),
                     to: short(to),
+                    renamed_to: short(&entry.change.renamed_to().map(str::to_owned)),
                 });
             }
         }

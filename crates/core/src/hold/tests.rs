@@ -29,7 +29,7 @@ fn policy() -> Cause {
 fn removal(key: &str) -> Change {
     let loss = Some(Loss {
         kind: LossKind::Removal,
-        editor: Editor::Namespace,
+        edit_scope: EditScope::Namespace,
     });
     Change {
         loss,
@@ -56,7 +56,7 @@ impl Scene {
         );
         for number in 0..volumes {
             let edit = Edit {
-                editor: cause.editor(),
+                edit_scope: cause.edit_scope(),
                 cause: &cause,
                 claim: &claim,
             };
@@ -74,7 +74,7 @@ impl Scene {
             &volume(tenant, 0),
             change,
             &Edit {
-                editor: Editor::Namespace,
+                edit_scope: EditScope::Namespace,
                 cause: &cause,
                 claim: &claim,
             },

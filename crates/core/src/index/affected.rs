@@ -6,10 +6,10 @@ use crate::model::{Claim, StorageId, StorageKind, StorageObject};
 
 impl Index {
     /// The storage objects of the claims that match, deleted ones too.
-    pub(super) fn behind_all(&self, matches: impl Fn(&Claim) -> bool) -> Affected {
+    pub(super) fn affected_by_matching(&self, matches: impl Fn(&Claim) -> bool) -> Affected {
         Affected {
             released: self.released(&matches),
-            ..self.behind(self.claims().filter(|claim| matches(claim)))
+            ..self.affected_by(self.claims().filter(|claim| matches(claim)))
         }
     }
 
@@ -21,17 +21,17 @@ impl Index {
             .collect()
     }
 
-    pub(super) fn behind<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
+    pub(super) fn affected_by<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Affected {
         Affected {
             storage_objects: claims
-                .flat_map(|claim| self.storage_objects_behind(claim))
+                .flat_map(|claim| self.storage_objects_of_claim(claim))
                 .collect(),
             ..Affected::default()
         }
     }
 
     /// The claim's volume and that volume's snapshots.
-    pub(super) fn storage_objects_behind(
+    pub(super) fn storage_objects_of_claim(
         &self,
         claim: &Claim,
     ) -> impl Iterator<Item = StorageId> + use<'_> {

@@ -246,7 +246,7 @@ impl Index {
             &old_links,
             &new_links,
         );
-        self.behind(self.claims_under(&name).into_values())
+        self.affected_by(self.claims_under(&name).into_values())
     }
 
     /// The claims, by name, whose links may lead to an owner of this name. It looks no further down than an owner chain

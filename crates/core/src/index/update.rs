@@ -40,7 +40,7 @@ pub struct Affected {
     /// Released volumes whose remaining sources have changed.
     pub released: Vec<StorageId>,
     /// Resources that lost a storage object.
-    pub abandoned: Vec<ResourceId>,
+    pub unlinked: Vec<ResourceId>,
     /// A storage object whose record changed, while its resource and its claim did not, and the text that it had.
     pub recorded: Option<(StorageId, Option<Box<str>>)>,
 }
@@ -129,7 +129,7 @@ impl Index {
             let deleted = self.delete(watch_id.watched_kind, name);
             affected.storage_objects.extend(deleted.storage_objects);
             affected.released.extend(deleted.released);
-            affected.abandoned.extend(deleted.abandoned);
+            affected.unlinked.extend(deleted.unlinked);
         }
         affected
     }
@@ -186,7 +186,7 @@ impl Index {
                 self.unsaved.remove(&id);
                 self.deleted_claims.remove(&id);
                 let affected = self.unlink_storage_object(&id);
-                for resource in &affected.abandoned {
+                for resource in &affected.unlinked {
                     self.hand_record_on(resource);
                 }
                 affected
@@ -239,7 +239,7 @@ impl Index {
             watch_id.watched_kind,
             WatchedKind::Claims | WatchedKind::Storage(_)
         ) {
-            return self.behind_all(|claim| watch_id.covers(&claim.id.namespace));
+            return self.affected_by_matching(|claim| watch_id.covers(&claim.id.namespace));
         }
         if state != WatchState::Unavailable && before != Some(WatchState::Unavailable) {
             return Affected::default();
@@ -286,12 +286,15 @@ impl Index {
             old_links,
             &links,
         );
-        let mut affected = self.behind(
+        let mut affected = self.affected_by(
             old.as_deref()
                 .into_iter()
                 .chain(self.claim(&namespace, &name)),
         );
-        affected.storage_objects.dedup();
+        let mut seen = HashSet::new();
+        affected
+            .storage_objects
+            .retain(|id| seen.insert(id.clone()));
         affected
     }
 
@@ -378,7 +381,7 @@ impl Index {
         unlink(&mut self.storage_objects_of, resource, id);
         Affected {
             storage_objects: self.with_snapshots(&old).skip(1).collect(),
-            abandoned: vec![resource.clone()],
+            unlinked: vec![resource.clone()],
             ..Affected::default()
         }
     }
@@ -387,7 +390,7 @@ impl Index {
         match replace(&mut self.namespaces, name.clone(), namespace) {
             Some(_) => Affected {
                 released: self.released(|claim| claim.id.namespace == name),
-                ..self.behind(self.claims.in_namespace(&name))
+                ..self.affected_by(self.claims.in_namespace(&name))
             },
             None => Affected::default(),
         }
@@ -395,7 +398,7 @@ impl Index {
 
     fn put_class(&mut self, name: Arc<str>, class: Option<StorageClass>) -> Affected {
         match replace(&mut self.classes, name.clone(), class) {
-            Some(_) => self.behind_all(|claim| claim.class.name() == &*name),
+            Some(_) => self.affected_by_matching(|claim| claim.class.name() == &*name),
             None => Affected::default(),
         }
     }
@@ -418,7 +421,7 @@ impl Index {
         templates.extend(old.into_iter().flat_map(|old| old.claim_templates));
         templates.sort();
         templates.dedup();
-        self.behind(
+        self.affected_by(
             self.claims_of_set(&namespace, &name, &templates)
                 .into_iter(),
         )
@@ -443,7 +446,7 @@ impl Index {
         let Some(old) = replace(&mut self.policies, name.clone(), policy) else {
             return Affected::default();
         };
-        self.behind_all(|claim| {
+        self.affected_by_matching(|claim| {
             let labels = self
                 .namespace(&claim.id.namespace)
                 .map(|namespace| &namespace.labels);

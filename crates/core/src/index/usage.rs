@@ -62,9 +62,6 @@ impl Index {
             .storage_objects_of(resource)
             .filter(is_unbound)
             .filter_map(|storage| storage.link.namespace());
-        namespaces.any(|namespace| {
-            self.watch_id_state(WatchedKind::Claims, namespace)
-                .is_none()
-        })
+        namespaces.any(|namespace| self.watch_state(WatchedKind::Claims, namespace).is_none())
     }
 }

@@ -45,14 +45,14 @@ pub(super) enum WatchState {
 pub(super) type WatchStates = HashMap<WatchId, WatchState>;
 
 impl Index {
-    /// Whether `collection` is known in full, at least as far as it concerns `namespace`.
+    /// Whether `watched_kind` is known in full, at least as far as it concerns `namespace`.
     pub fn is_complete(&self, watched_kind: WatchedKind, namespace: &Arc<str>) -> bool {
-        self.watch_id_state(watched_kind, namespace) == Some(WatchState::Live)
+        self.watch_state(watched_kind, namespace) == Some(WatchState::Live)
     }
 
-    /// Whether what is kept of `collection` for `namespace` is no longer followed, and may be out of date.
+    /// Whether what is kept of `watched_kind` for `namespace` is no longer followed, and may be out of date.
     pub fn is_stale(&self, watched_kind: WatchedKind, namespace: &Arc<str>) -> bool {
-        self.watch_id_state(watched_kind, namespace) == Some(WatchState::Unavailable)
+        self.watch_state(watched_kind, namespace) == Some(WatchState::Unavailable)
     }
 
     /// Whether some list has yet to end.
@@ -90,7 +90,7 @@ impl Index {
             .all(|watched_kind| self.is_complete(watched_kind, namespace))
     }
 
-    pub(super) fn watch_id_state(
+    pub(super) fn watch_state(
         &self,
         watched_kind: WatchedKind,
         namespace: &Arc<str>,

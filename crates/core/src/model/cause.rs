@@ -41,12 +41,12 @@ impl Cause {
     }
 
     /// What kind of edit it is. If that is not known, the widest.
-    pub fn editor(&self) -> Editor {
+    pub fn edit_scope(&self) -> EditScope {
         match self {
-            Self::StorageObject(_) => Editor::Claim,
-            Self::Object(object) if object.kind == ObjectKind::Namespace => Editor::Namespace,
-            Self::Object(object) if !object.namespace.is_empty() => Editor::Claim,
-            _ => Editor::Operator,
+            Self::StorageObject(_) => EditScope::Claim,
+            Self::Object(object) if object.kind == ObjectKind::Namespace => EditScope::Namespace,
+            Self::Object(object) if !object.namespace.is_empty() => EditScope::Claim,
+            _ => EditScope::Operator,
         }
     }
 
@@ -85,7 +85,7 @@ impl fmt::Display for Cause {
 
 /// What was edited, by how many volumes such an edit can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Editor {
+pub enum EditScope {
     /// A claim, its volume, its StatefulSet or an owner.
     Claim,
     Namespace,
@@ -93,7 +93,7 @@ pub enum Editor {
     Operator,
 }
 
-impl Editor {
+impl EditScope {
     pub fn is_tenant(self) -> bool {
         self != Self::Operator
     }

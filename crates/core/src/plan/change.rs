@@ -141,6 +141,14 @@ impl Change {
         )
     }
 
+    /// The new key, if this removes the old one for a policy's rename.
+    pub fn renamed_to(&self) -> Option<&str> {
+        match &self.reason {
+            ChangeReason::Renamed(new) => Some(new),
+            _ => None,
+        }
+    }
+
     /// The identity of the key under which it is counted and held. All evictions for one key are one change.
     pub fn hold_key(&self, service: Service) -> String {
         match &self.reason {

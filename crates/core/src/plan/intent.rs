@@ -78,17 +78,17 @@ fn is_frozen(desired: &Desired, tag: Option<&Tag>, entry: Option<&Entry>, is_abs
     }
     let Some(entry) = entry else { return false };
     // That this claim lacks a StatefulSet, say, is no reason to keep the tags of an earlier claim's.
-    let may_be_its = |gap: &UnknownSource| {
-        may_name(gap, entry.source) && !(entry.is_inherited && gap.why == Unknown::Absent)
+    let may_be_its = |unknown: &UnknownSource| {
+        may_name(unknown, entry.source) && !(entry.is_inherited && unknown.why == Unknown::Absent)
     };
     let Some(level) = tag.map(|tag| tag.written.origin.level) else {
         let is_left_alone = desired.ignored.is_some() && entry.source != Source::Enforced;
-        return is_left_alone || desired.gaps.iter().any(may_be_its);
+        return is_left_alone || desired.unknown_sources.iter().any(may_be_its);
     };
     // The record does not tell a copied label from the annotation beside it. There is no value to protect here,
     // and the key may have been recorded a moment ago for this very tag.
     let is_same_source = is_absent && level.source() == entry.source;
-    !is_same_source && higher_gaps(desired, level).any(may_be_its)
+    !is_same_source && higher_unknown_sources(desired, level).any(may_be_its)
 }
 
 /// The old and new keys of each rename on record that a policy which is broken or cannot be watched may still ask for.
@@ -97,9 +97,9 @@ fn renames_in_doubt<'a>(member: &'a ClaimInput, service: Service) -> BTreeSet<&'
     let mut keys = BTreeSet::new();
     if member
         .desired
-        .gaps
+        .unknown_sources
         .iter()
-        .any(|gap| gap.level == Level::PolicyDefault)
+        .any(|unknown| unknown.level == Level::PolicyDefault)
     {
         for (new, entry) in member
             .record
@@ -120,21 +120,28 @@ fn renames_in_doubt<'a>(member: &'a ClaimInput, service: Service) -> BTreeSet<&'
     keys
 }
 
-/// Whether a key recorded from `source` may be one of `gap`'s: it came from there, or it overrode an annotation that
+/// Whether a key recorded from `source` may be one of `unknown`'s: it came from there, or it overrode an annotation that
 /// cannot be read now. A tenant's typo must not keep a policy's key, nor a flag that is tolerated for good every key.
-fn may_name(gap: &UnknownSource, source: Source) -> bool {
-    let lies_beneath =
-        gap.level != Level::Flag && gap.level.source() < source && source != Source::Enforced;
-    gap.level.source() == source || (gap.why == Unknown::Unreadable && lies_beneath)
+fn may_name(unknown: &UnknownSource, source: Source) -> bool {
+    let lies_beneath = unknown.level != Level::Flag
+        && unknown.level.source() < source
+        && source != Source::Enforced;
+    unknown.level.source() == source || (unknown.why == Unknown::Unreadable && lies_beneath)
 }
 
-fn higher_gaps<'a>(desired: &'a Desired, level: Level) -> impl Iterator<Item = &'a UnknownSource> {
-    desired.gaps.iter().filter(move |gap| gap.level > level)
+fn higher_unknown_sources<'a>(
+    desired: &'a Desired,
+    level: Level,
+) -> impl Iterator<Item = &'a UnknownSource> {
+    desired
+        .unknown_sources
+        .iter()
+        .filter(move |unknown| unknown.level > level)
 }
 
 /// Each key that the member names or has on record, with its entry. `is_vacant` tells whether a key has no value to
 /// protect.
-pub(super) fn stances<'a>(
+pub(super) fn intents<'a>(
     member: &'a ClaimInput<'a>,
     service: Service,
     now: i64,
@@ -167,7 +174,7 @@ pub(super) fn stances<'a>(
         if is_released && tag.is_none() && live.is_some() {
             return Some(Intent::Frozen);
         }
-        let is_absent = !desired.gaps.is_empty() && is_vacant(identity);
+        let is_absent = !desired.unknown_sources.is_empty() && is_vacant(identity);
         let is_rejected = rejections
             .iter()
             .any(|rejection| rejection.identity == identity);
@@ -180,8 +187,8 @@ pub(super) fn stances<'a>(
         let Some(tag) = tag else {
             return entry.map(|_| Intent::Releases);
         };
-        let is_shadowed = higher_gaps(desired, tag.written.origin.level)
-            .any(|gap| gap.why == Unknown::Unreadable);
+        let is_shadowed = higher_unknown_sources(desired, tag.written.origin.level)
+            .any(|unknown| unknown.why == Unknown::Unreadable);
         Some(Intent::Wants(WantedTag {
             tag,
             value: tag.value.as_deref()?,

@@ -28,7 +28,7 @@ impl<'a> KeyPlanner<'a> {
         for (position, member) in self.members().iter().enumerate() {
             let is_vacant = |identity: &str| self.is_vacant(identity);
             for (identity, intent, entry) in
-                intent::stances(member, self.service, self.context.now, is_vacant)
+                intent::intents(member, self.service, self.context.now, is_vacant)
             {
                 claim_intents
                     .entry(identity)

@@ -10,14 +10,14 @@ use super::Change;
 use super::intent::{WantedTag, renamed_from};
 use super::key::{Key, KeyAction};
 use super::key_planner::KeyPlanner;
-use crate::model::{Editor, Presence};
+use crate::model::{EditScope, Presence};
 use crate::record::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Loss {
     pub kind: LossKind,
     /// The widest edit that can have caused it. A policy's template may also change because a claim's label did.
-    pub editor: Editor,
+    pub edit_scope: EditScope,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +31,7 @@ pub enum LossKind {
     ProtectedRemoval,
 }
 
-impl Editor {
+impl EditScope {
     fn of(source: Source) -> Self {
         match source {
             Source::Namespace => Self::Namespace,
@@ -42,23 +42,23 @@ impl Editor {
 }
 
 pub(super) fn of(key: &Key, change: &Change, key_planner: &KeyPlanner) -> Option<Loss> {
-    let editor = match key.action {
+    let edit_scope = match key.action {
         KeyAction::Write(_, want) => return overwrite(key, want, change, key_planner),
         KeyAction::Inherit(..) => {
             return change.from.is_some().then_some(Loss {
                 kind: LossKind::Overwrite,
-                editor: Editor::Operator,
+                edit_scope: EditScope::Operator,
             });
         }
         // It was admitted before, and a read has yet to show it.
         _ if key.recorded.undone_at.is_some() && key.history.is_ours(key.presence) => return None,
-        KeyAction::Remove | KeyAction::GiveBack if key.is_inherited() => Editor::Claim,
+        KeyAction::Remove | KeyAction::GiveBack if key.is_inherited() => EditScope::Claim,
         KeyAction::Remove | KeyAction::GiveBack
             if !is_rename_changing(key, key_planner) && !may_have_been_copied(key, key_planner) =>
         {
-            Editor::of(key.source()?)
+            EditScope::of(key.source()?)
         }
-        _ => Editor::Operator,
+        _ => EditScope::Operator,
     };
     let is_protected = key_planner
         .settings
@@ -70,7 +70,7 @@ pub(super) fn of(key: &Key, change: &Change, key_planner: &KeyPlanner) -> Option
         } else {
             LossKind::Removal
         },
-        editor,
+        edit_scope,
     })
 }
 
@@ -90,12 +90,12 @@ fn overwrite(
     let may_be_new_flags =
         old != Some(new) && (is_newly_copied || may_have_been_copied(key, key_planner));
     // Of two sources, it is the higher that has begun or ceased to name the key.
-    let editor = if may_be_new_flags || is_rename_changing(key, key_planner) {
-        Editor::Operator
+    let edit_scope = if may_be_new_flags || is_rename_changing(key, key_planner) {
+        EditScope::Operator
     } else if want.tag.reads_namespace && old == Some(new) {
-        Editor::Namespace
+        EditScope::Namespace
     } else {
-        Editor::of(old.map_or(new, |old| old.max(new)))
+        EditScope::of(old.map_or(new, |old| old.max(new)))
     };
 
     let kind = if key.recorded.lacks_values() && change.from.is_none() {
@@ -103,7 +103,7 @@ fn overwrite(
     } else {
         LossKind::Overwrite
     };
-    (editor != Editor::Claim).then_some(Loss { kind, editor })
+    (edit_scope != EditScope::Claim).then_some(Loss { kind, edit_scope })
 }
 
 /// A copied label comes and goes with the flags as well as with its object, and then on every volume at once.

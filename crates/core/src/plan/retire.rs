@@ -350,7 +350,7 @@ fn make_way<'a>(
     let has_unreadable_source = key_planner
         .members()
         .iter()
-        .flat_map(|member| &member.desired.gaps)
+        .flat_map(|member| &member.desired.unknown_sources)
         .any(UnknownSource::is_unreadable);
     if has_unreadable_source {
         return RenameSteps::Wait;

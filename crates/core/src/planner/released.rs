@@ -95,9 +95,9 @@ fn keep_certain_tags(desired: &mut Desired, index: &Index, service: Service) {
     desired.tags.retain(|identity, tag| {
         let is_blank = tag.value.as_deref() == Some("") && tag.written.template.contains("{{");
         let may_be_overridden = desired
-            .gaps
+            .unknown_sources
             .iter()
-            .any(|gap| gap.is_unreadable() && gap.level > tag.written.origin.level);
+            .any(|unknown| unknown.is_unreadable() && unknown.level > tag.written.origin.level);
         let is_contested = undecided
             .iter()
             .any(|policy| may_decide(policy, identity, tag, service));

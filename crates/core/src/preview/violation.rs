@@ -74,9 +74,9 @@ pub(super) fn find(
         problem.reason == Reason::UnreadableTags && problem.object == desired.claim.id
     };
     if desired
-        .gaps
+        .unknown_sources
         .iter()
-        .any(|gap| gap.level == Level::Claim && gap.is_unreadable())
+        .any(|unknown| unknown.level == Level::Claim && unknown.is_unreadable())
         && let Some(problem) = desired.problems.iter().find(is_own_unreadable)
     {
         for policy in desired
@@ -148,11 +148,12 @@ fn advice_if_missing(desired: &Desired<'_>, identity: &str, settings: &Settings)
 /// The highest source that may say more than is known. One that does not exist, or is not followed, says nothing.
 fn highest_unknown_source(desired: &Desired<'_>, index: &Index) -> Option<Level> {
     // An override only moves keys of the StatefulSet, which has a gap of its own.
-    let gaps = desired
-        .gaps
+    let unknown_sources = desired
+        .unknown_sources
         .iter()
-        .filter(|gap| gap.level != Level::SetOverride);
-    gaps.filter(|gap| gap.why != Unknown::Absent || index.is_syncing())
-        .map(|gap| gap.level)
+        .filter(|unknown| unknown.level != Level::SetOverride);
+    unknown_sources
+        .filter(|unknown| unknown.why != Unknown::Absent || index.is_syncing())
+        .map(|unknown| unknown.level)
         .max()
 }

@@ -28,7 +28,7 @@ pub enum Step {
     /// All at once, since planning again after each would take the square of their number.
     Record(Vec<RecordWrite>),
     /// Keep these in memory, in place of the stored ones.
-    Remember(Vec<RecordWrite>),
+    RecordInMemory(Vec<RecordWrite>),
     /// Nothing more can be done. What is left of the plan has failed or, in a dry run, is not to be done.
     Settle(Box<Plan>),
 }
@@ -60,13 +60,13 @@ pub struct Reconcile {
     writing: Vec<Change>,
     /// By key, whether its change was a guarded repair when it was first planned.
     repairs: BTreeMap<String, bool>,
-    /// These two are as in [`PlanContext`].
+    /// `last_writes` and `own_entries` are as in [`PlanContext`].
     last_writes: BTreeMap<String, Option<String>>,
     own_entries: BTreeMap<String, Entry>,
     removed_values: BTreeSet<(String, String)>,
     /// Tags from a list that may lag, which have yet to be looked at.
     cached_list: Option<StringMap>,
-    has_glimpsed: bool,
+    has_seen_cached_list: bool,
     reading: Reading,
 
     last_write: Option<Operation>,
@@ -86,7 +86,7 @@ impl Reconcile {
                 .unwrap_or(Step::Settle(Box::new(plan)));
         }
         let read = Step::Read {
-            may_list: !self.has_glimpsed,
+            may_list: !self.has_seen_cached_list,
         };
         let may_read = !self.has_failed(Operation::Read);
         if !step_input.plan_input.needs_observation() {
@@ -224,7 +224,7 @@ impl Reconcile {
 
     pub fn cached_list(&mut self, tags: StringMap) {
         self.cached_list = Some(tags);
-        self.has_glimpsed = true;
+        self.has_seen_cached_list = true;
     }
 
     fn leave_out_held(
@@ -414,7 +414,7 @@ impl Reconcile {
         cloud_cache.wrote(service, operation, &tags, &mut changes, now);
         self.changes.extend(changes);
         self.last_write = Some(operation);
-        self.records.owes_check = true;
+        self.records.needs_check = true;
     }
 
     /// A write of `tags` got no usable answer.
@@ -501,11 +501,11 @@ fn needs_fresh_read(step_input: &StepInput, plan: &Plan, cloud_cache: &CloudCach
         let has_other_writer = plan
             .entry(&identity)
             .is_some_and(|entry| entry.theirs.is_some());
-        let sets_mark = is_idle_tag(&change.key) && change.to.is_some();
+        let sets_idle_tag = is_idle_tag(&change.key) && change.to.is_some();
         // An empty tag invites someone to fill it in.
         !trusts_read
             || has_other_writer
-            || sets_mark
+            || sets_idle_tag
             || change.reason != ChangeReason::Sources
             || change.from.as_deref() == Some("")
     };

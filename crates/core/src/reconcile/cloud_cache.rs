@@ -194,7 +194,7 @@ impl CloudCache {
     }
 
     /// A list that may lag shows the resource as it should be. Returns whether that will do in place of a read, which
-    /// it does not after a failure. Soon after a write, what we wrote is the better cloud cache.
+    /// it does not after a failure. Soon after a write, what we wrote is more reliable than the list.
     pub(super) fn accept_cached_list(&mut self, observed: Observed, now: Duration) -> bool {
         if self.is_stale() || self.doubts.is_some() {
             return false;

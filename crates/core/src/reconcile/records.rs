@@ -14,7 +14,7 @@ pub struct Records {
     pub(super) failed: Vec<StorageId>,
     is_refused: bool,
     /// Whether tags were written since the records were last seen.
-    pub(super) owes_check: bool,
+    pub(super) needs_check: bool,
 }
 
 impl Records {
@@ -38,7 +38,7 @@ impl Records {
     ) -> Option<Step> {
         let undone = self.undone_despite_failure(step_input, plan);
         if !undone.is_empty() {
-            return Some(Step::Remember(undone));
+            return Some(Step::RecordInMemory(undone));
         }
         let mut writes = self.updates(step_input, plan);
         // A released volume's record goes only once the members' records have what it says.
@@ -55,7 +55,7 @@ impl Records {
         }
         (!writes.is_empty()).then(|| {
             if self.is_in_memory(step_input) {
-                Step::Remember(writes)
+                Step::RecordInMemory(writes)
             } else {
                 Step::Record(writes)
             }
@@ -92,8 +92,8 @@ impl Records {
 
     /// The records that are not as the plan needs them.
     fn updates(&mut self, step_input: &StepInput, plan: &Plan) -> Vec<RecordWrite> {
-        let checks_all =
-            std::mem::take(&mut self.owes_check) && step_input.record_mode == RecordMode::Unwatched;
+        let checks_all = std::mem::take(&mut self.needs_check)
+            && step_input.record_mode == RecordMode::Unwatched;
         let mut writes = Vec::new();
         for ((member, wanted), problems) in step_input
             .plan_input

@@ -24,7 +24,7 @@ const URGENT_RETRIES: u8 = 3;
 /// How long another writer of a record gets to write the tags that go with it.
 const GRACE: Duration = Duration::from_secs(30);
 
-/// Why a resource is looked at. When there are several reasons, the last of these counts.
+/// Why a resource is looked at. When there are several reasons, the one listed last counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trigger {
     /// A retry, or a record that someone else changed.

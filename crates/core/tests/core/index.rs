@@ -1,5 +1,8 @@
 use pvc_tagger_core::index::{Affected, Update, WatchEvent, WatchId, WatchedKind};
-use pvc_tagger_core::model::{Claim, Object, ObjectRef, StorageObject, StoredRecord, StringMap};
+use pvc_tagger_core::model::{
+    Claim, Kind, Link, Object, ObjectRef, ResourceId, StorageId, StorageKind, StorageObject,
+    StoredRecord, StringMap,
+};
 
 use crate::scene::{Scene, claim, volume};
 
@@ -135,4 +138,26 @@ fn a_claim_waits_for_its_namespace_to_arrive() {
     assert!(scene.annotate("a=1").plan().changes.is_empty());
     scene.namespace("{}", StringMap::default());
     assert!(!scene.plan().changes.is_empty());
+}
+
+#[test]
+fn an_edit_names_a_volume_and_its_snapshot_once_each() {
+    let mut scene = Scene::ebs([]);
+    let edited = claim("data-db-0", StringMap::from([("a", "1")]));
+    let id = StorageId {
+        kind: StorageKind::VolumeSnapshotContent,
+        name: "nightly".into(),
+    };
+    let link = Link::Snapshot {
+        of: scene.resource.clone(),
+        namespace: edited.id.namespace.clone(),
+        name: "nightly".into(),
+    };
+    let snapshot = StorageObject::new(
+        id,
+        Some(Ok(ResourceId::new(Kind::EbsSnapshot, "snap-1"))),
+        link,
+    );
+    scene.index.upsert(Object::Storage(Box::new(snapshot)));
+    assert_eq!(names(&scene.put(edited)), ["data-db-0", "nightly"]);
 }

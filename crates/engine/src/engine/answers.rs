@@ -21,7 +21,7 @@ impl Engine {
                 Reply::Failed(failure)
                     if failure.operation == Operation::Read
                         && matches!(
-                            failure.error.fault,
+                            failure.error.kind,
                             ErrorKind::Denied | ErrorKind::NotFound
                         ) =>
                 {
@@ -51,14 +51,14 @@ impl Engine {
                         .attempt
                         .wrote(cloud_cache, service, operation, &tags, now)
                 }
-                Reply::Retrying(operation, tags, fault) => {
-                    if fault == ErrorKind::Unavailable && operation != Operation::Read {
+                Reply::Retrying(operation, tags, kind) => {
+                    if kind == ErrorKind::Unavailable && operation != Operation::Read {
                         active
                             .attempt
                             .may_have_written(cloud_cache, service, &tags, now);
                     }
                     // EC2 does not say whether a batch with a missing id was written to the others.
-                    if fault == ErrorKind::NotFound {
+                    if kind == ErrorKind::NotFound {
                         cloud_cache.drop_unwritten(service, &tags);
                     }
                     // Finding the cause can be slow, and must not keep untried resources in the backlog.
@@ -81,7 +81,7 @@ impl Engine {
         };
         let (cloud_cache, service) = (&mut resource.cloud_cache, id.service());
         let is_untagging = matches!(self.tasks.get(&id), Some(Task::Untag(_)));
-        match (failure.operation, failure.error.fault) {
+        match (failure.operation, failure.error.kind) {
             (_, ErrorKind::NotFound) if is_untagging => return active.attempt.is_gone = true,
             (Operation::Read, ErrorKind::Denied) if active.has_claim || is_untagging => {
                 active.attempt.read_denied(cloud_cache);

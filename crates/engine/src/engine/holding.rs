@@ -9,7 +9,7 @@ use pvc_tagger_core::queue::Priority;
 use pvc_tagger_core::reconcile::Trigger;
 
 use super::Engine;
-use super::inputs::FEW;
+use super::inputs::BULK_THRESHOLD;
 use crate::report::Report;
 use crate::rollouts::{Rollout, Unplanned};
 
@@ -92,7 +92,7 @@ impl Engine {
     }
 
     fn release(&mut self, releases: Vec<Release>) {
-        let is_bulk = releases.len() > FEW;
+        let is_bulk = releases.len() > BULK_THRESHOLD;
         let mut rollouts: Vec<Arc<Rollout>> = Vec::new();
         for Release {
             resource, cause, ..

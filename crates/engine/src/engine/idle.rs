@@ -68,11 +68,11 @@ impl Engine {
     }
 
     /// A deleted PersistentVolume takes the time of its release along.
-    pub(super) fn note_lost_sharers(&mut self, abandoned: &[ResourceId]) {
+    pub(super) fn note_lost_sharers(&mut self, unlinked: &[ResourceId]) {
         if !self.has_idle_tags() {
             return;
         }
-        for id in abandoned.iter().filter(|id| self.index.is_named(id)) {
+        for id in unlinked.iter().filter(|id| self.index.is_named(id)) {
             let history = self.idle.history(id).after_losing_sharer(self.wall_clock());
             self.idle.histories.insert(id.clone(), history);
         }

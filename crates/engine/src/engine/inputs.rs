@@ -14,7 +14,7 @@ use crate::report::Report;
 use crate::rollouts::{Rollout, Unplanned, tenths};
 
 /// A change that affects more resources than this is bulk work.
-pub(super) const FEW: usize = 8;
+pub(super) const BULK_THRESHOLD: usize = 8;
 
 impl Engine {
     /// Takes in a change. Until [`start`](Self::start), that only keeps the index warm.
@@ -32,11 +32,11 @@ impl Engine {
         );
         let cause = self.index.cause_of(&update);
         let affected = self.index.apply(update);
-        self.note_lost_sharers(&affected.abandoned);
+        self.note_lost_sharers(&affected.unlinked);
         if !self.phase.has_started() {
             return;
         }
-        let is_bulk = affected.storage_objects.len() > FEW;
+        let is_bulk = affected.storage_objects.len() > BULK_THRESHOLD;
         let rollout = self.new_rollout(Arc::new(cause), is_bulk && !is_direct);
         for (position, storage) in affected.storage_objects.iter().enumerate() {
             if is_direct {
@@ -44,7 +44,7 @@ impl Engine {
             }
             // A claim's own volume comes first, and then its snapshots.
             let is_edit = !is_bulk || (is_direct && position == 0);
-            self.touch(
+            self.queue_storage_object(
                 storage,
                 if is_edit {
                     Trigger::Edit
@@ -56,10 +56,10 @@ impl Engine {
         }
         if self.planner.settings().lifecycle.tag_released_volumes {
             for storage in &affected.released {
-                self.touch(storage, Trigger::Bulk, &rollout);
+                self.queue_storage_object(storage, Trigger::Bulk, &rollout);
             }
         }
-        for id in &affected.abandoned {
+        for id in &affected.unlinked {
             self.change(id, Trigger::Bulk, Priority::Background, &rollout);
         }
         if let Some((storage, replaced)) = affected.recorded {
@@ -139,7 +139,7 @@ impl Engine {
             storage_objects[first_unclaimed..].sort_unstable();
         }
         for storage in storage_objects {
-            let Some(id) = self.touch(&storage, trigger, &rollout) else {
+            let Some(id) = self.queue_storage_object(&storage, trigger, &rollout) else {
                 continue;
             };
             self.note_if_unclaimed(&id, trigger != Trigger::Resync);
@@ -181,8 +181,8 @@ impl Engine {
         self.resources.entry(id.clone()).or_insert_with(new);
     }
 
-    /// Has the storage object's resource looked at, if it has one.
-    fn touch(
+    /// Queues the storage object's resource, if it has one.
+    fn queue_storage_object(
         &mut self,
         storage_object_id: &StorageId,
         trigger: Trigger,
@@ -200,7 +200,8 @@ impl Engine {
             Ok(id) => id.clone(),
             Err(Skip::OtherStorage | Skip::Static) => return None,
             Err(Skip::Unusable(_) | Skip::WholeFileSystem(_)) => {
-                self.unsupported.touch(storage_object_id, trigger, priority);
+                self.unsupported
+                    .queue_storage_object(storage_object_id, trigger, priority);
                 return None;
             }
         };
@@ -237,9 +238,10 @@ impl Engine {
         let Some(resource) = self.resources.get_mut(id) else {
             return;
         };
-        resource.behind = Some(rollout.reaching(resource.behind.as_deref(), priority.clone()));
+        resource.pending_rollout =
+            Some(rollout.reaching(resource.pending_rollout.as_deref(), priority.clone()));
         resource.is_awaited = rollout.is_bulk;
-        resource.editor = resource.editor.max(Some(rollout.cause.editor()));
+        resource.edit_scope = resource.edit_scope.max(Some(rollout.cause.edit_scope()));
         // Other tags may well be accepted.
         resource
             .refusal
@@ -253,7 +255,7 @@ impl Engine {
 
     pub(super) fn leave_rollout(&mut self, id: &ResourceId) {
         let Some(ResourceEntry {
-            behind: Some(rollout),
+            pending_rollout: Some(rollout),
             is_awaited,
             ..
         }) = self.resources.get_mut(id).map(Box::as_mut)

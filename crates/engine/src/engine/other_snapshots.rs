@@ -72,7 +72,7 @@ impl Engine {
             Ok(found) => found,
             Err(error) => {
                 // The other searches of this resync would fare no better.
-                if matches!(error.fault, ErrorKind::Denied | ErrorKind::Credentials) {
+                if matches!(error.kind, ErrorKind::Denied | ErrorKind::Credentials) {
                     self.search.volumes.clear();
                 }
                 return self.reports.push(Report::SearchFailed {

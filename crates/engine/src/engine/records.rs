@@ -122,13 +122,13 @@ impl Engine {
         else {
             return;
         };
-        let is_unavailable = self.keep_if_stripped(storage, replaced);
+        let is_record_lost = self.keep_if_stripped(storage, replaced);
         // While we write the record ourselves, this is the echo of our patch, or a conflict that its answer will show.
         if self.recorder.has_writes(&id) {
             return;
         }
         let resource = self.resources.entry(id.clone()).or_default();
-        if is_unavailable {
+        if is_record_lost {
             resource.cloud_cache.record_lost();
             self.send(&id, Event::RecordLost);
         } else {
@@ -153,9 +153,9 @@ impl Engine {
                 Ok(Decoded::Own(_)) | Err(RecordError::Newer(_))
             )
         };
-        let is_unavailable = !storage.record.text.as_deref().is_some_and(is_record);
+        let is_record_lost = !storage.record.text.as_deref().is_some_and(is_record);
         if let Some(replaced) =
-            replaced.filter(|text| is_unavailable && self.phase.has_started() && is_record(text))
+            replaced.filter(|text| is_record_lost && self.phase.has_started() && is_record(text))
         {
             // During a pause it may well have been `untag`, which is no cause for a Warning.
             if self.phase == Phase::Working {
@@ -164,7 +164,7 @@ impl Engine {
                 self.index.keep_unsaved(id, Some(replaced));
             }
         }
-        is_unavailable
+        is_record_lost
     }
 
     fn report_put_back(&mut self, storage: &StorageId, resource: &ResourceId) {

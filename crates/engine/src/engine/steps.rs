@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pvc_tagger_cloud::{FailureScope, Request, RetryMode};
+use pvc_tagger_cloud::{FailureCause, Request, RetryMode};
 use pvc_tagger_core::hold::Edit;
 use pvc_tagger_core::idle::IdleTags;
-use pvc_tagger_core::model::{Cause, Cloud, Editor, ResourceId, is_idle_tag};
+use pvc_tagger_core::model::{Cause, Cloud, EditScope, ResourceId, is_idle_tag};
 use pvc_tagger_core::plan::Change;
 use pvc_tagger_core::planner::{Goal, ResourceFacts};
 use pvc_tagger_core::reconcile::{
@@ -62,12 +62,12 @@ impl Engine {
             self.ready.push(id.clone(), (), work.priority);
             return;
         }
-        let known = ResourceFacts {
+        let facts = ResourceFacts {
             task: self.tasks.get(id),
             history: self.idle.history(id),
             now: wall_clock,
         };
-        let mut plan_input = self.planner.plan_input(&self.index, id, known, renderings);
+        let mut plan_input = self.planner.plan_input(&self.index, id, facts, renderings);
         if plan_input.is_empty() && plan_input.unseen.is_empty() && is_newly_claimed {
             plan_input.idle = Some(IdleTags::NONE);
         }
@@ -93,11 +93,11 @@ impl Engine {
             resource.cause(),
             plan_input.subject.cloned(),
         );
-        let editor = resource.editor.unwrap_or(Editor::Operator);
+        let edit_scope = resource.edit_scope.unwrap_or(EditScope::Operator);
         // Without a claim, past or present, nothing is on record and so nothing can be held.
         let edit = || {
             Some(Edit {
-                editor,
+                edit_scope,
                 cause: &cause,
                 claim: claim.as_ref()?,
             })
@@ -161,7 +161,7 @@ impl Engine {
                 self.recorder.submit(id, writes, &work.priority);
                 self.send(id, Event::Sent);
             }
-            Step::Remember(writes) => {
+            Step::RecordInMemory(writes) => {
                 for write in writes {
                     self.index.keep_unsaved(&write.storage, write.text);
                 }
@@ -247,7 +247,7 @@ impl Engine {
             resource.cloud_cache.distrust();
         } else {
             outcome.waited = resource
-                .behind
+                .pending_rollout
                 .as_ref()
                 .map(|rollout| self.schedule.now() - rollout.since);
         }
@@ -280,7 +280,7 @@ impl Engine {
         self.reports.push(Report::Settled(Box::new(outcome)));
         self.end_attempt(&id, ending, now);
         if let Some(resource) = self.resources.get_mut(&id).filter(|_| !has_failed) {
-            (resource.behind, resource.editor) = (None, None);
+            (resource.pending_rollout, resource.edit_scope) = (None, None);
         }
         if is_finished {
             self.forget(&id);
@@ -330,7 +330,7 @@ impl Engine {
 
 impl ResourceEntry {
     fn cause(&self) -> Arc<Cause> {
-        self.behind
+        self.pending_rollout
             .as_ref()
             .map_or_else(|| Arc::new(Cause::Drift), |rollout| rollout.cause.clone())
     }
@@ -342,7 +342,7 @@ impl ResourceEntry {
         has_claim: bool,
         changes: Vec<Change>,
     ) -> WrittenChanges {
-        let is_usage = self.behind.is_none()
+        let is_usage = self.pending_rollout.is_none()
             && !changes.is_empty()
             && changes.iter().all(|change| is_idle_tag(&change.key));
         WrittenChanges {
@@ -357,7 +357,7 @@ impl ResourceEntry {
                 self.cause()
             },
             summary: self
-                .behind
+                .pending_rollout
                 .as_ref()
                 .filter(|_| self.is_awaited)
                 .map(|rollout| rollout.serial),
@@ -374,14 +374,14 @@ fn refusal(outcome: &Outcome) -> Option<(Operation, RetryMode)> {
         let ReconcileError::Cloud(failure) = step_error else {
             return None;
         };
-        let retry_mode = match failure.verdict {
-            FailureScope::ThisResource if !outcome.written.includes(failure.operation) => {
+        let retry_mode = match failure.cause {
+            FailureCause::ThisResource if !outcome.written.includes(failure.operation) => {
                 RetryMode::Alone
             }
-            FailureScope::ThisResource
-            | FailureScope::TheseTags
-            | FailureScope::LikelyTheseTags => RetryMode::Refused,
-            FailureScope::Service | FailureScope::Absent => return None,
+            FailureCause::ThisResource
+            | FailureCause::TheseTags
+            | FailureCause::LikelyTheseTags => RetryMode::Refused,
+            FailureCause::Service | FailureCause::Absent => return None,
         };
         Some((failure.operation, retry_mode))
     })

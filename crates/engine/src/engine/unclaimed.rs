@@ -54,7 +54,7 @@ impl Engine {
         let mut will_pass = false;
         for step_error in &outcome.step_errors {
             match step_error {
-                ReconcileError::Cloud(failure) if failure.error.fault == ErrorKind::NotFound => {
+                ReconcileError::Cloud(failure) if failure.error.kind == ErrorKind::NotFound => {
                     _ = skip(Operation::Read, true)
                 }
                 ReconcileError::Cloud(failure) if !step_error.may_pass() => {
@@ -66,7 +66,7 @@ impl Engine {
         // Deleting the volume is what its idle tags invite, and no failure.
         outcome
             .step_errors
-            .retain(|step_error| step_error.fault() != Some(ErrorKind::NotFound));
+            .retain(|step_error| step_error.kind() != Some(ErrorKind::NotFound));
         will_pass
     }
 }

@@ -294,7 +294,7 @@ impl Driver for Simulated {
         };
         // As on EC2, a batch may be read whole or not at all.
         let scope = |error: CloudError| {
-            if error.fault == ErrorKind::Denied {
+            if error.kind == ErrorKind::Denied {
                 error.about_resources(ids.to_vec())
             } else {
                 error
@@ -308,7 +308,7 @@ impl Driver for Simulated {
         if answer
             .as_ref()
             .err()
-            .is_none_or(|error| error.fault == ErrorKind::Denied)
+            .is_none_or(|error| error.kind == ErrorKind::Denied)
         {
             let shown = answer.as_ref().ok().map(|(_, shown)| *shown);
             self.cloud

@@ -32,12 +32,12 @@ pub enum ReadResult {
 pub async fn await_value(
     driver: &dyn Driver,
     id: &ResourceId,
-    way: ReadMethod<'_>,
+    method: ReadMethod<'_>,
     value: Option<&str>,
 ) -> ReadResult {
     let deadline = Instant::now() + LIMIT;
     loop {
-        let look = match way {
+        let look = match method {
             ReadMethod::Singly => read(driver, id).await,
             // Nothing else bounds the number of pages.
             ReadMethod::InList(name) => {

@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::RateLimit;
-use crate::dispatch::call::{Background, Call, CallEntry, CallLane, CallOrigin};
+use super::RateLimitedQueue;
+use crate::dispatch::call::{Background, Call, CallLane, CallMember, CallOrigin};
 use crate::dispatch::gather::{LINGER, Sharing};
 use crate::dispatch::jobs::Jobs;
 use crate::dispatch::listing::{Listing, is_worth_repeating};
 use crate::dispatch::suspects::Suspicion;
 use crate::dispatch::triage::{Evidence, Part, triage};
-use crate::dispatch::{Failure, FailureScope, Replies, Reply, RetryMode};
+use crate::dispatch::{Failure, FailureCause, Replies, Reply, RetryMode};
 use crate::{CloudError, ErrorKind, ListPage, Operation};
 
 /// For how long whole sets are sent, once one was accepted where a part of it was denied.
 const WHOLE_SETS_FOR: Duration = Duration::from_secs(3600);
 
-impl RateLimit {
+impl RateLimitedQueue {
     pub fn finish(
         &mut self,
         call: Call,
@@ -39,7 +39,7 @@ impl RateLimit {
             // The other tags made no difference, so the refusal is about those that were asked for.
             (CallOrigin::Widened(tags), Err(error))
                 if matches!(
-                    error.fault,
+                    error.kind,
                     ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Full
                 ) =>
             {
@@ -74,8 +74,8 @@ impl RateLimit {
         let mut page = match result {
             Ok(page) => page,
             Err(error) => {
-                self.heed_rate(&error);
-                if is_worth_repeating(call, error.fault) {
+                self.slow_down_if_asked(&error);
+                if is_worth_repeating(call, error.kind) {
                     jobs.expect(&call.members);
                     self.queue.put_back(Call {
                         repeats: call.repeats + 1,
@@ -121,13 +121,13 @@ impl RateLimit {
     /// IAM can demand a key in every request, so a denied write is tried once more with the resource's other tags.
     /// One resource finds that out, and batches follow it. Returns whether the call is tried again so.
     fn widen(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) -> bool {
-        if error.fault != ErrorKind::Denied
+        if error.kind != ErrorKind::Denied
             || self.suspects.suspicion(&call.tags) != Suspicion::Clear
         {
             return false;
         }
         let is_batch = call.members.len() > 1;
-        let has_more = |member: &CallEntry| {
+        let has_more = |member: &CallMember| {
             let is_wanted = jobs.is_wanted(member);
             let Some(job) = jobs.get(member).filter(|_| is_wanted) else {
                 return false;
@@ -219,7 +219,7 @@ impl RateLimit {
                 }
                 Part::Retry(piece) => {
                     let retrying =
-                        || Reply::Retrying(call.operation, piece.tags.clone(), error.fault);
+                        || Reply::Retrying(call.operation, piece.tags.clone(), error.kind);
                     replies.extend(
                         piece
                             .members
@@ -228,9 +228,9 @@ impl RateLimit {
                     );
                     self.enqueue(piece, jobs);
                 }
-                Part::Fail(members, verdict) => {
+                Part::Fail(members, cause) => {
                     // The cloud's words about a batch may name any of its resources.
-                    let names_others = call.members.len() > 1 && verdict != FailureScope::Service;
+                    let names_others = call.members.len() > 1 && cause != FailureCause::Service;
                     let message = if names_others {
                         String::new()
                     } else {
@@ -244,7 +244,7 @@ impl RateLimit {
                         operation: call.operation,
                         tags: call.tags.clone(),
                         error,
-                        verdict,
+                        cause,
                     };
                     replies.extend(
                         members
@@ -256,9 +256,9 @@ impl RateLimit {
         }
     }
 
-    fn heed_rate(&self, error: &CloudError) {
-        if error.fault == ErrorKind::Throttled
-            || (error.retry_after.is_some() && error.fault != ErrorKind::Busy)
+    fn slow_down_if_asked(&self, error: &CloudError) {
+        if error.kind == ErrorKind::Throttled
+            || (error.retry_after.is_some() && error.kind != ErrorKind::Busy)
         {
             self.bucket.slow_down(error.retry_after);
         }
@@ -266,12 +266,12 @@ impl RateLimit {
 
     fn learn_from(&mut self, call: &Call, error: &CloudError, jobs: &mut Jobs) {
         let now = Instant::now();
-        self.heed_rate(error);
+        self.slow_down_if_asked(error);
         let is_alone = call
             .members
             .iter()
             .all(|member| member.retry_mode == RetryMode::Alone);
-        match error.fault {
+        match error.kind {
             // This resource has timed out alone before, so another timeout does not suggest that the service is down.
             ErrorKind::Unavailable if is_alone => self.breaker.refused(now),
             ErrorKind::Unavailable | ErrorKind::Credentials => self.breaker.unanswered(),
@@ -279,7 +279,7 @@ impl RateLimit {
             ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::NotFound | ErrorKind::Full => {}
         }
         if let (ErrorKind::Denied | ErrorKind::Invalid, [member], 1) =
-            (error.fault, &call.members[..], call.tags.len())
+            (error.kind, &call.members[..], call.tags.len())
             && let Some(job) = jobs.get(member)
         {
             if job.is_accepted {
@@ -291,17 +291,17 @@ impl RateLimit {
     }
 
     /// Fails everything that waits, if every call of late has failed like `error`.
-    pub fn give_up_if_hopeless(
+    pub fn give_up_if_all_fail(
         &mut self,
         error: CloudError,
         jobs: &mut Jobs,
         replies: &mut Replies,
     ) {
-        if !self.breaker.is_hopeless() {
+        if !self.breaker.do_all_fail() {
             return;
         }
-        while let Some(topic) = self.batchers.keys().next().copied() {
-            self.cut(topic, Instant::now() + LINGER, jobs);
+        while let Some(batch_key) = self.batchers.keys().next().copied() {
+            self.flush(batch_key, Instant::now() + LINGER, jobs);
         }
         let message =
             "this resource was not tried, since the calls before it all failed so".to_owned();
@@ -313,7 +313,7 @@ impl RateLimit {
                 operation,
                 tags,
                 error: error.clone(),
-                verdict: FailureScope::Service,
+                cause: FailureCause::Service,
             };
             replies.extend(
                 call.members
@@ -337,6 +337,6 @@ fn absent(call: &Call) -> Failure {
         operation: Operation::Read,
         tags: call.tags.clone(),
         error,
-        verdict: FailureScope::Absent,
+        cause: FailureCause::Absent,
     }
 }

@@ -32,16 +32,16 @@ impl<'a> Layers<'a> {
                 };
                 self.copied(origin, &settings.copy_owner_labels, &owner.labels);
             }
-            None => self.gap(Level::OwnerLabel, lacks_owner),
+            None => self.unknown(Level::OwnerLabel, lacks_owner),
         }
         // An owner that is deleted with --cascade=orphan takes the link to it along, and then only the record shows
         // that it was there. The record tells the nearest owner from the others, so each may be found wanting.
         let known = owner_chain.owners.len();
         if known == 0 {
-            self.gap(Level::owner(0), lacks_owner);
+            self.unknown(Level::owner(0), lacks_owner);
         }
         if known <= 1 || owner_chain.end != OwnerChainEnd::Top {
-            self.gap(Level::owner(known.max(1)), lacks_owner);
+            self.unknown(Level::owner(known.max(1)), lacks_owner);
         }
     }
 }
