@@ -90,7 +90,11 @@ fn spell_flag(word: &str, flags: &[&Arg]) -> Option<Spelling> {
 }
 
 fn takes_next_word(flag: &Arg) -> bool {
-    flag.get_action().takes_values() && !flag.is_require_equals_set()
+    // A flag that takes several words would get only the one that is joined to it.
+    let takes_several = flag
+        .get_num_args()
+        .is_some_and(|range| range.max_values() > 1);
+    flag.get_action().takes_values() && !flag.is_require_equals_set() && !takes_several
 }
 
 #[cfg(test)]

@@ -44,7 +44,13 @@ pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, 
     cluster_view.read_lease(&session).await;
     let diff = Diff {
         kept_because,
-        ..plan::diff(&session, &connection, &mut cluster_view).await
+        ..plan::diff(
+            &session,
+            &connection,
+            &mut cluster_view,
+            &mut Default::default(),
+        )
+        .await
     };
     output::apply::print_plan(&diff, options.format, options.detail)?;
     let mut applied = None;

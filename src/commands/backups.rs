@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pvc_tagger_core::backup::{BackupCoverage, BackupPlans, BackupResource, BackupType};
+use pvc_tagger_core::backup::{
+    BackupCoverage, BackupPlans, BackupResource, BackupType, WantedTags,
+};
 use pvc_tagger_core::model::{Kind, Locator, ResourceId, StringMap, quoted};
 use pvc_tagger_core::plan::{self, Change};
 
@@ -141,20 +143,25 @@ impl Backups {
     /// Says which tags would get the volume into a plan. Those whose key it has come nearest.
     pub fn suggestion(&self, id: &ResourceId, found: Option<&Found>) -> Option<String> {
         let suggest = |plans: &BackupPlans, resource: &BackupResource| {
-            let mut tags: Vec<_> = plans.selecting_tags(resource).into_iter().collect();
-            let mut present: BTreeMap<&str, &str> = BTreeMap::new();
-            for (key, value) in resource.tags.iter() {
-                if tags.iter().any(|tag| tag.key.eq_ignore_ascii_case(key)) {
-                    present.insert(key, value);
-                }
-            }
-            tags.retain(|tag| {
-                present.is_empty() || present.keys().any(|key| key.eq_ignore_ascii_case(tag.key))
-            });
-            let wanted = tags
+            let mut ways: Vec<_> = plans.wanted_tags(resource).into_iter().collect();
+            let names = |way: &WantedTags, key: &str| {
+                way.tags.keys().any(|it| it.eq_ignore_ascii_case(key))
+            };
+            let present: BTreeMap<&str, &str> = resource
+                .tags
                 .iter()
-                .take(MAX_SUGGESTED)
-                .map(|tag| format!("{} wants {}={}", quoted(tag.plan), tag.key, tag.value));
+                .filter(|(key, _)| ways.iter().any(|way| names(way, key)))
+                .collect();
+            ways.retain(|way| present.is_empty() || present.keys().any(|key| names(way, key)));
+            ways.sort_by_key(|way| way.tags.len());
+            let wanted = ways.iter().take(MAX_SUGGESTED).map(|way| {
+                let tags: Vec<_> = way
+                    .tags
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}"))
+                    .collect();
+                format!("{} wants {}", quoted(way.plan), tags.join(" and "))
+            });
             let wanted = wanted.collect::<Vec<_>>().join("; ");
             let owner = if id.kind() == Kind::EfsAccessPoint {
                 "Its file system"
@@ -194,14 +201,19 @@ impl Backups {
             self.coverage(id, Some(found)),
             self.coverage(id, Some(&changed)),
         );
-        let only_in = |one: &BackupCoverage, other: &BackupCoverage| -> Vec<String> {
-            one.plans
-                .keys()
-                .filter(|plan| !other.plans.contains_key(*plan))
-                .cloned()
-                .collect()
+        // Leaving a plan that only may select the volume is a risk, but joining one is no assurance.
+        let (plans_before, plans_after) = (before.all_plans(), after.all_plans());
+        let is_left = |plan: &&String| {
+            !plans_after.contains(plan)
+                || (before.plans.contains_key(*plan) && !after.plans.contains_key(*plan))
         };
-        let (leaves, joins) = (only_in(&before, &after), only_in(&after, &before));
+        let leaves: Vec<_> = plans_before.into_iter().filter(is_left).cloned().collect();
+        let joins: Vec<_> = after
+            .plans
+            .keys()
+            .filter(|plan| !before.plans.contains_key(*plan))
+            .cloned()
+            .collect();
         let keeps_snapshots = leaves.iter().filter(|plan| {
             self.plans()
                 .is_some_and(|plans| plans.deletes_snapshots_by_tag(plan))
@@ -212,6 +224,7 @@ impl Backups {
             leaves,
             joins,
             state: after.state(),
+            state_before: before.state(),
             keeps_snapshots,
         })
     }

@@ -266,6 +266,10 @@ impl ClusterView {
     }
 
     /// Why the proposal may do less, or other, than its author thinks.
+    pub fn is_preview_partial(&self) -> bool {
+        self.applied_overlay.is_partial
+    }
+
     pub fn notes(&self) -> &[String] {
         &self.applied_overlay.notes
     }

@@ -63,7 +63,9 @@ impl HoldForecast {
             {
                 Ok(mut whole) => {
                     whole.handover = cluster_view.handover;
-                    losses = count_losses(&whole, &plan::read(connection, &whole).await);
+                    let mut readings = CloudTags::new();
+                    plan::read(connection, &whole, &mut readings).await;
+                    losses = count_losses(&whole, &readings);
                 }
                 Err(error) => output::warning(&format!(
                     "only the selected claims count towards a hold: {error}"

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use pvc_tagger_core::idle::day;
 
-use self::gather::Completeness;
 pub use self::saved::SavedError;
 use super::{Error, ExitStatus, Selection, Session};
 use crate::output::inventory::{
@@ -52,12 +51,12 @@ pub async fn run(mut session: Session, options: &Options) -> Result<ExitStatus, 
     if let Some((address, interval)) = options.listen {
         return exporter::run(&session, options, own_prices, address, interval).await;
     }
-    let (report, completeness) = gather::report(&session, options, own_prices).await?;
+    let (report, missing) = gather::report(&session, options, own_prices).await?;
     report
         .into_inventory(options)
         .print(options.format, options.layout)?;
     Ok(
-        if matches!(completeness, Completeness::Nothing | Completeness::Partial) {
+        if missing.some_volumes || missing.all_volumes || missing.orphans {
             ExitStatus::Incomplete
         } else {
             ExitStatus::Clean
@@ -75,7 +74,10 @@ pub fn merge(files: &[PathBuf], options: &Options) -> Result<ExitStatus, Error> 
                 .as_ref()
                 .is_some_and(|namespace| namespaces.contains(namespace))
         });
-        report.context.place += &format!(", claims in {}", namespaces.join(" and "));
+        report
+            .context
+            .limited_to
+            .push(format!("claims in {}", namespaces.join(" and ")));
     }
     report
         .into_inventory(options)
@@ -89,33 +91,27 @@ impl VolumeReport {
             mut rows,
             mut context,
         } = self;
-        let attached: Vec<_> = rows
-            .iter()
-            .filter(|row| row.state != row.use_state())
-            .collect();
-        if let Some(example) = attached.first() {
-            context.caveats.push(format!(
-                "The unused total leaves out {} with no claim but still attached to a machine, such as {}.",
-                count(attached.len(), "volume"),
-                example.resource
-            ));
-        }
         if !options.states.is_empty() {
             rows.retain(|row| options.states.contains(&row.use_state()));
             let names: Vec<_> = options.states.iter().map(|state| state.name()).collect();
-            context.place += &format!(", only {} volumes", names.join(" and "));
+            context
+                .limited_to
+                .push(format!("{} volumes", names.join(" and ")));
         }
         if let Some(duration) = options.unused_for {
             // A day stands for any time in it, so the whole of it must be long enough ago.
-            let before = day(context
-                .as_of
-                .as_second()
-                .saturating_sub_unsigned(duration.as_secs()))
-            .to_string();
+            let is_long_unused = |row: &Row| {
+                let read_at = row.read_at.unwrap_or(context.as_of).as_second();
+                let before = day(read_at.saturating_sub_unsigned(duration.as_secs())).to_string();
+                row.since.as_ref().is_some_and(|since| *since < before)
+            };
             rows.retain(|row| row.use_state().is_idle());
             let undated = rows.iter().filter(|row| row.since.is_none()).count();
-            rows.retain(|row| row.since.as_ref().is_some_and(|since| *since < before));
-            context.place += &format!(", only volumes unused since before {before}");
+            rows.retain(is_long_unused);
+            context.limited_to.push(format!(
+                "volumes unused for over {} days",
+                duration.as_secs() / 86_400
+            ));
             if undated > 0 {
                 let volumes = count(undated, "unused volume");
                 context.caveats.push(format!(

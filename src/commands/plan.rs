@@ -37,8 +37,8 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
     let overlays =
         proposal::overlays(session, &options.proposal, options.selection.named()).await?;
     let connection = session.sign_in().await?;
-    // The base comes first, so that what a controller does meanwhile is not put down to the change.
-    let mut due_anyway = None;
+    // Both plans go by the same reads, so that what a controller does meanwhile is not put down to the change.
+    let (mut due_anyway, mut readings) = (None, CloudTags::new());
     if let Some(base) = overlays.base {
         // A namespace of -n may come only with the change.
         match ClusterView::load_quietly(session, &options.selection, base).await {
@@ -46,14 +46,15 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
             loaded => {
                 let mut cluster_view = loaded?;
                 cluster_view.read_lease(session).await;
-                due_anyway = Some(diff(session, &connection, &mut cluster_view).await);
+                due_anyway =
+                    Some(diff(session, &connection, &mut cluster_view, &mut readings).await);
             }
         }
     }
     let mut cluster_view =
         ClusterView::load_with(session, &options.selection, overlays.proposed).await?;
     cluster_view.read_lease(session).await;
-    let mut diff = diff(session, &connection, &mut cluster_view).await;
+    let mut diff = diff(session, &connection, &mut cluster_view, &mut readings).await;
     if let Some(due_anyway) = due_anyway {
         diff.leave_out(&due_anyway);
     }
@@ -62,36 +63,47 @@ pub async fn run(session: &Session, options: &Options) -> Result<ExitStatus, Err
         return Ok(ExitStatus::Incomplete);
     }
     Ok(ExitStatus::found_if(
-        !diff.changes.is_empty() || !diff.unbound.is_empty() || diff.has_mistakes(),
+        !diff.changes.is_empty()
+            || !diff.unbound.is_empty()
+            || diff.cancelled > 0
+            || diff.has_mistakes(),
     ))
 }
 
-/// Reads those of the selected resources whose tags can make a difference to the plan.
-pub(super) async fn read(connection: &Connection, cluster_view: &ClusterView) -> CloudTags {
+/// Adds to `readings` the selected resources whose tags can make a difference to the plan.
+pub(super) async fn read(
+    connection: &Connection,
+    cluster_view: &ClusterView,
+    readings: &mut CloudTags,
+) {
     let mut ids = cluster_view.resources();
-    ids.retain(|id| cluster_view.view_of(id, None).input.needs_observation());
-    cluster_view.read(connection, ids).await
+    ids.retain(|id| {
+        !readings.contains_key(*id) && cluster_view.view_of(id, None).input.needs_observation()
+    });
+    readings.extend(cluster_view.read(connection, ids).await);
 }
 
 pub(super) async fn diff(
     session: &Session,
     connection: &Connection,
     cluster_view: &mut ClusterView,
+    readings: &mut CloudTags,
 ) -> Diff {
-    let mut readings = read(connection, cluster_view).await;
+    read(connection, cluster_view, readings).await;
     let holds = HoldForecast::find(
         session,
         connection,
         cluster_view,
-        &readings,
+        readings,
         Asked::Selection,
     )
     .await;
-    let snapshots = other_snapshots::find(connection, cluster_view, &mut readings).await;
+    let snapshots = other_snapshots::find(connection, cluster_view, readings).await;
     let cluster_view = &*cluster_view;
     let mut diff = Diff {
         manifest_problems: cluster_view.manifest_problems().to_vec(),
         notes: cluster_view.notes().to_vec(),
+        is_partial: cluster_view.is_preview_partial(),
         ..Diff::default()
     };
     for binding in cluster_view.bindings() {
@@ -115,7 +127,7 @@ pub(super) async fn diff(
         add_resource(
             &mut diff,
             cluster_view,
-            &cluster_view.view(id, &readings),
+            &cluster_view.view(id, readings),
             &holds,
         );
     }
@@ -125,7 +137,7 @@ pub(super) async fn diff(
             format!("Other tools' snapshots are unknown: {error}."),
         );
         diff.problems.push(ClaimProblem {
-            subject: subject(cluster_view, &cluster_view.view(volume, &readings)),
+            subject: subject(cluster_view, &cluster_view.view(volume, readings)),
             problem,
         });
         diff.unknown += 1;
@@ -145,7 +157,7 @@ pub(super) async fn diff(
         .to_apply
         .iter()
         .map(|(id, (subject, changes))| (id, subject, changes.as_slice()));
-    let (effects, note) = backups::effects(session, connection, &readings, changes).await;
+    let (effects, note) = backups::effects(session, connection, readings, changes).await;
     diff.backups = effects;
     diff.notes.extend(note);
     diff.notes

@@ -93,6 +93,8 @@ pub async fn overlays(
         proposal.delete(deletion, default_namespace)?;
     }
     base.read_base(options, settings, default_namespace, &mut proposal.notes)?;
+    // The change may have dropped those tags.
+    proposal.notes.copy(Note::ExpandedElsewhere, &base.notes);
     let proposed = Arc::new(Overlay::new(session, &proposal, &base, Side::Proposed).await?);
     if options.base.is_empty() {
         return Ok(Overlays {

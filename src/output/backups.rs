@@ -32,9 +32,48 @@ pub struct BackupEffect {
     pub joins: Vec<String>,
     /// Afterwards.
     pub state: BackupState,
+    #[serde(skip)]
+    pub state_before: BackupState,
     /// Those of `leaves` that stop deleting the volume's old snapshots.
     #[serde(skip)]
     pub keeps_snapshots: Vec<String>,
+}
+
+impl BackupEffect {
+    /// The effect of changing nothing.
+    pub(super) fn none_on(other: &Self) -> Self {
+        Self {
+            subject: other.subject.clone(),
+            leaves: Vec::new(),
+            joins: Vec::new(),
+            state: other.state_before,
+            state_before: other.state_before,
+            keeps_snapshots: Vec::new(),
+        }
+    }
+
+    /// Makes it start from where `base` would lead, and not from the present.
+    pub(super) fn start_after(&mut self, base: &Self) {
+        let without = |plans: &[String], others: &[String]| -> Vec<String> {
+            plans
+                .iter()
+                .filter(|plan| !others.contains(plan))
+                .cloned()
+                .collect()
+        };
+        (self.leaves, self.joins) = (
+            [
+                without(&self.leaves, &base.leaves),
+                without(&base.joins, &self.joins),
+            ]
+            .concat(),
+            [
+                without(&self.joins, &base.joins),
+                without(&base.leaves, &self.leaves),
+            ]
+            .concat(),
+        );
+    }
 }
 
 impl Backup {

@@ -113,6 +113,9 @@ pub struct Row {
     pub attached: Option<bool>,
     #[serde(default)]
     pub backup: Backup,
+    /// When it was read, if not at the report's own time.
+    #[serde(skip)]
+    pub read_at: Option<Timestamp>,
     /// The keys that policies require of it, and that it lacks.
     #[serde(skip)]
     pub missing_keys: BTreeSet<String>,
@@ -126,6 +129,8 @@ pub struct ReportContext {
     pub price_source: Option<String>,
     /// Such as "AWS region us-east-1".
     pub place: String,
+    /// How the volumes were narrowed, such as "claims in shop".
+    pub limited_to: Vec<String>,
     pub as_of: Timestamp,
     /// What is missing from the figures.
     pub caveats: Vec<String>,
@@ -137,6 +142,7 @@ pub struct Inventory {
     as_of: String,
     currency: Option<String>,
     price_source: Option<String>,
+    limited_to: Vec<String>,
     /// What is missing from the figures, or odd about them.
     notes: Vec<String>,
     /// The costliest first, and so are the groups.
@@ -158,10 +164,11 @@ impl Inventory {
             currency,
             price_source,
             place,
+            limited_to,
             as_of,
             caveats: mut notes,
         } = context;
-        notes.extend(totals::backed_up_without_claim(&resources));
+        notes.extend(notes_on(&resources));
         Self {
             as_of: as_of.to_string(),
             groups: totals::groups(&resources, &group_by),
@@ -172,6 +179,7 @@ impl Inventory {
             resources,
             group_by,
             place,
+            limited_to,
             time: as_of,
         }
     }
@@ -211,6 +219,16 @@ impl Inventory {
             Format::Html => terminal::print(&html::page(self)),
         }
     }
+}
+
+/// The notes that follow from the rows alone.
+pub fn notes_on(rows: &[Row]) -> impl Iterator<Item = String> + use<> {
+    [
+        totals::attached_without_claim(rows),
+        totals::backed_up_without_claim(rows),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 impl Row {

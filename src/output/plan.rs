@@ -37,6 +37,11 @@ pub struct Diff {
     pub manifest_problems: Vec<ManifestProblem>,
     /// What a reader should know before trusting the plan.
     pub notes: Vec<String>,
+    /// How many changes of single tags `--base` would make, and this plan would not.
+    pub cancelled: usize,
+    /// Whether the manifests may hold a change that could not be previewed.
+    #[serde(skip)]
+    pub is_partial: bool,
     /// What `apply` is to do, by resource. One with no changes has tags to adopt.
     #[serde(skip)]
     pub to_apply: HashMap<ResourceId, (Subject, Vec<plan::Change>)>,

@@ -60,12 +60,14 @@ fn labelled(label: &str, colour: Style, text: &str) {
     _ = writeln!(anstream::stderr(), "{style}{label}:{style:#}{rest}");
 }
 
-/// GitHub Actions takes a line that starts with `::` for a command, however far it is indented.
+/// CI systems take a line that starts with one of these for a command, however far it is indented.
 pub fn inert(line: &str) -> String {
-    if line.trim_start().starts_with("::") {
-        line.replacen("::", "\\::", 1)
-    } else {
-        line.to_owned()
+    match ["::", "##[", "##vso["]
+        .into_iter()
+        .find(|start| line.trim_start().starts_with(start))
+    {
+        Some(start) => line.replacen(start, &format!("\\{start}"), 1),
+        None => line.to_owned(),
     }
 }
 

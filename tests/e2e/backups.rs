@@ -166,3 +166,35 @@ fn a_slip_shows_in_plan_untag_audit_explain_and_doctor() {
         &["--protect-tags=backup,snap"],
     );
 }
+
+#[test]
+fn leaving_a_plan_whose_opt_in_is_unknown_is_told_too() {
+    let world = world();
+    world.aws.add_backup_plan_by_tag("daily", "backup", "daily");
+    world
+        .aws
+        .inject(Fault::Deny, Calls::action("DescribeRegionSettings"));
+    world.bind_with(
+        world.spec().tags(&[("backup", "dialy")]),
+        &[("backup", "daily")],
+    );
+    assert_mentions(
+        &world.command(&["plan"]).run().stdout,
+        &["1 volume leaves the backup plan daily; 1 would have none."],
+    );
+}
+
+#[test]
+fn the_nearest_plan_may_want_several_tags() {
+    let world = world();
+    let equals = [("env", "prod"), ("backup", "daily")].map(|(key, value)| json!({"ConditionKey": format!("aws:ResourceTag/{key}"), "ConditionValue": value}));
+    world.aws.add_backup_selection(
+        "prod",
+        json!({"Resources": ["*"], "Conditions": {"StringEquals": equals}}),
+    );
+    world.bind_with(world.spec(), &[("backup", "dialy")]);
+    assert_mentions(
+        &world.command(&["audit", "--require-backup"]).run().stdout,
+        &["wants backup=daily and env=prod"],
+    );
+}

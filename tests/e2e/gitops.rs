@@ -316,3 +316,42 @@ fn a_held_rename_is_shown_as_a_rename() {
     let addition = plan.lines().find(|line| line.contains("+ owner"));
     assert_mentions(addition.unwrap(), &["held"]);
 }
+
+#[test]
+fn with_a_base_a_change_that_is_still_due_can_be_spoilt_or_cancelled() {
+    let world = world();
+    for plan in ["daily", "weekly"] {
+        world.aws.add_backup_plan_by_tag(plan, "backup", plan);
+    }
+    world.bind_with(world.spec(), &[("backup", "daily")]);
+    let policy =
+        |value: &str| policies::manifest(&world, "backup", json!({"enforced": {"backup": value}}));
+    let plan = |base: &[Value], head: &[Value]| {
+        let (base, head) = (directory(base), directory(head));
+        world
+            .command(&["plan", "--base"])
+            .arg(base.path())
+            .arg("-f")
+            .arg(head.path())
+            .run()
+    };
+    assert_mentions(
+        &plan(&[policy("weekly")], &[policy("weekyl")])
+            .expect_code(1)
+            .stdout,
+        &["1 volume leaves the backup plan weekly; 1 would have none."],
+    );
+    assert_mentions(
+        &plan(&[policy("weekly")], &[]).expect_code(1).stdout,
+        &["1 pending change would no longer be made"],
+    );
+
+    let release = |values: Value| json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "db"}, "spec": {"values": values}});
+    let dropped = plan(
+        &[release(json!({"annotations": {TAGS: "backup=daily"}}))],
+        &[release(json!({}))],
+    )
+    .expect_code(0);
+    assert_mentions(&dropped.stdout, &["No known changes"]);
+    assert_mentions(&dropped.stderr, &["HelmRelease db"]);
+}

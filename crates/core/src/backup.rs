@@ -66,15 +66,16 @@ pub enum BackupState {
 pub struct BackupCoverage {
     /// Each plan that selects the resource, by its name or DLM id, and the tags by which it does as `key=value`.
     pub plans: BTreeMap<String, Vec<String>>,
+    /// The plans that may select it.
+    pub possible_plans: BTreeSet<String>,
     /// Why some further plan may select it.
     pub doubt: Option<String>,
 }
 
-/// A tag that a plan selects by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SelectingTag<'a> {
-    pub key: &'a str,
-    pub value: &'a str,
+/// Tags that together bring a resource into a plan.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WantedTags<'a> {
+    pub tags: BTreeMap<&'a str, &'a str>,
     pub plan: &'a str,
 }
 
@@ -112,9 +113,14 @@ impl BackupState {
 impl BackupCoverage {
     pub fn unknown(why: impl Into<String>) -> Self {
         Self {
-            plans: BTreeMap::new(),
             doubt: Some(why.into()),
+            ..Self::default()
         }
+    }
+
+    /// The plans that select the resource, or may.
+    pub fn all_plans(&self) -> BTreeSet<&String> {
+        self.plans.keys().chain(&self.possible_plans).collect()
     }
 
     pub fn state(&self) -> BackupState {
@@ -138,16 +144,17 @@ impl BackupPlans {
             .iter()
             .map(|policy| (&policy.id, policy.selects(resource)));
         let mut coverage = BackupCoverage {
-            plans: BTreeMap::new(),
             doubt: self.unread.clone(),
+            ..BackupCoverage::default()
         };
         for (plan, selected) in selections.chain(policies) {
             match selected {
                 Selected::Yes(tags) => _ = coverage.plans.entry(plan.clone()).or_insert(tags),
                 Selected::Maybe(why) => {
-                    _ = coverage
+                    coverage.possible_plans.insert(plan.clone());
+                    coverage
                         .doubt
-                        .get_or_insert_with(|| format!("the plan {plan} {why}"))
+                        .get_or_insert_with(|| format!("the plan {plan} {why}"));
                 }
                 Selected::No => {}
             }
@@ -155,11 +162,11 @@ impl BackupPlans {
         coverage
     }
 
-    /// The tags, any one of which would bring the resource into a plan.
-    pub fn selecting_tags(&self, resource: &BackupResource) -> BTreeSet<SelectingTag<'_>> {
+    /// Each way to bring the resource into a plan, without the tags that it has already.
+    pub fn wanted_tags(&self, resource: &BackupResource) -> BTreeSet<WantedTags<'_>> {
         let opted_in = self.opted_in.get(resource.backup_type.name()).copied();
-        let selects = |tag: &SelectingTag, selected: &dyn Fn(&BackupResource) -> Selected| {
-            let tags = resource.tags.with(&StringMap::from([(tag.key, tag.value)]));
+        let selects = |wanted: &WantedTags, selected: &dyn Fn(&BackupResource) -> Selected| {
+            let tags = resource.tags.with(&wanted.tags.iter().collect());
             matches!(
                 selected(&BackupResource {
                     tags: &tags,
@@ -168,22 +175,20 @@ impl BackupPlans {
                 Selected::Yes(_)
             )
         };
-        let mut found = BTreeSet::new();
-        for selection in &self.selections {
-            found.extend(
-                selection
-                    .tags()
-                    .filter(|tag| selects(tag, &|tagged| selection.selects(tagged, opted_in))),
-            );
-        }
-        for policy in &self.policies {
-            found.extend(
-                policy
-                    .tags()
-                    .filter(|tag| selects(tag, &|tagged| policy.selects(tagged))),
-            );
-        }
-        found
+        let of_selections = self.selections.iter().flat_map(|selection| {
+            selection
+                .wanted_tags(resource.tags)
+                .filter(|wanted| selects(wanted, &|tagged| selection.selects(tagged, opted_in)))
+        });
+        let of_policies = self.policies.iter().flat_map(|policy| {
+            policy
+                .wanted_tags()
+                .filter(|wanted| selects(wanted, &|tagged| policy.selects(tagged)))
+        });
+        of_selections
+            .chain(of_policies)
+            .filter(|wanted| !wanted.tags.is_empty())
+            .collect()
     }
 
     /// The keys that decide whether a volume is backed up.

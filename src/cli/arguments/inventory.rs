@@ -120,6 +120,14 @@ impl InventoryArguments {
 }
 
 fn check_labels(group_by: &[GroupKey]) -> Result<(), Error> {
+    if let Some(key) = group_by
+        .iter()
+        .find(|key| matches!(key, GroupKey::Cluster | GroupKey::Account))
+    {
+        return Err(Error::Usage(format!(
+            "--listen serves one cluster and cannot group by {key}; let Prometheus add that label"
+        )));
+    }
     let mut keys = BTreeMap::new();
     for key in group_by.iter().filter_map(GroupKey::tag) {
         let label = metrics::label(key);

@@ -105,6 +105,16 @@ pub async fn find(
             Some(_) => {}
         }
     }
+    let file_systems = ids
+        .iter()
+        .filter(|id| id.kind() != model::Kind::EbsVolume)
+        .count();
+    if required != RequiredBackup::Plan && file_systems > 0 {
+        crate::output::note(&format!(
+            "only EBS has snapshots to go by, so the age of the last backup of {} is not checked",
+            crate::output::count(file_systems, "volume")
+        ));
+    }
     if let Some(note) = backups.note() {
         crate::output::note(&note);
     }

@@ -132,11 +132,22 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (u64, Vec<String>)
             .matches(['\r', '\n'])
             .count() as u64;
         counted = start;
-        let mut cells: Vec<String> = record.iter().map(str::to_owned).collect();
+        let mut cells: Vec<String> = record.iter().map(unquoted).collect();
         let filled = cells.iter().rposition(|cell| !cell.is_empty())? + 1;
         cells.truncate(filled.max(2));
         Some((line, cells))
     })
+}
+
+/// The reader keeps the quotes of a cell that has a space before it.
+fn unquoted(cell: &str) -> String {
+    let inner = cell
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    inner
+        .filter(|inner| !inner.contains('"'))
+        .unwrap_or(cell)
+        .to_owned()
 }
 
 #[cfg(test)]
@@ -152,6 +163,7 @@ mod tests {
             "team,code\n\"a, b\",0420\n\nc,\n",
             "team;code;\r\n;;\r\na, b; 0420;\r\nc;;\r\n",
             "sep=,\nCodes of 2026,\nteam,code\n\"a, b\",0420\nc,\n",
+            "\"team\", \"code\"\n\"a, b\", \"0420\"\nc,\n",
             "team\tcode\ra, b\t\"0420\"\rc\t",
         ] {
             assert_eq!(read(text, true).unwrap().rows, expected, "{text:?}");

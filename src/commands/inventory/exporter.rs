@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Options;
-use super::gather::{self, Completeness};
+use super::gather::{self};
 use crate::cloud::prices::PriceList;
 use crate::commands::{Error, ExitStatus, Session};
 use crate::output::inventory::metrics;
@@ -49,7 +49,7 @@ pub async fn run(
     Ok(ExitStatus::Clean)
 }
 
-/// An outage must not look like a saving, so the last figures stay until a run has read something.
+/// An outage must not look like a saving, so the last figures stay while a run lacks a whole part that they have.
 async fn renew(
     session: &Session,
     options: &Options,
@@ -59,17 +59,19 @@ async fn renew(
 ) -> Error {
     let mut ticks = interval(every);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut has_prices = false;
+    let (mut has_prices, mut has_orphans) = (false, false);
     loop {
         ticks.tick().await;
         let why = match gather::report(session, options, prices.clone()).await {
             Err(error) => error.to_string(),
-            Ok((report, Completeness::Nothing)) => report.context.caveats.join(" "),
-            Ok((_, Completeness::WithoutPrices)) if has_prices => {
+            Ok((report, missing)) if missing.all_volumes || (missing.orphans && has_orphans) => {
+                report.context.caveats.join(" ")
+            }
+            Ok((_, missing)) if missing.list_prices && has_prices => {
                 "the list prices are out of reach".to_owned()
             }
-            Ok((report, completeness)) => {
-                has_prices = completeness != Completeness::WithoutPrices;
+            Ok((report, missing)) => {
+                (has_prices, has_orphans) = (!missing.list_prices, !missing.orphans);
                 match metrics::text(&report.into_inventory(options)) {
                     Ok(text) => _ = latest.send_replace(text),
                     Err(error) => return error.into(),

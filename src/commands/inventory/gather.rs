@@ -18,22 +18,21 @@ use crate::commands::{Error, Selection, Session};
 use crate::output::inventory::{ReportContext, Row, UNKNOWN_CLUSTER, VolumeState};
 use crate::output::{self, count};
 
-/// How far a report can be trusted.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Completeness {
+/// What a report lacks because a call failed.
+#[derive(Clone, Copy)]
+pub struct Missing {
     /// No volume could be read, or none exists.
-    Nothing,
-    /// The list prices were out of reach.
-    WithoutPrices,
-    Partial,
-    Whole,
+    pub all_volumes: bool,
+    pub some_volumes: bool,
+    pub orphans: bool,
+    pub list_prices: bool,
 }
 
 pub async fn report(
     session: &Session,
     options: &Options,
     own_prices: Option<PriceList>,
-) -> Result<(VolumeReport, Completeness), Error> {
+) -> Result<(VolumeReport, Missing), Error> {
     let connection = session.sign_in().await?;
     let cluster_view = ClusterView::load(session, &options.selection).await?;
     let (ids, left_out) = resources(&cluster_view);
@@ -86,7 +85,7 @@ pub async fn report(
     let wrong_place = is_all_gone.then(|| {
         format!("None of the cluster's volumes exists in {}; the credentials may be another account's, or the region wrong.", connection.description)
     });
-    let unknown_sources: Vec<String> = [unread(&ids, &readings), wrong_place, orphans.gap.clone()]
+    let failures: Vec<String> = [unread(&ids, &readings), wrong_place, orphans.gap.clone()]
         .into_iter()
         .flatten()
         .collect();
@@ -149,27 +148,24 @@ pub async fn report(
     };
     let rows: Vec<Row> = volumes.iter().enumerate().map(row).collect();
 
-    let completeness = match (
-        is_nothing_read,
-        prices.has_outage,
-        unknown_sources.is_empty(),
-    ) {
-        (true, ..) => Completeness::Nothing,
-        (_, _, false) => Completeness::Partial,
-        (_, true, _) => Completeness::WithoutPrices,
-        _ => Completeness::Whole,
+    let missing = Missing {
+        all_volumes: is_nothing_read,
+        some_volumes: unread(&ids, &readings).is_some(),
+        orphans: orphans.gap.is_some(),
+        list_prices: prices.has_outage,
     };
     let context = ReportContext {
         currency: prices.list.map(|list| list.currency),
         price_source: prices.source.map(str::to_owned),
-        place: place(&connection.description, session, &options.selection),
+        place: connection.description.clone(),
+        limited_to: limits(session, &options.selection),
         as_of: Timestamp::from_second(cluster_view.now).unwrap_or_default(),
-        caveats: unknown_sources
+        caveats: failures
             .into_iter()
             .chain(remarks.into_iter().flatten())
             .collect(),
     };
-    Ok((VolumeReport { rows, context }, completeness))
+    Ok((VolumeReport { rows, context }, missing))
 }
 
 /// So that no total looks complete when it is not.
@@ -231,7 +227,7 @@ fn resources(cluster_view: &ClusterView) -> (BTreeSet<&ResourceId>, Option<Strin
 }
 
 /// Says what was looked at, so that a report on a part is not taken for the whole.
-fn place(cloud: &str, session: &Session, selection: &Selection) -> String {
+fn limits(session: &Session, selection: &Selection) -> Vec<String> {
     let namespaces: Vec<&str> = match selection.named() {
         [] => session
             .config
@@ -242,14 +238,14 @@ fn place(cloud: &str, session: &Session, selection: &Selection) -> String {
             .collect(),
         named => named.iter().map(String::as_str).collect(),
     };
-    let mut place = cloud.to_owned();
+    let mut limits = Vec::new();
     if !namespaces.is_empty() {
-        place += &format!(", claims in {}", namespaces.join(" and "));
+        limits.push(format!("claims in {}", namespaces.join(" and ")));
     }
     if let Some(selector) = &selection.selector {
-        place += &format!(", claims labelled {selector}");
+        limits.push(format!("claims labelled {selector}"));
     }
-    place
+    limits
 }
 
 fn unread(ids: &BTreeSet<&ResourceId>, readings: &CloudTags) -> Option<String> {

@@ -1,6 +1,5 @@
 //! Merges reports that `inventory --output=json` has written.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use super::VolumeReport;
 use crate::cluster::decode::plain_words;
 use crate::commands::{Error, manifests};
 use crate::output::count;
-use crate::output::inventory::{ReportContext, Row, UNKNOWN_CLUSTER, VolumeState};
+use crate::output::inventory::{ReportContext, Row, UNKNOWN_CLUSTER, VolumeState, notes_on};
 
 const MAX_FILE_BYTES: usize = 128 << 20;
 const STALE_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -36,12 +35,14 @@ struct SavedReport {
     price_source: Option<String>,
     #[serde(default)]
     notes: Vec<String>,
+    #[serde(default)]
+    limited_to: Vec<String>,
     resources: Vec<Row>,
 }
 
 pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
     let now = Timestamp::now();
-    let mut rows: HashMap<String, (Row, Option<Timestamp>)> = HashMap::new();
+    let mut rows: HashMap<String, Vec<Row>> = HashMap::new();
     let (mut currency, mut oldest) = (None::<(Arc<str>, String)>, None::<Timestamp>);
     let (mut caveats, mut price_sources) = (Vec::new(), BTreeSet::new());
     for path in paths {
@@ -69,27 +70,26 @@ pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
             }
         }
         price_sources.extend(report.price_source);
-        caveats.extend(report.notes.iter().map(|note| format!("{file}: {note}")));
+        if !report.limited_to.is_empty() {
+            caveats.push(format!(
+                "The report {file} covers only {}.",
+                report.limited_to.join(", and only ")
+            ));
+        }
+        // These are made anew from the merged rows.
+        let outdated: Vec<_> = notes_on(&report.resources).collect();
+        let notes = report.notes.iter().filter(|note| !outdated.contains(note));
+        caveats.extend(notes.map(|note| format!("{file}: {note}")));
+        let cluster = cluster_named_after(path, paths);
         for mut row in report.resources {
-            row.cluster.get_or_insert_with(|| {
-                Path::new(&*file)
-                    .file_stem()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into_owned()
-            });
-            match rows.entry(row.resource.clone()) {
-                Entry::Vacant(entry) => _ = entry.insert((row, as_of)),
-                Entry::Occupied(mut entry)
-                    if (rank(&row), as_of) > (rank(&entry.get().0), entry.get().1) =>
-                {
-                    _ = entry.insert((row, as_of))
-                }
-                Entry::Occupied(_) => {}
-            }
+            row.cluster.get_or_insert_with(|| cluster.clone());
+            row.read_at = as_of;
+            rows.entry(row.resource.clone())
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(row);
         }
     }
-    let rows: Vec<Row> = rows.into_values().map(|(row, _)| row).collect();
+    let rows: Vec<Row> = rows.into_values().filter_map(choose).collect();
     let clusters: BTreeSet<_> = rows
         .iter()
         .filter_map(|row| row.cluster.as_deref())
@@ -99,6 +99,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<VolumeReport, Error> {
         currency: currency.map(|(_, code)| code),
         price_source: (!price_sources.is_empty()).then(|| Vec::from_iter(price_sources).join(" ")),
         place: count(clusters.len(), "cluster"),
+        limited_to: Vec::new(),
         as_of: oldest.unwrap_or(now),
         caveats,
     };
@@ -143,6 +144,41 @@ fn read(path: &Path) -> Result<(Arc<str>, SavedReport, Option<Timestamp>), Error
         }
     }
     Ok((file, report, as_of))
+}
+
+/// The file's name, or its whole path if another of `all` has that name.
+fn cluster_named_after(path: &Path, all: &[PathBuf]) -> String {
+    let is_taken = all
+        .iter()
+        .any(|other| other != path && other.file_stem() == path.file_stem());
+    let name = if is_taken {
+        path.as_os_str()
+    } else {
+        path.file_stem().unwrap_or_default()
+    };
+    name.to_string_lossy().into_owned()
+}
+
+/// The row that counts, of those for one volume.
+fn choose(mut rows: Vec<Row>) -> Option<Row> {
+    // A cluster's newest report replaces its earlier ones.
+    rows.sort_by(|a, b| (&a.cluster, b.read_at).cmp(&(&b.cluster, a.read_at)));
+    rows.dedup_by(|earlier, newest| earlier.cluster == newest.cluster);
+    rows.sort_by_key(|row| (rank(row), row.read_at));
+    let mut chosen = rows.pop()?;
+    // It costs the same, whichever cluster was able to read it.
+    if chosen.tags.is_none()
+        && let Some(read) = rows.into_iter().rfind(|row| row.tags.is_some())
+    {
+        chosen = Row {
+            tags: read.tags,
+            gib: read.gib,
+            volume_type: read.volume_type,
+            monthly_cost: read.monthly_cost,
+            ..chosen
+        };
+    }
+    Some(chosen)
 }
 
 /// Of several rows for one volume, that of the cluster whose claim has it counts. To the others it only looks left behind.

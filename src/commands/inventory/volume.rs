@@ -217,6 +217,7 @@ impl<'a> ListedVolume<'a> {
                 backups.coverage(self.id, self.found),
                 backups.last_snapshot(self.id),
             ),
+            read_at: None,
             missing_keys: self.missing_keys.clone(),
         }
     }

@@ -33,9 +33,14 @@ pub fn apply(mut live: Value, manifest: &Value, base: Option<&Value>, with_spec:
         .as_object_mut()
         .and_then(|metadata| metadata.remove("managedFields"))
         .unwrap_or_default();
+    let spared: &[&str] = if base.is_some() {
+        &[]
+    } else {
+        &NOT_FROM_MANIFESTS
+    };
     let without = |live: &Value, written: &Value| {
         let mut object = live.clone();
-        remove_dropped(&mut object, written, manifest, with_spec);
+        remove_dropped(&mut object, written, manifest, with_spec, spared);
         merge::apply(object, manifest, &Value::Null)
     };
     if let Some(base) = base {
@@ -51,7 +56,8 @@ pub fn apply(mut live: Value, manifest: &Value, base: Option<&Value>, with_spec:
         .filter_map(fields_of_deployer)
         .collect();
     // Another controller may apply a label or two of its own.
-    if writers.iter().any(|written| overlaps(written, manifest)) {
+    let mut is_writer_known = writers.iter().any(|written| overlaps(written, manifest));
+    if is_writer_known {
         writers.retain(|written| overlaps(written, manifest));
     }
     let mut outcomes: Vec<Value> = writers
@@ -62,8 +68,13 @@ pub fn apply(mut live: Value, manifest: &Value, base: Option<&Value>, with_spec:
     if let Some(last) = merge::last_applied(&live) {
         object = merge::apply(object, manifest, &last);
         outcomes.push(object.clone());
-    } else if writers.is_empty() {
+        is_writer_known = true;
+    }
+    if outcomes.is_empty() {
         outcomes.push(without(&live, &Value::Null));
+    }
+    // Some tool that is not among them may have written anything that the manifest lacks.
+    if !is_writer_known {
         writers.push(live.clone());
     }
     let object = writers
@@ -86,7 +97,8 @@ fn fields_of_deployer(entry: &Value) -> Option<Value> {
             .filter_map(|(name, inner)| Some((name.strip_prefix("f:")?.to_owned(), plain(inner))));
         Value::Object(named.collect())
     }
-    let is_deployer = entry["operation"] == "Apply" || entry["manager"] == "helm";
+    let is_helm = entry["manager"] == "helm" || entry["manager"] == "helm-controller";
+    let is_deployer = entry["operation"] == "Apply" || is_helm;
     (is_deployer && entry["subresource"].is_null()).then(|| plain(&entry["fieldsV1"]))
 }
 
@@ -101,14 +113,20 @@ fn overlaps(written: &Value, manifest: &Value) -> bool {
     }
 }
 
-fn remove_dropped(live: &mut Value, written: &Value, manifest: &Value, with_spec: bool) {
+fn remove_dropped(
+    live: &mut Value,
+    written: &Value,
+    manifest: &Value,
+    with_spec: bool,
+    spared: &[&str],
+) {
     for map in ["labels", "annotations"] {
         let (written, given) = (&written["metadata"][map], &manifest["metadata"][map]);
         if let Some(entries) = live
             .pointer_mut(&format!("/metadata/{map}"))
             .and_then(Value::as_object_mut)
         {
-            let is_added = |key: &str| NOT_FROM_MANIFESTS.iter().any(|name| key.contains(name));
+            let is_added = |key: &str| spared.iter().any(|name| key.contains(name));
             entries.retain(|key, _| {
                 written.get(key).is_none() || given.get(key).is_some() || is_added(key)
             });
@@ -168,7 +186,11 @@ mod tests {
     #[test]
     fn a_deployment_tool_removes_only_what_it_wrote() {
         let expected = (json!({"kept": "1", "by-hand": "1"}), false);
-        for (name, operation) in [("flux", "Apply"), ("helm", "Update")] {
+        for (name, operation) in [
+            ("flux", "Apply"),
+            ("helm", "Update"),
+            ("helm-controller", "Update"),
+        ] {
             let managers = json!([
                 manager(name, operation, &["kept", "dropped"]),
                 manager("other", "Apply", &["by-hand"])
@@ -177,6 +199,22 @@ mod tests {
         }
         let base = json!({"spec": {"enforced": {"kept": "1", "dropped": "1"}}});
         assert_eq!(enforced_after(json!([]), Some(base)), expected);
+    }
+
+    #[test]
+    fn an_unrelated_writer_does_not_hide_a_removal() {
+        let managers = json!([
+            manager("unheard-of", "Update", &["kept", "dropped"]),
+            manager("other", "Apply", &["by-hand"])
+        ]);
+        assert_eq!(enforced_after(managers, None), (json!({"kept": "1"}), true));
+    }
+
+    #[test]
+    fn a_base_can_drop_a_label_that_tools_add_too() {
+        let base = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "us"}}});
+        let merged = apply(base.clone(), &json!({"metadata": {}}), Some(&base), false);
+        assert!(merged.object["metadata"]["labels"]["app.kubernetes.io/managed-by"].is_null());
     }
 
     #[test]

@@ -25,6 +25,8 @@ pub struct AppliedOverlay {
     /// The proposed claims, and those that proposed StatefulSets would create.
     claims: BTreeSet<NamespacedName>,
     pub notes: Vec<String>,
+    /// Whether a note says that some change may not have been previewed.
+    pub is_partial: bool,
     pub problems: Vec<ManifestProblem>,
 }
 
@@ -100,6 +102,7 @@ impl Overlay {
         AppliedOverlay {
             claims,
             notes: notes.sentences(),
+            is_partial: notes.tell_of_unjudged(),
             problems: self.problems.iter().cloned().chain(embedded).collect(),
         }
     }

@@ -97,6 +97,19 @@ impl Notes {
         self.0.entry(note).or_default().insert(about.to_string());
     }
 
+    /// Takes over what `other` says for one reason.
+    pub fn copy(&mut self, note: Note, other: &Self) {
+        for about in other.0.get(&note).into_iter().flatten() {
+            self.add(note, about);
+        }
+    }
+
+    pub fn tell_of_unjudged(&self) -> bool {
+        [Note::Embedded, Note::ExpandedElsewhere, Note::BrokenBase]
+            .iter()
+            .any(|note| self.0.contains_key(note))
+    }
+
     pub fn sentences(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         for (note, objects) in &self.0 {

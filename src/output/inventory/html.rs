@@ -51,7 +51,11 @@ pub fn page(inventory: &Inventory) -> String {
             body {
                 header {
                     h1 { "Storage costs" }
-                    p { (printable(&inventory.place)) ", " (inventory.day()) ". " (printable(inventory.price_source.as_deref().unwrap_or_default())) }
+                    p {
+                        (printable(&inventory.place)) ", "
+                        @for limit in &inventory.limited_to { "only " (printable(limit)) ", " }
+                        (inventory.day()) ". " (printable(inventory.price_source.as_deref().unwrap_or_default()))
+                    }
                 }
                 @for caveat in &inventory.notes {
                     p.caveat { (printable(caveat)) }

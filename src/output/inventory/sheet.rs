@@ -123,7 +123,7 @@ fn cells(row: &Row, currency: Option<&str>, keys: &[&str]) -> Vec<String> {
         row.volume.clone(),
         row.volume_type.clone(),
         row.gib.map(|gib| gib.to_string()),
-        Some(row.state.name().to_owned()),
+        Some(row.use_state().name().to_owned()),
         row.since.clone(),
         row.monthly_cost.map(|cost| cost.to_string()),
         row.monthly_cost.and(currency).map(str::to_owned),

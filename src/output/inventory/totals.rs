@@ -134,6 +134,18 @@ pub fn backed_up_without_claim(rows: &[Row]) -> Option<String> {
     ))
 }
 
+pub fn attached_without_claim(rows: &[Row]) -> Option<String> {
+    let attached: Vec<_> = rows
+        .iter()
+        .filter(|row| row.state != row.use_state())
+        .collect();
+    let example = &attached.first()?.resource;
+    Some(format!(
+        "The unused total leaves out {} with no claim but still attached to a machine, such as {example}.",
+        figures::volumes(attached.len())
+    ))
+}
+
 /// The states that some row has.
 pub fn by_state(rows: &[Row]) -> Vec<(VolumeState, Total)> {
     let totals = VolumeState::ALL.map(|state| {

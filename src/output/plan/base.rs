@@ -5,11 +5,26 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use pvc_tagger_core::model::Reason;
 
 use super::{Diff, Subject};
+use crate::output::backups::BackupEffect;
 use crate::output::count;
 
 impl Diff {
+    /// Each key that is to change, on a volume or on one that is yet to be made.
+    fn pending(&self) -> BTreeSet<(&Subject, &str)> {
+        let unbound = self
+            .unbound
+            .iter()
+            .flat_map(|claim| claim.tags.keys().map(|key| (&claim.subject, key)));
+        self.tag_changes()
+            .into_iter()
+            .map(|change| (change.subject, change.key))
+            .chain(unbound)
+            .collect()
+    }
+
     /// Leaves out what is in `base` too, and counts it in a note.
     pub fn leave_out(&mut self, base: &Self) {
+        self.cancelled = base.pending().difference(&self.pending()).count();
         let due: BTreeMap<_, _> = base
             .changes
             .iter()
@@ -38,18 +53,21 @@ impl Diff {
         self.marks
             .retain(|marked| changing.contains(&(marked.subject.clone(), marked.key.clone())));
 
-        let effects: BTreeMap<_, _> = base
+        let mut effects: BTreeMap<_, _> = self
             .backups
-            .iter()
-            .map(|effect| (&effect.subject, effect))
+            .drain(..)
+            .map(|effect| (effect.subject.clone(), effect))
             .collect();
-        self.backups.retain_mut(|effect| {
-            if let Some(due) = effects.get(&effect.subject) {
-                effect.leaves.retain(|plan| !due.leaves.contains(plan));
-                effect.joins.retain(|plan| !due.joins.contains(plan));
-            }
-            !effect.leaves.is_empty() || !effect.joins.is_empty()
-        });
+        for due in &base.backups {
+            effects
+                .entry(due.subject.clone())
+                .or_insert_with(|| BackupEffect::none_on(due))
+                .start_after(due);
+        }
+        self.backups = effects
+            .into_values()
+            .filter(|effect| !effect.leaves.is_empty() || !effect.joins.is_empty())
+            .collect();
         let leftovers: BTreeSet<_> = base.leftovers.iter().collect();
         self.leftovers
             .retain(|leftover| !leftovers.contains(leftover));

@@ -60,7 +60,8 @@ impl Diff {
         let sum = |part: fn(&KeyTotal) -> usize| totals.iter().map(part).sum::<usize>();
         let resources = count(self.resources, "resource");
         let mut summary = match self.changes.len() {
-            0 if self.unknown > 0 => format!("No known changes to {resources}"),
+            0 if self.cancelled > 0 => format!("No new changes to {resources}"),
+            0 if self.unknown > 0 || self.is_partial => format!("No known changes to {resources}"),
             0 => format!("No changes to {resources}"),
             changing => format!(
                 "Plan: {} to add, {} to change and {} to remove, on {changing} of {resources}",
@@ -69,6 +70,12 @@ impl Diff {
                 sum(|total| total.remove),
             ),
         };
+        if self.cancelled > 0 {
+            summary += &format!(
+                "; {} would no longer be made",
+                count(self.cancelled, "pending change")
+            );
+        }
         if self.adopted() > 0 {
             summary += &format!("; {} to adopt", count(self.adopted(), "tag"));
         }

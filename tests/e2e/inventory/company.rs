@@ -100,3 +100,71 @@ fn saved_reports_are_merged_and_a_volume_counts_for_the_cluster_that_claims_it()
         );
     }
 }
+
+#[test]
+fn each_merged_row_goes_by_its_own_report() {
+    let directory = tempfile::tempdir().unwrap();
+    let save = |name: &str, day: &str, more: Value, rows: Value| {
+        let path = directory.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let mut report = json!({"asOf": format!("2024-03-{day}T00:00:00Z"), "currency": "USD", "resources": rows});
+        report
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
+        fs::write(&path, report.to_string()).unwrap();
+        path.display().to_string()
+    };
+    let volume = |id: &str, state: &str, cluster: Option<&str>| json!({"resource": id, "state": state, "since": "2024-02-15", "cluster": cluster, "monthlyCost": 1.0, "tags": {}});
+    let mut covered = volume("vol-3", "orphan", None);
+    covered["backup"] = json!({"state": "covered", "plans": ["daily"]});
+    let outdated_note = "Backup plans still select 1 volume without a claim, such as vol-3.";
+    let files = [
+        save(
+            "monday.json",
+            "01",
+            json!({}),
+            json!([volume("vol-1", "in-use", Some("a"))]),
+        ),
+        save(
+            "friday.json",
+            "20",
+            json!({}),
+            json!([
+                volume("vol-1", "released", Some("a")),
+                volume("vol-2", "released", Some("a"))
+            ]),
+        ),
+        save(
+            "b/report.json",
+            "20",
+            json!({"limitedTo": ["claims in shop"]}),
+            json!([{"resource": "vol-2", "state": "unknown", "claim": "data"}, volume("vol-3", "in-use", None)]),
+        ),
+        save(
+            "c/report.json",
+            "20",
+            json!({"notes": [outdated_note]}),
+            json!([covered, volume("vol-4", "in-use", None)]),
+        ),
+    ];
+    let merge = |flags: &[&str]| listed(offline(&["inventory", "--from"]).args(&files).args(flags));
+
+    let merged = merge(&[]);
+    assert_eq!(row(&merged, "vol-1", &["state"]), json!(["released"]));
+    assert_eq!(
+        row(&merged, "vol-2", &["state", "monthlyCost"]),
+        json!(["unknown", 1.0])
+    );
+    assert_ne!(
+        row(&merged, "vol-3", &["cluster"]),
+        row(&merged, "vol-4", &["cluster"])
+    );
+    let notes = merged["notes"].to_string();
+    assert_mentions(&notes, &["covers only claims in shop"]);
+    assert!(!notes.contains(outdated_note), "{notes}");
+    assert_eq!(
+        merge(&["--unused-for=30d"])["resources"][0]["resource"],
+        "vol-1"
+    );
+}

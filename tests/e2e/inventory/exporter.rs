@@ -3,6 +3,7 @@
 use pvc_tagger_testbed::aws::{Calls, Fault, Service};
 use pvc_tagger_testbed::cluster::rbac;
 use pvc_tagger_testbed::helm::items;
+use pvc_tagger_testbed::names::aws_id;
 use pvc_tagger_testbed::prometheus::Prometheus;
 use pvc_tagger_testbed::wait;
 use serde_json::{Value, json};
@@ -100,6 +101,29 @@ fn the_figures_follow_the_cloud_outlast_an_outage_and_answer_every_query() {
         (cost("4310"), world.aws.count(&Calls::writes())),
         (Some(0.8), 0)
     );
+}
+
+#[test]
+fn orphans_that_cannot_be_listed_for_a_while_are_no_saving() {
+    let world = private_world();
+    let orphan = aws_id("vol");
+    world.aws.add(
+        &orphan,
+        &[
+            ("kubernetes.io/cluster/prod", "owned"),
+            ("ebs.csi.aws.com/cluster", "true"),
+        ],
+    );
+    world.aws.detach(&orphan);
+    let exporter = world
+        .command(&["inventory", "--cluster-name=prod", "--every=1s"])
+        .start_exporter();
+    exporter.expect_metric("inventory_volumes", &[("state", "orphan")], 1);
+    world
+        .aws
+        .inject(Fault::Deny, Calls::action("DescribeVolumes"));
+    exporter.expect_log(&["not renewed"]);
+    exporter.expect_metric("inventory_volumes", &[("state", "orphan")], 1);
 }
 
 #[test]

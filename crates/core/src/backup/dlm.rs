@@ -1,6 +1,6 @@
 //! The policies of Data Lifecycle Manager, which takes snapshots of EBS volumes only.
 
-use super::{BackupResource, BackupType, Selected, SelectingTag};
+use super::{BackupResource, BackupType, Selected, WantedTags};
 use crate::model::{Placement, Usage};
 
 #[derive(Debug)]
@@ -73,15 +73,14 @@ impl LifecyclePolicy {
         }
     }
 
-    pub(super) fn tags(&self) -> impl Iterator<Item = SelectingTag<'_>> {
+    pub(super) fn wanted_tags(&self) -> impl Iterator<Item = WantedTags<'_>> {
         let tags = if let LifecycleTarget::Volumes { tags, .. } = &self.target {
             tags.as_slice()
         } else {
             &[]
         };
-        tags.iter().map(|(key, value)| SelectingTag {
-            key,
-            value,
+        tags.iter().map(|(key, value)| WantedTags {
+            tags: [(&**key, &**value)].into(),
             plan: &self.id,
         })
     }

@@ -1,9 +1,11 @@
 //! One selection of an AWS Backup plan:
 //! (any of `resources` or any of `tags`) and all of `conditions` and none of `not_resources`.
 
+use std::collections::BTreeMap;
+
 use wildmatch::{WildMatch, WildMatchPattern};
 
-use super::{BackupResource, BackupType, Selected, SelectingTag};
+use super::{BackupResource, BackupType, Selected, WantedTags};
 use crate::model::{StringMap, Usage};
 
 /// Only `*` is special.
@@ -196,21 +198,23 @@ impl BackupSelection {
         )
     }
 
-    pub(super) fn tags(&self) -> impl Iterator<Item = SelectingTag<'_>> {
-        let conditions = self
+    /// The conditions that `present` fails, alone and with each of the listed tags.
+    pub(super) fn wanted_tags(&self, present: &StringMap) -> impl Iterator<Item = WantedTags<'_>> {
+        let failed = self
             .conditions
             .iter()
-            .filter(|it| !it.is_negated)
-            .map(|it| (&it.key, &it.value));
-        let pairs = self
+            .filter(|it| !it.is_negated && it.holds(present) != Some(true));
+        let failed: BTreeMap<&str, &str> = failed.map(|it| (&*it.key, &*it.value)).collect();
+        let listed = self
             .tags
             .iter()
-            .map(|(key, value)| (key, value))
-            .chain(conditions);
-        pairs.map(|(key, value)| SelectingTag {
-            key,
-            value,
-            plan: &self.plan,
+            .map(|(key, value)| Some((&**key, &**value)));
+        listed.chain([None]).map(move |listed| {
+            let lacking = listed.filter(|(key, value)| present.get(key) != Some(value));
+            WantedTags {
+                tags: failed.clone().into_iter().chain(lacking).collect(),
+                plan: &self.plan,
+            }
         })
     }
 

@@ -205,9 +205,9 @@ fn a_tag_is_suggested_only_if_it_would_select_the_volume() {
     let suggested = |opted_in| {
         let plans = plans(selection(&[], &[("backup", "daily")]), Some(opted_in));
         plans
-            .selecting_tags(&volume(&tags))
+            .wanted_tags(&volume(&tags))
             .iter()
-            .map(|tag| tag.value.to_owned())
+            .map(|wanted| wanted.tags["backup"].to_owned())
             .collect::<Vec<_>>()
     };
     assert_eq!([true, false].map(suggested), [vec!["daily"], vec![]]);
