@@ -5,19 +5,16 @@ mod claims;
 mod left_records;
 mod owners;
 mod sharing;
-mod storage_objects;
 mod update;
 mod usage;
 mod watches;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use claims::Claims;
 use owners::Owners;
 pub use owners::{OwnerChain, OwnerChainEnd};
-use sharing::RecentMaps;
-use storage_objects::{ById, StorageIds};
 pub use update::{Affected, Update, WatchEvent};
 use watches::WatchStates;
 pub use watches::{WatchId, WatchedKind};
@@ -32,21 +29,20 @@ type ByName<T> = BTreeMap<Arc<str>, T>;
 #[derive(Default)]
 pub struct Index {
     claims: Claims,
-    storage_objects: HashSet<ById>,
+    storage_objects: HashMap<StorageId, Box<StorageObject>>,
     /// Records that could not be written, which stand in for the stored ones.
     unsaved: HashMap<StorageId, Unsaved>,
     /// By released volume.
     deleted_claims: BTreeMap<StorageId, Claim>,
     left_records: left_records::LeftRecords,
-    storage_objects_of: HashMap<ResourceId, StorageIds>,
-    snapshots_of: HashMap<ResourceId, StorageIds>,
+    storage_objects_of: HashMap<ResourceId, Vec<StorageId>>,
+    snapshots_of: HashMap<ResourceId, Vec<StorageId>>,
     namespaces: ByName<Namespace>,
     classes: ByName<StorageClass>,
     sets: ByName<ByName<StatefulSet>>,
     owners: Owners,
     policies: ByName<Policy>,
     watches: WatchStates,
-    recent_maps: RecentMaps,
 }
 
 struct Unsaved {
@@ -73,12 +69,12 @@ impl Index {
     }
 
     pub fn storage(&self, id: &StorageId) -> Option<&StorageObject> {
-        self.storage_objects.get(id).map(|storage| &*storage.0)
+        self.storage_objects.get(id).map(Box::as_ref)
     }
 
     /// Every storage object, in no fixed order.
     pub fn storage_objects(&self) -> impl Iterator<Item = &StorageObject> {
-        self.storage_objects.iter().map(|storage| &*storage.0)
+        self.storage_objects.values().map(Box::as_ref)
     }
 
     /// The storage objects that a claim may lead to. Those of one namespace come together, since they tend to share tags.
@@ -100,7 +96,7 @@ impl Index {
         self.storage_objects_of
             .get(resource)
             .into_iter()
-            .flat_map(StorageIds::as_slice)
+            .flatten()
             .filter_map(|id| self.storage(id))
     }
 
@@ -295,11 +291,11 @@ impl Index {
 
     /// Takes in the API server's answer to a patch that was based on version `sent`. Returns the record that it replaces.
     pub fn stored(&mut self, id: &StorageId, sent: &str, record: StoredRecord) -> Option<Box<str>> {
-        let ById(mut storage) = self.storage_objects.take(id)?;
-        let is_news = *storage.record.version == *sent || !is_older(&record, &storage.record);
-        let replaced = is_news.then(|| std::mem::replace(&mut storage.record, record));
-        self.storage_objects.insert(ById(storage));
-        replaced?.text
+        let storage = self.storage_objects.get_mut(id)?;
+        let is_newer = *storage.record.version == *sent || !is_older(&record, &storage.record);
+        is_newer
+            .then(|| std::mem::replace(&mut storage.record, record))?
+            .text
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Call {
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallMember {
     pub id: ResourceId,
-    /// Tells this request from an earlier, withdrawn one whose calls are still in lane.
+    /// Tells this request from an earlier, withdrawn one whose calls are still queued.
     pub generation: u64,
     pub retry_mode: RetryMode,
 }

@@ -56,7 +56,7 @@ struct Waiting {
 pub struct Batcher {
     batch_key: BatchKey,
     driver: Arc<dyn Driver>,
-    last_cut: Option<Instant>,
+    last_flush: Option<Instant>,
     waiting: VecDeque<Waiting>,
     /// How many of them ask for the same, where they go in batches. Reads all do.
     alike: HashMap<StringMap, usize>,
@@ -69,7 +69,7 @@ impl Batcher {
         Self {
             batch_key,
             driver,
-            last_cut: None,
+            last_flush: None,
             waiting: VecDeque::new(),
             alike: HashMap::new(),
             has_full_call: false,
@@ -101,7 +101,10 @@ impl Batcher {
         } else {
             self.lingers_until()?
         };
-        Some(self.last_cut.map_or(due, |last_cut| due.max(last_cut)))
+        Some(
+            self.last_flush
+                .map_or(due, |last_flush| due.max(last_flush)),
+        )
     }
 
     /// Until when requests that fill no call wait for others.
@@ -181,7 +184,7 @@ impl Batcher {
             lane,
             sharing,
         } = self.batch_key;
-        self.last_cut = Some(Instant::now());
+        self.last_flush = Some(Instant::now());
         let due = self
             .take_due(now)
             .into_iter()

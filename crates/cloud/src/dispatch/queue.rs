@@ -21,7 +21,6 @@ pub struct Queue {
     arrivals: u64,
     urgent_run: u8,
     turn: usize,
-    takes_largest_piece: bool,
 }
 
 impl Queue {
@@ -88,16 +87,8 @@ impl Queue {
         match lane {
             Fresh => self.fresh.pop_front(),
             Retries => self.retries.pop_front(),
-            // The smallest piece soonest shows what the refusals are about, and the largest frees the most neighbours.
-            Pieces => {
-                self.takes_largest_piece = !self.takes_largest_piece;
-                let piece = if self.takes_largest_piece {
-                    self.pieces.pop_last()
-                } else {
-                    self.pieces.pop_first()
-                };
-                piece.map(|(_, call)| call)
-            }
+            // The smallest piece soonest shows what the refusals are about.
+            Pieces => self.pieces.pop_first().map(|(_, call)| call),
         }
     }
 

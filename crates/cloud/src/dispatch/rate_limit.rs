@@ -22,8 +22,6 @@ use crate::{Driver, Drivers, Operation};
 const MAX_RUNNING: usize = 16;
 /// Further calls that only urgent requests may start.
 const URGENT_RESERVE: usize = 8;
-/// What one piece shows can make splitting the others needless, so only a few go at a time.
-const MAX_RUNNING_PIECES: usize = 3;
 /// Each answer is large, and its connection keeps a buffer to match.
 const MAX_RUNNING_BATCHED_READS: usize = 4;
 const LANES: [Background; 3] = [Background::Fresh, Background::Pieces, Background::Retries];
@@ -38,7 +36,6 @@ pub struct RateLimitedQueue {
     /// While IAM is taken to demand some key in every request.
     sends_whole_sets_until: Option<Instant>,
     running: usize,
-    running_pieces: usize,
     running_batched_reads: usize,
     sent: usize,
 }
@@ -54,7 +51,6 @@ impl RateLimitedQueue {
             drivers: Drivers::new(),
             sends_whole_sets_until: None,
             running: 0,
-            running_pieces: 0,
             running_batched_reads: 0,
             sent: 0,
         }
@@ -161,8 +157,6 @@ impl RateLimitedQueue {
                 self.bucket.prepay(call.operation, now);
                 self.breaker.sent(now);
                 self.running += 1;
-                self.running_pieces +=
-                    usize::from(call.lane == CallLane::Background(Background::Pieces));
                 self.running_batched_reads += usize::from(call.is_batched_read());
                 self.sent = self.sent.wrapping_add(1);
                 return Some(call);
@@ -194,12 +188,8 @@ impl RateLimitedQueue {
     }
 
     fn has_room(&self, lane: Background) -> bool {
-        let has_own_room = match lane {
-            Background::Fresh => self.running_batched_reads < MAX_RUNNING_BATCHED_READS,
-            Background::Pieces => self.running_pieces < MAX_RUNNING_PIECES,
-            Background::Retries => true,
-        };
-        has_own_room && self.running < MAX_RUNNING
+        self.running < MAX_RUNNING
+            && (lane != Background::Fresh || self.running_batched_reads < MAX_RUNNING_BATCHED_READS)
     }
 
     fn next_due(&self, lane: Background) -> Option<(Instant, BatchKey)> {

@@ -1,6 +1,5 @@
 //! Finds the storage objects behind claims, to say which ones an update affects.
 
-use super::storage_objects::StorageIds;
 use super::{Affected, Index};
 use crate::model::{Claim, StorageId, StorageKind, StorageObject};
 
@@ -55,11 +54,6 @@ impl Index {
         let snapshots = storage
             .resource()
             .and_then(|resource| self.snapshots_of.get(resource));
-        std::iter::once(storage.id.clone()).chain(
-            snapshots
-                .into_iter()
-                .flat_map(StorageIds::as_slice)
-                .cloned(),
-        )
+        std::iter::once(storage.id.clone()).chain(snapshots.into_iter().flatten().cloned())
     }
 }

@@ -1,8 +1,5 @@
-//! Every claim, by namespace and name, laid out to take little room.
+//! Every claim, by namespace and name.
 
-use std::borrow::Borrow;
-use std::cmp::Ordering;
-use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -11,27 +8,27 @@ use crate::model::Claim;
 
 #[derive(Default)]
 pub(super) struct Claims {
-    by_namespace: ByName<BTreeSet<Named>>,
+    by_namespace: ByName<ByName<Box<Claim>>>,
 }
 
 impl Claims {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Claim> {
-        self.by_namespace
-            .get(namespace)?
-            .get(name)
-            .map(Named::claim)
+        self.by_namespace.get(namespace)?.get(name).map(Box::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Claim> {
-        self.by_namespace.values().flatten().map(Named::claim)
+        self.by_namespace
+            .values()
+            .flat_map(ByName::values)
+            .map(Box::as_ref)
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Claim> {
         self.by_namespace
             .get(namespace)
             .into_iter()
-            .flatten()
-            .map(Named::claim)
+            .flat_map(ByName::values)
+            .map(Box::as_ref)
     }
 
     pub fn starting_with(&self, namespace: &str, stem: &str) -> Vec<&Claim> {
@@ -40,7 +37,7 @@ impl Claims {
         };
         let from_stem = claims.range::<str, _>((Bound::Included(stem), Bound::Unbounded));
         from_stem
-            .map(Named::claim)
+            .map(|(_, claim)| claim.as_ref())
             .take_while(|claim| claim.id.name.starts_with(stem))
             .collect()
     }
@@ -58,54 +55,15 @@ impl Claims {
             .by_namespace
             .entry(claim.id.namespace.clone())
             .or_default();
-        claims.replace(Named(claim)).map(|old| old.0)
+        claims.insert(claim.id.name.clone(), claim)
     }
 
     pub fn remove(&mut self, namespace: &str, name: &str) -> Option<Box<Claim>> {
         let claims = self.by_namespace.get_mut(namespace)?;
-        let old = claims.take(name)?;
+        let old = claims.remove(name)?;
         if claims.is_empty() {
             self.by_namespace.remove(namespace);
         }
-        Some(old.0)
-    }
-}
-
-/// A claim in a set, found by the name that it contains instead of by a second copy of it.
-struct Named(Box<Claim>);
-
-impl Named {
-    fn claim(&self) -> &Claim {
-        &self.0
-    }
-
-    fn name(&self) -> &str {
-        &self.0.id.name
-    }
-}
-
-impl Borrow<str> for Named {
-    fn borrow(&self) -> &str {
-        self.name()
-    }
-}
-
-impl PartialEq for Named {
-    fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
-    }
-}
-
-impl Eq for Named {}
-
-impl PartialOrd for Named {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Ord for Named {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.name().cmp(other.name())
+        Some(old)
     }
 }

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::owners::Dependent;
-use super::storage_objects::{ById, StorageIds};
 use super::watches::WatchState;
 use super::{ByName, Index, Unsaved, WatchId, WatchedKind, is_older};
 use crate::model::{
@@ -92,14 +91,13 @@ impl Index {
             return Affected::default();
         };
         let mut affected = Affected::default();
-        for ById(mut storage) in self
+        for storage in self
             .storage_objects
-            .extract_if(|storage| storage.0.id.kind == kind)
-            .collect::<Vec<_>>()
+            .values_mut()
+            .filter(|storage| storage.id.kind == kind)
         {
             let (id, StoredRecord { text, .. }) = (storage.id.clone(), storage.record.clone());
             storage.record.version = "0".into();
-            self.storage_objects.insert(ById(storage));
             if text.is_some() {
                 self.unsaved.entry(id.clone()).or_insert(Unsaved {
                     text,
@@ -316,7 +314,7 @@ impl Index {
     }
 
     fn link_storage_object(&mut self, mut storage: Box<StorageObject>) -> Affected {
-        if let Some(ById(mut old)) = self.storage_objects.take(&storage.id) {
+        if let Some(mut old) = self.storage_objects.remove(&storage.id) {
             if is_older(&storage.record, &old.record) {
                 storage.record = old.record.clone();
             }
@@ -341,15 +339,18 @@ impl Index {
                 } else {
                     old.target.take()
                 };
-                self.storage_objects.insert(ById(Box::new(StorageObject {
-                    id: old.id,
-                    link: old.link,
-                    target,
-                    ..*storage
-                })));
+                self.storage_objects.insert(
+                    old.id.clone(),
+                    Box::new(StorageObject {
+                        id: old.id,
+                        link: old.link,
+                        target,
+                        ..*storage
+                    }),
+                );
                 return affected;
             }
-            self.storage_objects.insert(ById(old));
+            self.storage_objects.insert(old.id.clone(), old);
         }
         let mut affected = self.unlink_storage_object(&storage.id);
         let Some(target) = &storage.target else {
@@ -364,12 +365,12 @@ impl Index {
         affected
             .storage_objects
             .extend(self.with_snapshots(&storage));
-        self.storage_objects.insert(ById(storage));
+        self.storage_objects.insert(storage.id.clone(), storage);
         affected
     }
 
     fn unlink_storage_object(&mut self, id: &StorageId) -> Affected {
-        let Some(ById(old)) = self.storage_objects.take(id) else {
+        let Some(old) = self.storage_objects.remove(id) else {
             return Affected::default();
         };
         if let Link::Snapshot { of, .. } = &old.link {
@@ -489,18 +490,26 @@ fn replace_within<T: PartialEq>(
     old
 }
 
-fn link(links: &mut HashMap<ResourceId, StorageIds>, resource: &ResourceId, storage: &StorageId) {
+fn link(
+    links: &mut HashMap<ResourceId, Vec<StorageId>>,
+    resource: &ResourceId,
+    storage: &StorageId,
+) {
     links
         .entry(resource.clone())
-        .and_modify(|ids| ids.push(storage.clone()))
-        .or_insert_with(|| StorageIds::One(storage.clone()));
+        .or_insert_with(|| Vec::with_capacity(1))
+        .push(storage.clone());
 }
 
-fn unlink(links: &mut HashMap<ResourceId, StorageIds>, resource: &ResourceId, storage: &StorageId) {
-    if links
-        .get_mut(resource)
-        .is_some_and(|storage_objects| !storage_objects.remove(storage))
-    {
-        links.remove(resource);
+fn unlink(
+    links: &mut HashMap<ResourceId, Vec<StorageId>>,
+    resource: &ResourceId,
+    storage: &StorageId,
+) {
+    if let Some(ids) = links.get_mut(resource) {
+        ids.retain(|id| id != storage);
+        if ids.is_empty() {
+            links.remove(resource);
+        }
     }
 }

@@ -242,3 +242,14 @@ async fn the_old_permissions_cost_a_few_refusals_and_no_rewrites() {
             .all(|volume| volume.record.text.is_some())
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_of_equal_edits_is_not_held_to_one_volume_a_call() {
+    let mut world = World::fleet(400, |_| vec![]);
+    world.start_for(MINUTE).await;
+    for claim in 0..400 {
+        world.annotate(claim, &[("team", 1)]);
+    }
+    world.run(Duration::from_secs(15)).await;
+    assert_eq!(world.having("team"), 400);
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::RateLimitedQueue;
-use crate::dispatch::call::{Background, Call, CallLane, CallMember, CallOrigin};
+use crate::dispatch::call::{Call, CallLane, CallMember, CallOrigin};
 use crate::dispatch::gather::{LINGER, Sharing};
 use crate::dispatch::jobs::Jobs;
 use crate::dispatch::listing::{Listing, is_worth_repeating};
@@ -27,7 +27,6 @@ impl RateLimitedQueue {
         replies: &mut Replies,
     ) {
         self.running -= 1;
-        self.running_pieces -= usize::from(call.lane == CallLane::Background(Background::Pieces));
         self.running_batched_reads -= usize::from(call.is_batched_read());
         self.bucket.keep_prepaid(self.running);
         match (&call.origin, result) {
