@@ -292,10 +292,23 @@ impl Index {
     /// Takes in the API server's answer to a patch that was based on version `sent`. Returns the record that it replaces.
     pub fn stored(&mut self, id: &StorageId, sent: &str, record: StoredRecord) -> Option<Box<str>> {
         let storage = self.storage_objects.get_mut(id)?;
-        let is_newer = *storage.record.version == *sent || !is_older(&record, &storage.record);
-        is_newer
-            .then(|| std::mem::replace(&mut storage.record, record))?
-            .text
+        if !is_older(&record, &storage.record) {
+            return std::mem::replace(&mut storage.record, record).text;
+        }
+        // An answer that is older than what the patch was based on shows a restore of etcd before the watch does.
+        if *storage.record.version == *sent {
+            let known = std::mem::replace(&mut storage.record, record).text?;
+            self.keep_through_rewind(id.clone(), known);
+        }
+        None
+    }
+
+    /// The cloud has not gone back with the cluster, so a record that we know is still true and is written again.
+    fn keep_through_rewind(&mut self, id: StorageId, text: Box<str>) {
+        self.unsaved.entry(id).or_insert(Unsaved {
+            text: Some(text),
+            was_stripped: false,
+        });
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::owners::Dependent;
 use super::watches::WatchState;
-use super::{ByName, Index, Unsaved, WatchId, WatchedKind, is_older};
+use super::{ByName, Index, WatchId, WatchedKind, is_older};
 use crate::model::{
     Claim, Link, Namespace, NamespacedName, Object, ObjectRef, Policy, ResourceId, StatefulSet,
-    StorageClass, StorageId, StorageObject, StoredRecord,
+    StorageClass, StorageId, StorageObject,
 };
 
 #[derive(Clone, Debug)]
@@ -85,28 +85,22 @@ impl Index {
         }
     }
 
-    /// The cloud has not gone back, so the records that we know are still true and are written again.
     fn rewind(&mut self, watched_kind: WatchedKind) -> Affected {
-        let WatchedKind::Storage(kind) = watched_kind else {
-            return Affected::default();
-        };
-        let mut affected = Affected::default();
-        for storage in self
-            .storage_objects
-            .values_mut()
-            .filter(|storage| storage.id.kind == kind)
-        {
-            let (id, StoredRecord { text, .. }) = (storage.id.clone(), storage.record.clone());
-            storage.record.version = "0".into();
-            if text.is_some() {
-                self.unsaved.entry(id.clone()).or_insert(Unsaved {
-                    text,
-                    was_stripped: false,
-                });
-                affected.storage_objects.push(id);
+        let mut known = Vec::new();
+        for storage in self.storage_objects.values_mut() {
+            if watched_kind == WatchedKind::Storage(storage.id.kind) {
+                storage.record.version = "0".into();
+                if let Some(text) = &storage.record.text {
+                    known.push((storage.id.clone(), text.clone()));
+                }
             }
         }
-        affected.storage_objects.sort_unstable();
+        known.sort_unstable();
+        let mut affected = Affected::default();
+        for (id, text) in known {
+            self.keep_through_rewind(id.clone(), text);
+            affected.storage_objects.push(id);
+        }
         affected
     }
 

@@ -85,6 +85,21 @@ fn the_echo_of_our_own_patch_is_silent_and_an_older_one_is_ignored() {
 }
 
 #[test]
+fn a_conflict_with_an_older_version_keeps_the_record_that_was_known() {
+    let mut scene = Scene::ebs([]);
+    let record = |version: &str| StoredRecord {
+        version: version.into(),
+        text: Some(version.into()),
+    };
+    let id = volume("data-db-0", &scene.resource).id;
+    scene.index.stored(&id, "", record("300"));
+    scene.index.stored(&id, "300", record("10"));
+    let storage = scene.index.storage(&id).unwrap();
+    assert_eq!(&*storage.record.version, "10");
+    assert_eq!(scene.index.record(storage), Some("300"));
+}
+
+#[test]
 fn a_stateful_set_reaches_only_the_claims_it_names() {
     let mut scene = Scene::ebs([]);
     for name in [
