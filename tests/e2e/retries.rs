@@ -56,9 +56,9 @@ fn an_outage_is_reported_causes_no_splitting_and_is_recovered_from() {
     );
 
     world.aws.heal();
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    for claim in &claims {
+        world.expect_tags(claim, &[("a", "1")]);
+    }
 }
 
 #[test]

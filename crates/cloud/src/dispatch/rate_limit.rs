@@ -145,7 +145,15 @@ impl RateLimitedQueue {
                         .holds_until(lane)
                         .is_none_or(|until| until <= now)
             };
-            let open: Vec<Background> = LANES.into_iter().filter(|lane| is_open(*lane)).collect();
+            let mut open: Vec<Background> =
+                LANES.into_iter().filter(|lane| is_open(*lane)).collect();
+            // In an outage each batch leaves a piece behind, and the pieces that wait would never get their answer.
+            if self.breaker.is_outage()
+                && self.queue.has(Background::Pieces)
+                && is_open(Background::Pieces)
+            {
+                open = vec![Background::Pieces];
+            }
             let mut call = self.queue.pop(|lane| open.contains(&lane))?;
             self.merge_alike(&mut call);
             call.members.retain(|member| jobs.is_wanted(member));

@@ -157,6 +157,15 @@ async fn an_outage_causes_no_storm_and_is_recovered_from() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn every_claim_is_warned_of_an_outage() {
+    let mut world = World::fleet(100, |_| vec![("env", 1)]);
+    world.cloud.state().broken = Some(ErrorKind::Unavailable);
+    world.start_for(MINUTE).await;
+    let unwarned = (0..100).filter(|&claim| world.warned(claim).is_empty());
+    assert_eq!(unwarned.count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_throttled_batch_is_never_split() {
     let mut world = World::fleet(100, |_| vec![("env", 1)]);
     world.start_for(MINUTE).await;
