@@ -8,7 +8,7 @@ use aws_sdk_dlm::types::{
     GettablePolicyStateValues, PolicyLanguageValues, PolicyTypeValues, ResourceLocationValues,
     ResourceTypeValues, Tag,
 };
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use pvc_tagger_cloud::{CloudError, ErrorKind};
 use pvc_tagger_core::backup::{
     ArnPattern, BackupPlans, BackupSelection, Comparison, LifecyclePolicy, LifecycleTarget,
@@ -59,50 +59,64 @@ pub(super) async fn read(config: &SdkConfig) -> (BackupPlans, Option<CloudError>
     (plans, unread.or(unread_settings))
 }
 
-/// One that was deleted since it was listed is no loss.
+/// A plan or policy that was deleted since it was listed is no loss.
+fn unless_deleted<T>(result: Result<Vec<T>, CloudError>) -> Result<Vec<T>, CloudError> {
+    match result {
+        Err(error)
+            if error.kind == ErrorKind::NotFound || error.code == "ResourceNotFoundException" =>
+        {
+            Ok(Vec::new())
+        }
+        other => other,
+    }
+}
+
 fn gather<T>(results: Vec<Result<Vec<T>, CloudError>>) -> Partial<T> {
     let (mut items, mut first_error) = (Vec::new(), None);
     for result in results {
         match result {
             Ok(more) => items.extend(more),
-            Err(error)
-                if error.kind == ErrorKind::NotFound
-                    || error.code == "ResourceNotFoundException" => {}
             Err(error) => _ = first_error.get_or_insert(error),
         }
     }
     (items, first_error)
 }
 
+/// Reads the selections of one page's plans while the next page is on its way.
 async fn selections(client: &aws_sdk_backup::Client) -> Partial<BackupSelection> {
-    match plans(client).await {
-        Ok(plans) => gather(
-            stream::iter(plans)
-                .map(|plan| selections_of(client, plan))
-                .buffered(CALLS_AT_ONCE)
-                .collect()
-                .await,
-        ),
-        Err(error) => (Vec::new(), Some(error)),
-    }
+    gather(
+        plans(client)
+            .map(|plan| async { unless_deleted(selections_of(client, plan?).await) })
+            .buffered(CALLS_AT_ONCE)
+            .collect()
+            .await,
+    )
 }
 
-async fn plans(client: &aws_sdk_backup::Client) -> Result<Vec<BackupPlansListMember>, CloudError> {
-    let (mut plans, mut token) = (Vec::new(), None);
-    loop {
-        let page = retry_throttled(LIST_PLANS, || {
+fn plans(
+    client: &aws_sdk_backup::Client,
+) -> impl Stream<Item = Result<BackupPlansListMember, CloudError>> {
+    enum Page {
+        At(Option<String>),
+        End,
+    }
+    stream::try_unfold(Page::At(None), move |page| async move {
+        let Page::At(token) = page else {
+            return Ok::<_, CloudError>(None);
+        };
+        let list = || {
             client
                 .list_backup_plans()
                 .set_next_token(token.clone())
                 .send()
-        })
-        .await?;
-        plans.extend(page.backup_plans_list.into_iter().flatten());
-        token = next_token(LIST_PLANS, token, page.next_token)?;
-        if token.is_none() {
-            return Ok(plans);
-        }
-    }
+        };
+        let page = retry_throttled(LIST_PLANS, list).await?;
+        let next = next_token(LIST_PLANS, token, page.next_token)?
+            .map_or(Page::End, |token| Page::At(Some(token)));
+        let plans = page.backup_plans_list.into_iter().flatten().map(Ok);
+        Ok(Some((stream::iter(plans), next)))
+    })
+    .try_flatten()
 }
 
 async fn selections_of(
@@ -202,7 +216,7 @@ async fn policies(client: &aws_sdk_dlm::Client) -> Partial<LifecyclePolicy> {
     };
     gather(
         stream::iter(ids)
-            .map(|id| policy(client, id))
+            .map(|id| async { unless_deleted(policy(client, id).await) })
             .buffered(CALLS_AT_ONCE)
             .collect()
             .await,
