@@ -1,4 +1,4 @@
-//! moto, an AWS emulator written by others: a second reading of the protocols, and the demo's cloud.
+//! moto, an AWS emulator written by others: a second reading of the protocols.
 
 use std::process::Command;
 use std::time::Duration;

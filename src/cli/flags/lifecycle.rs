@@ -13,7 +13,7 @@ pub struct LifecycleFlags {
     /// Tag unused and released volumes with the day since which they have been so
     #[arg(long, help_heading = VOLUMES, switch = false)]
     pub lifecycle_tags: bool,
-    /// How long a bound volume must be unused before --lifecycle-tags marks it
+    /// How long a bound volume must be unused before it gets an idle tag
     #[arg(long, help_heading = VOLUMES, value_name = "DURATION", default_value = "7d", value_parser = values::duration)]
     unused_after: Duration,
     /// Give a released volume the tags that it lacks from the flags, policies, its class and its Namespace

@@ -13,8 +13,9 @@ fn a_policy_that_the_api_server_would_refuse_is_an_error() {
             "pvc-tagger.io/v1alpha1",
             "enforced",
             json!({"a": "1"}),
-            "no spec",
+            "unknown field enforced; does it belong under spec?",
         ),
+        ("pvc-tagger.io/v1alpha1", "status", json!({}), "no spec"),
         (
             "pvc-tagger.io/v1alpha1",
             "spec",
