@@ -45,6 +45,13 @@ fn file_system_of(id: &ResourceId) -> Option<ResourceId> {
 
 impl Backups {
     pub async fn read(session: &Session, connection: &Connection, ids: &[&ResourceId]) -> Self {
+        let mut backups = Self::read_plans(session, connection).await;
+        backups.read_file_systems(connection, ids).await;
+        backups
+    }
+
+    /// The part of [`read`](Self::read) that takes longest, and can begin before the volumes are known.
+    pub async fn read_plans(session: &Session, connection: &Connection) -> Self {
         let unknown = |why: String, error| Self {
             known: Err(why),
             last_snapshots: None,
@@ -62,21 +69,25 @@ impl Backups {
             Ok(identity) => identity,
             Err(error) => return unknown(error.to_string(), Some(error)),
         };
-        let wanted = ids
-            .iter()
-            .filter(|_| !plans.selections.is_empty())
-            .filter_map(|id| file_system_of(id));
-        let file_systems = readings::read(connection, wanted, |_, _| true).await;
         let known = KnownPlans {
             plans,
             account: identity,
             region: account.region().to_owned(),
-            file_systems,
+            file_systems: CloudTags::default(),
         };
         Self {
             known: Ok(known),
             last_snapshots: None,
             error,
+        }
+    }
+
+    pub async fn read_file_systems(&mut self, connection: &Connection, ids: &[&ResourceId]) {
+        if let Ok(known) = &mut self.known
+            && !known.plans.selections.is_empty()
+        {
+            let wanted = ids.iter().filter_map(|id| file_system_of(id));
+            known.file_systems = readings::read(connection, wanted, |_, _| true).await;
         }
     }
 

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use pvc_tagger_core::model::{ResourceId, StorageKind};
 use pvc_tagger_core::planner::Skip;
 
 use super::volume::{ListedVolume, Location};
 use super::{Options, VolumeReport, pricing};
+use crate::cloud::Connection;
 use crate::cloud::prices::PriceList;
 use crate::cluster::volumes;
 use crate::commands::backups::Backups;
@@ -34,26 +36,17 @@ pub async fn report(
     own_prices: Option<PriceList>,
 ) -> Result<(VolumeReport, Missing), Error> {
     let connection = session.sign_in().await?;
-    let cluster_view = ClusterView::load(session, &options.selection).await?;
+    let ((cluster_view, orphans, readings), mut backups) = tokio::try_join!(
+        read_volumes(session, &connection, options),
+        Backups::read_plans(session, &connection).map(Ok),
+    )?;
     let (ids, left_out) = resources(&cluster_view);
-    let mut orphans = Orphans::default();
-    if let Some(cluster) = &options.cluster_name {
-        orphans = orphans::find(session, &connection, &cluster_view, cluster).await?;
-    }
-    if cluster_view.is_narrowed(&session.config.scope) {
-        for disks in [&mut orphans.disks, &mut orphans.of_unknown_cluster] {
-            disks.retain(|disk| cluster_view.selects_unclaimed(disk.namespace.as_deref()));
-        }
-    }
     let all_ids: Vec<&ResourceId> = ids
         .iter()
         .copied()
         .chain(orphans.disks.iter().map(|disk| &disk.id))
         .collect();
-    // A list that is a little out of date serves a report.
-    let readings = readings::read(&connection, ids.iter().map(|id| (*id).clone()), |_, _| true);
-    let (readings, mut backups) =
-        tokio::join!(readings, Backups::read(session, &connection, &all_ids));
+    backups.read_file_systems(&connection, &all_ids).await;
     // The gauges have no use for snapshots.
     if options.listen.is_none() {
         backups.read_snapshots(&connection, &all_ids).await;
@@ -166,6 +159,27 @@ pub async fn report(
             .collect(),
     };
     Ok((VolumeReport { rows, context }, missing))
+}
+
+async fn read_volumes(
+    session: &Session,
+    connection: &Connection,
+    options: &Options,
+) -> Result<(ClusterView, Orphans, CloudTags), Error> {
+    let cluster_view = ClusterView::load(session, &options.selection).await?;
+    let mut orphans = Orphans::default();
+    if let Some(cluster) = &options.cluster_name {
+        orphans = orphans::find(session, connection, &cluster_view, cluster).await?;
+    }
+    if cluster_view.is_narrowed(&session.config.scope) {
+        for disks in [&mut orphans.disks, &mut orphans.of_unknown_cluster] {
+            disks.retain(|disk| cluster_view.selects_unclaimed(disk.namespace.as_deref()));
+        }
+    }
+    let (ids, _) = resources(&cluster_view);
+    // A list that is a little out of date serves a report.
+    let readings = readings::read(connection, ids.into_iter().cloned(), |_, _| true).await;
+    Ok((cluster_view, orphans, readings))
 }
 
 /// So that no total looks complete when it is not.
