@@ -23,26 +23,9 @@ impl<'a> OwnerFields<'a> {
     /// Pays for the engine's copy.
     pub(super) fn select(self, keys: &'a SelectedKeys) -> Result<SelectedOwner<'a>, TemplateError> {
         charge_entries(2, self.kind.len() + self.name.len())?;
-        let labels = match (self.labels, keys) {
-            (None, _) => SelectedEntries::new(),
-            (Some(labels), SelectedKeys::All) => {
-                charge_entries(labels.len(), labels.bytes())?;
-                labels.iter().collect()
-            }
-            (Some(labels), SelectedKeys::Only(keys)) => {
-                let entries: SelectedEntries = keys
-                    .iter()
-                    .filter_map(|key| Some((key.as_str(), labels.get(key)?)))
-                    .collect();
-                charge_entries(
-                    keys.len(),
-                    entries
-                        .iter()
-                        .map(|(key, value)| key.len() + value.len())
-                        .sum(),
-                )?;
-                entries
-            }
+        let labels = match self.labels {
+            Some(labels) => keys.select(labels)?,
+            None => SelectedEntries::new(),
         };
         Ok(SelectedOwner {
             kind: self.kind,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::owner::SelectedOwner;
 use super::{Field, Fields, TemplateError, meter};
+use crate::model::StringMap;
 
 #[derive(Clone, Copy)]
 pub(super) enum TemplateDialect {
@@ -27,6 +28,26 @@ pub(super) struct Mentions {
 pub(super) enum SelectedKeys {
     All,
     Only(BTreeSet<String>),
+}
+
+impl SelectedKeys {
+    /// Picks these entries of `map`, and pays for the engine's copy of them.
+    pub(super) fn select<'a>(
+        &'a self,
+        map: &'a StringMap,
+    ) -> Result<SelectedEntries<'a>, TemplateError> {
+        let Self::Only(keys) = self else {
+            charge_entries(map.len(), map.bytes())?;
+            return Ok(map.iter().collect());
+        };
+        let entries: SelectedEntries = keys
+            .iter()
+            .filter_map(|key| Some((key.as_str(), map.get(key)?)))
+            .collect();
+        let bytes = entries.iter().map(|(key, value)| key.len() + value.len());
+        charge_entries(keys.len(), bytes.sum())?;
+        Ok(entries)
+    }
 }
 
 impl Mentions {
@@ -87,6 +108,14 @@ impl Mentions {
         self.passes_context = true;
     }
 
+    fn reachable<'a>(&self, mentioned: &'a SelectedKeys) -> &'a SelectedKeys {
+        if self.passes_context {
+            &SelectedKeys::All
+        } else {
+            mentioned
+        }
+    }
+
     /// Picks the mentioned data, and pays for the engine's copy of it.
     pub(super) fn select<'a>(
         &'a self,
@@ -107,32 +136,15 @@ impl Mentions {
                     selection.texts.push((name, text));
                 }
                 (Field::Map(None), _) => return Err(TemplateError::NamespaceUnknown),
-                (Field::Map(Some(map)), SelectedKeys::Only(keys)) if !self.passes_context => {
-                    let entries: SelectedEntries = keys
-                        .iter()
-                        .filter_map(|key| Some((key.as_str(), map.get(key)?)))
-                        .collect();
-                    charge_entries(
-                        keys.len(),
-                        entries
-                            .iter()
-                            .map(|(key, value)| key.len() + value.len())
-                            .sum(),
-                    )?;
-                    selection.maps.push((name, entries));
-                }
-                (Field::Map(Some(map)), _) => {
-                    charge_entries(map.len(), map.bytes())?;
-                    selection.maps.push((name, map.iter().collect()));
+                (Field::Map(Some(map)), keys) => {
+                    selection
+                        .maps
+                        .push((name, self.reachable(keys).select(map)?));
                 }
             }
         }
         if let (Some(labels), Some(owner)) = (&self.owner, fields.owner) {
-            selection.owner = Some(owner.select(if self.passes_context {
-                &SelectedKeys::All
-            } else {
-                labels
-            })?);
+            selection.owner = Some(owner.select(self.reachable(labels))?);
         }
         match self
             .tables
