@@ -80,9 +80,9 @@ fn tags_are_read_as_people_type_them() {
             world.expect_tags(claim, &[("code", "007"), ("list", "a,b")]);
         }
         tagger.stop();
-        claims
-            .iter()
-            .for_each(|claim| world.aws.add(&claim.resource, &[("code", "stale")]));
+        for claim in &claims {
+            world.aws.add(&claim.resource, &[("code", "stale")]);
+        }
     }
 }
 
@@ -138,9 +138,9 @@ fn unreadable_text_changes_nothing_and_is_reported() {
         claim.expect_event("UnreadableTags", &[TAGS]);
     }
     world.settle(&tagger);
-    claims
-        .iter()
-        .for_each(|claim| world.assert_tags(claim, &[("team", "a"), ("env", "prod")]));
+    for claim in &claims {
+        world.assert_tags(claim, &[("team", "a"), ("env", "prod")]);
+    }
     assert_eq!(
         world.aws.count(&Calls::writes()),
         writes + 1,

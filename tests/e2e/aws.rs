@@ -52,15 +52,15 @@ fn an_edit_passes_a_policy_that_demands_a_key_in_every_request() {
     ];
     let claims = specs.map(|spec| world.bind(spec.tags(&[("backup", "daily"), ("old", "1")])));
     let _tagger = world.controller().arg("--default-tags=app=shop").start();
-    claims.iter().for_each(|claim| {
-        world.expect_tags(claim, &[("app", "shop"), ("backup", "daily"), ("old", "1")])
-    });
-    claims
-        .iter()
-        .for_each(|claim| claim.set_tags(&[("backup", "weekly")]));
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("app", "shop"), ("backup", "weekly")]));
+    for claim in &claims {
+        world.expect_tags(claim, &[("app", "shop"), ("backup", "daily"), ("old", "1")]);
+    }
+    for claim in &claims {
+        claim.set_tags(&[("backup", "weekly")]);
+    }
+    for claim in &claims {
+        world.expect_tags(claim, &[("app", "shop"), ("backup", "weekly")]);
+    }
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn an_organisations_policies_are_named_and_cost_only_the_key_that_they_refuse() 
         "CloudAccessDenied",
         &["organisation's service control policies"],
     );
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("team", "a")]));
+    for claim in &claims {
+        world.expect_tags(claim, &[("team", "a")]);
+    }
 }

@@ -164,9 +164,9 @@ fn a_backfill_gets_through_a_bucket_smaller_than_its_burst() {
     });
     let claims: Vec<_> = (0..8).map(|_| aks.claim(&[("team", "a")])).collect();
     let _tagger = aks.controller().start();
-    claims
-        .iter()
-        .for_each(|claim| aks.cloud.expect_tags(&claim.resource, &[("team", "a")]));
+    for claim in &claims {
+        aks.cloud.expect_tags(&claim.resource, &[("team", "a")]);
+    }
     assert_eq!(
         aks.cloud.count(&Calls::writes().answered(200)),
         claims.len()

@@ -20,20 +20,20 @@ fn a_resync_repairs_changed_and_deleted_tags_and_then_writes_no_more() {
     assert_eq!(tagger.metric("drift_repaired_total", &[]), 0.0);
 
     let repaired = [("changed", "1"), ("deleted", "1"), ("foreign", "1")];
-    claims.iter().for_each(|claim| {
+    for claim in &claims {
         world
             .aws
-            .add(&claim.resource, &[("changed", "2"), ("foreign", "1")])
-    });
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &repaired));
-    claims
-        .iter()
-        .for_each(|claim| world.aws.remove_tag(&claim.resource, "deleted"));
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &repaired));
+            .add(&claim.resource, &[("changed", "2"), ("foreign", "1")]);
+    }
+    for claim in &claims {
+        world.expect_tags(claim, &repaired);
+    }
+    for claim in &claims {
+        world.aws.remove_tag(&claim.resource, "deleted");
+    }
+    for claim in &claims {
+        world.expect_tags(claim, &repaired);
+    }
     for service in ["ec2", "efs", "fsx"] {
         tagger.expect_metric("drift_repaired_total", &[("service", service)], 2);
     }

@@ -73,13 +73,15 @@ fn disks_are_labelled_in_every_spelling_and_searched_for_once() {
         claims.push(spec.tags(&[("team", "a")]).create(&gke.world.api));
     }
     let tagger = gke.controller().start();
-    claims
-        .iter()
-        .for_each(|claim| gke.cloud.expect_tags(&claim.resource, &[("team", "a")]));
-    claims.iter().for_each(|claim| claim.set_tags(&[]));
-    claims
-        .iter()
-        .for_each(|claim| gke.cloud.expect_tags(&claim.resource, &[]));
+    for claim in &claims {
+        gke.cloud.expect_tags(&claim.resource, &[("team", "a")]);
+    }
+    for claim in &claims {
+        claim.set_tags(&[]);
+    }
+    for claim in &claims {
+        gke.cloud.expect_tags(&claim.resource, &[]);
+    }
     gke.expect_synced_without_failure(&tagger, 7);
     assert_eq!(
         gke.cloud.count(&Calls::action("disks.list")),
@@ -147,9 +149,9 @@ fn a_role_that_cannot_read_operations_costs_one_denied_call() {
     let gke = Gke::without_operations();
     let claims: Vec<_> = (0..8).map(|_| gke.claim(&[("team", "a")])).collect();
     let tagger = gke.controller().start();
-    claims
-        .iter()
-        .for_each(|claim| gke.cloud.expect_tags(&claim.resource, &[("team", "a")]));
+    for claim in &claims {
+        gke.cloud.expect_tags(&claim.resource, &[("team", "a")]);
+    }
     claims[0].set_tags(&[]);
     gke.cloud.expect_tags(&claims[0].resource, &[]);
     gke.expect_synced_without_failure(&tagger, 8);

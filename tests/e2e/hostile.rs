@@ -42,9 +42,9 @@ fn huge_and_deep_annotations_are_reported_and_keep_the_tags() {
         claim.expect_event("UnreadableTags", &[TAGS]);
     }
     world.settle(&tagger);
-    claims
-        .iter()
-        .for_each(|claim| world.assert_tags(claim, &[("kept", "1")]));
+    for claim in &claims {
+        world.assert_tags(claim, &[("kept", "1")]);
+    }
     assert!(
         tagger.log().lines().all(|line| line.len() < 8 * 1024),
         "the log repeats the input"

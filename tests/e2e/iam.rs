@@ -59,15 +59,15 @@ fn the_policies_allow_every_call_and_nothing_that_is_never_called() {
         .add_lifecycle_policy("policy-1", json!({"ResourceTypes": ["INSTANCE"]}));
     let options = ["--tag-snapshots", "--tag-efs-file-systems"];
     let tagger = world.controller().args(options).start();
-    resources
-        .iter()
-        .for_each(|id| world.aws.expect_tags(id, &[("team", "a"), ("old", "1")]));
-    claims
-        .iter()
-        .for_each(|claim| claim.set_tags(&[("team", "b")]));
-    resources
-        .iter()
-        .for_each(|id| world.aws.expect_tags(id, &[("team", "b")]));
+    for id in &resources {
+        world.aws.expect_tags(id, &[("team", "a"), ("old", "1")]);
+    }
+    for claim in &claims {
+        claim.set_tags(&[("team", "b")]);
+    }
+    for id in &resources {
+        world.aws.expect_tags(id, &[("team", "b")]);
+    }
     for command in [&["plan"][..], &["audit"], &["inventory"], &["doctor"]] {
         let output = world.command(command).args(options).run();
         assert_ne!(output.code, 2, "{command:?} failed: {}", output.stderr);

@@ -164,13 +164,13 @@ fn a_statefulset_reaches_only_the_claims_it_names() {
         .map(|name| world.bind(world.spec().name(name)));
     let tagger = world.controller().start();
     stateful_set(&world, "pg", "app=pg");
-    named
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("app", "pg")]));
+    for claim in &named {
+        world.expect_tags(claim, &[("app", "pg")]);
+    }
     world.settle(&tagger);
-    others
-        .iter()
-        .for_each(|claim| world.assert_tags(claim, &[]));
+    for claim in &others {
+        world.assert_tags(claim, &[]);
+    }
 }
 
 #[test]

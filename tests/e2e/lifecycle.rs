@@ -93,9 +93,9 @@ fn restored_volumes_lose_their_marks_whatever_holds_removals_back() {
             "--remove-tags=false",
         ])
         .start();
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[]));
+    for claim in &claims {
+        world.expect_tags(claim, &[]);
+    }
 }
 
 #[test]
@@ -154,7 +154,9 @@ fn gcp_disks_are_dated_singly_and_from_lists() {
         let _tagger = marking(gke.controller()).start();
         gke.cloud.expect_tags(&ids[0], &[(UNUSED_SINCE, &today)]);
         gke.cloud.attach_disk(&ids[0]);
-        ids.iter().for_each(|id| gke.cloud.expect_tags(id, &[]));
+        for id in &ids {
+            gke.cloud.expect_tags(id, &[]);
+        }
     }
 }
 
@@ -375,9 +377,9 @@ fn a_released_volume_loses_a_mark_that_is_older_than_itself() {
 fn a_volume_that_is_deleted_or_may_not_be_read_no_longer_counts_as_unused() {
     let world = world();
     let claims = [(); 2].map(|()| world.claim(&[]));
-    claims
-        .iter()
-        .for_each(|claim| world.aws.detach(&claim.resource));
+    for claim in &claims {
+        world.aws.detach(&claim.resource);
+    }
     let tagger = marking(world.controller())
         .flag("unused-after", "7d")
         .start();

@@ -305,9 +305,9 @@ fn apply_batches_and_reports_each_failure() {
             .any(|line| line.contains(&denied.resource) && line.contains("UnauthorizedOperation")),
         "{said}"
     );
-    claims
-        .iter()
-        .for_each(|claim| world.assert_tags(claim, &[("shared", "1")]));
+    for claim in &claims {
+        world.assert_tags(claim, &[("shared", "1")]);
+    }
     assert_eq!(world.aws.count(&Calls::writes().with_key("shared")), 1);
 }
 

@@ -67,9 +67,9 @@ fn a_throttled_batch_is_retried_whole() {
     let claims: Vec<_> = (0..20).map(|_| world.claim(&[("a", "1")])).collect();
     world.aws.inject_times(Fault::Throttle, Calls::writes(), 3);
     let tagger = world.controller().start();
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    for claim in &claims {
+        world.expect_tags(claim, &[("a", "1")]);
+    }
     let calls = world.aws.count(&Calls::writes());
     assert!(calls < claims.len(), "{calls} calls");
     assert!(tagger.metric("cloud_calls_total", &[("result", "throttled")]) >= 1.0);
@@ -119,9 +119,9 @@ fn missing_denied_and_full_volumes_do_not_sink_their_batch() {
     world.aws.inject(Fault::Deny, Calls::reads());
     let _tagger = world.controller().start();
 
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    for claim in &claims {
+        world.expect_tags(claim, &[("a", "1")]);
+    }
     missing.expect_event("ResourceNotFound", &[&missing.resource]);
     denied.expect_event("CloudAccessDenied", &[&denied.resource]);
     full.expect_event("TagLimitReached", &[]);

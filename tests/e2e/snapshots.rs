@@ -46,11 +46,11 @@ fn snapshots_follow_their_claim_with_a_record_on_the_content() {
         );
     }
     claim.set_tags(&[("team", "b")]);
-    snapshots.iter().for_each(|snapshot| {
+    for snapshot in &snapshots {
         world
             .aws
-            .expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "b")])
-    });
+            .expect_tags(&snapshot.id, &[DRIVER_TAG, ("team", "b")]);
+    }
 }
 
 #[test]

@@ -14,18 +14,18 @@ const OPENZFS: &str = "fsx.openzfs.csi.aws.com";
 /// Adds, changes and removes a tag on each claim's resource.
 #[track_caller]
 fn assert_fully_managed(world: &World, claims: &[Claim]) {
-    claims
-        .iter()
-        .for_each(|claim| claim.set_tags(&[("changed", "1"), ("dropped key", "1")]));
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("changed", "1"), ("dropped key", "1")]));
-    claims
-        .iter()
-        .for_each(|claim| claim.set_tags(&[("changed", "2")]));
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("changed", "2")]));
+    for claim in claims {
+        claim.set_tags(&[("changed", "1"), ("dropped key", "1")]);
+    }
+    for claim in claims {
+        world.expect_tags(claim, &[("changed", "1"), ("dropped key", "1")]);
+    }
+    for claim in claims {
+        claim.set_tags(&[("changed", "2")]);
+    }
+    for claim in claims {
+        world.expect_tags(claim, &[("changed", "2")]);
+    }
 }
 
 fn efs_claim(world: &World, resource: &str, handle: &str) -> Claim {
@@ -206,9 +206,9 @@ fn a_failing_service_does_not_hold_up_the_others() {
     tagger.expect_metric("driver_up", &[("service", "ec2")], 1);
 
     world.aws.heal();
-    stuck
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, &[("a", "1")]));
+    for claim in &stuck {
+        world.expect_tags(claim, &[("a", "1")]);
+    }
     tagger.expect_metric("driver_up", &[("service", "efs")], 1);
 }
 

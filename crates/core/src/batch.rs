@@ -30,14 +30,14 @@ fn group_as(changes: &[&StringMap], max_members: usize, may_spread: bool) -> Vec
     let mut by_tag: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
     for (member, change) in changes.iter().enumerate() {
         by_change.entry(change).or_default().push(member);
-        change
-            .iter()
-            .for_each(|tag| by_tag.entry(tag).or_default().push(member));
+        for tag in change.iter() {
+            by_tag.entry(tag).or_default().push(member);
+        }
     }
     let mut by_members: BTreeMap<Vec<usize>, Vec<(&str, &str)>> = BTreeMap::new();
-    by_tag
-        .into_iter()
-        .for_each(|(tag, members)| by_members.entry(members).or_default().push(tag));
+    for (tag, members) in by_tag {
+        by_members.entry(members).or_default().push(tag);
+    }
 
     let calls = |members: &Vec<usize>| members.len().div_ceil(max_members);
     let tag_by_tag = may_spread

@@ -93,9 +93,9 @@ fn reads_and_writes_together_stay_within_the_one_budget_of_efs() {
     let spec = || world.spec().access_point(&aws_id("fsap")).tags(WANTED);
     let claims: Vec<_> = (0..24).map(|_| world.bind(spec())).collect();
     let _tagger = world.controller().start();
-    claims
-        .iter()
-        .for_each(|claim| world.expect_tags(claim, WANTED));
+    for claim in &claims {
+        world.expect_tags(claim, WANTED);
+    }
     assert_eq!(
         world
             .aws
@@ -116,9 +116,9 @@ fn a_list_of_fsx_file_systems_gives_their_tags_and_their_arns() {
     };
     let claims: Vec<_> = (0..16).map(|_| world.bind(spec())).collect();
     world.command(&["apply", "--yes"]).run().expect_code(0);
-    claims
-        .iter()
-        .for_each(|claim| world.assert_tags(claim, WANTED));
+    for claim in &claims {
+        world.assert_tags(claim, WANTED);
+    }
     let describes = world.aws.calls(&Calls::action("DescribeFileSystems"));
     assert!(
         describes.iter().all(|call| call.resources.is_empty()),

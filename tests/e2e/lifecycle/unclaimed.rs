@@ -157,8 +157,9 @@ fn snapshots_are_found_in_bulk_and_tagged_in_batches_within_the_sample_policy() 
     let tagger = copying(world.controller())
         .flag("resync-interval", "1h")
         .start();
-    bare.iter()
-        .for_each(|id| world.aws.expect_tags(id, &[("team", "a"), ("env", "x")]));
+    for id in &bare {
+        world.aws.expect_tags(id, &[("team", "a"), ("env", "x")]);
+    }
     world
         .aws
         .expect_tags(&partly, &[("team", "a"), ("env", "")]);
@@ -167,9 +168,9 @@ fn snapshots_are_found_in_bulk_and_tagged_in_batches_within_the_sample_policy() 
         &[("target", "snapshot"), ("status", "success")],
         41,
     );
-    left_alone
-        .iter()
-        .for_each(|id| assert_eq!(world.aws.count(&Calls::writes().to(id)), 0));
+    for id in &left_alone {
+        assert_eq!(world.aws.count(&Calls::writes().to(id)), 0);
+    }
 
     let mut calls = world.aws.calls(&Calls::all());
     calls.retain(|call| {
@@ -300,9 +301,9 @@ fn apply_gives_a_snapshot_no_value_that_its_volume_was_refused() {
         "--default-tags=env=new",
     ]));
     apply.run().expect_code(2);
-    snapshots
-        .iter()
-        .for_each(|id| assert_eq!(world.aws.count(&Calls::writes().to(id)), 0));
+    for id in &snapshots {
+        assert_eq!(world.aws.count(&Calls::writes().to(id)), 0);
+    }
 }
 
 #[test]

@@ -407,7 +407,8 @@ impl Index {
             .as_ref()
             .map(|new| new.links.clone())
             .unwrap_or_default();
-        let Some(old) = replace_within(&mut self.sets, &namespace, name.clone(), set) else {
+        let Some(Changed { old }) = replace_within(&mut self.sets, &namespace, name.clone(), set)
+        else {
             return Affected::default();
         };
         let old_links = old.as_ref().map_or(&[][..], |old| &old.links);
@@ -438,7 +439,7 @@ impl Index {
     }
 
     fn put_policy(&mut self, name: Arc<str>, policy: Option<Policy>) -> Affected {
-        let Some(old) = replace(&mut self.policies, name.clone(), policy) else {
+        let Some(Changed { old }) = replace(&mut self.policies, name.clone(), policy) else {
             return Affected::default();
         };
         self.affected_by_matching(|claim| {
@@ -456,18 +457,22 @@ fn name_of(id: &ObjectRef) -> NamespacedName {
     (id.namespace.clone(), id.name.clone())
 }
 
-/// Stores or deletes an object. Returns what was there before, or `None` if nothing changed.
+struct Changed<T> {
+    old: Option<T>,
+}
+
+/// Stores or deletes an object. Returns `None` if nothing changed.
 fn replace<T: PartialEq>(
     objects: &mut ByName<T>,
     name: Arc<str>,
     new: Option<T>,
-) -> Option<Option<T>> {
+) -> Option<Changed<T>> {
     if objects.get(&name) == new.as_ref() {
         return None;
     }
     let old = objects.remove(&name);
     objects.extend(new.map(|new| (name, new)));
-    Some(old)
+    Some(Changed { old })
 }
 
 fn replace_within<T: PartialEq>(
@@ -475,13 +480,13 @@ fn replace_within<T: PartialEq>(
     namespace: &Arc<str>,
     name: Arc<str>,
     new: Option<T>,
-) -> Option<Option<T>> {
+) -> Option<Changed<T>> {
     let objects = namespaces.entry(namespace.clone()).or_default();
-    let old = replace(objects, name, new);
+    let changed = replace(objects, name, new);
     if objects.is_empty() {
         namespaces.remove(namespace);
     }
-    old
+    changed
 }
 
 fn link(

@@ -418,11 +418,11 @@ fn a_source_that_can_no_longer_be_watched_adds_nothing_until_it_is_back() {
     scene
         .policy(policy("p", "{}", "payer=old"))
         .annotate("payer=mine,tier={{ .NamespaceLabels.tier }}");
-    watch_ids.iter().for_each(|watch_id| {
+    for watch_id in &watch_ids {
         _ = scene
             .index
-            .apply(Update::Watch(watch_id.clone(), WatchEvent::Unavailable))
-    });
+            .apply(Update::Watch(watch_id.clone(), WatchEvent::Unavailable));
+    }
     scene.expect([("payer", "mine")]);
     for watch_id in watch_ids {
         assert_eq!(

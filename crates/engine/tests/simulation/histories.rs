@@ -201,9 +201,9 @@ impl History {
             9 => {
                 let mut cluster = self.world.cluster.state();
                 let volume = cluster.volumes.values().nth(claim).cloned();
-                volume
-                    .into_iter()
-                    .for_each(|volume| _ = cluster.save(volume));
+                if let Some(volume) = volume {
+                    _ = cluster.save(volume);
+                }
             }
             10 => {
                 self.world.model.ignored = self.rng.bool().then_some(claim).into_iter().collect();

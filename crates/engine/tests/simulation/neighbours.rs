@@ -92,9 +92,9 @@ async fn a_healthy_volume_converges_and_is_never_warned() {
         world.cloud.state().denies_reads = !may_read;
         world.write(Place::Flag, &[("env", 1)]);
         let ailments = ailments(&mut rng, is_batched);
-        ailments
-            .iter()
-            .for_each(|(claim, ailment)| world.afflict(*claim, *ailment));
+        for (claim, ailment) in &ailments {
+            world.afflict(*claim, *ailment);
+        }
         let healthy: Vec<usize> = (0..CLAIMS)
             .filter(|claim| !ailments.contains_key(claim))
             .collect();
@@ -128,9 +128,9 @@ async fn a_healthy_volume_converges_and_is_never_warned() {
         world.run(3 * MINUTE).await;
         check(&world, "a bulk change");
         if may_read {
-            healthy
-                .iter()
-                .for_each(|claim| world.tamper(*claim, "env", None));
+            for claim in &healthy {
+                world.tamper(*claim, "env", None);
+            }
             world.run(RESYNC + MINUTE).await;
             check(&world, "drift");
         }

@@ -128,9 +128,9 @@ async fn a_churning_namespace_starves_neither_a_neighbour_nor_the_backfill() {
         .collect();
     let neighbour = world.add_claim("quiet", ebs(1000));
     world.start_for(Duration::from_secs(5)).await;
-    churners
-        .iter()
-        .for_each(|&claim| world.annotate(claim, &[("churn", claim)]));
+    for &claim in &churners {
+        world.annotate(claim, &[("churn", claim)]);
+    }
     world.run(Duration::from_secs(5)).await;
     world.annotate(neighbour, &[("edited", 1)]);
     assert!(world.writes_until(neighbour, "edited").await <= 10);
