@@ -127,6 +127,8 @@ struct Active {
     window: Option<Window>,
     /// Whether an input changed since the last step.
     is_outdated: bool,
+    /// How often an edit has made it begin again.
+    restarts: u8,
     /// Whether it has tried to put stripped records back.
     has_put_back: bool,
     step_errors: Vec<ReconcileError>,

@@ -17,6 +17,9 @@ use super::outcome::outcome;
 use super::{Engine, ResourceEntry};
 use crate::report::{ClaimRef, Outcome, ReconcileError, Report, WrittenChanges};
 
+/// A pass waits for a resource through so many edits. A claim that keeps changing must not keep it from ending.
+const RESTARTS_IN_A_PASS: u8 = 8;
+
 impl Engine {
     pub(super) fn advance(&mut self, id: &ResourceId) {
         let Some(State::Queued(work)) = self
@@ -29,9 +32,10 @@ impl Engine {
         if self.shared_volume_delay.postpone(id, self.schedule.now()) {
             return;
         }
-        if self.active.get(id).is_some_and(|active| active.is_outdated) {
-            // A claim that keeps changing would otherwise keep the pass from ever ending.
-            if work.trigger == Trigger::Edit {
+        if let Some(active) = self.active.get_mut(id).filter(|active| active.is_outdated) {
+            let is_edit = work.trigger == Trigger::Edit;
+            active.restarts = active.restarts.saturating_add(is_edit.into());
+            if active.restarts > RESTARTS_IN_A_PASS {
                 self.leave_pass(id);
             }
             self.start_afresh(id);

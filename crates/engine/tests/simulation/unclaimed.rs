@@ -137,3 +137,39 @@ async fn other_tools_snapshots_gain_what_they_lack_whatever_fails_and_lose_nothi
         assert_eq!(world.cloud.state().writes(), writes);
     }
 }
+
+/// Two claims, and another tool's snapshot of the first one's volume.
+fn with_other_snapshot() -> (World, ResourceId) {
+    let mut world = World::fleet(2, |_| vec![("team", 1)]);
+    world.lifecycle.other_snapshot_keys = vec!["team".to_owned()];
+    let id = ResourceId::new(Kind::EbsSnapshot, "snap-1");
+    world.cloud.state().snapshots.insert(id.clone(), ebs(0));
+    world.cloud.state().change(&id, "team", None, false);
+    (world, id)
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_search_for_snapshots_waits_for_a_volume_that_is_edited_during_the_pass() {
+    for milliseconds in (100..2000).step_by(100) {
+        let (mut world, snapshot) = with_other_snapshot();
+        // A slow record makes the write come after a search that did not wait.
+        world.cluster.state().delay = Duration::from_secs(1);
+        world.start_for(Duration::from_millis(milliseconds)).await;
+        world.annotate(0, &[("team", 1), ("env", 1)]);
+        world.run(MINUTE).await;
+        let is_tagged = world.cloud.state().tags[&snapshot].contains_key("team");
+        assert!(is_tagged, "edited after {milliseconds} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_keeps_changing_does_not_hold_up_the_search_for_snapshots() {
+    let (mut world, snapshot) = with_other_snapshot();
+    world.cluster.state().delay = Duration::from_secs(1);
+    world.start();
+    for round in 0..6000 {
+        world.annotate(1, &[("team", round)]);
+        world.run(Duration::from_millis(5)).await;
+    }
+    assert!(world.cloud.state().tags[&snapshot].contains_key("team"));
+}
